@@ -1,0 +1,155 @@
+//! The one error type: what happened, and what to do next.
+
+use std::path::Path;
+use std::{fmt, io};
+
+use crate::printable;
+
+/// A result whose error is an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The class of a failure. Each has a stable [`code`](Self::code) and
+/// [`exit_code`](Self::exit_code).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A wrong call.
+    Usage,
+    /// Malformed input, an unknown id, or past a stated limit. Nothing was written.
+    Invalid,
+    /// The folder cannot be examined, or now is another checkout.
+    Lookup,
+    /// What was read no longer holds. Nothing was written.
+    Stale,
+    /// The change overlaps someone else's. Nothing was written.
+    Conflict,
+    /// The disk failed or is full.
+    Io,
+    /// Interlock's state cannot be written.
+    ReadOnly,
+    /// A bulk change is waiting or running. Try again later.
+    Suspended,
+    /// The deadline passed. Try again later.
+    Timeout,
+    /// The wait could never end.
+    Deadlock,
+    /// A settler refused the change.
+    RecoveryRequired,
+}
+
+impl ErrorKind {
+    /// The `code` in the command's JSON errors.
+    pub fn code(self) -> &'static str {
+        self.contract().0
+    }
+
+    /// The command's exit status.
+    pub fn exit_code(self) -> u8 {
+        self.contract().1
+    }
+
+    fn contract(self) -> (&'static str, u8) {
+        match self {
+            Self::Usage => ("usage", 2),
+            Self::Invalid => ("invalid", 65),
+            Self::Lookup => ("lookup", 66),
+            Self::Stale => ("stale", 73),
+            Self::Conflict => ("conflict", 73),
+            Self::Io => ("io", 74),
+            Self::ReadOnly => ("read_only", 74),
+            Self::Suspended => ("suspended", 75),
+            Self::Timeout => ("timeout", 75),
+            Self::Deadlock => ("deadlock", 76),
+            Self::RecoveryRequired => ("recovery_required", 77),
+        }
+    }
+}
+
+/// A failure. Its message and hint hold no terminal control codes other than line breaks.
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    hint: String,
+    source: Option<io::Error>,
+}
+
+impl Error {
+    /// Text from outside must have passed through [`printable`].
+    pub(crate) fn new(
+        kind: ErrorKind,
+        message: impl Into<String>,
+        hint: impl Into<String>,
+    ) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            hint: hint.into(),
+            source: None,
+        }
+    }
+
+    /// A failed system call; `action` completes "cannot …".
+    pub(crate) fn io(action: &str, path: &Path, source: io::Error) -> Self {
+        let hint = match source.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                "Free some disk space, then try again."
+            }
+            _ => "Check the path and the disk with `interlock doctor`, then try again.",
+        };
+        Self::caused(ErrorKind::Io, action, path, source, hint)
+    }
+
+    /// A failed write of Interlock's own state.
+    pub(crate) fn state(path: &Path, source: io::Error) -> Self {
+        match source.kind() {
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => Self::caused(
+                ErrorKind::ReadOnly,
+                "write Interlock's state in",
+                path,
+                source,
+                "Run this where that folder is writable. `interlock edit`, `epoch`, `status` and Git's reads work without it.",
+            ),
+            _ => Self::io("write", path, source),
+        }
+    }
+
+    /// A folder that cannot be examined.
+    pub(crate) fn lookup(path: &Path, source: io::Error) -> Self {
+        let hint = format!(
+            "Check the path with `ls -ld {}`.",
+            printable::pasteable(path)
+        );
+        Self::caused(ErrorKind::Lookup, "examine", path, source, &hint)
+    }
+
+    fn caused(kind: ErrorKind, action: &str, path: &Path, source: io::Error, hint: &str) -> Self {
+        let message = format!("cannot {action} {}: {source}", printable::path(path));
+        Self {
+            source: Some(source),
+            ..Self::new(kind, message, hint)
+        }
+    }
+
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The next step, for a person or a model.
+    pub fn hint(&self) -> &str {
+        &self.hint
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_ref().map(|source| source as _)
+    }
+}
