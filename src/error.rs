@@ -35,6 +35,10 @@ pub enum ErrorKind {
     Deadlock,
     /// A settler refused the change.
     RecoveryRequired,
+    /// The command to run exists, but cannot be started.
+    CommandNotRunnable,
+    /// The command to run does not exist.
+    CommandNotFound,
 }
 
 impl ErrorKind {
@@ -61,6 +65,8 @@ impl ErrorKind {
             Self::Timeout => ("timeout", 75),
             Self::Deadlock => ("deadlock", 76),
             Self::RecoveryRequired => ("recovery_required", 77),
+            Self::CommandNotRunnable => ("command_not_runnable", 126),
+            Self::CommandNotFound => ("command_not_found", 127),
         }
     }
 }
@@ -81,12 +87,7 @@ impl Error {
         message: impl Into<String>,
         hint: impl Into<String>,
     ) -> Self {
-        Self {
-            kind,
-            message: message.into(),
-            hint: hint.into(),
-            source: None,
-        }
+        Self { kind, message: message.into(), hint: hint.into(), source: None }
     }
 
     /// A failed system call; `action` completes "cannot …".
@@ -116,19 +117,30 @@ impl Error {
 
     /// A folder that cannot be examined.
     pub(crate) fn lookup(path: &Path, source: io::Error) -> Self {
-        let hint = format!(
-            "Check the path with `ls -ld {}`.",
-            printable::pasteable(path)
-        );
+        let hint = format!("Check the path with `ls -ld {}`.", printable::pasteable(path));
         Self::caused(ErrorKind::Lookup, "examine", path, source, &hint)
+    }
+
+    /// State that a later release wrote.
+    pub(crate) fn newer_format(path: &Path) -> Self {
+        let message = format!("{} was written by a newer Interlock", printable::path(path));
+        Self::new(ErrorKind::Invalid, message, "Upgrade Interlock. The state has not been changed.")
+    }
+
+    /// A program that could not be started.
+    pub(crate) fn spawn(program: &std::ffi::OsStr, source: io::Error) -> Self {
+        let kind = match source.kind() {
+            io::ErrorKind::NotFound => ErrorKind::CommandNotFound,
+            _ => ErrorKind::CommandNotRunnable,
+        };
+        let hint =
+            format!("Check the command with `command -v {}`.", printable::pasteable(program));
+        Self::caused(kind, "run", Path::new(program), source, &hint)
     }
 
     fn caused(kind: ErrorKind, action: &str, path: &Path, source: io::Error, hint: &str) -> Self {
         let message = format!("cannot {action} {}: {source}", printable::path(path));
-        Self {
-            source: Some(source),
-            ..Self::new(kind, message, hint)
-        }
+        Self { source: Some(source), ..Self::new(kind, message, hint) }
     }
 
     /// The class of the failure.

@@ -1,7 +1,51 @@
 //! Lets many coding agents, editors and scripts work on one Git repository at once without losing
-//! each other's work.
+//! each other's work. There is no daemon and no set-up: the locks are the kernel's, so they hold
+//! across threads, tasks and processes, and end with their holder.
+//!
+//! Wrap a small write in an *edit*, and anything that rewrites the working tree in a *bulk change*.
+//! The two never overlap.
+//!
+//! ```
+//! use interlock::{Checkout, ErrorKind};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # std::fs::create_dir(folder.path().join(".git"))?;
+//! # std::fs::write(folder.path().join(".git/HEAD"), "")?;
+//! let checkout = Checkout::at(folder.path());
+//!
+//! let edit = checkout.edit()?;
+//! std::fs::write(edit.root().join("notes.md"), "safe from `git switch`")?;
+//! drop(edit);
+//!
+//! let bulk = checkout.bulk()?;
+//! let elsewhere = std::thread::spawn(move || checkout.edit().map(drop));
+//! assert_eq!(elsewhere.join().unwrap().unwrap_err().kind(), ErrorKind::Suspended);
+//! drop(bulk);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Start at [`Checkout`]. The feature `tokio` adds async entry; the default feature `cli` is only
+//! for the `interlock` command. The library installs no signal handler and prints nothing.
 
+#[cfg(not(target_os = "linux"))]
+compile_error!("Interlock runs on Linux. What a port needs is in src/sys/.");
+
+mod barrier;
+mod checkout;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod doctor;
 mod error;
+mod git;
 mod printable;
+mod repo;
+mod sys;
 
+#[cfg(feature = "tokio")]
+pub use barrier::AsyncGuard;
+pub use barrier::{Epoch, Guard, Options, Participant, Refusal, Section, SectionKind, Settler};
+pub use checkout::{Checkout, Status};
+pub use doctor::{Finding, Severity};
 pub use error::{Error, ErrorKind, Result};
+pub use git::Git;

@@ -1,0 +1,311 @@
+//! Takes a request from its arrival to the inside of a section, one step at a time, so that a
+//! thread and a task can drive the same code.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::board::Folders;
+use super::flag::{Level, SectionId};
+use super::names::{Directory, Nameplates};
+use super::protocol::{self, Obstacle, Party, Verdict};
+use super::request::Request;
+use super::status::{Participant, SectionKind};
+use super::wait::{Nap, Wait, default_wait};
+use super::{Epoch, queue};
+use crate::repo::config::Config;
+use crate::repo::duration;
+use crate::repo::place::Chain;
+use crate::sys::host;
+use crate::{Error, ErrorKind, Result, printable};
+
+/// A party with its folders. Dropping it lowers every flag, whatever its state.
+#[derive(Debug)]
+pub(super) struct Admission {
+    pub(super) request: Request,
+    /// `None` where the checkout is gone, and the request allows that.
+    pub(super) chain: Option<Chain>,
+    pub(super) boards: Folders,
+    pub(super) party: Party,
+    pub(super) nameplates: Nameplates,
+    pub(super) waited: bool,
+    wait: Option<Wait>,
+}
+
+impl Admission {
+    pub(super) fn arrive(mut request: Request) -> Result<Self> {
+        request.options.epoch.as_deref().map(Epoch::check_form).transpose()?;
+        let chain = match request.options.skip_missing {
+            true => Chain::find_if_any(&request.path)?,
+            false => Some(Chain::find(&request.path)?),
+        };
+        let wanted = wanted_levels(&request, chain.as_ref());
+        let boards = Folders::open(wanted.iter().map(|&(folder, _)| folder))?;
+        let mut party =
+            Party::new(request.lineage.fresh_id(), wanted.iter().map(|&(_, level)| level));
+        party.callers_own = std::mem::take(&mut request.callers_own);
+        let (actor, label) = (request.caller.actor.as_deref(), request.options.label.as_deref());
+        let nameplates =
+            chain.as_ref().map(|chain| Nameplates::put_up(chain, party.id.tag(), actor, label));
+
+        let nameplates = nameplates.unwrap_or_default();
+        let mut admission =
+            Self { request, chain, boards, party, nameplates, waited: false, wait: None };
+        let lineage = admission.request.lineage.sections();
+        let closed = admission
+            .party
+            .join(&admission.boards, &lineage)
+            .map_err(|error| admission.boards.failure(error))?;
+        admission.request.lineage.remove(&closed);
+        Ok(admission)
+    }
+
+    /// Returns `None` once inside.
+    pub(super) fn step_in(&mut self) -> Result<Option<Nap<'_>>> {
+        while !self.can_sleep()? {
+            match self
+                .party
+                .look(&self.boards, host::uptime_millis)
+                .map_err(|error| self.boards.failure(error))?
+            {
+                Verdict::Go => {
+                    if self
+                        .party
+                        .try_enter(&self.boards)
+                        .map_err(|error| self.boards.failure(error))?
+                    {
+                        self.end_wait()?;
+                        self.look_up_again()?;
+                        return Ok(None);
+                    }
+                    // Lost a race. The line decides the next one.
+                    self.line_up()?;
+                }
+                Verdict::Deadlock(board, level) => return Err(self.deadlock(board, level)),
+                Verdict::Blocked(_) if self.wait.is_none() => self.line_up()?,
+                Verdict::Blocked(obstacle) => self.wait_for(obstacle)?,
+            }
+        }
+        Ok(self.wait.as_ref().map(Wait::nap))
+    }
+
+    pub(super) fn close(&self) -> Result<()> {
+        self.party.close(&self.boards).map_err(|error| self.boards.failure(error))
+    }
+
+    /// After `close`. Returns `None` once every member has left.
+    pub(super) fn step_out(&mut self) -> Result<Option<Nap<'_>>> {
+        while !self.can_sleep()? {
+            let Some(member) =
+                self.party.member(&self.boards).map_err(|error| self.boards.failure(error))?
+            else {
+                return Ok(None);
+            };
+            if self.wait.is_none() {
+                // `--wait 0` is about getting in: it does not cut joined work short.
+                let asked = self.request.options.wait.unwrap_or_default();
+                self.wait =
+                    Some(Wait::begin(self.party.id.tag(), self.setting(default_wait)?.max(asked)));
+            }
+            self.wait_for(member)?;
+        }
+        Ok(self.wait.as_ref().map(Wait::nap))
+    }
+
+    /// The board of the checkout that was asked for, if the request has one.
+    pub(super) fn own_board(&self) -> Option<usize> {
+        self.request.level.and(self.chain.as_ref()).map(|chain| chain.roots().len() - 1)
+    }
+
+    fn can_sleep(&mut self) -> Result<bool> {
+        let answer = self.wait.as_mut().map_or(Ok(false), |wait| wait.can_sleep(&self.boards));
+        answer.map_err(|error| self.boards.failure(error))
+    }
+
+    /// Starts the wait, if it has not started.
+    fn line_up(&mut self) -> Result<()> {
+        if self.wait.is_some() {
+            return Ok(());
+        }
+        let wait = Wait::begin(self.party.id.tag(), self.patience()?);
+        self.mark_out_of_order().map_err(|error| self.boards.failure(error))?;
+        if !wait.patience.is_zero() {
+            queue::step_in(&mut self.party, &self.boards, wait.until())
+                .map_err(|error| self.boards.failure(error))?;
+        }
+        self.wait = Some(wait);
+        self.waited = true;
+        Ok(())
+    }
+
+    fn wait_for(&mut self, obstacle: Obstacle) -> Result<()> {
+        let Some(wait) = &mut self.wait else { return Ok(()) };
+        let patience = wait.patience;
+        if wait.is_over(&obstacle) {
+            return Err(self.refusal(&obstacle, patience));
+        }
+        wait.watch(&self.boards, obstacle).map_err(|error| self.boards.failure(error))?;
+        if wait.is_time_to_tell() {
+            let notice = format!(
+                "waiting up to {} for {}",
+                duration::show(patience),
+                self.describe(&obstacle)
+            );
+            self.request.caller.tell(&notice);
+        }
+        Ok(())
+    }
+
+    fn end_wait(&mut self) -> Result<()> {
+        let stopped = self.wait.take().map_or(Ok(()), |mut wait| wait.stop_watching(&self.boards));
+        stopped.map_err(|error| self.boards.failure(error))
+    }
+
+    fn patience(&self) -> Result<Duration> {
+        // Inside its own bulk change an edit is admitted, so it waits for a sibling's to end.
+        let inside_bulk = self.party.ancestors().any(|(_, level)| level >= Level::Bulk);
+        match self.request.options.wait {
+            Some(limit) => Ok(limit),
+            None if self.request.level == Some(Level::Edit) && !inside_bulk => self
+                .setting(|config| Ok(config.duration("interlock.editwait")?.unwrap_or_default())),
+            None => self.setting(default_wait),
+        }
+    }
+
+    fn setting(&self, read: impl Fn(&Config) -> Result<Duration>) -> Result<Duration> {
+        // The change that is being waited for may be removing the checkout.
+        let config = self.chain.as_ref().and_then(|chain| Config::of(chain.own()).ok());
+        read(&config.unwrap_or_else(Config::empty))
+    }
+
+    /// Checkouts and the config that they share are taken together, so a waiter for one may be
+    /// waiting for an ancestor that holds the other.
+    fn mark_out_of_order(&mut self) -> io::Result<()> {
+        let lineage = self.request.lineage.sections();
+        let holds_config = self.holds_config(&lineage)?;
+        let holds_elsewhere = lineage
+            .iter()
+            .chain(&self.party.callers_own)
+            .any(|&section| !self.party.has_joined(section));
+        let own_board = self.own_board();
+        for (board, claim) in self.party.claims.iter_mut().enumerate() {
+            claim.out_of_order = holds_config || (holds_elsewhere && Some(board) > own_board);
+        }
+        Ok(())
+    }
+
+    fn holds_config(&self, lineage: &[SectionId]) -> io::Result<bool> {
+        let common_dir = self
+            .chain
+            .as_ref()
+            .filter(|_| !lineage.is_empty())
+            .and_then(|chain| chain.own().common_dir().ok()?);
+        let Some(lane) =
+            common_dir.and_then(|folder| Folders::open([config_lane(&folder).as_path()]).ok())
+        else {
+            return Ok(false);
+        };
+        for &section in lineage {
+            if protocol::offer(&lane, 0, section)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The flags are on folders, but the caller will use paths: they must still agree.
+    fn look_up_again(&mut self) -> Result<()> {
+        let (Some(chain), Some(own)) = (&self.chain, self.own_board()) else {
+            return Ok(());
+        };
+        let path = &self.request.path;
+        if (0..=own).all(|board| self.boards.is_in_place(board))
+            && (!self.waited || Chain::find_if_any(path)?.as_ref() == Some(chain))
+        {
+            return Ok(());
+        }
+        let is_gone = !path.exists() && !chain.own().path.exists();
+        if is_gone && self.request.options.skip_missing {
+            self.chain = None;
+            return Ok(());
+        }
+        let (what, hint) = match is_gone {
+            true => (
+                "is gone",
+                "Pass --skip-missing to `interlock bulk` if the change should run without it.",
+            ),
+            false => (
+                "now is another checkout",
+                "Check that this is still the checkout that you mean, then run the command again.",
+            ),
+        };
+        Err(Error::new(ErrorKind::Lookup, format!("{} {what}", printable::path(path)), hint))
+    }
+
+    fn describe(&self, obstacle: &Obstacle) -> Participant {
+        let names = self.chain.as_ref().map(Directory::read).unwrap_or_default();
+        Participant::new(self.boards.path(obstacle.board), obstacle.flag, &names)
+    }
+
+    fn refusal(&self, obstacle: &Obstacle, patience: Duration) -> Error {
+        let who = self.describe(obstacle);
+        let status = format!("`interlock -C {} status`", printable::pasteable(&self.request.path));
+        if self.request.level == Some(Level::Edit) && patience.is_zero() {
+            let hint = format!(
+                "Retry when it has ended, or queue with `--wait 30s`. {status} shows who is there."
+            );
+            return Error::new(ErrorKind::Suspended, format!("edits are suspended by {who}"), hint);
+        }
+        let message = format!("gave up after {} of waiting for {who}", duration::show(patience));
+        Error::new(
+            ErrorKind::Timeout,
+            message,
+            format!("Retry, or allow a longer wait. {status} shows who is there."),
+        )
+    }
+
+    fn deadlock(&self, board: usize, level: Level) -> Error {
+        let (own, root) =
+            (SectionKind::of(level).phrase(), printable::path(self.boards.path(board)));
+        let hint = match level {
+            Level::Bulk | Level::Deep => {
+                "Nest the change through the guard that holds the section, or drop that guard first."
+            }
+            _ => "Let that section end first, or make it `interlock bulk` of that checkout.",
+        };
+        Error::new(
+            ErrorKind::Deadlock,
+            format!("this would wait for ever: the caller is itself inside {own} in {root}"),
+            hint,
+        )
+    }
+}
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        // Should this fail, closing the folders lowers the flags.
+        let _ = self.party.leave(&self.boards);
+    }
+}
+
+/// The folder whose flags stand for a repository's shared config. The Git directory itself stands
+/// for its index.
+pub(crate) fn config_lane(common_dir: &Path) -> PathBuf {
+    common_dir.join("refs")
+}
+
+/// The chain first, outermost first. No folder comes twice, or a party would wait for itself.
+fn wanted_levels<'a>(request: &'a Request, chain: Option<&'a Chain>) -> Vec<(&'a Path, Level)> {
+    let mut wanted = Vec::new();
+    if let (Some(chain), Some(level)) = (chain, request.level) {
+        let level_on = |root| if root == chain.own() { level } else { Level::Inner };
+        wanted.extend(chain.roots().iter().map(|root| (root.path.as_path(), level_on(root))));
+    }
+    for (folder, level) in &request.extras {
+        match wanted.iter_mut().find(|(known, _)| known == folder) {
+            Some((_, known)) => *known = (*known).max(*level),
+            None => wanted.push((folder, *level)),
+        }
+    }
+    wanted
+}

@@ -1,0 +1,107 @@
+//! Boards: the folders on which a party raises its flags.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsFd as _, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+use super::flag::{Flag, Table, Tag};
+use crate::repo::place::identity;
+use crate::sys::{self, range_lock};
+use crate::{Error, Result};
+
+/// The steps that the protocol is made of. Each is atomic, and none waits. The model checker puts
+/// its own kernel behind this.
+pub(super) trait Boards {
+    fn raise(&self, board: usize, range: Range<u64>) -> io::Result<()>;
+
+    fn lower(&self, board: usize, range: Range<u64>) -> io::Result<()>;
+
+    /// One flag of another party in `span`.
+    fn find(&self, board: usize, span: Range<u64>) -> io::Result<Option<Range<u64>>>;
+
+    /// Wakes those who wait for a flag of `tag` on this board to fall.
+    fn wake_watchers(&self, board: usize, tag: Tag);
+
+    /// Every flag that stays in `span` while this runs. Not one step, so it can miss a hand-over.
+    fn list(&self, board: usize, span: Range<u64>) -> io::Result<Vec<Range<u64>>> {
+        let (mut flags, mut unsearched) = (Vec::new(), Vec::new());
+        let mut next = Some(span);
+        while let Some(span) = next {
+            if let Some(found) = self.find(board, span.clone())? {
+                unsearched.extend([span.start..found.start, found.end..span.end]);
+                flags.push(found);
+            }
+            next = unsearched.pop();
+        }
+        Ok(flags)
+    }
+
+    fn entries(&self, board: usize, table: Table, span: Range<u64>) -> io::Result<Vec<Flag>> {
+        Ok(self.list(board, span)?.iter().map(|found| table.decode(found)).collect())
+    }
+}
+
+/// Open folders. Holding them open also keeps their inode numbers from being reused.
+#[derive(Debug, Default)]
+pub(super) struct Folders(Vec<(PathBuf, File)>);
+
+impl Folders {
+    pub(super) fn open<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Result<Self> {
+        let open = |path: &Path| match sys::fs::open_folder(path) {
+            Ok(folder) => Ok((path.to_owned(), folder)),
+            Err(error) => Err(Error::lookup(path, error)),
+        };
+        paths.into_iter().map(open).collect::<Result<_>>().map(Self)
+    }
+
+    pub(super) fn path(&self, board: usize) -> &Path {
+        &self.0[board].0
+    }
+
+    pub(super) fn file(&self, board: usize) -> &File {
+        &self.0[board].1
+    }
+
+    pub(super) fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.0.iter().map(|(_, folder)| folder.as_fd())
+    }
+
+    /// Whether the board's path still leads to the folder that was opened.
+    pub(super) fn is_in_place(&self, board: usize) -> bool {
+        let (path, folder) = &self.0[board];
+        matches!((path.metadata(), folder.metadata()), (Ok(now), Ok(then)) if identity(&now) == identity(&then))
+    }
+
+    /// A failure of the locks themselves.
+    pub(super) fn failure(&self, error: io::Error) -> Error {
+        Error::io(
+            "use kernel locks on",
+            self.0.last().map_or(Path::new("."), |(path, _)| path),
+            error,
+        )
+    }
+}
+
+impl Boards for Folders {
+    fn raise(&self, board: usize, range: Range<u64>) -> io::Result<()> {
+        range_lock::share(self.file(board), range)
+    }
+
+    fn lower(&self, board: usize, range: Range<u64>) -> io::Result<()> {
+        range_lock::unlock(self.file(board), range)
+    }
+
+    fn find(&self, board: usize, span: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        range_lock::find(self.file(board), span)
+    }
+
+    fn wake_watchers(&self, board: usize, tag: Tag) {
+        // A watcher that is missed looks again by itself.
+        let watchers = self.entries(board, Table::Watching, Table::Watching.whole(tag.scope()));
+        for watcher in watchers.into_iter().flatten() {
+            sys::alarm::ring(watcher.tag.0);
+        }
+    }
+}

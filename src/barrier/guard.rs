@@ -1,0 +1,177 @@
+//! Guards tie a section to the thread or task that entered it, so that waiting for one's own
+//! section is an error at once instead of a hang.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
+
+use super::Section;
+use super::admission::Admission;
+use super::flag::SectionId;
+use super::request::Request;
+use crate::Result;
+
+static OWNERS: Mutex<Vec<(Owner, SectionId)>> = Mutex::new(Vec::new());
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Owner {
+    Thread(ThreadId),
+    #[cfg(feature = "tokio")]
+    Task(tokio::task::Id),
+}
+
+impl Owner {
+    fn current() -> Self {
+        #[cfg(feature = "tokio")]
+        if let Some(task) = tokio::task::try_id() {
+            return Self::Task(task);
+        }
+        Self::Thread(thread::current().id())
+    }
+
+    fn sections(self) -> Vec<SectionId> {
+        owners().iter().filter(|(owner, _)| *owner == self).map(|&(_, section)| section).collect()
+    }
+}
+
+fn owners() -> MutexGuard<'static, Vec<(Owner, SectionId)>> {
+    OWNERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Debug)]
+struct Ownership(SectionId);
+
+impl Ownership {
+    fn take(section: &Section<'_>) -> Self {
+        owners().push((Owner::current(), section.section_id()));
+        Self(section.section_id())
+    }
+}
+
+impl Drop for Ownership {
+    fn drop(&mut self) {
+        owners().retain(|&(_, section)| section != self.0);
+    }
+}
+
+/// A [`Section`] that belongs to the thread that entered it.
+///
+/// Other threads can borrow it to join. To hand it to one, [`detach`](Self::detach) it.
+#[derive(Debug)]
+#[must_use = "dropping this ends the section"]
+pub struct Guard<'owner> {
+    section: Section<'owner>,
+    _ownership: Ownership,
+    _stays_on_its_thread: PhantomData<MutexGuard<'static, ()>>,
+}
+
+impl<'owner> Guard<'owner> {
+    pub(crate) fn enter(mut request: Request) -> Result<Self> {
+        request.callers_own = Owner::current().sections();
+        let mut admission = Admission::arrive(request)?;
+        while let Some(nap) = admission.step_in()? {
+            nap.block();
+        }
+        let mut section = Section::new(admission);
+        let ownership = Ownership::take(&section);
+        section.begin()?;
+        Ok(Self { section, _ownership: ownership, _stays_on_its_thread: PhantomData })
+    }
+
+    /// Keeps the section but disowns it: it can be sent anywhere, and this thread waits for it as
+    /// any other would.
+    pub fn detach(self) -> Section<'owner> {
+        self.section
+    }
+
+    /// See [`Section::finish`].
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub fn finish(self) -> Result<()> {
+        self.section.finish()
+    }
+}
+
+impl<'owner> Deref for Guard<'owner> {
+    type Target = Section<'owner>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.section
+    }
+}
+
+/// A [`Section`] that belongs to the task that entered it.
+///
+/// To hand it to another task, [`detach`](Self::detach) it.
+#[cfg(feature = "tokio")]
+#[derive(Debug)]
+#[must_use = "dropping this ends the section"]
+pub struct AsyncGuard<'owner> {
+    section: Section<'owner>,
+    _ownership: Ownership,
+}
+
+#[cfg(feature = "tokio")]
+impl<'owner> AsyncGuard<'owner> {
+    pub(crate) async fn enter(mut request: Request) -> Result<Self> {
+        request.callers_own = Owner::current().sections();
+        let mut admission = Admission::arrive(request)?;
+        while let Some(nap) = admission.step_in()? {
+            nap.sleep().await;
+        }
+        let mut section: Section<'static> = Section::new(admission);
+        if section.is_bulk() {
+            // Settlers block. If this future is dropped, the section ends when they have finished.
+            let settle = move || {
+                let _ownership = Ownership::take(&section);
+                section.begin().map(|()| section)
+            };
+            section = off_the_runtime(settle).await?;
+        } else {
+            section.begin()?;
+        }
+        Ok(Self { _ownership: Ownership::take(&section), section })
+    }
+
+    /// Keeps the section but disowns it: this task waits for it as any other would.
+    pub fn detach(self) -> Section<'owner> {
+        self.section
+    }
+
+    /// See [`Section::finish`].
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub async fn finish(self) -> Result<()> {
+        self.section.finish_async().await
+    }
+}
+
+#[cfg(feature = "tokio")]
+impl<'owner> Deref for AsyncGuard<'owner> {
+    type Target = Section<'owner>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.section
+    }
+}
+
+#[cfg(feature = "tokio")]
+async fn off_the_runtime<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|failure| {
+        match failure.try_into_panic() {
+            Ok(panic) => std::panic::resume_unwind(panic),
+            Err(_) => Err(crate::Error::new(
+                crate::ErrorKind::Usage,
+                "the runtime is shutting down",
+                "Enter sections while it runs.",
+            )),
+        }
+    })
+}

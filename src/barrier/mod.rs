@@ -1,0 +1,36 @@
+//! The checkout barrier: no edit overlaps a bulk change of its checkout.
+//!
+//! [`protocol`] states the rules and why they hold, and [`flag`] how they are written into kernel
+//! locks. The rest gives them folders, deadlines and owners.
+
+mod admission;
+mod board;
+mod epoch;
+mod flag;
+mod guard;
+mod lineage;
+#[cfg(test)]
+mod model;
+mod names;
+mod protocol;
+mod queue;
+mod request;
+mod section;
+mod settler;
+mod status;
+mod wait;
+
+pub(crate) use admission::config_lane;
+pub use epoch::Epoch;
+pub(crate) use flag::Level;
+#[cfg(feature = "tokio")]
+pub use guard::AsyncGuard;
+pub use guard::Guard;
+pub use request::Options;
+pub(crate) use request::{Caller, Request};
+pub use section::Section;
+pub(crate) use settler::Recovery;
+pub use settler::{Refusal, Settler};
+pub(crate) use status::participants;
+pub use status::{Participant, SectionKind};
+pub(crate) use wait::default_wait;

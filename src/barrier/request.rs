@@ -1,0 +1,121 @@
+//! What a caller asks of the barrier.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::flag::{Level, SectionId};
+use super::lineage::Lineage;
+use super::{Recovery, Settler};
+use crate::sys::keeper::Signals;
+
+/// How to enter a section.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+#[must_use]
+pub struct Options {
+    pub(crate) wait: Option<Duration>,
+    pub(crate) epoch: Option<String>,
+    pub(crate) skip_missing: bool,
+    pub(crate) label: Option<String>,
+}
+
+impl Options {
+    /// The defaults: an edit does not wait, and a bulk change waits for 60 seconds, unless the
+    /// settings `interlock.editWait` and `interlock.wait` say otherwise.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Waits this long at most. Zero never waits.
+    pub fn wait(mut self, limit: Duration) -> Self {
+        self.wait = Some(limit);
+        self
+    }
+
+    /// Fails as [`Stale`](crate::ErrorKind::Stale) unless the epoch still has this token.
+    pub fn epoch(mut self, token: impl Into<String>) -> Self {
+        self.epoch = Some(token.into());
+        self
+    }
+
+    /// Enters even if the checkout is gone, and then runs no settlers.
+    pub fn skip_missing(mut self, skip: bool) -> Self {
+        self.skip_missing = skip;
+        self
+    }
+
+    /// What `status` and waiters show for this section, in place of the process's command line.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.label = Some(label.into());
+        self
+    }
+}
+
+type Listener = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// What all of one caller's sections have in common.
+#[derive(Clone, Default)]
+pub(crate) struct Caller {
+    pub(crate) actor: Option<String>,
+    pub(crate) settlers: Vec<Arc<dyn Settler>>,
+    pub(crate) recovery: Option<Recovery>,
+    pub(crate) listener: Option<Listener>,
+    pub(crate) signals: Signals,
+}
+
+impl Caller {
+    /// Tells the user something in one line that is safe to print.
+    pub(crate) fn tell(&self, notice: &str) {
+        if let Some(listener) = &self.listener {
+            listener(notice);
+        }
+    }
+}
+
+impl fmt::Debug for Caller {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Caller").field("actor", &self.actor).finish_non_exhaustive()
+    }
+}
+
+/// Everything that is taken together, or not at all.
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub(crate) caller: Arc<Caller>,
+    /// A path in the checkout.
+    pub(crate) path: PathBuf,
+    /// `None` takes only the `extras`.
+    pub(crate) level: Option<Level>,
+    /// Other folders: the submodules that a command reaches, and the stand-ins for Git's index and
+    /// config.
+    pub(super) extras: Vec<(PathBuf, Level)>,
+    pub(crate) options: Options,
+    pub(super) lineage: Lineage,
+    /// Sections held by the calling thread or task.
+    pub(super) callers_own: Vec<SectionId>,
+}
+
+impl Request {
+    pub(crate) fn new(
+        caller: &Arc<Caller>,
+        path: PathBuf,
+        level: Option<Level>,
+        options: Options,
+    ) -> Self {
+        Self {
+            caller: Arc::clone(caller),
+            path,
+            level,
+            extras: Vec::new(),
+            options,
+            lineage: Lineage::inherited(),
+            callers_own: Vec::new(),
+        }
+    }
+
+    pub(crate) fn with_extras(self, extras: Vec<(PathBuf, Level)>) -> Self {
+        Self { extras, ..self }
+    }
+}

@@ -1,0 +1,172 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::error::ErrorKind as Complaint;
+use clap::{Args, Parser, ValueEnum};
+
+use crate::repo::duration;
+use crate::{Error, ErrorKind, Result, printable};
+
+const LADDER: &str = "\
+Separate before serializing. Take the first rung that fits:
+  1. Separate     give each actor its own worktree: interlock git worktree add
+  2. Compare      write only if what was read still holds: epoch, edit --epoch
+  3. Serialize    where one writer is a real invariant: edit, bulk, git
+
+To guard every `git` in this shell: eval \"$(interlock env)\"";
+
+/// Lets many agents, editors and scripts work on one Git repository without losing each other's work
+#[derive(Parser)]
+#[command(name = "interlock", bin_name = "interlock", version, after_help = LADDER)]
+struct CommandLine {
+    #[command(flatten)]
+    globals: Globals,
+    #[command(subcommand)]
+    subcommand: Subcommand,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Options of every command")]
+pub(super) struct Globals {
+    /// Work in DIR
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    pub(super) folders: Vec<OsString>,
+    /// Act as NAME [default: $INTERLOCK_ACTOR]
+    #[arg(long = "as", value_name = "NAME", global = true)]
+    pub(super) actor: Option<String>,
+    /// Print results, notices and errors as JSON
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+}
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub(super) enum Subcommand {
+    /// Print a token that changes with every bulk change
+    Epoch,
+    /// Run a command as an edit: beside other edits, never beside a bulk change
+    Edit(Edit),
+    /// Run a command as a bulk change: alone, after the running edits
+    Bulk(Bulk),
+    /// Run Git under the narrowest guard that the command needs
+    Git {
+        /// Git's own arguments
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Print shell lines that put a guarding `git` first on PATH
+    Env {
+        /// The syntax to print [default: fish if $SHELL is fish, else sh]
+        #[arg(long, value_enum)]
+        shell: Option<Shell>,
+    },
+    /// Show who holds and who waits
+    Status,
+    /// Check what this disk and set-up support, and what is unguarded
+    Doctor,
+}
+
+#[derive(Args)]
+pub(super) struct Edit {
+    /// Queue for this long if a bulk change waits or runs [default: refuse at once]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub(super) wait: Option<Duration>,
+    /// Refuse unless the epoch still has this token
+    #[arg(long, value_name = "TOKEN")]
+    pub(super) epoch: Option<String>,
+    #[command(flatten)]
+    pub(super) body: Body,
+}
+
+#[derive(Args)]
+pub(super) struct Bulk {
+    /// Wait for this long at most [default: 60s]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    pub(super) wait: Option<Duration>,
+    /// Run even if the checkout is gone by then, without settlers
+    #[arg(long)]
+    pub(super) skip_missing: bool,
+    #[command(flatten)]
+    pub(super) body: Body,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub(super) struct Body {
+    /// Run no command: print one JSON line once inside, and leave when stdin closes
+    #[arg(long)]
+    pub(super) hold: bool,
+    /// The command and its arguments
+    #[arg(value_name = "CMD", trailing_var_arg = true)]
+    pub(super) command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Shell {
+    /// Any POSIX shell, such as bash or zsh
+    Sh,
+    /// The fish shell
+    Fish,
+}
+
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    duration::parse(text).ok_or_else(|| format!("use {}", duration::EXAMPLES))
+}
+
+/// `None` once help or the version has been printed.
+pub(super) fn parse(words: &[OsString]) -> Result<Option<(Globals, Subcommand)>> {
+    // Every word after `git` is Git's, even one that is also an option of ours.
+    let git = words
+        .get(subcommand_position(words)..)
+        .and_then(<[OsString]>::split_first)
+        .filter(|(name, _)| *name == "git");
+    let ours = &words[..words.len() - git.map_or(0, |(_, arguments)| arguments.len())];
+    let git = git.map(|(_, arguments)| Subcommand::Git { arguments: arguments.to_vec() });
+    if let (2, Some(_)) = (ours.len(), &git) {
+        return Ok(git.map(|git| (Globals::default(), git)));
+    }
+    match CommandLine::try_parse_from(ours) {
+        Ok(line) => Ok(Some((line.globals, git.unwrap_or(line.subcommand)))),
+        Err(complaint) if !complaint.use_stderr() => {
+            let _ = complaint.print();
+            Ok(None)
+        }
+        Err(complaint) => Err(usage(&complaint, words)),
+    }
+}
+
+/// For a command line that did not parse.
+pub(super) fn asks_for_json(words: &[OsString]) -> bool {
+    words.iter().take_while(|word| *word != "--").any(|word| word == "--json")
+}
+
+fn subcommand_position(words: &[OsString]) -> usize {
+    let mut at = 1;
+    while let Some(option) = words.get(at).filter(|word| word.as_encoded_bytes().starts_with(b"-"))
+    {
+        at += if option == "-C" || option == "--as" { 2 } else { 1 };
+    }
+    at
+}
+
+fn usage(complaint: &clap::Error, words: &[OsString]) -> Error {
+    let is_known = |name: &&str| <Subcommand as clap::Subcommand>::has_subcommand(name);
+    let name =
+        words.get(subcommand_position(words)).and_then(|word| word.to_str()).filter(is_known);
+    let hint = format!(
+        "See `interlock {}--help`.",
+        name.map(|name| format!("{name} ")).unwrap_or_default()
+    );
+    if complaint.kind() == Complaint::DisplayHelpOnMissingArgumentOrSubcommand {
+        return Error::new(ErrorKind::Usage, "a subcommand is needed", hint);
+    }
+    let text = complaint.render().to_string();
+    let lines =
+        text.trim_start_matches("error: ").lines().map(str::trim).filter(|line| !line.is_empty());
+    let lines: Vec<&str> = lines
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"))
+        .collect();
+    Error::new(ErrorKind::Usage, printable::text(lines.join(" ")), hint)
+}

@@ -1,0 +1,95 @@
+//! The `interlock` command: arguments and output. Not part of the library's interface.
+
+mod arguments;
+mod output;
+mod reports;
+mod sections;
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt as _;
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, ExitStatus};
+
+use self::arguments::{Globals, Subcommand};
+use self::output::Output;
+use crate::git::shim;
+use crate::repo::real_git;
+use crate::{Checkout, Error, Result, sys};
+
+/// Runs the command line of this process.
+#[must_use]
+pub fn main() -> ExitCode {
+    sys::signals::keep_exit_statuses();
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let is_shim = words.first().is_some_and(|program| Path::new(program).ends_with("git"));
+    let (output, outcome) = if is_shim {
+        (Output::default(), run_shim(words.split_off(1)))
+    } else {
+        match arguments::parse(&words) {
+            Ok(Some((globals, subcommand))) => (globals.output(), run(&globals, subcommand)),
+            Ok(None) => return ExitCode::SUCCESS,
+            Err(error) => (Output { json: arguments::asks_for_json(&words) }, Err(error)),
+        }
+    };
+    match outcome {
+        Ok(status) => match status.signal() {
+            Some(signal) => sys::signals::die_by(signal),
+            None => ExitCode::from(status.code().unwrap_or(1) as u8),
+        },
+        Err(error) => {
+            output.error(&error);
+            ExitCode::from(error.kind().exit_code())
+        }
+    }
+}
+
+fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
+    let (checkout, output) = (globals.checkout(), globals.output());
+    let done = |result: Result<()>| result.map(|()| ExitStatus::default());
+    match subcommand {
+        Subcommand::Edit(edit) => sections::edit(globals, edit),
+        Subcommand::Bulk(bulk) => sections::bulk(globals, bulk),
+        Subcommand::Git { arguments } => {
+            checkout.git_at(real_git::find(), globals.folder(), arguments).take_over()
+        }
+        Subcommand::Epoch => done(reports::epoch(&checkout, output)),
+        Subcommand::Status => done(reports::status(&checkout, output)),
+        Subcommand::Doctor => reports::doctor(&checkout, output),
+        Subcommand::Env { shell } => done(reports::env(shell, output)),
+    }
+}
+
+fn run_shim(arguments: Vec<OsString>) -> Result<ExitStatus> {
+    let git = real_git::find_behind_shim()?;
+    if shim::is_turned_off() {
+        use std::os::unix::process::CommandExt as _;
+        return Err(Error::spawn(
+            git.as_os_str(),
+            std::process::Command::new(&git).arg0("git").args(arguments).exec(),
+        ));
+    }
+    Globals::default().checkout().git_at(Ok(git), None, arguments).take_over()
+}
+
+impl Globals {
+    /// Each `-C` is relative to the one before, as in Git.
+    fn folder(&self) -> Option<PathBuf> {
+        Some(self.folders.iter().collect::<PathBuf>())
+            .filter(|folder| !folder.as_os_str().is_empty())
+    }
+
+    fn output(&self) -> Output {
+        Output { json: self.json }
+    }
+
+    fn checkout(&self) -> Checkout {
+        let output = self.output();
+        let checkout = Checkout::at(self.folder().unwrap_or_else(|| ".".into()));
+        let checkout =
+            checkout.relaying_signals().with_notices(move |notice| output.notice(notice));
+        match &self.actor {
+            Some(name) => checkout.with_actor(name),
+            None => checkout,
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Results go to stdout, and everything else to stderr.
+
+use std::io::{self, Write as _};
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Output {
+    pub(super) json: bool,
+}
+
+impl Output {
+    /// Prints whichever form was asked for. `text` ends in its own line break.
+    pub(super) fn result<T: AsRef<[u8]>>(
+        self,
+        text: impl FnOnce() -> T,
+        json: impl FnOnce() -> Value,
+    ) -> Result<()> {
+        if self.json { print(format!("{}\n", json())) } else { print(text()) }
+    }
+
+    pub(super) fn notice(self, notice: &str) {
+        self.complain(format!("interlock: {notice}"), json!({ "notice": notice }));
+    }
+
+    pub(super) fn error(self, error: &Error) {
+        let object = json!({ "error": { "code": error.kind().code(), "message": error.to_string(), "hint": error.hint() } });
+        self.complain(
+            format!("interlock: {}: {error}\nhint: {}", error.kind().code(), error.hint()),
+            object,
+        );
+    }
+
+    fn complain(self, text: String, json: Value) {
+        // In one write, so that neighbours' lines do not mix. There is nowhere to report a failure.
+        let line = if self.json { json.to_string() } else { text } + "\n";
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+}
+
+/// A reader that has gone away is no error.
+pub(super) fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::io("write to", Path::new("standard output"), error))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// JSON has no bytes: what is not UTF-8 becomes U+FFFD.
+pub(super) fn path(path: impl AsRef<Path>) -> Value {
+    path.as_ref().to_string_lossy().into()
+}

@@ -1,0 +1,110 @@
+//! `epoch`, `status`, `doctor` and `env`.
+
+use std::fmt::Write as _;
+use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::process::ExitStatusExt as _;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::arguments::Shell;
+use super::output::{self, Output};
+use crate::git::shim;
+use crate::repo::duration;
+use crate::{Checkout, Epoch, Finding, Participant, Result, Severity, printable};
+
+pub(super) fn epoch(checkout: &Checkout, output: Output) -> Result<()> {
+    let epoch = checkout.epoch()?;
+    output.result(|| format!("{}\n", epoch.token()), || epoch_json(&epoch))
+}
+
+pub(super) fn epoch_json(epoch: &Epoch) -> Value {
+    let chain: Value = epoch.chain().iter().map(output::path).collect();
+    json!({ "root": output::path(epoch.root()), "chain": chain, "epoch": epoch.number(), "token": epoch.token() })
+}
+
+pub(super) fn status(checkout: &Checkout, output: Output) -> Result<()> {
+    let status = checkout.status()?;
+    let text = || {
+        let mut text =
+            format!("{}, epoch {}\n", printable::path(status.epoch.root()), status.epoch.number());
+        for participant in status.holders.iter().chain(&status.waiters) {
+            let state = if participant.waiting { "waiting" } else { "holding" };
+            let age = age(participant)
+                .map(|age| format!(", for {}", duration::show(age)))
+                .unwrap_or_default();
+            let _ = writeln!(text, "{state}: {participant}{age}");
+        }
+        for command in &status.interrupted {
+            let _ = writeln!(text, "interrupted: {command}");
+        }
+        if status.holders.is_empty() && status.waiters.is_empty() {
+            text.push_str("nobody holds or waits\n");
+        }
+        text
+    };
+    output.result(text, || {
+        let mut object = epoch_json(&status.epoch);
+        object["holders"] = status.holders.iter().map(participant_json).collect();
+        object["waiters"] = status.waiters.iter().map(participant_json).collect();
+        object["interrupted"] = status.interrupted.clone().into();
+        object
+    })
+}
+
+fn age(participant: &Participant) -> Option<Duration> {
+    participant.since?.elapsed().ok()
+}
+
+fn participant_json(participant: &Participant) -> Value {
+    json!({
+        "kind": participant.kind.code(),
+        "root": output::path(&participant.root),
+        "pid": participant.pid,
+        "actor": participant.actor,
+        "command": participant.label,
+        "seconds": age(participant).map(|age| age.as_secs_f64()),
+    })
+}
+
+/// Exits with 1 if Interlock cannot work here.
+pub(super) fn doctor(checkout: &Checkout, output: Output) -> Result<ExitStatus> {
+    let findings = checkout.doctor()?;
+    let works = findings.iter().all(|finding| finding.severity < Severity::Failure);
+    let lines = |finding: &Finding| {
+        let hint =
+            finding.hint.as_ref().map(|hint| format!("{:18}{hint}\n", "")).unwrap_or_default();
+        format!("{:8}{:10}{}\n{hint}", finding.severity.code(), finding.name, finding.detail)
+    };
+    let object = |finding: &Finding| json!({ "name": finding.name, "severity": finding.severity.code(), "detail": finding.detail, "hint": finding.hint });
+    output.result(
+        || findings.iter().map(lines).collect::<String>(),
+        || json!({ "ok": works, "checks": findings.iter().map(object).collect::<Value>() }),
+    )?;
+    Ok(ExitStatus::from_raw(i32::from(!works) << 8))
+}
+
+pub(super) fn env(shell: Option<Shell>, output: Output) -> Result<()> {
+    let git = shim::install()?;
+    let folder = git.parent().unwrap_or(&git);
+    let uses_fish =
+        || std::env::var_os("SHELL").is_some_and(|shell| Path::new(&shell).ends_with("fish"));
+    let quoted = printable::shell_word(folder.as_os_str().as_bytes());
+    // Each can be run again without growing PATH.
+    let lines: &[&[u8]] = match shell.map_or_else(uses_fish, |shell| shell == Shell::Fish) {
+        true => &[b"fish_add_path --path --move ", &quoted, b"\n"],
+        false => &[
+            b"case \"$PATH\" in ",
+            &quoted,
+            b":*) ;; *) export PATH=",
+            &quoted,
+            b":\"$PATH\" ;; esac\n",
+        ],
+    };
+    output.result(
+        || lines.concat(),
+        || json!({ "git": output::path(&git), "folder": output::path(folder) }),
+    )
+}

@@ -1,0 +1,88 @@
+//! `edit` and `bulk`.
+
+use std::io;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+use serde_json::json;
+
+use super::arguments::{Body, Bulk, Edit, Globals};
+use super::{output, reports};
+use crate::{Error, Guard, Options, Result, Section, printable};
+
+pub(super) fn edit(globals: &Globals, edit: Edit) -> Result<ExitStatus> {
+    let options = Options { wait: edit.wait, epoch: edit.epoch, ..edit.body.options() };
+    edit.body.run(globals, globals.checkout().edit_with(options)?)
+}
+
+pub(super) fn bulk(globals: &Globals, bulk: Bulk) -> Result<ExitStatus> {
+    let options =
+        Options { wait: bulk.wait, skip_missing: bulk.skip_missing, ..bulk.body.options() };
+    bulk.body.run(globals, globals.checkout().bulk_with(options)?)
+}
+
+impl Body {
+    fn options(&self) -> Options {
+        Options::new().label(if self.hold {
+            "--hold".into()
+        } else {
+            printable::command_line(&self.command)
+        })
+    }
+
+    fn run(&self, globals: &Globals, guard: Guard<'_>) -> Result<ExitStatus> {
+        let ended = match self.command.split_first() {
+            None => hold(&guard).map(|()| ExitStatus::default()),
+            Some((program, arguments)) => {
+                let mut command = Command::new(program);
+                command.args(arguments);
+                run_in(globals.folder().as_deref(), command, &guard)
+            }
+        };
+        guard.detach().conclude();
+        ended
+    }
+}
+
+fn run_in(
+    folder: Option<&Path>,
+    mut command: Command,
+    section: &Section<'_>,
+) -> Result<ExitStatus> {
+    let Some(named) = folder else {
+        return section.run(command);
+    };
+    let folder = if named.is_file() { named.parent().unwrap_or(named) } else { named };
+    let folder = Path::new(".").join(folder);
+    if let Ok(folder) = folder.canonicalize() {
+        command.env("PWD", &folder).current_dir(folder);
+        return section.run(command);
+    }
+    // In any other folder, the command's relative paths would hit files that were not meant.
+    let empty = tempfile::tempdir()
+        .map_err(|error| Error::io("make a folder in", &std::env::temp_dir(), error))?
+        .keep();
+    command.env("PWD", &empty).current_dir(&empty);
+    let ended = section.run(command);
+    if std::fs::remove_dir(&empty).is_err() {
+        let (named, empty) = (printable::path(named), printable::path(&empty));
+        section.caller().tell(&format!(
+            "{named} did not exist, so the command ran in {empty} and left files there"
+        ));
+    }
+    ended
+}
+
+fn hold(section: &Section<'_>) -> Result<()> {
+    let mut line = match section.found() {
+        Some(_) => reports::epoch_json(&section.epoch()?),
+        None => {
+            json!({ "root": output::path(section.root()), "chain": [], "epoch": null, "token": null })
+        }
+    };
+    line["section"] = section.id().into();
+    output::print(format!("{line}\n"))?;
+    // An input that fails is as closed as one that ends.
+    let _ = io::copy(&mut io::stdin().lock(), &mut io::sink());
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! Tries out what a disk and a set-up support.
+
+use std::path::Path;
+
+use crate::git::interrupted::Killed;
+use crate::git::shim;
+use crate::repo::config::Config;
+use crate::repo::place::{Chain, Root};
+use crate::repo::real_git::{self, Launcher};
+use crate::repo::state::State;
+use crate::sys::{self, range_lock};
+use crate::{Epoch, Error, Result, barrier, printable};
+
+/// The outcome of one check.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was checked. The names are stable.
+    pub name: &'static str,
+    /// How much it matters.
+    pub severity: Severity,
+    /// What was found, in one line that is safe to print.
+    pub detail: String,
+    /// What to do about it.
+    pub hint: Option<String>,
+}
+
+/// How much a [`Finding`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Severity {
+    /// It works.
+    Ok,
+    /// Something is unguarded, or only part of Interlock works.
+    Warning,
+    /// Interlock cannot work here.
+    Failure,
+}
+
+impl Severity {
+    /// The `severity` in the command's JSON.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Warning => "warning",
+            Self::Failure => "failure",
+        }
+    }
+}
+
+enum Outcome {
+    Fine(String),
+    Warning(String, String),
+}
+
+fn warning(detail: impl Into<String>, hint: impl Into<String>) -> Result<Outcome> {
+    Ok(Outcome::Warning(detail.into(), hint.into()))
+}
+
+pub(crate) fn examine(chain: &Chain) -> Vec<Finding> {
+    let root = chain.own();
+    let checks = [
+        ("checkout", checkout(chain)),
+        ("locks", locks(&root.path)),
+        ("state", state(chain)),
+        ("git", git(root)),
+        ("shim", shim()),
+        ("settings", settings(root)),
+        ("index", index(root)),
+    ];
+    let finding = |(name, outcome): (&'static str, Result<Outcome>)| {
+        let (severity, detail, hint) = match outcome {
+            Ok(Outcome::Fine(detail)) => (Severity::Ok, detail, None),
+            Ok(Outcome::Warning(detail, hint)) => (Severity::Warning, detail, Some(hint)),
+            Err(error) => (Severity::Failure, error.to_string(), Some(error.hint().to_owned())),
+        };
+        Finding { name, severity, detail, hint }
+    };
+    checks.map(finding).into()
+}
+
+fn checkout(chain: &Chain) -> Result<Outcome> {
+    let paths: Vec<String> =
+        chain.roots().iter().rev().map(|root| printable::path(&root.path)).collect();
+    if chain.own().is_git() {
+        return Ok(Outcome::Fine(paths.join(", inside ")));
+    }
+    warning(
+        format!("{} is outside Git, so its subfolders are other checkouts", paths[0]),
+        "Name the same folder everywhere, or run `git init`.",
+    )
+}
+
+fn locks(folder: &Path) -> Result<Outcome> {
+    // Above every flag, so that the trial disturbs nobody.
+    let spare = 7 << 60..(7 << 60) + 1;
+    let trial = || {
+        let (one, other) = (sys::fs::open_folder(folder)?, sys::fs::open_folder(folder)?);
+        range_lock::share(&one, spare.clone())?;
+        range_lock::find(&other, spare.clone())?
+            .ok_or_else(|| std::io::Error::other("a lock was not seen by a second descriptor"))
+    };
+    trial().map_err(|error| Error::io("use kernel locks on", folder, error))?;
+    match sys::fs::remote_file_system(folder) {
+        None => Ok(Outcome::Fine("kernel locks work on this disk".into())),
+        Some(kind) => warning(
+            format!("locks on this {kind} mount hold on this machine only"),
+            "Work on this checkout from one machine.",
+        ),
+    }
+}
+
+fn state(chain: &Chain) -> Result<Outcome> {
+    Epoch::read(chain)?;
+    let state = State::of(chain.own())?;
+    if sys::fs::is_writable(state.path()) {
+        return Ok(Outcome::Fine(printable::path(state.path())));
+    }
+    let detail = format!(
+        "{} cannot be written: only plain edits and reads work",
+        printable::path(state.path())
+    );
+    warning(detail, "Run everything else where that folder is writable.")
+}
+
+fn git(root: &Root) -> Result<Outcome> {
+    let launcher = Launcher::at(&root.path)?;
+    let version = printable::text(launcher.ask(["version"])?.stdout.trim_ascii());
+    let detail = format!("{version} at {}", printable::path(&launcher.program));
+    let number: Vec<u32> = version.split(['.', ' ']).filter_map(|part| part.parse().ok()).collect();
+    if number[..] < [2, 31][..] {
+        warning(detail, "Install Git 2.31 or newer.")
+    } else {
+        Ok(Outcome::Fine(detail))
+    }
+}
+
+fn shim() -> Result<Outcome> {
+    if shim::is_turned_off() {
+        return warning(
+            "INTERLOCK_OFF is set, so plain `git` is unguarded",
+            "Run `unset INTERLOCK_OFF`.",
+        );
+    }
+    match real_git::on_path().next().filter(|git| real_git::is_shim(git)) {
+        Some(shim) => Ok(Outcome::Fine(format!(
+            "plain `git` is guarded here; point editors at {}",
+            printable::path(shim)
+        ))),
+        None => warning(
+            "plain `git` is unguarded in this shell",
+            "Run `eval \"$(interlock env)\"`, and add that to your shell's profile.",
+        ),
+    }
+}
+
+fn settings(root: &Root) -> Result<Outcome> {
+    let config = Config::of(root)?;
+    barrier::default_wait(&config)?;
+    config.duration("interlock.editwait")?;
+    let (settlers, unguarded) =
+        (config.list("interlock.settler")?, config.list("interlock.unguarded")?);
+    if unguarded.is_empty() {
+        return Ok(Outcome::Fine(format!("valid; settlers: {}", settlers.len())));
+    }
+    let names = printable::text(unguarded.join(&b", "[..]));
+    warning(
+        format!("these Git subcommands run unguarded: {names}"),
+        "Keep in `interlock.unguarded` only those that write no files.",
+    )
+}
+
+fn index(root: &Root) -> Result<Outcome> {
+    let Some(git_dir) = root.git_dir()? else {
+        return Ok(Outcome::Fine("there is none".into()));
+    };
+    if let Some(killed) = Killed::all(&git_dir).first() {
+        return warning(
+            killed.notice(),
+            "The next guarded Git command that writes clears a lock that it left.",
+        );
+    }
+    let lock = git_dir.join("index.lock");
+    if lock.exists() {
+        return warning(
+            "index.lock exists",
+            format!("If no Git is running, run `rm {}`.", printable::pasteable(&lock)),
+        );
+    }
+    Ok(Outcome::Fine("not locked".into()))
+}

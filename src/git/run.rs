@@ -1,0 +1,233 @@
+//! Runs one Git command according to its plan.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IsTerminal as _, Read as _, Seek as _};
+use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Output, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::index_shield;
+use super::interrupted::{self, Killed, Run};
+use super::plan::{Hold, Plan};
+use crate::barrier::{Caller, Guard, Level, Options, Request};
+use crate::repo::place::Chain;
+use crate::repo::real_git::Launcher;
+use crate::{Error, ErrorKind, Result, printable, sys};
+
+/// One run of the real Git, under the narrowest guard that its arguments need.
+///
+/// Made by [`Checkout::git`](crate::Checkout::git). Git's own failures are in its exit status.
+#[derive(Debug)]
+#[must_use = "nothing runs until `status` or `output` is called"]
+pub struct Git {
+    caller: Arc<Caller>,
+    launcher: Result<Launcher>,
+    words: Vec<OsString>,
+    options: Options,
+}
+
+/// What becomes of Git's standard streams, and of this process.
+enum Mode<'a> {
+    Inherit,
+    Capture {
+        stdout: &'a File,
+        stderr: &'a File,
+    },
+    /// Like `Inherit`, but a Git that needs no guard takes this process's place.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    Replace,
+}
+
+impl Git {
+    pub(crate) fn new(
+        caller: &Arc<Caller>,
+        launcher: Result<Launcher>,
+        words: Vec<OsString>,
+    ) -> Self {
+        let options = Options::new().skip_missing(true);
+        Self { caller: Arc::clone(caller), launcher, words, options }
+    }
+
+    /// Waits this long at most for the guard, in place of the setting `interlock.wait`.
+    pub fn wait(mut self, limit: Duration) -> Self {
+        self.options = self.options.wait(limit);
+        self
+    }
+
+    /// Runs Git with this process's standard streams.
+    ///
+    /// # Errors
+    ///
+    /// As [`Checkout::bulk_with`](crate::Checkout::bulk_with), or if Git cannot be started.
+    pub fn status(self) -> Result<ExitStatus> {
+        self.run(&Mode::Inherit)
+    }
+
+    /// Runs Git without input, and collects what it prints.
+    ///
+    /// # Errors
+    ///
+    /// As [`status`](Self::status).
+    pub fn output(self) -> Result<Output> {
+        // Files, because a daemon that Git starts could keep a pipe open for ever.
+        let (stdout, stderr) = (spool()?, spool()?);
+        let status = self.run(&Mode::Capture { stdout: &stdout, stderr: &stderr })?;
+        let read = |mut file: &File| {
+            let mut bytes = Vec::new();
+            file.rewind()
+                .and_then(|()| file.read_to_end(&mut bytes))
+                .map(|_| bytes)
+                .map_err(spool_failure)
+        };
+        Ok(Output { status, stdout: read(&stdout)?, stderr: read(&stderr)? })
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn take_over(self) -> Result<ExitStatus> {
+        self.run(&Mode::Replace)
+    }
+
+    fn run(self, mode: &Mode<'_>) -> Result<ExitStatus> {
+        const MOST_PLANS: usize = 4;
+        let launcher = self.launcher?;
+        if let Some(folder) = &launcher.folder {
+            sys::fs::open_folder(folder).map_err(|error| Error::lookup(folder, error))?;
+        }
+        let mut command = launcher.command();
+        command.args(&self.words);
+        if let Mode::Capture { stdout, stderr } = mode {
+            let share = |file: &File| file.try_clone().map_err(spool_failure);
+            command.stdin(Stdio::null()).stdout(share(stdout)?).stderr(share(stderr)?);
+        }
+        let label = || format!("git {}", printable::command_line(&self.words));
+
+        let mut plan = Plan::of(&launcher, &self.words)?;
+        if let (Plan::Guarded(hold), Mode::Inherit | Mode::Replace) = (&plan, mode) {
+            detach_from_pipeline(&mut command, hold)?;
+        }
+        for _ in 0..MOST_PLANS {
+            let Plan::Guarded(hold) = &plan else {
+                return run_unguarded(command, &plan, &self.caller, mode);
+            };
+            let request = Request::new(
+                &self.caller,
+                hold.checkout.clone(),
+                hold.level,
+                self.options.clone().label(label()),
+            );
+            let section = Guard::enter(request.with_extras(hold.extras.clone()))?;
+            // The change that it waited for may have brought hooks, aliases or submodules.
+            let fresh =
+                section.had_to_wait().then(|| Plan::of(&launcher, &self.words)).transpose()?;
+            match fresh.filter(|fresh| *fresh != plan) {
+                Some(fresh) => plan = fresh,
+                None => return run_guarded(command, hold, section, &label(), self.options.wait),
+            }
+        }
+        let message =
+            format!("the repository changed each time that `{}` had waited for it", label());
+        Err(Error::new(ErrorKind::Timeout, message, "Run the command again."))
+    }
+}
+
+fn run_unguarded(
+    mut command: Command,
+    plan: &Plan,
+    caller: &Caller,
+    mode: &Mode<'_>,
+) -> Result<ExitStatus> {
+    if let Plan::Read { .. } | Plan::Status(_) = plan {
+        command.env("GIT_OPTIONAL_LOCKS", "0");
+    }
+    match plan {
+        Plan::Read { shielded: Some(git_dir) } => {
+            command.envs(index_shield::path(git_dir).map(|index| ("GIT_INDEX_FILE", index)));
+        }
+        Plan::Status(folder) => {
+            let killed = Chain::find(folder)
+                .and_then(|chain| Killed::in_checkout(&chain))
+                .unwrap_or_default();
+            killed
+                .iter()
+                .filter(|killed| killed.rewrote_tree)
+                .for_each(|killed| caller.tell(&killed.notice()));
+        }
+        _ => {}
+    }
+    command.envs(caller.actor.as_ref().map(|actor| ("INTERLOCK_ACTOR", actor)));
+    let ended = match mode {
+        Mode::Replace => Err(command.exec()),
+        _ => command.status(),
+    };
+    ended.map_err(|error| Error::spawn(command.get_program(), error))
+}
+
+fn run_guarded(
+    mut command: Command,
+    hold: &Hold,
+    section: Guard<'_>,
+    label: &str,
+    wait: Option<Duration>,
+) -> Result<ExitStatus> {
+    let rewrites_tree = hold.level >= Some(Level::Bulk);
+    for (git_dir, _) in &hold.indexes {
+        interrupted::settle(git_dir, &hold.checkout, section.caller());
+    }
+    if let Some((_, index)) = hold.indexes.first() {
+        outwait_stranger(&interrupted::lock_of(index), wait);
+    }
+    if io::stdout().is_terminal() {
+        // A pager would keep the section for as long as someone reads.
+        command.env("GIT_PAGER", "cat");
+    }
+    let mut runs = Vec::new();
+    let ended = hold.indexes.iter().enumerate().try_for_each(|(position, (git_dir, index))| {
+        Run::begin(git_dir, index, rewrites_tree && position == 0, label).map(|run| runs.push(run))
+    });
+    let ended = ended.and_then(|()| {
+        section.run_witnessed(command, &runs.iter().map(|run| &run.witness).collect::<Vec<_>>())
+    });
+    // Git tidies up when its reader goes away, and that is no accident.
+    if !ended
+        .as_ref()
+        .is_ok_and(|status| status.signal().is_some_and(|signal| signal != libc::SIGPIPE))
+    {
+        runs.into_iter().for_each(Run::end);
+    }
+    section.detach().conclude();
+    ended
+}
+
+/// A writer must not hold its guard while it waits for a neighbour in a pipeline, who may be
+/// waiting for the guard.
+fn detach_from_pipeline(command: &mut Command, hold: &Hold) -> Result<()> {
+    sys::fs::widen_pipe(io::stdout());
+    if hold.reads_input && sys::fs::is_pipe(io::stdin()) {
+        let mut input = spool()?;
+        io::copy(&mut io::stdin().lock(), &mut input)
+            .and_then(|_| input.rewind())
+            .map_err(spool_failure)?;
+        command.stdin(input);
+    }
+    Ok(())
+}
+
+/// Gives an unguarded Git, such as an editor's `git status`, a moment to finish.
+fn outwait_stranger(lock: &Path, wait: Option<Duration>) {
+    let (started, patience) =
+        (Instant::now(), wait.unwrap_or(Duration::MAX).min(Duration::from_secs(1)));
+    while lock.exists() && started.elapsed() < patience {
+        std::thread::sleep((started.elapsed() / 4).max(Duration::from_micros(200)));
+    }
+}
+
+fn spool() -> Result<File> {
+    tempfile::tempfile().map_err(spool_failure)
+}
+
+fn spool_failure(error: io::Error) -> Error {
+    Error::io("buffer Git's input or output in", &std::env::temp_dir(), error)
+}

@@ -1,0 +1,5 @@
+//! The `interlock` command.
+
+fn main() -> std::process::ExitCode {
+    interlock::cli::main()
+}

@@ -1,0 +1,117 @@
+//! Finds and runs the real Git, past Interlock's own `git` on PATH.
+
+use std::ffi::OsStr;
+use std::os::unix::process::CommandExt as _;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::{env, fs};
+
+use crate::{Error, ErrorKind, Result, sys};
+
+/// What Git sets for a hook, which would point another repository's Git at the wrong place.
+const REPOSITORY_VARIABLES: [&str; 8] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_CONFIG",
+];
+
+/// Every `git` on PATH, in order.
+pub(crate) fn on_path() -> impl Iterator<Item = PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    let candidates: Vec<PathBuf> =
+        env::split_paths(&path).map(|folder| folder.join("git")).collect();
+    candidates.into_iter().filter(|git| sys::fs::is_executable_file(git))
+}
+
+/// Whether `git` is a link to some release of Interlock.
+pub(crate) fn is_shim(git: &Path) -> bool {
+    let leads_here = |target: PathBuf| {
+        target.file_name() == Some(OsStr::new("interlock"))
+            || env::current_exe().is_ok_and(|own| own == target)
+    };
+    git.parent().is_some_and(|folder| folder.ends_with("interlock/bin"))
+        || (git.is_symlink() && fs::canonicalize(git).is_ok_and(leads_here))
+}
+
+pub(crate) fn find() -> Result<PathBuf> {
+    first_real(on_path())
+}
+
+/// The Git that the shim stands in for. One before the shim on PATH may be a wrapper that called
+/// the shim, and calling it back would never end.
+#[cfg(feature = "cli")]
+pub(crate) fn find_behind_shim() -> Result<PathBuf> {
+    first_real(on_path().skip_while(|git| !is_shim(git))).or_else(|_| find())
+}
+
+fn first_real(mut candidates: impl Iterator<Item = PathBuf>) -> Result<PathBuf> {
+    let found = candidates.find(|git| !is_shim(git)).and_then(|git| std::path::absolute(git).ok());
+    found.ok_or_else(|| {
+        Error::new(
+            ErrorKind::CommandNotFound,
+            "Git is not on PATH",
+            "Install Git, or add its folder to PATH.",
+        )
+    })
+}
+
+/// How to start Git so that it sees one repository: the program, its folder and global options.
+#[derive(Clone, Debug)]
+pub(crate) struct Launcher {
+    pub(crate) program: PathBuf,
+    /// `None` keeps the caller's folder, which may be one that no longer has a path.
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) globals: Vec<std::ffi::OsString>,
+    /// Whether `GIT_DIR` and its like count.
+    pub(crate) obeys_environment: bool,
+}
+
+impl Launcher {
+    /// Git in the checkout at `root`, whatever the environment says.
+    pub(crate) fn at(root: &Path) -> Result<Self> {
+        Ok(Self {
+            program: find()?,
+            folder: Some(root.to_owned()),
+            globals: Vec::new(),
+            obeys_environment: false,
+        })
+    }
+
+    pub(crate) fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.arg0("git").args(&self.globals);
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        if !self.obeys_environment {
+            forget_repository(&mut command);
+        }
+        command
+    }
+
+    /// Asks Git a question of our own, which stays out of the user's traces and terminal.
+    pub(crate) fn ask<A: AsRef<OsStr>>(
+        &self,
+        arguments: impl IntoIterator<Item = A>,
+    ) -> Result<Output> {
+        let mut command = self.command();
+        command.args(arguments).stdin(Stdio::null()).env_remove("GIT_CONFIG");
+        for trace in
+            ["GIT_TRACE", "GIT_TRACE_SETUP", "GIT_TRACE2", "GIT_TRACE2_EVENT", "GIT_TRACE2_PERF"]
+        {
+            command.env(trace, "0");
+        }
+        command.output().map_err(|error| Error::spawn(self.program.as_os_str(), error))
+    }
+}
+
+pub(crate) fn forget_repository(command: &mut Command) {
+    for variable in REPOSITORY_VARIABLES {
+        command.env_remove(variable);
+    }
+}

@@ -1,0 +1,66 @@
+//! File system calls that `std` lacks.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd as _};
+use std::path::{Component, Path};
+
+use rustix::fs::{Access, CWD, FileType, Mode, OFlags, ResolveFlags};
+
+/// Opens a folder so that locks can be placed on it. Needs no write access.
+pub(crate) fn open_folder(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}
+
+/// Whether the absolute `path` is a folder that is spelled without symlinks or `..`. It takes one
+/// walk of the path, where `realpath` takes one for each component.
+pub(crate) fn is_physical_folder(path: &Path) -> bool {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    path.components().all(|part| part != Component::ParentDir)
+        && rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).is_ok()
+}
+
+/// The number that tells apart the files that have had one inode number, where the disk has it.
+pub(crate) fn generation(file: &File) -> Option<u64> {
+    let mut generation: libc::c_long = 0;
+    // SAFETY: the descriptor is open, and this request writes at most a `long`.
+    let status =
+        unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETVERSION, &raw mut generation) };
+    (status == 0).then_some(generation as u64)
+}
+
+pub(crate) fn is_executable_file(path: &Path) -> bool {
+    rustix::fs::access(path, Access::EXEC_OK).is_ok() && path.is_file()
+}
+
+pub(crate) fn is_writable(path: &Path) -> bool {
+    rustix::fs::access(path, Access::WRITE_OK).is_ok()
+}
+
+/// Whether another process may be at the other end. Node.js gives its children sockets for pipes.
+pub(crate) fn is_pipe(stream: impl AsFd) -> bool {
+    rustix::fs::fstat(stream).is_ok_and(|stat| {
+        matches!(FileType::from_raw_mode(stat.st_mode), FileType::Fifo | FileType::Socket)
+    })
+}
+
+/// Lets a pipe buffer as much as an ordinary user may ask for. Other streams stay as they are.
+pub(crate) fn widen_pipe(stream: impl AsFd) {
+    const WIDEST: usize = 1 << 20;
+    if rustix::pipe::fcntl_getpipe_size(&stream).is_ok_and(|size| size < WIDEST) {
+        let _ = rustix::pipe::fcntl_setpipe_size(&stream, WIDEST);
+    }
+}
+
+/// The kind of file system, if it is one whose locks may not reach other machines.
+pub(crate) fn remote_file_system(path: &Path) -> Option<&'static str> {
+    match rustix::fs::statfs(path).ok()?.f_type as u32 {
+        0x6969 => Some("NFS"),
+        0x517b | 0xfe53_4d42 | 0xff53_4d42 => Some("SMB"),
+        0x0102_1997 => Some("9P"),
+        0x00c3_6400 => Some("Ceph"),
+        0x6573_5546 => Some("FUSE"),
+        _ => None,
+    }
+}

@@ -1,0 +1,11 @@
+//! The only raw system calls and the only `unsafe`. Written for Linux: a port starts and ends here.
+
+#![allow(unsafe_code)]
+
+pub(crate) mod alarm;
+pub(crate) mod fs;
+pub(crate) mod host;
+pub(crate) mod keeper;
+pub(crate) mod process;
+pub(crate) mod range_lock;
+pub(crate) mod signals;
