@@ -1,0 +1,15 @@
+//! Tests with real processes and real Git. They are one program, so that it is linked once.
+
+mod command_line;
+mod epochs;
+mod git_guard;
+mod git_killed;
+mod git_transparency;
+mod identity;
+mod library;
+#[cfg(feature = "tokio")]
+mod library_async;
+mod nesting;
+mod sections;
+mod settlers;
+mod support;
