@@ -1,0 +1,24 @@
+//! Every speed and memory figure, as a ratio to a peer in the same run.
+//!
+//! `cargo bench` runs all groups, and `cargo bench -- barrier` those whose name is given.
+
+mod barrier;
+mod harness;
+
+use harness::Bench;
+
+type Group = (&'static str, fn(&Bench));
+
+fn main() {
+    let groups: &[Group] = &[("barrier", barrier::run)];
+    let Some(bench) = Bench::enter() else { return };
+    let chosen: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    for (name, run) in groups
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name))
+    {
+        println!("\n{name}\n\n| Case | Interlock | Peer | Ratio | Target |\n|---|---|---|---|---|");
+        run(&bench);
+    }
+}
