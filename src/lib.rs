@@ -30,6 +30,7 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("Interlock runs on Linux. What a port needs is in src/sys/.");
 
+mod apply;
 mod barrier;
 mod checkout;
 #[cfg(feature = "cli")]

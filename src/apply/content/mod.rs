@@ -1,0 +1,65 @@
+//! What a file is: its path, its bytes, and how Git's settings spell them on disk.
+
+mod attributes;
+pub(super) mod blob;
+mod conversion;
+pub(super) mod encoding;
+mod filter;
+pub(super) mod lines;
+mod path;
+
+pub(crate) use attributes::{ConfigLookup, Conversions};
+pub(crate) use conversion::Conversion;
+pub(crate) use path::RelPath;
+
+/// What stands at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    File { executable: bool },
+    Symlink,
+}
+
+impl Kind {
+    pub(crate) const PLAIN: Self = Self::File { executable: false };
+
+    pub(crate) fn git_mode(self) -> &'static str {
+        match self {
+            Self::File { executable: false } => "100644",
+            Self::File { executable: true } => "100755",
+            Self::Symlink => "120000",
+        }
+    }
+
+    pub(crate) fn is_symlink(self) -> bool {
+        self == Self::Symlink
+    }
+}
+
+/// A file's exact bytes on disk, or a symlink's target.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub(crate) kind: Kind,
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl Entry {
+    /// A file that is not executable.
+    pub(crate) fn plain(bytes: impl Into<Vec<u8>>) -> Self {
+        Self {
+            kind: Kind::PLAIN,
+            bytes: bytes.into(),
+        }
+    }
+}
+
+impl std::fmt::Debug for Entry {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (mode, bytes) = (self.kind.git_mode(), self.bytes.escape_ascii());
+        write!(formatter, "{mode} \"{bytes}\"")
+    }
+}
+
+/// Git's test for diffs and merges: a NUL near the start.
+pub(crate) fn is_binary(bytes: &[u8]) -> bool {
+    memchr::memchr(0, &bytes[..bytes.len().min(8000)]).is_some()
+}
