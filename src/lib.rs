@@ -43,6 +43,9 @@ mod printable;
 mod repo;
 mod sys;
 
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use apply::patch::fuzzing;
 #[cfg(feature = "tokio")]
 pub use barrier::AsyncGuard;
 pub use barrier::{Epoch, Guard, Options, Participant, Refusal, Section, SectionKind, Settler};

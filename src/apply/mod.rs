@@ -3,3 +3,4 @@
 
 pub(crate) mod content;
 pub(crate) mod merge;
+pub(crate) mod patch;

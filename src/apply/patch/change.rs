@@ -1,0 +1,121 @@
+//! What a patch asks for, whatever its format.
+
+use std::borrow::Cow;
+
+use super::binary::Binary;
+use super::fit::Hunk;
+use super::parse::json::Edit;
+use crate::Result;
+use crate::apply::content::Kind;
+
+/// A path as the patch spells it, unquoted.
+pub(super) type Name<'a> = Cow<'a, [u8]>;
+
+/// One file's part of a patch.
+#[derive(Debug)]
+pub(super) struct Change<'a, P> {
+    pub(super) path: P,
+    pub(super) operation: Operation<P>,
+    pub(super) body: Body<'a>,
+    pub(super) header: Header<'a>,
+}
+
+#[derive(Debug)]
+pub(super) enum Operation<P> {
+    Create,
+    Edit,
+    /// A plain diff from no lines, which does not say whether the file exists.
+    CreateOrEdit,
+    Delete,
+    RenameFrom(P),
+    CopyFrom(P),
+}
+
+#[derive(Debug)]
+pub(super) enum Body<'a> {
+    /// None, for a change of name or mode alone.
+    Hunks(Box<[Hunk<'a>]>),
+    Binary(Box<Binary<'a>>),
+    Json(Box<Edit<'a>>),
+}
+
+impl Body<'_> {
+    pub(super) fn none() -> Self {
+        Self::Hunks(Box::default())
+    }
+
+    pub(super) fn is_none(&self) -> bool {
+        matches!(self, Self::Hunks(hunks) if hunks.is_empty())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    Git,
+    Plain,
+    Envelope,
+    Json,
+}
+
+/// The format, and what only Git's headers tell.
+#[derive(Debug)]
+pub(super) struct Header<'a> {
+    pub(super) format: Format,
+    /// What the patch takes the file to be.
+    pub(super) old_kind: Option<Kind>,
+    /// Set only where the patch makes it so.
+    pub(super) new_kind: Option<Kind>,
+    /// Blob ids, perhaps abbreviated.
+    pub(super) old_id: Option<&'a str>,
+    pub(super) new_id: Option<&'a str>,
+    /// The first file of a mail or of a commit in a log.
+    pub(super) starts_commit: bool,
+}
+
+impl Header<'_> {
+    pub(super) fn of(format: Format) -> Self {
+        Self {
+            format,
+            old_kind: None,
+            new_kind: None,
+            old_id: None,
+            new_id: None,
+            starts_commit: false,
+        }
+    }
+}
+
+impl<'a, P> Change<'a, P> {
+    /// The other file that this one is made from.
+    pub(super) fn source(&self) -> Option<&P> {
+        match &self.operation {
+            Operation::RenameFrom(source) | Operation::CopyFrom(source) => Some(source),
+            _ => None,
+        }
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = &P> {
+        self.source().into_iter().chain([&self.path])
+    }
+
+    /// As for `git apply`, other paths are relative to the current folder.
+    pub(super) fn is_relative_to_top(&self) -> bool {
+        self.header.format == Format::Git
+    }
+
+    pub(super) fn map_paths<Q>(self, map: impl Fn(P) -> Result<Q>) -> Result<Change<'a, Q>> {
+        Ok(Change {
+            operation: match self.operation {
+                Operation::Create => Operation::Create,
+                Operation::Edit => Operation::Edit,
+                Operation::CreateOrEdit => Operation::CreateOrEdit,
+                Operation::Delete => Operation::Delete,
+                Operation::RenameFrom(source) => Operation::RenameFrom(map(source)?),
+                Operation::CopyFrom(source) => Operation::CopyFrom(map(source)?),
+            },
+            path: map(self.path)?,
+            body: self.body,
+            header: self.header,
+        })
+    }
+}

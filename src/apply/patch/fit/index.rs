@@ -1,0 +1,211 @@
+//! A text's lines as numbers, so that a hunk is found without reading the whole text again.
+
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell};
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::{Hunk, Problem, Target};
+use crate::apply::content::lines::Line;
+use crate::apply::patch::change::Format;
+
+/// Equal lines have equal ids.
+pub(super) type Id = u32;
+const NOT_IN_TEXT: Id = Id::MAX;
+
+/// What a comparison of lines overlooks. Each level includes the ones before.
+#[derive(Clone, Copy)]
+pub(super) enum Overlook {
+    Nothing,
+    TrailingBlanks,
+    Indentation,
+    Typography,
+}
+
+impl Overlook {
+    pub(super) const ALL: [Self; 4] = [
+        Self::Nothing,
+        Self::TrailingBlanks,
+        Self::Indentation,
+        Self::Typography,
+    ];
+
+    /// The levels to try in turn. Only the envelope is lenient.
+    pub(super) fn allowed_in(format: Format) -> &'static [Self] {
+        &Self::ALL[..if format == Format::Envelope { 4 } else { 1 }]
+    }
+
+    fn key(self, line: &[u8]) -> Cow<'_, [u8]> {
+        match (self, str::from_utf8(line)) {
+            (Self::Nothing, _) => line.into(),
+            (Self::TrailingBlanks, _) => line.trim_ascii_end().into(),
+            (Self::Typography, Ok(text)) if !text.is_ascii() => text
+                .trim()
+                .chars()
+                .map(typed)
+                .collect::<String>()
+                .into_bytes()
+                .into(),
+            _ => line.trim_ascii().into(),
+        }
+    }
+}
+
+/// The ASCII character that is typed for a typographic one.
+fn typed(character: char) -> char {
+    match character {
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => '-',
+        '\u{2018}'..='\u{201b}' => '\'',
+        '\u{201c}'..='\u{201f}' => '"',
+        '\u{a0}' | '\u{2002}'..='\u{200a}' | '\u{202f}' | '\u{205f}' | '\u{3000}' => ' ',
+        other => other,
+    }
+}
+
+pub(super) struct Text<'a> {
+    pub(super) lines: Vec<Line<'a>>,
+    indexes: [OnceCell<Index<'a>>; 4],
+    /// Comparisons still allowed. It keeps the time linear on a text that repeats itself.
+    budget: Cell<usize>,
+}
+
+impl<'a> Text<'a> {
+    pub(super) fn new(target: &Target<'a>, hunks: &[Hunk<'_>]) -> Self {
+        let patch_bytes: usize = hunks.iter().map(|hunk| hunk.body.len()).sum();
+        Self {
+            lines: target.lines.collect(),
+            indexes: Default::default(),
+            budget: Cell::new((1 << 26) + 32 * (target.lines.rest.len() + patch_bytes)),
+        }
+    }
+
+    pub(super) fn index(&self, overlook: Overlook) -> &Index<'a> {
+        self.indexes[overlook as usize].get_or_init(|| Index::new(&self.lines, overlook))
+    }
+
+    pub(super) fn spend(&self, comparisons: usize) -> Result<(), Problem> {
+        let left = self.budget.get().checked_sub(comparisons);
+        left.map(|left| self.budget.set(left))
+            .ok_or(Problem::TooRepetitive)
+    }
+
+    /// The first `limit` places where `ids` stand wholly inside `within`.
+    pub(super) fn find(
+        &self,
+        index: &Index<'_>,
+        ids: &[Id],
+        within: Range<usize>,
+        limit: usize,
+    ) -> Result<Vec<usize>, Problem> {
+        let mut found = Vec::new();
+        let rarest = ids
+            .iter()
+            .map(|&id| index.places(id))
+            .enumerate()
+            .min_by_key(|(_, places)| places.len());
+        let Some((offset, places)) = rarest else {
+            return Ok(found);
+        };
+        let first = places.partition_point(|&place| (place as usize) < within.start + offset);
+        for at in places[first..].iter().map(|&place| place as usize - offset) {
+            if found.len() == limit || at + ids.len() > within.end.min(index.ids.len()) {
+                break;
+            }
+            let same = index.ids[at..]
+                .iter()
+                .zip(ids)
+                .take_while(|(one, other)| one == other)
+                .count();
+            self.spend(same + 1)?;
+            if same == ids.len() {
+                found.push(at);
+            }
+        }
+        Ok(found)
+    }
+
+    /// The lines that an `@@` anchor names: equal to it, or failing that, starting with it.
+    pub(super) fn anchors(&self, anchor: &[u8]) -> Result<Cow<'_, [u32]>, Problem> {
+        let index = self.index(Overlook::Typography);
+        let equal = index.places(index.id(anchor));
+        if !equal.is_empty() {
+            return Ok(equal.into());
+        }
+        self.spend(self.lines.len())?;
+        let numbered = (0..).zip(&self.lines);
+        Ok(numbered
+            .filter(|(_, line)| line.text.trim_ascii_start().starts_with(anchor))
+            .map(|(at, _)| at)
+            .collect())
+    }
+}
+
+pub(super) struct Index<'a> {
+    overlook: Overlook,
+    known: HashMap<Cow<'a, [u8]>, Id>,
+    /// Each line's id.
+    pub(super) ids: Vec<Id>,
+    /// Line numbers, grouped by id; and where each group starts.
+    places: Vec<u32>,
+    groups: Vec<u32>,
+}
+
+impl<'a> Index<'a> {
+    fn new(lines: &[Line<'a>], overlook: Overlook) -> Self {
+        let mut known = HashMap::new();
+        let mut groups = vec![0];
+        let mut intern = |line: &Line<'a>| {
+            let unused = known.len() as Id;
+            let id = *known.entry(overlook.key(line.text)).or_insert(unused);
+            groups.resize(known.len() + 1, 0);
+            groups[id as usize] += 1;
+            id
+        };
+        let ids: Vec<Id> = lines.iter().map(&mut intern).collect();
+        // A counting sort: sizes become ends, and filling backwards turns those into starts.
+        for id in 1..groups.len() {
+            groups[id] += groups[id - 1];
+        }
+        let mut places = vec![0; ids.len()];
+        for (at, &id) in ids.iter().enumerate().rev() {
+            groups[id as usize] -= 1;
+            places[groups[id as usize] as usize] = at as u32;
+        }
+        Self {
+            overlook,
+            known,
+            ids,
+            places,
+            groups,
+        }
+    }
+
+    pub(super) fn id(&self, line: &[u8]) -> Id {
+        self.known
+            .get(&*self.overlook.key(line))
+            .copied()
+            .unwrap_or(NOT_IN_TEXT)
+    }
+
+    pub(super) fn ids_of<'l>(&self, lines: impl Iterator<Item = Line<'l>>) -> Vec<Id> {
+        lines.map(|line| self.id(line.text)).collect()
+    }
+
+    /// The lines with this id, in order.
+    pub(super) fn places(&self, id: Id) -> &[u32] {
+        match self.groups.get(id as usize..) {
+            Some(&[start, end, ..]) => &self.places[start as usize..end as usize],
+            _ => &[],
+        }
+    }
+
+    pub(super) fn has_at(&self, at: usize, ids: &[Id]) -> bool {
+        self.ids.get(at..).is_some_and(|rest| rest.starts_with(ids))
+    }
+}
+
+/// Whether a line says something: blank lines and lone brackets stand everywhere.
+pub(super) fn has_substance(line: &[u8]) -> bool {
+    line.iter()
+        .any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
+}

@@ -1,0 +1,113 @@
+//! Why a hunk does not go in, told so that its author can write it again.
+
+use std::fmt::Write as _;
+use std::ops::Range;
+
+use crate::apply::content::RelPath;
+use crate::apply::content::lines::Lines;
+use crate::{Error, ErrorKind, printable};
+
+const LINES_BEFORE: usize = 4;
+const MAX_LINES: usize = 40;
+const MAX_LINE_BYTES: usize = 240;
+
+pub(crate) struct Misfit {
+    pub(super) hunk: usize,
+    /// The line to show, from 0.
+    pub(super) at: usize,
+    pub(super) problem: Problem,
+}
+
+pub(crate) enum Problem {
+    Overlap,
+    /// The candidates' lines, from 0.
+    Ambiguous(Vec<usize>),
+    AlreadyApplied,
+    NoAnchor,
+    CrossesAnotherHunk,
+    TooRepetitive,
+}
+
+impl Misfit {
+    pub(crate) fn into_error(
+        self,
+        path: &RelPath,
+        hunks: &[super::Hunk<'_>],
+        current: Lines<'_>,
+    ) -> Error {
+        let length = hunks
+            .get(self.hunk)
+            .map_or(0, |hunk| hunk.old_lines().count());
+        let subject = format!("hunk {}", self.hunk + 1);
+        self.problem
+            .into_error(path, &subject, current, self.at..self.at + length)
+    }
+}
+
+impl Problem {
+    /// A `conflict` about `subject`, which shows the `current` lines around `place`.
+    pub(crate) fn into_error(
+        self,
+        path: &RelPath,
+        subject: &str,
+        current: Lines<'_>,
+        mut place: Range<usize>,
+    ) -> Error {
+        const REDO: &str = "Read the file again, and make the change against its current lines.";
+        const WIDEN: &str =
+            "Include more of the lines around the change, so that it fits only one place.";
+        let (problem, hint) = match self {
+            Self::Overlap => (
+                "does not match the file, which may have changed there".into(),
+                REDO,
+            ),
+            Self::Ambiguous(candidates) => {
+                let first = candidates.first().copied().unwrap_or(0);
+                place = first..first + place.len();
+                let lines: Vec<String> = candidates.iter().map(|at| (at + 1).to_string()).collect();
+                (
+                    format!(
+                        "is ambiguous: it fits several places, at lines {}",
+                        lines.join(", ")
+                    ),
+                    WIDEN,
+                )
+            }
+            Self::AlreadyApplied => (
+                "seems to be applied already".into(),
+                "If the file is as you want it, there is nothing to do. To add the same lines again, include the existing ones as context.",
+            ),
+            Self::NoAnchor => ("has an `@@` anchor that is not in the file".into(), REDO),
+            Self::CrossesAnotherHunk => (
+                "changes lines that another hunk changes".into(),
+                "Join the two hunks into one.",
+            ),
+            Self::TooRepetitive => ("cannot be placed among so many equal lines".into(), REDO),
+        };
+        let message = format!("{path}: {subject} {problem}\n{}", excerpt(current, place));
+        Error::new(ErrorKind::Conflict, message, hint)
+    }
+}
+
+fn excerpt(current: Lines<'_>, place: Range<usize>) -> String {
+    let total = current.count();
+    if total == 0 {
+        return "The file is empty.".into();
+    }
+    let count = (place.len() + 2 * LINES_BEFORE).min(MAX_LINES);
+    let first = place
+        .start
+        .saturating_sub(LINES_BEFORE)
+        .min(total.saturating_sub(count));
+    let mut shown = String::from("Its current lines:");
+    for (number, line) in (1_usize..).zip(current).skip(first).take(count) {
+        let start = &line.text[..line.text.len().min(MAX_LINE_BYTES)];
+        let cut = if start.len() < line.text.len() {
+            "…"
+        } else {
+            ""
+        };
+        let _ = write!(shown, "\n{number:>6} | {}{cut}", printable::text(start));
+    }
+    shown
+}

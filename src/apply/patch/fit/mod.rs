@@ -1,0 +1,176 @@
+//! Puts hunks into a text, or says why they do not go.
+//!
+//! Each step runs only if the one before leaves a hunk unplaced:
+//!
+//! 1. The hunks stand at their stated lines. This needs one pass and no index.
+//! 2. [`exact`] searches for all of a hunk's old lines.
+//! 3. The text that the patch was made from, if Git has it, allows a three-way merge.
+//! 4. [`nearby`] places each run of changed lines by what is left of its context.
+
+mod exact;
+mod hunk;
+mod index;
+mod misfit;
+mod nearby;
+mod splice;
+
+pub(super) use hunk::Hunk;
+pub(super) use misfit::{Misfit, Problem};
+
+use self::index::Text;
+use self::splice::Splicer;
+use super::change::Format;
+use crate::apply::content::lines::{Ending, Lines};
+use crate::apply::merge::{Grain, merge_text};
+
+/// The text that hunks go into.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    pub(super) lines: Lines<'a>,
+    pub(super) format: Format,
+    /// The ending that Git's settings give new lines, where the text shows none.
+    pub(super) checkout_ending: Option<Ending>,
+    /// Whether the patch was made from exactly this text. It may be slow.
+    pub(super) is_base: &'a dyn Fn() -> bool,
+}
+
+/// `base` fetches the text that the patch was made from.
+pub(super) fn apply(
+    target: &Target<'_>,
+    hunks: &[Hunk<'_>],
+    base: impl FnOnce() -> Option<Vec<u8>>,
+) -> Result<Vec<u8>, Misfit> {
+    if let Some(new) = at_stated_lines(target, hunks) {
+        return Ok(new);
+    }
+    let text = Text::new(target, hunks);
+    let places = exact::place(&text, target, hunks);
+    let all_fit = places
+        .as_ref()
+        .is_ok_and(|places| places.iter().all(Option::is_some));
+    if !all_fit && let Some(merged) = three_way(target, hunks, base) {
+        return merged;
+    }
+
+    let mut splicer = Splicer::new(target, hunks);
+    let mut runs = Vec::new();
+    let mut drift = 0;
+    for (number, (&hunk, place)) in hunks.iter().zip(places?).enumerate() {
+        match place {
+            Some(at) => {
+                let endings = text.lines[at..].iter().map(|line| line.ending);
+                let knows_endings = splicer.knows_endings(hunk, endings);
+                runs.extend(
+                    hunk.runs()
+                        .map(|run| (at + run.offset, number, run, knows_endings)),
+                );
+                drift = hunk
+                    .start
+                    .map_or(drift, |start| at as isize - start as isize);
+            }
+            None => {
+                let placed = nearby::place(&text, target.format, hunk, &mut drift).map_err(
+                    |(at, problem)| Misfit {
+                        hunk: number,
+                        at,
+                        problem,
+                    },
+                )?;
+                runs.extend(placed.into_iter().map(|(at, run)| (at, number, run, false)));
+            }
+        }
+    }
+    runs.sort_by_key(|(at, _, run, _)| (*at, run.removed > 0));
+    for (at, number, run, knows_endings) in runs {
+        splicer.replace_found(number, at, run, knows_endings)?;
+    }
+    Ok(splicer.finish())
+}
+
+fn at_stated_lines(target: &Target<'_>, hunks: &[Hunk<'_>]) -> Option<Vec<u8>> {
+    let mut splicer = Splicer::new(target, hunks);
+    for &hunk in hunks {
+        let at = hunk.start? as usize;
+        splicer.keep_until(at)?;
+        let here = splicer.rest;
+        let mut after = here;
+        let fits = hunk
+            .old_lines()
+            .all(|old| after.next().is_some_and(|line| line.text == old.text));
+        if !fits
+            || hunk.at_end && !after.rest.is_empty()
+            || may_be_applied(hunk, here, after) && !(target.is_base)()
+        {
+            return None;
+        }
+        let knows_endings = splicer.knows_endings(hunk, here.map(|line| line.ending));
+        for run in hunk.runs() {
+            splicer.replace(at + run.offset, run, knows_endings)?;
+        }
+    }
+    Some(splicer.finish())
+}
+
+/// A quick test that errs towards yes; [`exact`] has the last word.
+fn may_be_applied(hunk: Hunk<'_>, mut here: Lines<'_>, after: Lines<'_>) -> bool {
+    if here.rest.is_empty() && hunk.start == Some(0) {
+        return false;
+    }
+    let signs = hunk.lines().map(|(sign, _)| sign);
+    let (growth, last) = signs.fold((0_isize, None), |(growth, _), sign| {
+        (
+            growth + isize::from(sign == hunk::Sign::Added)
+                - isize::from(sign == hunk::Sign::Removed),
+            Some(sign),
+        )
+    });
+    let open_start = hunk.body.starts_with(b"+");
+    let open_end = last == Some(hunk::Sign::Added) && !after.rest.is_empty();
+    growth > 0
+        && (open_start
+            || open_end
+            || hunk
+                .new_lines()
+                .all(|new| here.next().is_some_and(|line| line.text == new.text)))
+}
+
+/// `None` if there is no base, or a merge cannot express the patch.
+fn three_way(
+    target: &Target<'_>,
+    hunks: &[Hunk<'_>],
+    base: impl FnOnce() -> Option<Vec<u8>>,
+) -> Option<Result<Vec<u8>, Misfit>> {
+    if target.lines.split_at_cr
+        || hunks
+            .iter()
+            .flat_map(|hunk| hunk.runs())
+            .any(|run| run.changes_endings())
+    {
+        return None;
+    }
+    let base = base()?;
+    let base_target = Target {
+        lines: Lines::new(&base),
+        is_base: &|| true,
+        ..*target
+    };
+    let patched = at_stated_lines(&base_target, hunks)?;
+    let current = target.lines.rest;
+    let stated = |hunk: &Hunk<'_>| hunk.start.unwrap_or(0) as usize;
+    Some(match merge_text(&base, current, &patched, Grain::Lines) {
+        Ok(merged) if merged == current => Err(Misfit {
+            hunk: 0,
+            at: hunks.first().map_or(0, stated),
+            problem: Problem::AlreadyApplied,
+        }),
+        Ok(merged) => Ok(merged),
+        Err(conflict) => Err(Misfit {
+            hunk: hunks
+                .iter()
+                .rposition(|hunk| stated(hunk) <= conflict.in_base)
+                .unwrap_or(0),
+            at: conflict.in_ours,
+            problem: Problem::Overlap,
+        }),
+    })
+}

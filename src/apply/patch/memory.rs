@@ -1,0 +1,80 @@
+//! A workspace in memory, for tests and fuzzing.
+
+use std::collections::BTreeMap;
+
+use super::{Patch, Workspace, decode};
+use crate::Result;
+use crate::apply::content::{Conversion, Conversions, Entry, RelPath, blob};
+
+pub(crate) type Tree = BTreeMap<RelPath, Entry>;
+
+#[derive(Default)]
+pub(crate) struct Memory<'a> {
+    pub(crate) original: Tree,
+    pub(crate) current: Tree,
+    pub(crate) blobs: Vec<Vec<u8>>,
+    pub(crate) conversions: Option<Conversions<'a>>,
+    /// Each call but `conversion`, in order.
+    pub(crate) calls: Vec<String>,
+}
+
+impl Memory<'_> {
+    pub(crate) fn new(tree: Tree) -> Self {
+        Self {
+            current: tree.clone(),
+            original: tree,
+            ..Self::default()
+        }
+    }
+
+    /// Applies a patch from the folder `prefix` of a checkout at `/top`.
+    pub(crate) fn apply(&mut self, prefix: &str, patch: &[u8]) -> Result<()> {
+        let patch = decode(patch)?;
+        Patch::parse(&patch)?
+            .locate(prefix.as_bytes(), &|path| {
+                Some(path.strip_prefix("/top").ok()?.to_owned())
+            })?
+            .resolve(self)
+    }
+}
+
+impl Workspace for Memory<'_> {
+    fn original(&mut self, path: &RelPath) -> Result<Option<Entry>> {
+        self.calls.push(format!("original {path}"));
+        Ok(self.original.get(path).cloned())
+    }
+
+    fn current(&mut self, path: &RelPath) -> Result<Option<Entry>> {
+        self.calls.push(format!("current {path}"));
+        Ok(self.current.get(path).cloned())
+    }
+
+    fn put(&mut self, path: &RelPath, entry: Entry, origin: Option<&RelPath>) -> Result<()> {
+        let origin = origin.map(|origin| format!(" from {origin}"));
+        self.calls
+            .push(format!("put {path}{}", origin.unwrap_or_default()));
+        self.current.insert(path.clone(), entry);
+        Ok(())
+    }
+
+    fn remove(&mut self, path: &RelPath) -> Result<()> {
+        self.calls.push(format!("remove {path}"));
+        self.current.remove(path);
+        Ok(())
+    }
+
+    fn base(&mut self, blob_id: &str) -> Option<Vec<u8>> {
+        self.calls.push("base".into());
+        self.blobs
+            .iter()
+            .find(|blob| blob::has_id(blob, blob_id))
+            .cloned()
+    }
+
+    fn conversion(&mut self, path: &RelPath) -> Result<Conversion> {
+        match &mut self.conversions {
+            Some(conversions) => conversions.of(path),
+            None => Ok(Conversion::default()),
+        }
+    }
+}

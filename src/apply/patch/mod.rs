@@ -1,0 +1,114 @@
+//! From the bytes of a patch to the new bytes of each file.
+//!
+//! The steps are [`decode`], [`Patch::parse`], [`Patch::locate`] and [`LocatedPatch::resolve`].
+//! Only the last sees files, through a [`Workspace`]. `docs/patch-formats.md` states the rules.
+
+mod binary;
+mod change;
+mod fit;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+#[cfg(any(test, fuzzing))]
+mod memory;
+mod parse;
+mod resolve;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+
+pub(crate) use parse::decode;
+pub(crate) use resolve::Workspace;
+
+use self::change::{Change, Name};
+use super::content::RelPath;
+use crate::{Error, ErrorKind, Result};
+
+/// The largest patch, and the most that one may unpack to.
+pub(crate) const MAX_PATCH_BYTES: usize = 2 << 30;
+const MAX_CHANGES: usize = 250_000;
+
+/// A well-formed patch. It borrows its content from the input.
+#[derive(Debug)]
+pub(crate) struct Patch<'a> {
+    changes: Vec<Change<'a, Name<'a>>>,
+}
+
+/// A patch whose paths are known to be spelled inside the checkout.
+#[derive(Debug)]
+pub(crate) struct LocatedPatch<'a> {
+    changes: Vec<Change<'a, RelPath>>,
+}
+
+impl<'a> Patch<'a> {
+    /// Reads input that has been through [`decode`], in whichever format it is.
+    pub(crate) fn parse(input: &'a [u8]) -> Result<Self> {
+        parse::changes(input).map(|changes| Self { changes })
+    }
+
+    /// Every path read or written, as the patch spells it. Some may repeat.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &[u8]> {
+        self.changes
+            .iter()
+            .flat_map(Change::paths)
+            .map(|name| &**name)
+    }
+
+    /// `prefix` is the current folder, relative to the top. `below_top` gives an absolute path
+    /// relative to the top, or `None` if it is elsewhere.
+    pub(crate) fn locate(
+        self,
+        prefix: &[u8],
+        below_top: &dyn Fn(&Path) -> Option<PathBuf>,
+    ) -> Result<LocatedPatch<'a>> {
+        let locate = |change: Change<'a, Name<'a>>| {
+            let folder = if change.is_relative_to_top() {
+                b""
+            } else {
+                prefix
+            };
+            change.map_paths(|name| {
+                let path = Path::new(OsStr::from_bytes(&name));
+                match path.is_absolute().then(|| below_top(path)).flatten() {
+                    Some(inside) => RelPath::new(inside.as_os_str().as_bytes()),
+                    None => RelPath::under(folder, &name),
+                }
+            })
+        };
+        let changes = self
+            .changes
+            .into_iter()
+            .map(locate)
+            .collect::<Result<_>>()?;
+        Ok(LocatedPatch { changes })
+    }
+}
+
+impl LocatedPatch<'_> {
+    /// Every path read or written. Some may repeat.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &RelPath> {
+        self.changes.iter().flat_map(Change::paths)
+    }
+
+    /// Works out every file's new state. After an error, discard what the workspace was given.
+    pub(crate) fn resolve(&self, workspace: &mut impl Workspace) -> Result<()> {
+        resolve::all(&self.changes, workspace)
+    }
+}
+
+fn past_limit(what: &str) -> Error {
+    Error::new(
+        ErrorKind::Invalid,
+        format!("the patch is past a limit: {what}"),
+        "Split it into smaller patches.",
+    )
+}
+
+fn check_size(bytes: usize) -> Result<()> {
+    match bytes {
+        ..=MAX_PATCH_BYTES => Ok(()),
+        _ => Err(past_limit("it holds or unpacks to more than 2 GiB")),
+    }
+}

@@ -1,0 +1,140 @@
+//! The `*** Begin Patch` envelope.
+
+use super::{Parsed, Reader, diff, push};
+use crate::Result;
+use crate::apply::patch::change::{Body, Change, Format, Header, Name, Operation};
+use crate::apply::patch::fit::Hunk;
+
+pub(super) fn starts(line: &[u8]) -> bool {
+    line.trim_ascii() == b"*** Begin Patch"
+}
+
+/// Reads every envelope in the input.
+pub(super) fn parse(mut reader: Reader<'_>) -> Result<Vec<Parsed<'_>>> {
+    let mut changes = Vec::new();
+    while let Some(line) = reader.peek() {
+        if starts(line) {
+            reader.advance();
+            envelope(&mut reader, &mut changes)?;
+        } else if reader.sees("cd ") && reader.following().peek().is_some_and(starts) {
+            return Err(reader.malformed(
+                "a `cd` before the envelope is not followed",
+                "Remove it, and name the folder with `interlock -C DIR`.",
+            ));
+        } else if diff::starts(reader) || is_file_marker(line) {
+            return Err(reader.malformed(
+                "this change is outside the envelope",
+                "Put every change between `*** Begin Patch` and `*** End Patch`.",
+            ));
+        } else {
+            reader.advance();
+        }
+    }
+    Ok(changes)
+}
+
+fn is_file_marker(line: &[u8]) -> bool {
+    ["*** Add File:", "*** Update File:", "*** Delete File:"]
+        .iter()
+        .any(|marker| line.starts_with(marker.as_bytes()))
+}
+
+/// Consumes a marker line, and gives what follows the marker.
+fn take_marker<'a>(reader: &mut Reader<'a>, marker: &str) -> Option<Name<'a>> {
+    let rest = reader
+        .peek()?
+        .trim_ascii()
+        .strip_prefix(marker.as_bytes())?;
+    reader.advance();
+    Some(rest.trim_ascii().into())
+}
+
+fn envelope<'a>(reader: &mut Reader<'a>, changes: &mut Vec<Parsed<'a>>) -> Result<()> {
+    let changes_before = changes.len();
+    take_marker(reader, "*** Environment ID:");
+    loop {
+        reader.skip_blank_lines();
+        let at = *reader;
+        let (path, operation, body) = if let Some(path) = take_marker(reader, "*** Add File:") {
+            (path, Operation::Create, added_lines(reader))
+        } else if let Some(path) = take_marker(reader, "*** Delete File:") {
+            (path, Operation::Delete, Body::none())
+        } else if let Some(path) = take_marker(reader, "*** Update File:") {
+            match take_marker(reader, "*** Move to:") {
+                Some(target) => (target, Operation::RenameFrom(path), chunks(reader)?),
+                None => (path, Operation::Edit, chunks(reader)?),
+            }
+        } else if take_marker(reader, "*** End Patch").is_none() {
+            return Err(at.malformed(
+                "expected `*** Add File:`, `*** Update File:`, `*** Delete File:` or `*** End Patch`",
+                "Start each line of a new file with `+`, and each line of an update with a space, `-` or `+`. Close the patch with `*** End Patch`.",
+            ));
+        } else if changes.len() == changes_before {
+            return Err(at.malformed(
+                "the envelope is empty",
+                "Add, update or delete a file in it.",
+            ));
+        } else {
+            return Ok(());
+        };
+        if matches!(operation, Operation::Edit) && body.is_none() {
+            return Err(at.malformed(
+                "this update has no lines",
+                "Follow it with `@@` and the lines to change.",
+            ));
+        }
+        let header = Header::of(Format::Envelope);
+        push(
+            changes,
+            Change {
+                path,
+                operation,
+                body,
+                header,
+            },
+        )?;
+    }
+}
+
+/// Consumes lines that are empty or start with one of `signs`. Trailing empty ones only separate.
+fn signed_lines<'a>(reader: &mut Reader<'a>, signs: &[u8], anchor: &'a [u8]) -> Hunk<'a> {
+    let (first, mut end) = (reader.lines, reader.lines);
+    while let Some(line) = reader.peek() {
+        if line.first().is_some_and(|sign| !signs.contains(sign)) {
+            break;
+        }
+        reader.advance();
+        if !line.is_empty() {
+            end = reader.lines;
+        }
+    }
+    Hunk {
+        body: first.up_to(end),
+        anchor,
+        start: None,
+        at_end: false,
+        saved_with_crlf: true,
+    }
+}
+
+fn added_lines<'a>(reader: &mut Reader<'a>) -> Body<'a> {
+    Body::Hunks(Box::new([signed_lines(reader, b"+", b"")]))
+}
+
+fn chunks<'a>(reader: &mut Reader<'a>) -> Result<Body<'a>> {
+    let mut hunks = Vec::new();
+    loop {
+        let at = *reader;
+        let anchor = reader.take("@@").map(<[u8]>::trim_ascii);
+        let mut hunk = signed_lines(reader, b" -+", anchor.unwrap_or_default());
+        match (hunk.body, anchor) {
+            ([], None) => return Ok(Body::Hunks(hunks.into())),
+            ([], Some(_)) => {
+                return Err(at.malformed("this chunk has no lines", "Give each chunk one `@@` line, then lines that start with a space, `-` or `+`."));
+            }
+            _ => {}
+        }
+        hunk.at_end = reader.take("*** End of File").is_some() || hunk.old_lines().next().is_none();
+        hunks.push(hunk);
+    }
+}

@@ -1,0 +1,117 @@
+//! The JSON edit that replaces a piece of text.
+
+use memchr::memmem;
+
+use super::text::Spelling;
+use crate::Result;
+use crate::apply::content::encoding::UTF8_BOM;
+use crate::apply::content::lines::{Ending, Lines, with_ending, with_lf};
+use crate::apply::content::{Conversion, RelPath};
+use crate::apply::patch::check_size;
+use crate::apply::patch::fit::Problem;
+
+const MAX_NAMED: usize = 8;
+
+pub(super) fn apply(
+    path: &RelPath,
+    conversion: &Conversion,
+    content: Vec<u8>,
+    old: &[u8],
+    new: &[u8],
+    all: bool,
+) -> Result<Vec<u8>> {
+    let spelling = Spelling::of(
+        &content,
+        conversion,
+        [old, new].into_iter(),
+        old.starts_with(UTF8_BOM),
+    );
+    let text = spelling.read(path, &content)?;
+    let ends_lines_with_cr = !text.contains(&b'\n') && text.contains(&b'\r');
+    let with_cr = ends_lines_with_cr.then(|| [old, new].map(|text| with_ending(text, Ending::Cr)));
+    let (old, new) = with_cr.as_ref().map_or((old, new), |[old, new]| (old, new));
+    // An `old` that spells out a CR is about the endings themselves.
+    let is_literal = old.contains(&b'\r') && memmem::find(&text, old).is_some();
+    let [haystack, old, new] = [&*text, old, new].map(|text| {
+        if is_literal {
+            text.into()
+        } else {
+            with_lf(text)
+        }
+    });
+    let matches = || memmem::find_iter(&haystack, &old);
+
+    let count = check_matches(&haystack, &old, &new, all).map_err(|(at, problem)| {
+        let line = line_of(&haystack, at);
+        problem.into_error(
+            path,
+            "the text to replace",
+            Lines::new(&text),
+            line..line + Lines::new(&old).count(),
+        )
+    })?;
+    check_size(count.saturating_mul(new.len()))?;
+
+    let first_ending = Lines::new(&text).next().and_then(|line| line.ending);
+    let ending = first_ending.or(conversion.writes_crlf().then_some(Ending::CrLf));
+    let new = match ending {
+        Some(ending) if !is_literal => with_ending(&new, ending),
+        _ => new.to_vec(),
+    };
+    let (mut rest, mut passed) = (&*text, 0);
+    let mut edited = Vec::with_capacity(text.len());
+    for at in matches() {
+        edited.extend_from_slice(take(&mut rest, at - passed, is_literal));
+        take(&mut rest, old.len(), is_literal);
+        edited.extend_from_slice(&new);
+        passed = at + old.len();
+    }
+    edited.extend_from_slice(rest);
+    spelling.write(path, edited)
+}
+
+/// The number of matches, or an offset to show and what is wrong.
+fn check_matches(
+    text: &[u8],
+    old: &[u8],
+    new: &[u8],
+    all: bool,
+) -> Result<usize, (usize, Problem)> {
+    let Some(first) = memmem::find(text, old) else {
+        let lines = Lines::new(old)
+            .map(|line| line.text.trim_ascii())
+            .filter(|line| !line.is_empty());
+        let likeliest = lines
+            .take(MAX_NAMED)
+            .find_map(|line| memmem::find(text, line));
+        return Err((likeliest.unwrap_or(0), Problem::Overlap));
+    };
+    let count = memmem::find_iter(text, old).count();
+    // Text that is replaced by more of itself is still there afterwards.
+    let per_copy = memmem::find_iter(new, old).count();
+    if new.len() > old.len() && per_copy * memmem::find_iter(text, new).count() >= count {
+        return Err((first, Problem::AlreadyApplied));
+    }
+    let next = |&at: &usize| memmem::find(&text[at + 1..], old).map(|distance| at + 1 + distance);
+    if !all && next(&first).is_some() {
+        let starts = std::iter::successors(Some(first), next).take(MAX_NAMED);
+        return Err((
+            first,
+            Problem::Ambiguous(starts.map(|at| line_of(text, at)).collect()),
+        ));
+    }
+    Ok(count)
+}
+
+fn line_of(text: &[u8], at: usize) -> usize {
+    memchr::memchr_iter(b'\n', &text[..at]).count()
+}
+
+/// Takes `length` bytes. A CRLF counts as one, unless the match is literal.
+fn take<'a>(rest: &mut &'a [u8], length: usize, is_literal: bool) -> &'a [u8] {
+    let width = |at: usize| 1 + usize::from(!is_literal && rest[at..].starts_with(b"\r\n"));
+    let end = (0..length).fold(0, |at, _| at + width(at));
+    let taken;
+    (taken, *rest) = rest.split_at(end);
+    taken
+}
