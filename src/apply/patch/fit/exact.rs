@@ -28,7 +28,7 @@ pub(super) fn place(
     if let [only] = hunks
         && only.start == Some(0)
         && only.old_lines().next().is_none()
-        && !text.lines.is_empty()
+        && !target.lines.rest.is_empty()
         && !(target.is_base)()
     {
         return Err(misfit(0, None)(Problem::Overlap));
@@ -208,10 +208,10 @@ impl<'a, 't> Search<'a, 't> {
 
     /// A fit beyond the anchor's block may be a twin of lines in it that somebody has changed.
     fn refuse_lookalike(&self, anchor: usize, cursor: usize, at: usize) -> Result<(), Problem> {
-        let lines = &self.text.lines;
-        let indent = |at: usize| lines[at].text.len() - lines[at].text.trim_ascii_start().len();
+        let lines = self.text.lines;
+        let indent = |at: usize| lines.text(at).len() - lines.text(at).trim_ascii_start().len();
         let leaves_block =
-            |&line: &usize| has_substance(lines[line].text) && indent(line) <= indent(anchor);
+            |&line: &usize| has_substance(lines.text(line)) && indent(line) <= indent(anchor);
         let from = cursor.max(anchor);
         let Some(block_end) = (from.max(anchor + 1)..=at).find(leaves_block) else {
             return Ok(());

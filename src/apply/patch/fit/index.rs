@@ -2,14 +2,17 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
-use std::collections::HashMap;
+use std::hash::BuildHasher as _;
+use std::iter;
 use std::ops::Range;
 
-use super::{Hunk, Problem, Target};
-use crate::apply::content::lines::Line;
+use hashbrown::{DefaultHashBuilder, HashTable};
+
+use super::{Hunk, Problem};
+use crate::apply::content::lines::{Line, Lines};
 use crate::apply::patch::change::Format;
 
-/// Equal lines have equal ids.
+/// The number of the first line that is equal to this one.
 pub(super) type Id = u32;
 const NOT_IN_TEXT: Id = Id::MAX;
 
@@ -36,17 +39,16 @@ impl Overlook {
     }
 
     fn key(self, line: &[u8]) -> Cow<'_, [u8]> {
-        match (self, str::from_utf8(line)) {
-            (Self::Nothing, _) => line.into(),
-            (Self::TrailingBlanks, _) => line.trim_ascii_end().into(),
-            (Self::Typography, Ok(text)) if !text.is_ascii() => text
-                .trim()
-                .chars()
-                .map(typed)
-                .collect::<String>()
-                .into_bytes()
-                .into(),
-            _ => line.trim_ascii().into(),
+        match self {
+            Self::Nothing => line.into(),
+            Self::TrailingBlanks => line.trim_ascii_end().into(),
+            Self::Typography if !line.is_ascii() => match str::from_utf8(line) {
+                Ok(text) => String::from_iter(text.trim().chars().map(typed))
+                    .into_bytes()
+                    .into(),
+                Err(_) => line.trim_ascii().into(),
+            },
+            Self::Indentation | Self::Typography => line.trim_ascii().into(),
         }
     }
 }
@@ -62,25 +64,61 @@ fn typed(character: char) -> char {
     }
 }
 
+/// Lines by number.
+pub(super) struct Numbered<'a> {
+    all: Lines<'a>,
+    starts: Vec<usize>,
+}
+
+impl<'a> Numbered<'a> {
+    pub(super) fn new(all: Lines<'a>) -> Self {
+        let mut rest = all;
+        let starts = iter::from_fn(|| {
+            let start = all.up_to(rest).len();
+            rest.next().map(|_| start)
+        });
+        Self {
+            all,
+            starts: starts.collect(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.starts.len()
+    }
+
+    pub(super) fn starting_at(&self, at: usize) -> Lines<'a> {
+        let rest = self
+            .starts
+            .get(at)
+            .map_or(&[][..], |&start| &self.all.rest[start..]);
+        Lines { rest, ..self.all }
+    }
+
+    pub(super) fn text(&self, at: usize) -> &'a [u8] {
+        self.starting_at(at).peek().map_or(&[], |line| line.text)
+    }
+}
+
 pub(super) struct Text<'a> {
-    pub(super) lines: Vec<Line<'a>>,
+    pub(super) lines: &'a Numbered<'a>,
     indexes: [OnceCell<Index<'a>>; 4],
     /// Comparisons still allowed. It keeps the time linear on a text that repeats itself.
     budget: Cell<usize>,
 }
 
 impl<'a> Text<'a> {
-    pub(super) fn new(target: &Target<'a>, hunks: &[Hunk<'_>]) -> Self {
+    pub(super) fn new(lines: &'a Numbered<'a>, hunks: &[Hunk<'_>]) -> Self {
         let patch_bytes: usize = hunks.iter().map(|hunk| hunk.body.len()).sum();
         Self {
-            lines: target.lines.collect(),
+            lines,
             indexes: Default::default(),
-            budget: Cell::new((1 << 26) + 32 * (target.lines.rest.len() + patch_bytes)),
+            budget: Cell::new((1 << 26) + 32 * (lines.all.rest.len() + patch_bytes)),
         }
     }
 
     pub(super) fn index(&self, overlook: Overlook) -> &Index<'a> {
-        self.indexes[overlook as usize].get_or_init(|| Index::new(&self.lines, overlook))
+        self.indexes[overlook as usize].get_or_init(|| Index::new(self.lines, overlook))
     }
 
     pub(super) fn spend(&self, comparisons: usize) -> Result<(), Problem> {
@@ -132,7 +170,7 @@ impl<'a> Text<'a> {
             return Ok(equal.into());
         }
         self.spend(self.lines.len())?;
-        let numbered = (0..).zip(&self.lines);
+        let numbered = (0..).zip(self.lines.all);
         Ok(numbered
             .filter(|(_, line)| line.text.trim_ascii_start().starts_with(anchor))
             .map(|(at, _)| at)
@@ -142,7 +180,9 @@ impl<'a> Text<'a> {
 
 pub(super) struct Index<'a> {
     overlook: Overlook,
-    known: HashMap<Cow<'a, [u8]>, Id>,
+    lines: &'a Numbered<'a>,
+    hasher: DefaultHashBuilder,
+    known: HashTable<Id>,
     /// Each line's id.
     pub(super) ids: Vec<Id>,
     /// Line numbers, grouped by id; and where each group starts.
@@ -151,17 +191,23 @@ pub(super) struct Index<'a> {
 }
 
 impl<'a> Index<'a> {
-    fn new(lines: &[Line<'a>], overlook: Overlook) -> Self {
-        let mut known = HashMap::new();
-        let mut groups = vec![0];
-        let mut intern = |line: &Line<'a>| {
-            let unused = known.len() as Id;
-            let id = *known.entry(overlook.key(line.text)).or_insert(unused);
-            groups.resize(known.len() + 1, 0);
+    fn new(lines: &'a Numbered<'a>, overlook: Overlook) -> Self {
+        let hasher = DefaultHashBuilder::default();
+        let key_of = |id: &Id| overlook.key(lines.text(*id as usize));
+        let mut known = HashTable::with_capacity(lines.len());
+        let mut groups = vec![0; lines.len() + 1];
+        let mut ids = Vec::with_capacity(lines.len());
+        for (at, line) in (0..).zip(lines.all) {
+            let key = overlook.key(line.text);
+            let entry = known.entry(
+                hasher.hash_one(&key),
+                |id| key_of(id) == key,
+                |id| hasher.hash_one(key_of(id)),
+            );
+            let id = *entry.or_insert(at).get();
             groups[id as usize] += 1;
-            id
-        };
-        let ids: Vec<Id> = lines.iter().map(&mut intern).collect();
+            ids.push(id);
+        }
         // A counting sort: sizes become ends, and filling backwards turns those into starts.
         for id in 1..groups.len() {
             groups[id] += groups[id - 1];
@@ -173,6 +219,8 @@ impl<'a> Index<'a> {
         }
         Self {
             overlook,
+            lines,
+            hasher,
             known,
             ids,
             places,
@@ -181,8 +229,10 @@ impl<'a> Index<'a> {
     }
 
     pub(super) fn id(&self, line: &[u8]) -> Id {
+        let key = self.overlook.key(line);
+        let is_equal = |id: &Id| self.overlook.key(self.lines.text(*id as usize)) == key;
         self.known
-            .get(&*self.overlook.key(line))
+            .find(self.hasher.hash_one(&key), is_equal)
             .copied()
             .unwrap_or(NOT_IN_TEXT)
     }

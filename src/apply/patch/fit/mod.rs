@@ -17,7 +17,8 @@ mod splice;
 pub(super) use hunk::Hunk;
 pub(super) use misfit::{Misfit, Problem};
 
-use self::index::Text;
+use self::hunk::{Run, Sign};
+use self::index::{Numbered, Text};
 use self::splice::Splicer;
 use super::change::Format;
 use crate::apply::content::lines::{Ending, Lines};
@@ -34,6 +35,26 @@ pub(super) struct Target<'a> {
     pub(super) is_base: &'a dyn Fn() -> bool,
 }
 
+impl Target<'_> {
+    /// Whether a Git diff shows the endings that the text has `here`, and so means its own.
+    fn shows_endings(&self, hunk: Hunk<'_>, here: Lines<'_>) -> bool {
+        let mut pairs = hunk.old_lines().zip(here).peekable();
+        self.format == Format::Git
+            && match pairs.peek() {
+                Some(_) => pairs.all(|(shown, real)| shown.ending == real.ending),
+                None => (self.is_base)(),
+            }
+    }
+}
+
+/// A run, and the line at which it starts.
+struct Placed<'a> {
+    at: usize,
+    hunk: usize,
+    run: Run<'a>,
+    knows_endings: bool,
+}
+
 /// `base` fetches the text that the patch was made from.
 pub(super) fn apply(
     target: &Target<'_>,
@@ -43,48 +64,69 @@ pub(super) fn apply(
     if let Some(new) = at_stated_lines(target, hunks) {
         return Ok(new);
     }
-    let text = Text::new(target, hunks);
-    let places = exact::place(&text, target, hunks);
-    let all_fit = places
-        .as_ref()
-        .is_ok_and(|places| places.iter().all(Option::is_some));
-    if !all_fit && let Some(merged) = three_way(target, hunks, base) {
-        return merged;
-    }
-
-    let mut splicer = Splicer::new(target, hunks);
-    let mut runs = Vec::new();
-    let mut drift = 0;
-    for (number, (&hunk, place)) in hunks.iter().zip(places?).enumerate() {
-        match place {
-            Some(at) => {
-                let endings = text.lines[at..].iter().map(|line| line.ending);
-                let knows_endings = splicer.knows_endings(hunk, endings);
-                runs.extend(
-                    hunk.runs()
-                        .map(|run| (at + run.offset, number, run, knows_endings)),
-                );
-                drift = hunk
-                    .start
-                    .map_or(drift, |start| at as isize - start as isize);
-            }
-            None => {
-                let placed = nearby::place(&text, target.format, hunk, &mut drift).map_err(
-                    |(at, problem)| Misfit {
-                        hunk: number,
-                        at,
-                        problem,
-                    },
-                )?;
-                runs.extend(placed.into_iter().map(|(at, run)| (at, number, run, false)));
-            }
+    // The index is dropped before the new text is built.
+    let mut runs = {
+        let lines = Numbered::new(target.lines);
+        let text = Text::new(&lines, hunks);
+        let places = exact::place(&text, target, hunks);
+        let all_fit = places
+            .as_ref()
+            .is_ok_and(|places| places.iter().all(Option::is_some));
+        if !all_fit && let Some(merged) = three_way(target, hunks, base) {
+            return merged;
         }
-    }
-    runs.sort_by_key(|(at, _, run, _)| (*at, run.removed > 0));
-    for (at, number, run, knows_endings) in runs {
-        splicer.replace_found(number, at, run, knows_endings)?;
+        place_runs(&text, target, hunks, places?)?
+    };
+    runs.sort_unstable_by_key(|placed| (placed.at, placed.run.removed > 0, placed.hunk));
+    let mut splicer = Splicer::new(target, hunks);
+    for Placed {
+        at,
+        hunk,
+        run,
+        knows_endings,
+    } in runs
+    {
+        let problem = Problem::CrossesAnotherHunk;
+        splicer
+            .replace(at, run, knows_endings)
+            .ok_or(Misfit { hunk, at, problem })?;
     }
     Ok(splicer.finish())
+}
+
+fn place_runs<'a>(
+    text: &Text<'_>,
+    target: &Target<'_>,
+    hunks: &[Hunk<'a>],
+    places: Vec<Option<usize>>,
+) -> Result<Vec<Placed<'a>>, Misfit> {
+    let mut runs = Vec::new();
+    let mut drift = 0;
+    for (number, (&hunk, place)) in hunks.iter().zip(places).enumerate() {
+        let knows_endings =
+            place.is_some_and(|at| target.shows_endings(hunk, text.lines.starting_at(at)));
+        let placed = |(at, run)| Placed {
+            at,
+            hunk: number,
+            run,
+            knows_endings,
+        };
+        if let Some(at) = place {
+            runs.extend(hunk.runs().map(|run| placed((at + run.offset, run))));
+            drift = hunk
+                .start
+                .map_or(drift, |start| at as isize - start as isize);
+        } else {
+            let found = nearby::place(text, target.format, hunk, &mut drift);
+            let found = found.map_err(|(at, problem)| Misfit {
+                hunk: number,
+                at,
+                problem,
+            })?;
+            runs.extend(found.into_iter().map(placed));
+        }
+    }
+    Ok(runs)
 }
 
 fn at_stated_lines(target: &Target<'_>, hunks: &[Hunk<'_>]) -> Option<Vec<u8>> {
@@ -103,7 +145,7 @@ fn at_stated_lines(target: &Target<'_>, hunks: &[Hunk<'_>]) -> Option<Vec<u8>> {
         {
             return None;
         }
-        let knows_endings = splicer.knows_endings(hunk, here.map(|line| line.ending));
+        let knows_endings = target.shows_endings(hunk, here);
         for run in hunk.runs() {
             splicer.replace(at + run.offset, run, knows_endings)?;
         }
@@ -119,13 +161,12 @@ fn may_be_applied(hunk: Hunk<'_>, mut here: Lines<'_>, after: Lines<'_>) -> bool
     let signs = hunk.lines().map(|(sign, _)| sign);
     let (growth, last) = signs.fold((0_isize, None), |(growth, _), sign| {
         (
-            growth + isize::from(sign == hunk::Sign::Added)
-                - isize::from(sign == hunk::Sign::Removed),
+            growth + isize::from(sign == Sign::Added) - isize::from(sign == Sign::Removed),
             Some(sign),
         )
     });
     let open_start = hunk.body.starts_with(b"+");
-    let open_end = last == Some(hunk::Sign::Added) && !after.rest.is_empty();
+    let open_end = last == Some(Sign::Added) && !after.rest.is_empty();
     growth > 0
         && (open_start
             || open_end

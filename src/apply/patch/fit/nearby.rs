@@ -217,7 +217,7 @@ impl Site<'_, '_> {
         let fits_where_expected = self
             .expected
             .is_some_and(|expected| fits.contains(&expected));
-        match leads && !fits_where_expected && 3 * support >= possible {
+        match leads && !fits_where_expected && self.is_pinned(at) && 3 * support >= possible {
             true => Ok(at),
             false if ranked.len() == 1 => Err(Problem::Overlap),
             false => Err(ambiguous(&ranked)),
@@ -241,13 +241,15 @@ impl Site<'_, '_> {
             .around(at)
             .any(|other| other != at && score(other) >= best);
         let is_held = self.neighbours_in_place(at) > 0 || self.is_between_rewritten_lines(at);
-        if is_tied || !is_held || best < TELLING && !is_expected {
+        if is_tied || !is_held || !is_expected && (best < TELLING || !self.is_pinned(at)) {
             return Err(Problem::Overlap);
         }
         let is_rival = |&(score, other): &(i32, usize)| {
             let is_plausible =
                 score + TELLING > best || Some(other) == self.expected && 2 * score >= best;
-            other.abs_diff(at) > SLACK && is_plausible
+            let is_unshifted =
+                Some(other) == self.expected && self.is_between_rewritten_lines(other);
+            is_unshifted || other.abs_diff(at) > SLACK && is_plausible
         };
         if !is_expected && ranked.iter().any(is_rival) {
             let contenders: Vec<_> = ranked
@@ -258,6 +260,19 @@ impl Site<'_, '_> {
             return Err(ambiguous(&contenders));
         }
         Ok(at)
+    }
+
+    /// Whether more than a pattern of common lines speaks for `at`: the stated line is almost
+    /// there, or a line of context stands nearby and nowhere else.
+    fn is_pinned(&self, at: usize) -> bool {
+        let reach = at.saturating_sub(CONTEXT + SLACK)..at + self.removed.len() + CONTEXT + SLACK;
+        let stands_only_here = |&(id, weight): &Weighed| match self.index.places(id) {
+            &[place] => weight == TELLING && reach.contains(&(place as usize)),
+            _ => false,
+        };
+        self.expected
+            .is_some_and(|expected| expected.abs_diff(at) <= CONTEXT / 2)
+            || self.before.iter().chain(self.after).any(stands_only_here)
     }
 
     /// Scores and places, best first. The expected place wins a tie.

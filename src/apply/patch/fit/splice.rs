@@ -1,7 +1,7 @@
 //! Builds the new text in one pass over the old.
 
+use super::Target;
 use super::hunk::{Hunk, Run};
-use super::{Misfit, Problem, Target};
 use crate::apply::content::lines::{Ending, Joiner, Lines};
 use crate::apply::patch::change::Format;
 
@@ -52,22 +52,6 @@ impl<'a> Splicer<'a> {
         Some(())
     }
 
-    /// Whether a Git diff shows the endings that the file has here, and so means its own.
-    pub(super) fn knows_endings(
-        &self,
-        hunk: Hunk<'_>,
-        here: impl Iterator<Item = Option<Ending>>,
-    ) -> bool {
-        let mut pairs = hunk
-            .old_lines()
-            .map(|line| line.ending)
-            .zip(here)
-            .peekable();
-        self.target.format == Format::Git
-            && pairs.peek().is_some()
-            && pairs.all(|(shown, real)| shown == real)
-    }
-
     /// Replaces lines from line `at` on.
     pub(super) fn replace(&mut self, at: usize, run: Run<'_>, knows_endings: bool) -> Option<()> {
         self.keep_until(at)?;
@@ -99,19 +83,6 @@ impl<'a> Splicer<'a> {
             }
         }
         Some(())
-    }
-
-    /// Like [`replace`](Self::replace), for a run that was placed by searching.
-    pub(super) fn replace_found(
-        &mut self,
-        hunk: usize,
-        at: usize,
-        run: Run<'_>,
-        knows_endings: bool,
-    ) -> Result<(), Misfit> {
-        let problem = Problem::CrossesAnotherHunk;
-        self.replace(at, run, knows_endings)
-            .ok_or(Misfit { hunk, at, problem })
     }
 
     pub(super) fn finish(mut self) -> Vec<u8> {

@@ -56,16 +56,15 @@ pub(super) fn changes(input: &[u8]) -> Result<Vec<Parsed<'_>>> {
         lines: Lines::new(input),
     };
     // No line of JSON can look like the start of another format, so those are sought first.
-    let (mut reader, mut json_start, mut after_fence) = (start, None, true);
+    let (mut reader, mut json_start) = (start, None);
     while let Some(line) = reader.peek() {
         if envelope::starts(line) {
             return envelope::parse(start);
         } else if diff::starts(reader) {
             return diff::parse(start);
-        } else if after_fence && json_start.is_none() && json::starts(line) {
+        } else if json_start.is_none() && json::starts(line) {
             json_start = Some(reader);
         }
-        after_fence = is_fence(line) || after_fence && line.trim_ascii().is_empty();
         reader.advance();
     }
     json_start.map_or_else(|| Err(no_patch(input)), json::parse)

@@ -96,6 +96,12 @@ pub(super) fn apply(
     if matches!(spelling.encoding, Some(Encoding::Legacy(_))) && *is_base {
         spelling.encoding = None;
     }
+    let quotes_nothing = hunks
+        .first()
+        .is_some_and(|hunk| hunk.old_lines().next().is_none());
+    if spelling.hidden_bom && quotes_nothing && *is_base {
+        spelling.hidden_bom = false;
+    }
     let is_foreign = hunks.iter().any(|hunk| str::from_utf8(hunk.body).is_err());
     let is_unicode = || {
         Encoding::by_bom(&content).is_some()

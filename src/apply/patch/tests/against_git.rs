@@ -151,6 +151,7 @@ fn generated_diffs_give_the_tree_that_git_apply_gives() {
             "-C -C",
             "-B --no-renames",
             "-U1 --no-prefix",
+            "-U0",
             "-D --no-renames",
         ] {
             let patch = repository.git(&format!("diff --binary {options} HEAD~ HEAD"));

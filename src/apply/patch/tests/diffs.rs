@@ -20,7 +20,7 @@ fn every_format_is_read_however_it_was_saved() {
             utf16(&crlf, u16::to_le_bytes),
             utf16(&patch, u16::to_be_bytes),
             utf16(&patch, u16::to_le_bytes)[2..].into(),
-            format!("\n\n{patch}\n\n").into(),
+            format!("\n// A note.\n{patch}\n\n").into(),
             format!("Here it is:\n\n```diff\n{patch}```\n\n- It renames b.\n").into(),
             format!("Here:\r\n~~~\r\n{crlf}~~~\r\n").into(),
             format!("From 1234 Mon Sep 17 00:00:00 2001\nSubject: x\n\n```\n{patch}```\n").into(),

@@ -279,3 +279,39 @@ fn the_base_is_fetched_only_when_a_hunk_does_not_fit() {
         assert_eq!(memory.calls.contains(&"base".into()), fetches);
     }
 }
+
+#[test]
+fn generated_insertions_land_once_whatever_else_has_changed() {
+    let (mut landed, mut tried) = (0, 0);
+    for seed in 0..1500 {
+        let mut rng = Rng::with_seed(seed);
+        let line = |n| match rng.choice(["", "}", "again", "unique", "unique"]).unwrap() {
+            "unique" => format!("line {n}\n"),
+            common => format!("{common}\n"),
+        };
+        let base: Vec<String> = (0..16).map(line).collect();
+        let (at, other) = (rng.usize(..=16), rng.usize(..16));
+        let (mut new, mut current) = (base.clone(), base.clone());
+        current[other] = ["theirs\n", "theirs\nand more\n"][rng.usize(..2)].into();
+        let mut expected = current.clone();
+        new.insert(at, "mine\n".into());
+        expected.insert(at, "mine\n".into());
+        let [base, new, current, expected] =
+            [base, new, current, expected].map(|lines| lines.concat());
+        for way in WAYS {
+            tried += 1;
+            if let Ok(merged) = merge(way, &base, &new, &current) {
+                assert_eq!(merged, expected, "seed {seed}, {way:?}");
+                landed += 1;
+            }
+            for applied in [&new, &expected] {
+                let again = merge(way, &base, &new, applied);
+                assert_refused(again, ErrorKind::Conflict, "f: hunk 1");
+            }
+        }
+    }
+    assert!(
+        landed * 100 >= tried * 95,
+        "only {landed} of {tried} landed"
+    );
+}
