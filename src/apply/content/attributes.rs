@@ -18,14 +18,7 @@ use super::encoding::Encoding;
 use super::filter::Filter;
 use crate::{Error, ErrorKind, Result, printable};
 
-const NAMES: [&str; 6] = [
-    "text",
-    "crlf",
-    "eol",
-    "ident",
-    "working-tree-encoding",
-    "filter",
-];
+const NAMES: [&str; 6] = ["text", "crlf", "eol", "ident", "working-tree-encoding", "filter"];
 
 /// Gives the last value of a Git setting, such as `core.autocrlf`. Section and key come in lower
 /// case. A key written without `=` should give `true`.
@@ -79,15 +72,13 @@ impl<'a> Conversions<'a> {
     }
 
     fn endings(&mut self, text: [StateRef<'_>; 2], eol: Option<&[u8]>) -> (Normalize, bool) {
-        let declared = text
-            .into_iter()
-            .find_map(|state| match (state, value(state)) {
-                (StateRef::Set, _) => Some((Normalize::Always, None)),
-                (StateRef::Unset, _) => Some((Normalize::Never, None)),
-                (_, Some(b"auto")) => Some((Normalize::IfText, None)),
-                (_, Some(b"input")) => Some((Normalize::Always, Some(false))),
-                _ => None,
-            });
+        let declared = text.into_iter().find_map(|state| match (state, value(state)) {
+            (StateRef::Set, _) => Some((Normalize::Always, None)),
+            (StateRef::Unset, _) => Some((Normalize::Never, None)),
+            (_, Some(b"auto")) => Some((Normalize::IfText, None)),
+            (_, Some(b"input")) => Some((Normalize::Always, Some(false))),
+            _ => None,
+        });
         let crlf = match eol {
             Some(b"crlf") => Some(true),
             Some(b"lf") => Some(false),
@@ -143,8 +134,7 @@ impl<'a> Conversions<'a> {
     }
 
     fn is(&mut self, key: &str, word: &str) -> bool {
-        self.setting(key)
-            .is_some_and(|value| value.eq_ignore_ascii_case(word.as_bytes()))
+        self.setting(key).is_some_and(|value| value.eq_ignore_ascii_case(word.as_bytes()))
     }
 
     fn is_on(&mut self, key: &str) -> bool {
@@ -160,11 +150,7 @@ impl<'a> Conversions<'a> {
             self.load_shared_files()?;
         }
         let path = path.as_bytes();
-        let folders = || {
-            memchr::memrchr_iter(b'/', path)
-                .chain([0])
-                .map(|end| &path[..end])
-        };
+        let folders = || memchr::memrchr_iter(b'/', path).chain([0]).map(|end| &path[..end]);
         folders().try_for_each(|folder| self.load_folder(folder))?;
         let mut states = [const { State::Unspecified }; 6];
         if !self.found_a_file {
@@ -177,11 +163,7 @@ impl<'a> Conversions<'a> {
         let mut outcome = Outcome::default();
         outcome.initialize_with_selection(&self.names, NAMES);
         let nearest_first = folders().filter_map(|folder| self.folders.get(folder));
-        for search in [&self.info]
-            .into_iter()
-            .chain(nearest_first)
-            .chain(&self.global)
-        {
+        for search in [&self.info].into_iter().chain(nearest_first).chain(&self.global) {
             if !outcome.is_done() {
                 search.pattern_matching_relative_path(path.into(), case, Some(false), &mut outcome);
             }
@@ -196,9 +178,8 @@ impl<'a> Conversions<'a> {
     fn load_shared_files(&mut self) -> Result<()> {
         let mut global = Search::new_globals(None::<PathBuf>, &mut Vec::new(), &mut self.names)
             .map_err(|cause| Error::io("read the attributes of", self.top, cause))?;
-        let system = env::var_os("GIT_ATTR_NOSYSTEM")
-            .is_none()
-            .then(|| "/etc/gitattributes".into());
+        let system =
+            env::var_os("GIT_ATTR_NOSYSTEM").is_none().then(|| "/etc/gitattributes".into());
         for file in system.into_iter().chain(self.user_file()) {
             self.load(&mut global, file, None)?;
         }
@@ -213,11 +194,8 @@ impl<'a> Conversions<'a> {
 
     fn user_file(&mut self) -> Option<PathBuf> {
         let top = self.top;
-        let variable = |name| {
-            env::var_os(name)
-                .filter(|value| !value.is_empty())
-                .map(PathBuf::from)
-        };
+        let variable =
+            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let Some(configured) = self.setting("core.attributesfile") else {
             let folder =
                 variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config")));
@@ -257,10 +235,7 @@ impl<'a> Conversions<'a> {
             read => read.map_err(unreadable)?,
         };
         self.found_a_file = true;
-        let (root, macros) = (
-            folder.map(|_| self.top),
-            folder.is_none_or(<[u8]>::is_empty),
-        );
+        let (root, macros) = (folder.map(|_| self.top), folder.is_none_or(<[u8]>::is_empty));
         search
             .add_patterns_buffer(&bytes, file.clone(), root, &mut self.names, macros)
             .map_err(unreadable)
@@ -281,10 +256,7 @@ fn encoding_named(path: &RelPath, name: &[u8]) -> Result<Option<Encoding>> {
         Some(encoding) => Ok(Some(encoding)),
         None => Err(Error::new(
             ErrorKind::Invalid,
-            format!(
-                "{path} has the unknown working-tree-encoding {}",
-                printable::text(name)
-            ),
+            format!("{path} has the unknown working-tree-encoding {}", printable::text(name)),
             "Correct the name in .gitattributes, or apply this patch with `interlock git apply`.",
         )),
     }

@@ -21,10 +21,8 @@ impl ObjectFormat {
 }
 
 fn hash<H: Digest>(content: &[u8]) -> String {
-    let digest = H::new()
-        .chain_update(format!("blob {}\0", content.len()))
-        .chain_update(content)
-        .finalize();
+    let digest =
+        H::new().chain_update(format!("blob {}\0", content.len())).chain_update(content).finalize();
     digest.iter().fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");
         hex

@@ -33,11 +33,7 @@ pub(crate) struct Conversion {
 impl Conversion {
     /// For a patch that was written from the file on disk, not from what Git stores.
     pub(crate) fn without_rewriting(self) -> Self {
-        Self {
-            ident: None,
-            filter: None,
-            ..self
-        }
+        Self { ident: None, filter: None, ..self }
     }
 
     /// Whether a file can move between two paths with its bytes as they are.

@@ -50,11 +50,7 @@ impl Encoding {
             [0xfe, 0xff, ..] => (2, true),
             _ => return None,
         };
-        Some(Self::Wide {
-            unit,
-            big_endian,
-            bom: true,
-        })
+        Some(Self::Wide { unit, big_endian, bom: true })
     }
 
     /// Windows' superset of Latin-1, if the bytes go beyond ASCII but never as UTF-8 does.
@@ -67,11 +63,7 @@ impl Encoding {
     /// The text, unless the bytes are malformed or would not survive being written back.
     pub(crate) fn decode(self, bytes: &[u8]) -> Option<String> {
         match self {
-            Self::Wide {
-                unit,
-                big_endian,
-                bom,
-            } => {
+            Self::Wide { unit, big_endian, bom } => {
                 if !bytes.len().is_multiple_of(unit) {
                     return None;
                 }
@@ -84,9 +76,9 @@ impl Encoding {
                     return None;
                 }
                 match unit {
-                    2 => char::decode_utf16(units.map(|unit| unit as u16))
-                        .map(Result::ok)
-                        .collect(),
+                    2 => {
+                        char::decode_utf16(units.map(|unit| unit as u16)).map(Result::ok).collect()
+                    }
                     _ => units.map(char::from_u32).collect(),
                 }
             }
@@ -102,11 +94,7 @@ impl Encoding {
     pub(crate) fn encode(self, text: &[u8]) -> Option<Vec<u8>> {
         let text = str::from_utf8(text).ok()?;
         match self {
-            Self::Wide {
-                unit,
-                big_endian,
-                bom,
-            } => {
+            Self::Wide { unit, big_endian, bom } => {
                 let mut bytes = Vec::with_capacity((text.len() + 1) * unit);
                 let mut push = |value: u32| match big_endian {
                     true => bytes.extend_from_slice(&value.to_be_bytes()[4 - unit..]),
@@ -145,10 +133,7 @@ impl Encoding {
         self.encode(text).ok_or_else(|| {
             Error::new(
                 ErrorKind::Invalid,
-                format!(
-                    "{path} is in {}, which cannot hold the new text",
-                    self.name()
-                ),
+                format!("{path} is in {}, which cannot hold the new text", self.name()),
                 "Use only characters that this encoding has, or convert the file to UTF-8 first.",
             )
         })

@@ -115,10 +115,7 @@ fn request(
     };
     send(&mut to, [&b"git-filter-client\n"[..], b"version=2\n"])?;
     expect(receive(from)?, "version=2")?;
-    send(
-        &mut to,
-        [&b"capability=clean\n"[..], b"capability=smudge\n"],
-    )?;
+    send(&mut to, [&b"capability=clean\n"[..], b"capability=smudge\n"])?;
     expect(receive(from)?, &format!("capability={verb}"))?;
     let command = format!("command={verb}\n");
     let pathname = [b"pathname=", path.as_bytes(), b"\n"].concat();

@@ -38,10 +38,7 @@ pub(crate) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub(crate) fn new(text: &'a [u8]) -> Self {
-        Self {
-            rest: text,
-            split_at_cr: false,
-        }
+        Self { rest: text, split_at_cr: false }
     }
 
     pub(crate) fn peek(mut self) -> Option<Line<'a>> {
@@ -88,10 +85,7 @@ pub(crate) struct Joiner {
 
 impl Joiner {
     pub(crate) fn with_capacity(capacity: usize) -> Self {
-        Self {
-            bytes: Vec::with_capacity(capacity),
-            owed: None,
-        }
+        Self { bytes: Vec::with_capacity(capacity), owed: None }
     }
 
     pub(crate) fn push(&mut self, text: &[u8], ending: Ending) {
@@ -111,11 +105,7 @@ impl Joiner {
 
 /// The text with every CRLF as LF.
 pub(crate) fn with_lf(text: &[u8]) -> Cow<'_, [u8]> {
-    if text.contains_str("\r\n") {
-        text.replace("\r\n", "\n").into()
-    } else {
-        text.into()
-    }
+    if text.contains_str("\r\n") { text.replace("\r\n", "\n").into() } else { text.into() }
 }
 
 /// The text with every LF and CRLF as `ending`.

@@ -45,10 +45,7 @@ pub(crate) struct Entry {
 impl Entry {
     /// A file that is not executable.
     pub(crate) fn plain(bytes: impl Into<Vec<u8>>) -> Self {
-        Self {
-            kind: Kind::PLAIN,
-            bytes: bytes.into(),
-        }
+        Self { kind: Kind::PLAIN, bytes: bytes.into() }
     }
 }
 

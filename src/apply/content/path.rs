@@ -77,11 +77,8 @@ fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 
 /// A disk mounted from Windows or macOS has more spellings, and may split at a backslash.
 fn spells_dot_git(name: &[u8]) -> bool {
-    let options = component::Options {
-        protect_windows: false,
-        protect_hfs: true,
-        protect_ntfs: true,
-    };
+    let options =
+        component::Options { protect_windows: false, protect_hfs: true, protect_ntfs: true };
     name.split(|&byte| byte == b'\\').any(|piece| {
         let verdict = component(piece.into(), None, options);
         matches!(verdict, Err(component::Error::DotGitDir))
@@ -117,17 +114,7 @@ mod tests {
     #[test]
     fn paths_that_leave_or_enter_git_are_invalid() {
         let long = "a/".repeat(3000) + "a";
-        let outside = [
-            "",
-            ".",
-            "a/",
-            "a/..",
-            "../a",
-            "a/../../b",
-            "/a",
-            "a\0",
-            &long,
-        ];
+        let outside = ["", ".", "a/", "a/..", "../a", "a/../../b", "/a", "a\0", &long];
         let git = [".git", "a/.GiT/b", "GIT~1/b", ".git ./b", ".git:x/b"];
         let disguised = [".g\u{200c}it/b", "a\\.git\\b", ".git/../a"];
         for path in outside.iter().chain(&git).chain(&disguised) {

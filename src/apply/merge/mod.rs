@@ -66,20 +66,11 @@ pub(crate) fn render_conflict(
     let absent = Entry::plain([]);
     let [base, ours, theirs] = [base, ours, theirs].map(|side| Text::of(side.unwrap_or(&absent)));
     let (base, ours, theirs) = (base?, ours?, theirs?);
-    ours.respell(text::mark_conflicts(
-        &base.body,
-        &ours.body,
-        &theirs.body,
-        grain(path),
-        labels,
-    ))
+    ours.respell(text::mark_conflicts(&base.body, &ours.body, &theirs.body, grain(path), labels))
 }
 
 fn merge_entries(path: &RelPath, base: &Entry, ours: &Entry, theirs: &Entry) -> Option<Entry> {
-    if [ours, theirs]
-        .iter()
-        .any(|side| side.kind.is_symlink() != base.kind.is_symlink())
-    {
+    if [ours, theirs].iter().any(|side| side.kind.is_symlink() != base.kind.is_symlink()) {
         return (base == ours).then(|| theirs.clone());
     }
     let bytes = match [base, ours, theirs].map(Text::of) {
@@ -90,11 +81,7 @@ fn merge_entries(path: &RelPath, base: &Entry, ours: &Entry, theirs: &Entry) -> 
         _ if base.bytes == theirs.bytes || ours.bytes == theirs.bytes => ours.bytes.clone(),
         _ => return None,
     };
-    let kind = if ours.kind == base.kind {
-        theirs.kind
-    } else {
-        ours.kind
-    };
+    let kind = if ours.kind == base.kind { theirs.kind } else { ours.kind };
     Some(Entry { kind, bytes })
 }
 
@@ -134,11 +121,7 @@ impl<'a> Text<'a> {
             None => unmarked.unwrap_or(&entry.bytes).into(),
         };
         let utf8_bom = unmarked.is_some();
-        (entry.kind != Kind::Symlink && !is_binary(&body)).then_some(Self {
-            body,
-            wide,
-            utf8_bom,
-        })
+        (entry.kind != Kind::Symlink && !is_binary(&body)).then_some(Self { body, wide, utf8_bom })
     }
 
     /// Another body, spelled as this file is.

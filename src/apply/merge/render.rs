@@ -50,10 +50,8 @@ pub(crate) fn render_diff(
 }
 
 fn render_hunks(old: &[u8], new: &[u8], out: &mut Vec<u8>) {
-    let [old, new] = [old, new].map(|text| {
-        text.split_inclusive(|&byte| byte == b'\n')
-            .collect::<Vec<_>>()
-    });
+    let [old, new] =
+        [old, new].map(|text| text.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
     let changes = sequence::changes(&old, &new);
     for hunk in changes.chunk_by(|one, next| next.old.start - one.old.end <= 2 * CONTEXT) {
         let (first, last) = (&hunk[0], &hunk[hunk.len() - 1]);

@@ -19,23 +19,14 @@ pub(super) fn changes(old: &[&[u8]], new: &[&[u8]]) -> Vec<Change> {
     let mut diff = Diff::compute(Algorithm::Myers, &input);
     diff.postprocess_no_heuristic(&input);
     let widen = |range: Range<u32>| range.start as usize..range.end as usize;
-    diff.hunks()
-        .map(|hunk| Change {
-            old: widen(hunk.before),
-            new: widen(hunk.after),
-        })
-        .collect()
+    diff.hunks().map(|hunk| Change { old: widen(hunk.before), new: widen(hunk.after) }).collect()
 }
 
 /// A stretch of the merged sequence.
 pub(super) enum Piece {
     Ours(Range<usize>),
     Theirs(Range<usize>),
-    Conflict {
-        base: Range<usize>,
-        ours: Range<usize>,
-        theirs: Range<usize>,
-    },
+    Conflict { base: Range<usize>, ours: Range<usize>, theirs: Range<usize> },
 }
 
 /// One side's changes, consumed in order.
@@ -56,8 +47,7 @@ impl Side<'_> {
 
     /// Where a place in the base, at or after every change taken, is on this side.
     fn place(&self, in_base: usize) -> usize {
-        self.last()
-            .map_or(in_base, |last| last.new.end + in_base - last.old.end)
+        self.last().map_or(in_base, |last| last.new.end + in_base - last.old.end)
     }
 
     /// Takes the next change if it collides with the one that `other` took last.
@@ -65,10 +55,8 @@ impl Side<'_> {
         let collides = self.next().zip(other.last()).is_some_and(|(mine, theirs)| {
             let overlaps = mine.old.start < theirs.old.end && theirs.old.start < mine.old.end;
             let touches = mine.old.start == theirs.old.end || mine.old.end == theirs.old.start;
-            let (my_items, their_items) = (
-                &self.items[mine.new.clone()],
-                &other.items[theirs.new.clone()],
-            );
+            let (my_items, their_items) =
+                (&self.items[mine.new.clone()], &other.items[theirs.new.clone()]);
             // Beside an insertion, the same items on the other side would come out twice.
             let repeats = |inserted: &[&[u8]], beside: &[&[u8]]| {
                 beside.starts_with(inserted) || beside.ends_with(inserted)
@@ -92,11 +80,8 @@ pub(super) fn merge<'a>(
     ours: &'a [&'a [u8]],
     theirs: &'a [&'a [u8]],
 ) -> Vec<Piece> {
-    let [mut ours, mut theirs] = [ours, theirs].map(|items| Side {
-        items,
-        changes: changes(base, items),
-        taken: 0,
-    });
+    let [mut ours, mut theirs] =
+        [ours, theirs].map(|items| Side { items, changes: changes(base, items), taken: 0 });
     let mut pieces = Vec::new();
     let mut copied = 0;
     loop {
@@ -125,11 +110,7 @@ pub(super) fn merge<'a>(
         copied = our_range.end;
         pieces.push(match ours.taken == taken_before.0 {
             true => Piece::Theirs(their_range),
-            false => Piece::Conflict {
-                base: start..end,
-                ours: our_range,
-                theirs: their_range,
-            },
+            false => Piece::Conflict { base: start..end, ours: our_range, theirs: their_range },
         });
     }
     pieces.push(Piece::Ours(copied..ours.items.len()));

@@ -28,10 +28,7 @@ fn whole_files_are_added_kept_and_deleted() {
         (["a", "-", "b"], Outcome::Conflict),
         (["-", "a", "b"], Outcome::Conflict),
         (["\0a", "\0a", "\0b"], take("\0b")),
-        (
-            ["\0\na\nb\n", "\0\nA\nb\n", "\0\na\nB\n"],
-            Outcome::Conflict,
-        ),
+        (["\0\na\nb\n", "\0\nA\nb\n", "\0\na\nB\n"], Outcome::Conflict),
     ] {
         assert_eq!(merge("f.txt", sides), outcome, "{sides:?}");
     }
@@ -53,25 +50,12 @@ fn lines_merge_even_when_they_are_neighbours() {
 
 #[test]
 fn only_prose_merges_by_words() {
-    let sides = [
-        "We show a result.\n",
-        "We prove a result.\n",
-        "We show a new result, too.\n",
-    ];
+    let sides = ["We show a result.\n", "We prove a result.\n", "We show a new result, too.\n"];
     for name in ["paper.tex", "d/README.MD", "notes.txt"] {
         assert_eq!(merge(name, sides), take("We prove a new result, too.\n"));
-        assert_eq!(
-            merge(name, ["a cat\n", "a bat\n", "a cap\n"]),
-            Outcome::Conflict
-        );
+        assert_eq!(merge(name, ["a cat\n", "a bat\n", "a cap\n"]), Outcome::Conflict);
     }
-    for name in [
-        "main.rs",
-        "data.json",
-        "CMakeLists.txt",
-        "requirements-dev.txt",
-        "md",
-    ] {
+    for name in ["main.rs", "data.json", "CMakeLists.txt", "requirements-dev.txt", "md"] {
         assert_eq!(merge(name, sides), Outcome::Conflict);
     }
 }
@@ -93,16 +77,10 @@ fn their_line_endings_are_no_change_and_ours_stay() {
 fn utf16_and_modes_merge() {
     let entry = |executable, text: &str| Entry {
         kind: Kind::File { executable },
-        bytes: format!("\u{feff}{text}")
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect(),
+        bytes: format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     };
-    let (base, ours, theirs) = (
-        entry(false, "a\nb\n"),
-        entry(false, "A\nb\n"),
-        entry(true, "a\nB\n"),
-    );
+    let (base, ours, theirs) =
+        (entry(false, "a\nb\n"), entry(false, "A\nb\n"), entry(true, "a\nB\n"));
     let outcome = merge_file(&path("f"), Some(&base), Some(&ours), Some(&theirs));
     assert_eq!(outcome, Outcome::Take(entry(true, "A\nB\n")));
 }
@@ -111,15 +89,8 @@ fn utf16_and_modes_merge() {
 fn a_conflict_is_rendered_with_both_sides() {
     let [base, ours, theirs, binary] =
         ["a\nb\nc", "a\r\nb\r\nours", "A\nb\ntheirs", "\0"].map(Entry::plain);
-    let render = |theirs| {
-        render_conflict(
-            &path("f"),
-            Some(&base),
-            Some(&ours),
-            theirs,
-            ["here", "there"],
-        )
-    };
+    let render =
+        |theirs| render_conflict(&path("f"), Some(&base), Some(&ours), theirs, ["here", "there"]);
     let expected = "A\r\nb\r\n<<<<<<< here\r\nours\r\n=======\r\ntheirs\r\n>>>>>>> there\r\n";
     assert_eq!(render(Some(&theirs)).unwrap(), expected.as_bytes());
     assert_eq!(render(Some(&binary)), None);
@@ -132,14 +103,8 @@ fn a_diff_shows_modes_links_and_binary_files() {
         render_diff(&path("f"), old, new, &mut out);
         String::from_utf8(out).unwrap()
     };
-    let link = Entry {
-        kind: Kind::Symlink,
-        bytes: b"to".into(),
-    };
-    let program = Entry {
-        kind: Kind::File { executable: true },
-        bytes: vec![0],
-    };
+    let link = Entry { kind: Kind::Symlink, bytes: b"to".into() };
+    let program = Entry { kind: Kind::File { executable: true }, bytes: vec![0] };
     assert_eq!(render(Some(&link), Some(&link)), "");
     assert_eq!(
         render(None, Some(&link)),

@@ -48,17 +48,8 @@ fn merge_marking(
     let [base_lines, our_lines, their_lines] =
         [base, ours, theirs].map(|text| Lines::new(text).map(|line| line.text).collect::<Vec<_>>());
     let our_endings: Vec<Ending> = Lines::new(ours).filter_map(|line| line.ending).collect();
-    let fallback = our_endings
-        .last()
-        .copied()
-        .or_else(|| Lines::new(theirs).next()?.ending);
-    let ending_at = |line: usize| {
-        our_endings
-            .get(line)
-            .copied()
-            .or(fallback)
-            .unwrap_or(Ending::Lf)
-    };
+    let fallback = our_endings.last().copied().or_else(|| Lines::new(theirs).next()?.ending);
+    let ending_at = |line: usize| our_endings.get(line).copied().or(fallback).unwrap_or(Ending::Lf);
 
     let mut merged = Joiner::with_capacity(ours.len());
     let mut first_conflict = None;
@@ -72,15 +63,9 @@ fn merge_marking(
             }
             Piece::Theirs(range) => push(&their_lines[range]),
             Piece::Conflict { base, ours, theirs } => {
-                let collision = Collision {
-                    in_base: base.start,
-                    in_ours: ours.start,
-                };
+                let collision = Collision { in_base: base.start, in_ours: ours.start };
                 let sides = [&base_lines[base], &our_lines[ours], &their_lines[theirs]];
-                if let Some(text) = (grain == Grain::Words)
-                    .then(|| merge_words(sides))
-                    .flatten()
-                {
+                if let Some(text) = (grain == Grain::Words).then(|| merge_words(sides)).flatten() {
                     push(&Lines::new(&text).map(|line| line.text).collect::<Vec<_>>());
                     continue;
                 }
@@ -95,15 +80,8 @@ fn merge_marking(
     }
     let [in_base, in_ours, in_theirs] =
         [base, ours, theirs].map(|text| text.is_empty() || text.ends_with(b"\n"));
-    let final_newline = if in_ours == in_base {
-        in_theirs
-    } else {
-        in_ours
-    };
-    (
-        merged.finish(final_newline || first_conflict.is_some()),
-        first_conflict,
-    )
+    let final_newline = if in_ours == in_base { in_theirs } else { in_ours };
+    (merged.finish(final_newline || first_conflict.is_some()), first_conflict)
 }
 
 /// Merges the colliding lines of base, ours and theirs, word by word.
@@ -127,8 +105,5 @@ fn words<'a>(lines: &[&'a [u8]]) -> Vec<&'a [u8]> {
     let joined = move |&one: &u8, &next: &u8| {
         in_word(one) && in_word(next) || one.is_ascii_whitespace() && next.is_ascii_whitespace()
     };
-    lines
-        .iter()
-        .flat_map(|line| line.chunk_by(joined).chain([&b"\n"[..]]))
-        .collect()
+    lines.iter().flat_map(|line| line.chunk_by(joined).chain([&b"\n"[..]])).collect()
 }

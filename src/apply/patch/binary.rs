@@ -30,10 +30,7 @@ pub(super) struct Binary<'a> {
 impl Binary<'_> {
     /// `None` if the data is damaged or not of its stated size.
     pub(super) fn inflate(&self) -> Option<Vec<u8>> {
-        let packed = Base85 {
-            lines: Lines::new(self.lines),
-            decoded: io::Cursor::default(),
-        };
+        let packed = Base85 { lines: Lines::new(self.lines), decoded: io::Cursor::default() };
         let mut bytes = Vec::new();
         let mut inflater = ZlibDecoder::new(packed).take(self.size as u64 + 1);
         inflater.read_to_end(&mut bytes).ok()?;
@@ -122,8 +119,7 @@ impl<'a> Delta<'a> {
                 _ => {
                     let offset = take_sparse(&mut rest, code & 0x0f)?;
                     let length = take_sparse(&mut rest, code >> 4 & 0x07)?;
-                    old.get(offset..)?
-                        .get(..if length == 0 { 0x1_0000 } else { length })?
+                    old.get(offset..)?.get(..if length == 0 { 0x1_0000 } else { length })?
                 }
             });
         }
@@ -146,11 +142,9 @@ fn take_size(bytes: &mut &[u8]) -> Option<usize> {
 
 /// A little-endian number of which only the bytes flagged in `present` are stored.
 fn take_sparse(bytes: &mut &[u8], present: u8) -> Option<usize> {
-    (0..4)
-        .filter(|place| present >> place & 1 == 1)
-        .try_fold(0, |number, place| {
-            Some(number | usize::from(*bytes.split_off_first()?) << (8 * place))
-        })
+    (0..4).filter(|place| present >> place & 1 == 1).try_fold(0, |number, place| {
+        Some(number | usize::from(*bytes.split_off_first()?) << (8 * place))
+    })
 }
 
 #[cfg(test)]

@@ -40,11 +40,7 @@ pub fn round_trip(old: &[u8], new: &[u8], other: &[u8]) {
     render_diff(&path(), base, theirs, &mut rendered);
     let id = crate::apply::content::blob::ObjectFormat::Sha1.id(old);
     let header = format!("diff --git a/f b/f\nindex {id}..\n");
-    let patch = [
-        header.as_bytes(),
-        &rendered[b"diff --git a/f b/f\n".len()..],
-    ]
-    .concat();
+    let patch = [header.as_bytes(), &rendered[b"diff --git a/f b/f\n".len()..]].concat();
     let result = applied(&patch, old, b"").expect("a diff fits the file that it was made from");
     assert_eq!(result.get(&path()), theirs);
     applied(&patch, other, b"");

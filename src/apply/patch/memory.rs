@@ -20,20 +20,14 @@ pub(crate) struct Memory<'a> {
 
 impl Memory<'_> {
     pub(crate) fn new(tree: Tree) -> Self {
-        Self {
-            current: tree.clone(),
-            original: tree,
-            ..Self::default()
-        }
+        Self { current: tree.clone(), original: tree, ..Self::default() }
     }
 
     /// Applies a patch from the folder `prefix` of a checkout at `/top`.
     pub(crate) fn apply(&mut self, prefix: &str, patch: &[u8]) -> Result<()> {
         let patch = decode(patch)?;
         Patch::parse(&patch)?
-            .locate(prefix.as_bytes(), &|path| {
-                Some(path.strip_prefix("/top").ok()?.to_owned())
-            })?
+            .locate(prefix.as_bytes(), &|path| Some(path.strip_prefix("/top").ok()?.to_owned()))?
             .resolve(self)
     }
 }
@@ -51,8 +45,7 @@ impl Workspace for Memory<'_> {
 
     fn put(&mut self, path: &RelPath, entry: Entry, origin: Option<&RelPath>) -> Result<()> {
         let origin = origin.map(|origin| format!(" from {origin}"));
-        self.calls
-            .push(format!("put {path}{}", origin.unwrap_or_default()));
+        self.calls.push(format!("put {path}{}", origin.unwrap_or_default()));
         self.current.insert(path.clone(), entry);
         Ok(())
     }
@@ -65,10 +58,7 @@ impl Workspace for Memory<'_> {
 
     fn base(&mut self, blob_id: &str) -> Option<Vec<u8>> {
         self.calls.push("base".into());
-        self.blobs
-            .iter()
-            .find(|blob| blob::has_id(blob, blob_id))
-            .cloned()
+        self.blobs.iter().find(|blob| blob::has_id(blob, blob_id)).cloned()
     }
 
     fn conversion(&mut self, path: &RelPath) -> Result<Conversion> {

@@ -50,10 +50,7 @@ impl<'a> Patch<'a> {
 
     /// Every path read or written, as the patch spells it. Some may repeat.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &[u8]> {
-        self.changes
-            .iter()
-            .flat_map(Change::paths)
-            .map(|name| &**name)
+        self.changes.iter().flat_map(Change::paths).map(|name| &**name)
     }
 
     /// `prefix` is the current folder, relative to the top. `below_top` gives an absolute path
@@ -64,11 +61,7 @@ impl<'a> Patch<'a> {
         below_top: &dyn Fn(&Path) -> Option<PathBuf>,
     ) -> Result<LocatedPatch<'a>> {
         let locate = |change: Change<'a, Name<'a>>| {
-            let folder = if change.is_relative_to_top() {
-                b""
-            } else {
-                prefix
-            };
+            let folder = if change.is_relative_to_top() { b"" } else { prefix };
             change.map_paths(|name| {
                 let path = Path::new(OsStr::from_bytes(&name));
                 match path.is_absolute().then(|| below_top(path)).flatten() {
@@ -77,11 +70,7 @@ impl<'a> Patch<'a> {
                 }
             })
         };
-        let changes = self
-            .changes
-            .into_iter()
-            .map(locate)
-            .collect::<Result<_>>()?;
+        let changes = self.changes.into_iter().map(locate).collect::<Result<_>>()?;
         Ok(LocatedPatch { changes })
     }
 }

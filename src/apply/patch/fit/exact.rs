@@ -18,11 +18,7 @@ pub(super) fn place(
 ) -> Result<Vec<Option<usize>>, Misfit> {
     let misfit = |hunk: usize, at: Option<usize>| {
         let stated = hunks[hunk].start.map(|start| start as usize);
-        move |problem| Misfit {
-            hunk,
-            at: at.or(stated).unwrap_or(0),
-            problem,
-        }
+        move |problem| Misfit { hunk, at: at.or(stated).unwrap_or(0), problem }
     };
     // A diff from an empty file does not say where it goes in one that has since been filled.
     if let [only] = hunks
@@ -46,9 +42,7 @@ pub(super) fn place(
     let (mut next_drift, mut limit) = (None, usize::MAX);
     for search in searches.iter_mut().rev() {
         if let (State::Open, Some(drift)) = (search.state, next_drift) {
-            search.state = search
-                .fit_at_drift(drift)
-                .map_or(State::Open, State::Chosen);
+            search.state = search.fit_at_drift(drift).map_or(State::Open, State::Chosen);
         }
         next_drift = search.drift().or(next_drift);
         search.limit = limit;
@@ -64,9 +58,7 @@ pub(super) fn place(
 
     let mut limit = usize::MAX;
     for (number, search) in searches.iter().enumerate().rev() {
-        search
-            .verify(limit, target)
-            .map_err(misfit(number, search.at()))?;
+        search.verify(limit, target).map_err(misfit(number, search.at()))?;
         limit = search.at().unwrap_or(limit);
     }
     Ok(searches.iter().map(Search::at).collect())
@@ -138,19 +130,14 @@ impl<'a, 't> Search<'a, 't> {
             return Ok(State::Chosen(at));
         }
         let from = match self.needs_anchor {
-            true => *self
-                .text
-                .anchors(self.hunk.anchor)?
-                .first()
-                .ok_or(Problem::NoAnchor)? as usize,
+            true => {
+                *self.text.anchors(self.hunk.anchor)?.first().ok_or(Problem::NoAnchor)? as usize
+            }
             false => 0,
         };
         Ok(match self.find(from..usize::MAX, 2)?[..] {
             [] => State::Nowhere,
-            [at] if !self.needs_anchor => State::Only {
-                at,
-                expected: self.expected(drift),
-            },
+            [at] if !self.needs_anchor => State::Only { at, expected: self.expected(drift) },
             _ => State::Open,
         })
     }
@@ -181,11 +168,7 @@ impl<'a, 't> Search<'a, 't> {
                 self.text.spend(1)?;
                 let repeats_anchor = self.hunk.body.starts_with(b" ");
                 let from = cursor.max(anchor + usize::from(!repeats_anchor));
-                let limit = if self.limit > from {
-                    self.limit
-                } else {
-                    usize::MAX
-                };
+                let limit = if self.limit > from { self.limit } else { usize::MAX };
                 let Some(&at) = self.find(from..limit, 1)?.first() else {
                     break;
                 };
@@ -243,10 +226,7 @@ impl<'a, 't> Search<'a, 't> {
                     return Err(Problem::Ambiguous(fits));
                 }
             }
-            State::Only {
-                at,
-                expected: Some(other),
-            } if self.is_lookalike(other, at) => {
+            State::Only { at, expected: Some(other) } if self.is_lookalike(other, at) => {
                 return Err(Problem::Ambiguous(vec![other.min(at), other.max(at)]));
             }
             _ => {}
@@ -260,19 +240,12 @@ impl<'a, 't> Search<'a, 't> {
     /// A hunk that only adds lines still fits after it was applied.
     fn is_applied(&self, at: usize) -> bool {
         let new = self.index.ids_of(self.hunk.new_lines());
-        let Some(growth) = new
-            .len()
-            .checked_sub(self.old.len())
-            .filter(|&growth| growth > 0)
+        let Some(growth) = new.len().checked_sub(self.old.len()).filter(|&growth| growth > 0)
         else {
             return false;
         };
-        let leading = self
-            .hunk
-            .runs()
-            .next()
-            .filter(|run| run.offset == 0)
-            .map_or(0, |run| run.added);
+        let leading =
+            self.hunk.runs().next().filter(|run| run.offset == 0).map_or(0, |run| run.added);
         // With no old lines, what precedes the stated line is no sign of anything.
         let shifts = match self.old.is_empty() && !self.hunk.at_end {
             true => [0; 3],
@@ -285,10 +258,8 @@ impl<'a, 't> Search<'a, 't> {
     /// Lines added at an edge of the file are still there when another's came in between.
     fn stands_at_an_edge(&self, at: usize) -> bool {
         let ids = &self.index.ids;
-        let mut insertions = self
-            .hunk
-            .runs()
-            .filter(|run| run.removed == 0 && !self.old.is_empty());
+        let mut insertions =
+            self.hunk.runs().filter(|run| run.removed == 0 && !self.old.is_empty());
         insertions.any(|run| {
             let added = self.index.ids_of(run.lines.new_lines());
             let at_start =
@@ -308,8 +279,7 @@ impl<'a, 't> Search<'a, 't> {
     }
 
     fn fit_at_drift(&self, drift: isize) -> Option<usize> {
-        self.expected(drift)
-            .filter(|&at| self.index.has_at(at, &self.old))
+        self.expected(drift).filter(|&at| self.index.has_at(at, &self.old))
     }
 
     fn at(&self) -> Option<usize> {

@@ -41,15 +41,11 @@ impl<'a> Hunk<'a> {
     }
 
     pub(crate) fn old_lines(self) -> impl Iterator<Item = Line<'a>> {
-        self.lines()
-            .filter(|(sign, _)| *sign != Sign::Added)
-            .map(|(_, line)| line)
+        self.lines().filter(|(sign, _)| *sign != Sign::Added).map(|(_, line)| line)
     }
 
     pub(crate) fn new_lines(self) -> impl Iterator<Item = Line<'a>> {
-        self.lines()
-            .filter(|(sign, _)| *sign != Sign::Removed)
-            .map(|(_, line)| line)
+        self.lines().filter(|(sign, _)| *sign != Sign::Removed).map(|(_, line)| line)
     }
 
     pub(super) fn runs(mut self) -> impl Iterator<Item = Run<'a>> {
@@ -60,12 +56,7 @@ impl<'a> Hunk<'a> {
                 self.take_line()?;
                 passed += 1;
             }
-            let mut run = Run {
-                offset: passed,
-                removed: 0,
-                added: 0,
-                lines: self,
-            };
+            let mut run = Run { offset: passed, removed: 0, added: 0, lines: self };
             while at_change(&self) {
                 match self.take_line()?.0 {
                     Sign::Added => run.added += 1,
@@ -106,17 +97,9 @@ impl<'a> Hunk<'a> {
 impl Run<'_> {
     /// Whether it rewrites its first line only to give it another ending.
     pub(super) fn changes_endings(&self) -> bool {
-        let first_lines = self
-            .lines
-            .old_lines()
-            .next()
-            .zip(self.lines.new_lines().next());
+        let first_lines = self.lines.old_lines().next().zip(self.lines.new_lines().next());
         first_lines.is_some_and(|(old, new)| {
-            old.text == new.text
-                && old
-                    .ending
-                    .zip(new.ending)
-                    .is_some_and(|(old, new)| old != new)
+            old.text == new.text && old.ending.zip(new.ending).is_some_and(|(old, new)| old != new)
         })
     }
 }

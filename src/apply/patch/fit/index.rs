@@ -26,12 +26,8 @@ pub(super) enum Overlook {
 }
 
 impl Overlook {
-    pub(super) const ALL: [Self; 4] = [
-        Self::Nothing,
-        Self::TrailingBlanks,
-        Self::Indentation,
-        Self::Typography,
-    ];
+    pub(super) const ALL: [Self; 4] =
+        [Self::Nothing, Self::TrailingBlanks, Self::Indentation, Self::Typography];
 
     /// The levels to try in turn. Only the envelope is lenient.
     pub(super) fn allowed_in(format: Format) -> &'static [Self] {
@@ -43,9 +39,7 @@ impl Overlook {
             Self::Nothing => line.into(),
             Self::TrailingBlanks => line.trim_ascii_end().into(),
             Self::Typography if !line.is_ascii() => match str::from_utf8(line) {
-                Ok(text) => String::from_iter(text.trim().chars().map(typed))
-                    .into_bytes()
-                    .into(),
+                Ok(text) => String::from_iter(text.trim().chars().map(typed)).into_bytes().into(),
                 Err(_) => line.trim_ascii().into(),
             },
             Self::Indentation | Self::Typography => line.trim_ascii().into(),
@@ -77,10 +71,7 @@ impl<'a> Numbered<'a> {
             let start = all.up_to(rest).len();
             rest.next().map(|_| start)
         });
-        Self {
-            all,
-            starts: starts.collect(),
-        }
+        Self { all, starts: starts.collect() }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -88,10 +79,7 @@ impl<'a> Numbered<'a> {
     }
 
     pub(super) fn starting_at(&self, at: usize) -> Lines<'a> {
-        let rest = self
-            .starts
-            .get(at)
-            .map_or(&[][..], |&start| &self.all.rest[start..]);
+        let rest = self.starts.get(at).map_or(&[][..], |&start| &self.all.rest[start..]);
         Lines { rest, ..self.all }
     }
 
@@ -123,8 +111,7 @@ impl<'a> Text<'a> {
 
     pub(super) fn spend(&self, comparisons: usize) -> Result<(), Problem> {
         let left = self.budget.get().checked_sub(comparisons);
-        left.map(|left| self.budget.set(left))
-            .ok_or(Problem::TooRepetitive)
+        left.map(|left| self.budget.set(left)).ok_or(Problem::TooRepetitive)
     }
 
     /// The first `limit` places where `ids` stand wholly inside `within`.
@@ -149,11 +136,8 @@ impl<'a> Text<'a> {
             if found.len() == limit || at + ids.len() > within.end.min(index.ids.len()) {
                 break;
             }
-            let same = index.ids[at..]
-                .iter()
-                .zip(ids)
-                .take_while(|(one, other)| one == other)
-                .count();
+            let same =
+                index.ids[at..].iter().zip(ids).take_while(|(one, other)| one == other).count();
             self.spend(same + 1)?;
             if same == ids.len() {
                 found.push(at);
@@ -217,24 +201,13 @@ impl<'a> Index<'a> {
             groups[id as usize] -= 1;
             places[groups[id as usize] as usize] = at as u32;
         }
-        Self {
-            overlook,
-            lines,
-            hasher,
-            known,
-            ids,
-            places,
-            groups,
-        }
+        Self { overlook, lines, hasher, known, ids, places, groups }
     }
 
     pub(super) fn id(&self, line: &[u8]) -> Id {
         let key = self.overlook.key(line);
         let is_equal = |id: &Id| self.overlook.key(self.lines.text(*id as usize)) == key;
-        self.known
-            .find(self.hasher.hash_one(&key), is_equal)
-            .copied()
-            .unwrap_or(NOT_IN_TEXT)
+        self.known.find(self.hasher.hash_one(&key), is_equal).copied().unwrap_or(NOT_IN_TEXT)
     }
 
     pub(super) fn ids_of<'l>(&self, lines: impl Iterator<Item = Line<'l>>) -> Vec<Id> {
@@ -256,6 +229,5 @@ impl<'a> Index<'a> {
 
 /// Whether a line says something: blank lines and lone brackets stand everywhere.
 pub(super) fn has_substance(line: &[u8]) -> bool {
-    line.iter()
-        .any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
+    line.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
 }

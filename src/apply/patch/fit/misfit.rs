@@ -35,12 +35,9 @@ impl Misfit {
         hunks: &[super::Hunk<'_>],
         current: Lines<'_>,
     ) -> Error {
-        let length = hunks
-            .get(self.hunk)
-            .map_or(0, |hunk| hunk.old_lines().count());
+        let length = hunks.get(self.hunk).map_or(0, |hunk| hunk.old_lines().count());
         let subject = format!("hunk {}", self.hunk + 1);
-        self.problem
-            .into_error(path, &subject, current, self.at..self.at + length)
+        self.problem.into_error(path, &subject, current, self.at..self.at + length)
     }
 }
 
@@ -57,19 +54,13 @@ impl Problem {
         const WIDEN: &str =
             "Include more of the lines around the change, so that it fits only one place.";
         let (problem, hint) = match self {
-            Self::Overlap => (
-                "does not match the file, which may have changed there".into(),
-                REDO,
-            ),
+            Self::Overlap => ("does not match the file, which may have changed there".into(), REDO),
             Self::Ambiguous(candidates) => {
                 let first = candidates.first().copied().unwrap_or(0);
                 place = first..first + place.len();
                 let lines: Vec<String> = candidates.iter().map(|at| (at + 1).to_string()).collect();
                 (
-                    format!(
-                        "is ambiguous: it fits several places, at lines {}",
-                        lines.join(", ")
-                    ),
+                    format!("is ambiguous: it fits several places, at lines {}", lines.join(", ")),
                     WIDEN,
                 )
             }
@@ -78,10 +69,9 @@ impl Problem {
                 "If the file is as you want it, there is nothing to do. To add the same lines again, include the existing ones as context.",
             ),
             Self::NoAnchor => ("has an `@@` anchor that is not in the file".into(), REDO),
-            Self::CrossesAnotherHunk => (
-                "changes lines that another hunk changes".into(),
-                "Join the two hunks into one.",
-            ),
+            Self::CrossesAnotherHunk => {
+                ("changes lines that another hunk changes".into(), "Join the two hunks into one.")
+            }
             Self::TooRepetitive => ("cannot be placed among so many equal lines".into(), REDO),
         };
         let message = format!("{path}: {subject} {problem}\n{}", excerpt(current, place));
@@ -95,18 +85,11 @@ fn excerpt(current: Lines<'_>, place: Range<usize>) -> String {
         return "The file is empty.".into();
     }
     let count = (place.len() + 2 * LINES_BEFORE).min(MAX_LINES);
-    let first = place
-        .start
-        .saturating_sub(LINES_BEFORE)
-        .min(total.saturating_sub(count));
+    let first = place.start.saturating_sub(LINES_BEFORE).min(total.saturating_sub(count));
     let mut shown = String::from("Its current lines:");
     for (number, line) in (1_usize..).zip(current).skip(first).take(count) {
         let start = &line.text[..line.text.len().min(MAX_LINE_BYTES)];
-        let cut = if start.len() < line.text.len() {
-            "…"
-        } else {
-            ""
-        };
+        let cut = if start.len() < line.text.len() { "…" } else { "" };
         let _ = write!(shown, "\n{number:>6} | {}{cut}", printable::text(start));
     }
     shown

@@ -69,9 +69,7 @@ pub(super) fn apply(
         let lines = Numbered::new(target.lines);
         let text = Text::new(&lines, hunks);
         let places = exact::place(&text, target, hunks);
-        let all_fit = places
-            .as_ref()
-            .is_ok_and(|places| places.iter().all(Option::is_some));
+        let all_fit = places.as_ref().is_ok_and(|places| places.iter().all(Option::is_some));
         if !all_fit && let Some(merged) = three_way(target, hunks, base) {
             return merged;
         }
@@ -79,17 +77,9 @@ pub(super) fn apply(
     };
     runs.sort_unstable_by_key(|placed| (placed.at, placed.run.removed > 0, placed.hunk));
     let mut splicer = Splicer::new(target, hunks);
-    for Placed {
-        at,
-        hunk,
-        run,
-        knows_endings,
-    } in runs
-    {
+    for Placed { at, hunk, run, knows_endings } in runs {
         let problem = Problem::CrossesAnotherHunk;
-        splicer
-            .replace(at, run, knows_endings)
-            .ok_or(Misfit { hunk, at, problem })?;
+        splicer.replace(at, run, knows_endings).ok_or(Misfit { hunk, at, problem })?;
     }
     Ok(splicer.finish())
 }
@@ -105,24 +95,13 @@ fn place_runs<'a>(
     for (number, (&hunk, place)) in hunks.iter().zip(places).enumerate() {
         let knows_endings =
             place.is_some_and(|at| target.shows_endings(hunk, text.lines.starting_at(at)));
-        let placed = |(at, run)| Placed {
-            at,
-            hunk: number,
-            run,
-            knows_endings,
-        };
+        let placed = |(at, run)| Placed { at, hunk: number, run, knows_endings };
         if let Some(at) = place {
             runs.extend(hunk.runs().map(|run| placed((at + run.offset, run))));
-            drift = hunk
-                .start
-                .map_or(drift, |start| at as isize - start as isize);
+            drift = hunk.start.map_or(drift, |start| at as isize - start as isize);
         } else {
             let found = nearby::place(text, target.format, hunk, &mut drift);
-            let found = found.map_err(|(at, problem)| Misfit {
-                hunk: number,
-                at,
-                problem,
-            })?;
+            let found = found.map_err(|(at, problem)| Misfit { hunk: number, at, problem })?;
             runs.extend(found.into_iter().map(placed));
         }
     }
@@ -136,9 +115,8 @@ fn at_stated_lines(target: &Target<'_>, hunks: &[Hunk<'_>]) -> Option<Vec<u8>> {
         splicer.keep_until(at)?;
         let here = splicer.rest;
         let mut after = here;
-        let fits = hunk
-            .old_lines()
-            .all(|old| after.next().is_some_and(|line| line.text == old.text));
+        let fits =
+            hunk.old_lines().all(|old| after.next().is_some_and(|line| line.text == old.text));
         if !fits
             || hunk.at_end && !after.rest.is_empty()
             || may_be_applied(hunk, here, after) && !(target.is_base)()
@@ -160,19 +138,14 @@ fn may_be_applied(hunk: Hunk<'_>, mut here: Lines<'_>, after: Lines<'_>) -> bool
     }
     let signs = hunk.lines().map(|(sign, _)| sign);
     let (growth, last) = signs.fold((0_isize, None), |(growth, _), sign| {
-        (
-            growth + isize::from(sign == Sign::Added) - isize::from(sign == Sign::Removed),
-            Some(sign),
-        )
+        (growth + isize::from(sign == Sign::Added) - isize::from(sign == Sign::Removed), Some(sign))
     });
     let open_start = hunk.body.starts_with(b"+");
     let open_end = last == Some(Sign::Added) && !after.rest.is_empty();
     growth > 0
         && (open_start
             || open_end
-            || hunk
-                .new_lines()
-                .all(|new| here.next().is_some_and(|line| line.text == new.text)))
+            || hunk.new_lines().all(|new| here.next().is_some_and(|line| line.text == new.text)))
 }
 
 /// `None` if there is no base, or a merge cannot express the patch.
@@ -182,19 +155,12 @@ fn three_way(
     base: impl FnOnce() -> Option<Vec<u8>>,
 ) -> Option<Result<Vec<u8>, Misfit>> {
     if target.lines.split_at_cr
-        || hunks
-            .iter()
-            .flat_map(|hunk| hunk.runs())
-            .any(|run| run.changes_endings())
+        || hunks.iter().flat_map(|hunk| hunk.runs()).any(|run| run.changes_endings())
     {
         return None;
     }
     let base = base()?;
-    let base_target = Target {
-        lines: Lines::new(&base),
-        is_base: &|| true,
-        ..*target
-    };
+    let base_target = Target { lines: Lines::new(&base), is_base: &|| true, ..*target };
     let patched = at_stated_lines(&base_target, hunks)?;
     let current = target.lines.rest;
     let stated = |hunk: &Hunk<'_>| hunk.start.unwrap_or(0) as usize;
@@ -206,10 +172,7 @@ fn three_way(
         }),
         Ok(merged) => Ok(merged),
         Err(conflict) => Err(Misfit {
-            hunk: hunks
-                .iter()
-                .rposition(|hunk| stated(hunk) <= conflict.in_base)
-                .unwrap_or(0),
+            hunk: hunks.iter().rposition(|hunk| stated(hunk) <= conflict.in_base).unwrap_or(0),
             at: conflict.in_ours,
             problem: Problem::Overlap,
         }),

@@ -31,18 +31,10 @@ pub(super) fn place<'a>(
     hunk: Hunk<'a>,
     drift: &mut isize,
 ) -> Result<Vec<(usize, Run<'a>)>, Refusal> {
-    let overlook = if format == Format::Envelope {
-        Overlook::TrailingBlanks
-    } else {
-        Overlook::Nothing
-    };
+    let overlook =
+        if format == Format::Envelope { Overlook::TrailingBlanks } else { Overlook::Nothing };
     let index = text.index(overlook);
-    let weigh = |line: &[u8]| {
-        (
-            index.id(line),
-            if has_substance(line) { TELLING } else { 1 },
-        )
-    };
+    let weigh = |line: &[u8]| (index.id(line), if has_substance(line) { TELLING } else { 1 });
     let old: Vec<Weighed> = hunk.old_lines().map(|line| weigh(line.text)).collect();
     let mut start = hunk.start.map(|start| start as isize + *drift);
     let mut floor = 0;
@@ -105,30 +97,18 @@ impl Site<'_, '_> {
         let hints = self.hints();
         let fallback = self.expected.unwrap_or(self.floor);
         let chosen =
-            self.text
-                .spend(16 * hints.len())
-                .and_then(|()| match self.removed.is_empty() {
-                    true => self.choose_gap(&hints),
-                    false => self.choose_lines(&hints),
-                });
+            self.text.spend(16 * hints.len()).and_then(|()| match self.removed.is_empty() {
+                true => self.choose_gap(&hints),
+                false => self.choose_lines(&hints),
+            });
         match chosen {
             Ok(at) if self.is_applied(at) => Err((at, Problem::AlreadyApplied)),
             Ok(at) => Ok(at),
             Err(problem) => {
-                let likeliest = hints
-                    .iter()
-                    .copied()
-                    .max_by_key(|&at| self.support_if_changed(at));
+                let likeliest = hints.iter().copied().max_by_key(|&at| self.support_if_changed(at));
                 let at = likeliest.unwrap_or(fallback);
                 let shows_new_lines = !self.added.is_empty() && self.index.has_at(at, &self.added);
-                Err((
-                    at,
-                    if shows_new_lines {
-                        Problem::AlreadyApplied
-                    } else {
-                        problem
-                    },
-                ))
+                Err((at, if shows_new_lines { Problem::AlreadyApplied } else { problem }))
             }
         }
     }
@@ -136,9 +116,7 @@ impl Site<'_, '_> {
     /// Where the run would start, going by each line of context that is rare.
     fn hints(&self) -> Vec<usize> {
         let leading = (1..).zip(self.before.iter().rev());
-        let trailing = (self.removed.len() as isize..)
-            .map(|distance| -distance)
-            .zip(self.after);
+        let trailing = (self.removed.len() as isize..).map(|distance| -distance).zip(self.after);
         let mut hints = Vec::new();
         for (distance, &(id, _)) in leading.chain(trailing) {
             let places = self.index.places(id);
@@ -158,19 +136,11 @@ impl Site<'_, '_> {
 
     /// The place of a run that removes lines.
     fn choose_lines(&self, hints: &[usize]) -> Result<usize, Problem> {
-        let mut fits = self.text.find(
-            self.index,
-            &self.removed,
-            self.floor..usize::MAX,
-            COMMON + 1,
-        )?;
+        let mut fits =
+            self.text.find(self.index, &self.removed, self.floor..usize::MAX, COMMON + 1)?;
         let is_unique = fits.len() == 1;
         if fits.len() > COMMON {
-            fits = hints
-                .iter()
-                .flat_map(|&at| self.around(at))
-                .chain(self.expected)
-                .collect();
+            fits = hints.iter().flat_map(|&at| self.around(at)).chain(self.expected).collect();
             fits.sort_unstable();
             fits.dedup();
             self.text.spend(fits.len() * self.removed.len())?;
@@ -181,10 +151,7 @@ impl Site<'_, '_> {
         let is_expected = Some(at) == self.expected;
 
         // The stated line outweighs a lookalike far away, once some context agrees with it.
-        let far_rivals = hints
-            .iter()
-            .copied()
-            .filter(|_| !is_expected || support < TELLING);
+        let far_rivals = hints.iter().copied().filter(|_| !is_expected || support < TELLING);
         let rivals = self.around(at).chain(far_rivals).chain(self.expected);
         let mut rivals =
             rivals.filter(|&rival| self.is_allowed(rival) && fits.binary_search(&rival).is_err());
@@ -195,28 +162,13 @@ impl Site<'_, '_> {
             return Ok(at);
         }
         if is_unique {
-            let is_close = self
-                .expected
-                .is_none_or(|expected| expected.abs_diff(at) <= SLACK);
+            let is_close = self.expected.is_none_or(|expected| expected.abs_diff(at) <= SLACK);
             let is_sure = support >= TELLING || self.removes_substance && is_close;
-            return if is_sure {
-                Ok(at)
-            } else {
-                Err(Problem::Overlap)
-            };
+            return if is_sure { Ok(at) } else { Err(Problem::Overlap) };
         }
-        let possible: i32 = self
-            .before
-            .iter()
-            .chain(self.after)
-            .map(|(_, weight)| weight)
-            .sum();
-        let leads = ranked
-            .get(1)
-            .is_none_or(|(second, _)| support >= second + TELLING);
-        let fits_where_expected = self
-            .expected
-            .is_some_and(|expected| fits.contains(&expected));
+        let possible: i32 = self.before.iter().chain(self.after).map(|(_, weight)| weight).sum();
+        let leads = ranked.get(1).is_none_or(|(second, _)| support >= second + TELLING);
+        let fits_where_expected = self.expected.is_some_and(|expected| fits.contains(&expected));
         match leads && !fits_where_expected && self.is_pinned(at) && 3 * support >= possible {
             true => Ok(at),
             false if ranked.len() == 1 => Err(Problem::Overlap),
@@ -229,17 +181,14 @@ impl Site<'_, '_> {
         let score = |at| self.support(at, 0) + self.neighbours_in_place(at);
         let mut gaps = hints.to_vec();
         gaps.extend(
-            self.expected
-                .filter(|&at| self.is_allowed(at) && hints.binary_search(&at).is_err()),
+            self.expected.filter(|&at| self.is_allowed(at) && hints.binary_search(&at).is_err()),
         );
         let ranked = self.rank(&gaps, score);
         let &(best, at) = ranked.first().ok_or(Problem::Overlap)?;
         let is_expected = Some(at) == self.expected;
 
         // A tie close by means that somebody else inserted lines at this very point.
-        let is_tied = self
-            .around(at)
-            .any(|other| other != at && score(other) >= best);
+        let is_tied = self.around(at).any(|other| other != at && score(other) >= best);
         let is_held = self.neighbours_in_place(at) > 0 || self.is_between_rewritten_lines(at);
         if is_tied || !is_held || !is_expected && (best < TELLING || !self.is_pinned(at)) {
             return Err(Problem::Overlap);
@@ -252,11 +201,8 @@ impl Site<'_, '_> {
             is_unshifted || other.abs_diff(at) > SLACK && is_plausible
         };
         if !is_expected && ranked.iter().any(is_rival) {
-            let contenders: Vec<_> = ranked
-                .iter()
-                .copied()
-                .filter(|gap| gap.1 == at || is_rival(gap))
-                .collect();
+            let contenders: Vec<_> =
+                ranked.iter().copied().filter(|gap| gap.1 == at || is_rival(gap)).collect();
             return Err(ambiguous(&contenders));
         }
         Ok(at)
@@ -270,8 +216,7 @@ impl Site<'_, '_> {
             &[place] => weight == TELLING && reach.contains(&(place as usize)),
             _ => false,
         };
-        self.expected
-            .is_some_and(|expected| expected.abs_diff(at) <= CONTEXT / 2)
+        self.expected.is_some_and(|expected| expected.abs_diff(at) <= CONTEXT / 2)
             || self.before.iter().chain(self.after).any(stands_only_here)
     }
 
@@ -291,8 +236,7 @@ impl Site<'_, '_> {
 
     /// The support for `at` if the removed lines were rewritten there, perhaps by this very run.
     fn support_if_changed(&self, at: usize) -> i32 {
-        self.support(at, self.removed.len())
-            .max(self.support(at, self.added.len()))
+        self.support(at, self.removed.len()).max(self.support(at, self.added.len()))
     }
 
     /// How many of a gap's two neighbours are as the hunk has them. The file's edge can be one.
@@ -313,28 +257,15 @@ impl Site<'_, '_> {
 
     /// Whether the lines that the run would add already stand at `at`, or close to it.
     fn is_applied(&self, at: usize) -> bool {
-        let Some(first) = self
-            .added
-            .first()
-            .filter(|_| self.added.len() > self.removed.len())
+        let Some(first) = self.added.first().filter(|_| self.added.len() > self.removed.len())
         else {
             return false;
         };
-        let is_also_context = self
-            .before
-            .iter()
-            .chain(self.after)
-            .any(|(id, _)| id == first);
-        let reach = if is_also_context || !self.removed.is_empty() {
-            0
-        } else {
-            SLACK / 2
-        };
+        let is_also_context = self.before.iter().chain(self.after).any(|(id, _)| id == first);
+        let reach = if is_also_context || !self.removed.is_empty() { 0 } else { SLACK / 2 };
         let growth = self.added.len() - self.removed.len();
         let ends = [at.saturating_sub(growth), at];
-        let mut starts = ends
-            .into_iter()
-            .flat_map(|end| end.saturating_sub(reach)..=end + reach);
+        let mut starts = ends.into_iter().flat_map(|end| end.saturating_sub(reach)..=end + reach);
         starts.any(|start| self.index.has_at(start, &self.added))
     }
 

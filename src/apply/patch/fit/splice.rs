@@ -45,9 +45,7 @@ impl<'a> Splicer<'a> {
         self.last_ending = line.ending.or(self.last_ending);
         self.new.push(
             line.text,
-            self.last_ending
-                .or(self.target.checkout_ending)
-                .unwrap_or(Ending::Lf),
+            self.last_ending.or(self.target.checkout_ending).unwrap_or(Ending::Lf),
         );
         Some(())
     }

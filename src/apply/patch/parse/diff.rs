@@ -67,10 +67,7 @@ fn refuse_unreadable_change(reader: Reader<'_>, line: &[u8]) -> Result<()> {
     } else if reader.sees("Submodule ") && line.contains_str("..") && line.ends_with(b":") {
         (SUBMODULE, WITHOUT_SUBMODULES)
     } else if envelope::starts(line) {
-        (
-            "an envelope follows a diff",
-            "Use one format for the whole patch.",
-        )
+        ("an envelope follows a diff", "Use one format for the whole patch.")
     } else if is_encoded_mail() {
         (
             "the mail is encoded for transport",
@@ -99,19 +96,16 @@ fn plain_file<'a>(reader: &mut Reader<'a>) -> Result<Parsed<'a>> {
     let start = *reader;
     let (old, new) = sides(reader)?;
     let hunks = diff_hunk::one_or_more(reader)?;
-    let from_nothing = hunks
-        .iter()
-        .all(|hunk| hunk.start == Some(0) && hunk.old_lines().next().is_none());
+    let from_nothing =
+        hunks.iter().all(|hunk| hunk.start == Some(0) && hunk.old_lines().next().is_none());
     let (operation, path) = match (old.name, new.name) {
         (None, None) => return Err(start.malformed("both names are /dev/null", REMAKE)),
-        (None, Some(name)) => (
-            Operation::Create,
-            names::strip_prefix_if(name.starts_with(b"b/"), name),
-        ),
-        (Some(name), None) => (
-            Operation::Delete,
-            names::strip_prefix_if(name.starts_with(b"a/"), name),
-        ),
+        (None, Some(name)) => {
+            (Operation::Create, names::strip_prefix_if(name.starts_with(b"b/"), name))
+        }
+        (Some(name), None) => {
+            (Operation::Delete, names::strip_prefix_if(name.starts_with(b"a/"), name))
+        }
         (Some(old_name), Some(new_name)) => {
             let strip = names::have_prefixes(&old_name, &new_name);
             let [old_name, new_name] =
@@ -128,22 +122,10 @@ fn plain_file<'a>(reader: &mut Reader<'a>) -> Result<Parsed<'a>> {
                 Operation::Edit
             };
             // `x.orig` against `x`, and `x` against `x.new`, both mean `x`.
-            (
-                operation,
-                if new_name.starts_with(&old_name) {
-                    old_name
-                } else {
-                    new_name
-                },
-            )
+            (operation, if new_name.starts_with(&old_name) { old_name } else { new_name })
         }
     };
-    Ok(Change {
-        path,
-        operation,
-        body: Body::Hunks(hunks),
-        header: Header::of(Format::Plain),
-    })
+    Ok(Change { path, operation, body: Body::Hunks(hunks), header: Header::of(Format::Plain) })
 }
 
 /// What the lines after `diff --git` say about the file's name and existence.
@@ -184,10 +166,7 @@ fn git_file<'a>(reader: &mut Reader<'a>) -> Result<Parsed<'a>> {
 
     let pair = pair.map(|(old, new)| {
         let strip = names::have_prefixes(&old, &new);
-        (
-            names::strip_prefix_if(strip, old),
-            names::strip_prefix_if(strip, new),
-        )
+        (names::strip_prefix_if(strip, old), names::strip_prefix_if(strip, new))
     });
     let Some((old, new)) = fate.from.zip(fate.to).or(pair) else {
         return Err(start.malformed("the file's name cannot be made out", REMAKE));
@@ -205,12 +184,7 @@ fn git_file<'a>(reader: &mut Reader<'a>) -> Result<Parsed<'a>> {
     if body.is_none() && (does_nothing || header.new_id.is_some_and(promises_content)) {
         return Err(start.malformed("no hunk follows this header", REMAKE));
     }
-    Ok(Change {
-        path,
-        operation,
-        body,
-        header,
-    })
+    Ok(Change { path, operation, body, header })
 }
 
 /// Consumes the next line if it is one of Git's extended headers.
@@ -223,9 +197,7 @@ fn extended_header<'a>(
     let kind = |mode: &[u8]| match u32::from_str_radix(&mode.trim_ascii().to_str_lossy(), 8) {
         Ok(0o120_000) => Ok(Some(Kind::Symlink)),
         Ok(0o160_000) => Err(at.malformed(SUBMODULE, WITHOUT_SUBMODULES)),
-        Ok(mode @ 0o100_000..=0o107_777) => Ok(Some(Kind::File {
-            executable: mode & 0o100 != 0,
-        })),
+        Ok(mode @ 0o100_000..=0o107_777) => Ok(Some(Kind::File { executable: mode & 0o100 != 0 })),
         _ => Err(at.malformed("this is not a file's mode", "Use 100644, 100755 or 120000.")),
     };
     let name = |text| {
@@ -250,15 +222,11 @@ fn extended_header<'a>(
         fate.from = Some(name(text)?);
     } else if let Some(text) = reader.take("copy from ") {
         (fate.from, fate.copied) = (Some(name(text)?), true);
-    } else if let Some(text) = reader
-        .take("rename to ")
-        .or_else(|| reader.take("copy to "))
-    {
+    } else if let Some(text) = reader.take("rename to ").or_else(|| reader.take("copy to ")) {
         fate.to = Some(name(text)?);
     } else {
-        let score = reader
-            .take("similarity index ")
-            .or_else(|| reader.take("dissimilarity index "));
+        let score =
+            reader.take("similarity index ").or_else(|| reader.take("dissimilarity index "));
         return Ok(score.is_some());
     }
     Ok(true)
@@ -266,9 +234,7 @@ fn extended_header<'a>(
 
 /// `None` for the id of no file, and for one that is made up.
 fn blob_id(text: &[u8]) -> Option<&str> {
-    let is_hex = text
-        .iter()
-        .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    let is_hex = text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
     let names_a_blob = (4..=64).contains(&text.len()) && text.iter().any(|&byte| byte != b'0');
     str::from_utf8(text).ok().filter(|_| is_hex && names_a_blob)
 }
@@ -281,17 +247,9 @@ fn binary_data<'a>(reader: &mut Reader<'a>) -> Result<Binary<'a>> {
     let size =
         size.ok_or_else(|| at.malformed("expected `literal SIZE` or `delta SIZE`", REMAKE))?;
     let first = reader.lines;
-    while reader
-        .peek()
-        .and_then(|line| binary::line_length(line.trim_ascii_end()))
-        .is_some()
-    {
+    while reader.peek().and_then(|line| binary::line_length(line.trim_ascii_end())).is_some() {
         reader.advance();
     }
     let lines = first.up_to(reader.lines);
-    Ok(Binary {
-        is_delta,
-        size,
-        lines,
-    })
+    Ok(Binary { is_delta, size, lines })
 }

@@ -48,10 +48,7 @@ fn hunk<'a>(reader: &mut Reader<'a>) -> Result<Hunk<'a>> {
             "Diff against one parent: `git diff --binary COMMIT^ COMMIT`.",
         ));
     }
-    let saved_with_crlf = reader
-        .lines
-        .peek()
-        .is_some_and(|line| line.ending == Some(Ending::CrLf));
+    let saved_with_crlf = reader.lines.peek().is_some_and(|line| line.ending == Some(Ending::CrLf));
     let header = reader.take("@@").unwrap_or_default();
     let (ranges, heading) = header.split_once_str("@@").unwrap_or((header, b""));
     let numbers = numbers(ranges);
@@ -115,10 +112,7 @@ fn end_by_counts(mut reader: Reader<'_>, stated: Counts) -> Option<Reader<'_>> {
     }
     reader.take("\\ ");
     let mut ahead = reader;
-    while let Some(line) = ahead
-        .peek()
-        .filter(|line| seen.add(line) && !starts_other_text(ahead))
-    {
+    while let Some(line) = ahead.peek().filter(|line| seen.add(line) && !starts_other_text(ahead)) {
         if is_change(line) {
             return None;
         }
@@ -131,9 +125,7 @@ fn end_by_counts(mut reader: Reader<'_>, stated: Counts) -> Option<Reader<'_>> {
 fn end_by_shape(mut reader: Reader<'_>, stated: Option<Counts>) -> Result<Reader<'_>> {
     let (mut end, mut last) = (reader, &b""[..]);
     let mut seen = Counts::default();
-    while let Some(line) = reader
-        .peek()
-        .filter(|line| !starts_other_text(reader) && seen.add(line))
+    while let Some(line) = reader.peek().filter(|line| !starts_other_text(reader) && seen.add(line))
     {
         reader.advance();
         if !line.is_empty() {
@@ -152,9 +144,7 @@ fn end_by_shape(mut reader: Reader<'_>, stated: Option<Counts>) -> Result<Reader
     // Changes right after a stray line are the rest of this hunk, and must not be dropped.
     let mut ahead = reader;
     while let Some(line) = ahead.peek() {
-        let next_part = ["@@", "diff ", "From ", "commit "]
-            .iter()
-            .any(|start| ahead.sees(start));
+        let next_part = ["@@", "diff ", "From ", "commit "].iter().any(|start| ahead.sees(start));
         let leaves_hunk = line.is_empty() && !is_short || is_fence(line);
         if next_part || leaves_hunk || starts_other_text(ahead) {
             break;
@@ -181,8 +171,6 @@ fn starts_other_text(reader: Reader<'_>) -> bool {
     let next = reader.following();
     let is_signature = matches!(reader.peek(), Some(b"-- " | b"--"))
         && !["@@", "diff "].iter().any(|start| next.sees(start))
-        && next
-            .peek()
-            .is_some_and(|line| !is_fence(line) && !Counts::default().add(line));
+        && next.peek().is_some_and(|line| !is_fence(line) && !Counts::default().add(line));
     is_signature || diff::starts_plain(reader) && next.following().sees("@@")
 }

@@ -41,10 +41,7 @@ fn is_file_marker(line: &[u8]) -> bool {
 
 /// Consumes a marker line, and gives what follows the marker.
 fn take_marker<'a>(reader: &mut Reader<'a>, marker: &str) -> Option<Name<'a>> {
-    let rest = reader
-        .peek()?
-        .trim_ascii()
-        .strip_prefix(marker.as_bytes())?;
+    let rest = reader.peek()?.trim_ascii().strip_prefix(marker.as_bytes())?;
     reader.advance();
     Some(rest.trim_ascii().into())
 }
@@ -70,10 +67,9 @@ fn envelope<'a>(reader: &mut Reader<'a>, changes: &mut Vec<Parsed<'a>>) -> Resul
                 "Start each line of a new file with `+`, and each line of an update with a space, `-` or `+`. Close the patch with `*** End Patch`.",
             ));
         } else if changes.len() == changes_before {
-            return Err(at.malformed(
-                "the envelope is empty",
-                "Add, update or delete a file in it.",
-            ));
+            return Err(
+                at.malformed("the envelope is empty", "Add, update or delete a file in it.")
+            );
         } else {
             return Ok(());
         };
@@ -84,15 +80,7 @@ fn envelope<'a>(reader: &mut Reader<'a>, changes: &mut Vec<Parsed<'a>>) -> Resul
             ));
         }
         let header = Header::of(Format::Envelope);
-        push(
-            changes,
-            Change {
-                path,
-                operation,
-                body,
-                header,
-            },
-        )?;
+        push(changes, Change { path, operation, body, header })?;
     }
 }
 
@@ -108,13 +96,7 @@ fn signed_lines<'a>(reader: &mut Reader<'a>, signs: &[u8], anchor: &'a [u8]) -> 
             end = reader.lines;
         }
     }
-    Hunk {
-        body: first.up_to(end),
-        anchor,
-        start: None,
-        at_end: false,
-        saved_with_crlf: true,
-    }
+    Hunk { body: first.up_to(end), anchor, start: None, at_end: false, saved_with_crlf: true }
 }
 
 fn added_lines<'a>(reader: &mut Reader<'a>) -> Body<'a> {

@@ -47,9 +47,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = <&RawValue>::deserialize(deserializer)?.get();
         let inside = raw.strip_prefix('"').and_then(|raw| raw.strip_suffix('"'));
-        inside
-            .map(Self)
-            .ok_or_else(|| serde::de::Error::custom("expected a string"))
+        inside.map(Self).ok_or_else(|| serde::de::Error::custom("expected a string"))
     }
 }
 
@@ -77,18 +75,14 @@ impl<'a> Text<'a> {
     pub(crate) fn base64(self) -> Result<Vec<u8>> {
         let mut letters = self.bytes()?;
         if letters.iter().any(u8::is_ascii_whitespace) {
-            letters
-                .to_mut()
-                .retain(|letter| !letter.is_ascii_whitespace());
+            letters.to_mut().retain(|letter| !letter.is_ascii_whitespace());
         }
-        base64::engine::general_purpose::STANDARD
-            .decode(letters)
-            .map_err(|cause| {
-                invalid(
-                    &format!("`content_base64` is malformed: {cause}"),
-                    "Use the standard alphabet, with padding.",
-                )
-            })
+        base64::engine::general_purpose::STANDARD.decode(letters).map_err(|cause| {
+            invalid(
+                &format!("`content_base64` is malformed: {cause}"),
+                "Use the standard alphabet, with padding.",
+            )
+        })
     }
 }
 
@@ -183,19 +177,13 @@ pub(super) fn parse(mut reader: Reader<'_>) -> Result<Vec<Parsed<'_>>> {
         Ok(None) => return Err(invalid("they are empty", SHAPE)),
         Err(cause) => {
             let line = reader.line_number() + cause.line().saturating_sub(1);
-            return Err(invalid(
-                &format!("line {line}: {}", without_position(&cause)),
-                SHAPE,
-            ));
+            return Err(invalid(&format!("line {line}: {}", without_position(&cause)), SHAPE));
         }
     };
     reader.lines.rest = &text[values.byte_offset()..];
     refuse_more_json(reader)?;
     if document.version.is_some_and(|version| version != 1) {
-        return Err(invalid(
-            "only version 1 is known",
-            "Upgrade Interlock, or write version 1.",
-        ));
+        return Err(invalid("only version 1 is known", "Upgrade Interlock, or write version 1."));
     }
     if document.edits.is_empty() {
         return Err(invalid("the list is empty", SHAPE));
@@ -219,10 +207,8 @@ fn refuse_more_json(mut reader: Reader<'_>) -> Result<()> {
     while let Some(line) = reader.peek() {
         fence_closed |= is_fence(line);
         if starts(line) || !fence_closed && !line.trim_ascii().is_empty() {
-            return Err(reader.malformed(
-                "more follows the JSON edits",
-                "Put all edits in one `edits` list.",
-            ));
+            return Err(reader
+                .malformed("more follows the JSON edits", "Put all edits in one `edits` list."));
         }
         reader.advance();
     }
@@ -236,10 +222,7 @@ fn change<'a>(mut fields: Fields<'a>, refuse: impl Fn(&str) -> Error) -> Result<
         |text: Option<Text<'a>>, key| text.ok_or_else(|| refuse(&format!("missing field `{key}`")));
     let (operation, action) = match fields.op {
         Op::Write => {
-            header.new_kind = fields
-                .executable
-                .take()
-                .map(|executable| Kind::File { executable });
+            header.new_kind = fields.executable.take().map(|executable| Kind::File { executable });
             let action = match (fields.content.take(), fields.content_base64.take()) {
                 (Some(text), None) => Action::Write(text),
                 (None, Some(text)) => Action::WriteBase64(text),
@@ -248,10 +231,8 @@ fn change<'a>(mut fields: Fields<'a>, refuse: impl Fn(&str) -> Error) -> Result<
             (Operation::CreateOrEdit, action)
         }
         Op::Replace => {
-            let (old, new) = (
-                required(fields.old.take(), "old")?,
-                required(fields.new.take(), "new")?,
-            );
+            let (old, new) =
+                (required(fields.old.take(), "old")?, required(fields.new.take(), "new")?);
             if old.0.is_empty() {
                 return Err(refuse("`old` is empty"));
             }
@@ -289,26 +270,15 @@ fn change<'a>(mut fields: Fields<'a>, refuse: impl Fn(&str) -> Error) -> Result<
         },
     };
     let body = Body::Json(Box::new(Edit { expect, action }));
-    Ok(Change {
-        path,
-        operation,
-        body,
-        header,
-    })
+    Ok(Change { path, operation, body, header })
 }
 
 fn without_position(cause: &serde_json::Error) -> String {
     let message = cause.to_string();
-    let problem = message
-        .rsplit_once(" at line ")
-        .map_or(&*message, |(problem, _)| problem);
+    let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
     problem.chars().take(300).collect()
 }
 
 fn invalid(problem: &str, hint: &str) -> Error {
-    Error::new(
-        ErrorKind::Invalid,
-        format!("JSON edits: {}", printable::text(problem)),
-        hint,
-    )
+    Error::new(ErrorKind::Invalid, format!("JSON edits: {}", printable::text(problem)), hint)
 }

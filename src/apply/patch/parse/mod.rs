@@ -21,11 +21,7 @@ type Parsed<'a> = Change<'a, Name<'a>>;
 /// Undoes saving as UTF-16 or UTF-32, or with CR alone between lines. Borrows otherwise.
 pub(crate) fn decode(input: &[u8]) -> Result<Cow<'_, [u8]>> {
     check_size(input.len())?;
-    let unmarked = |big_endian| Encoding::Wide {
-        unit: 2,
-        big_endian,
-        bom: false,
-    };
+    let unmarked = |big_endian| Encoding::Wide { unit: 2, big_endian, bom: false };
     let wide = Encoding::by_bom(input).or(match input {
         [1..=255, 0, 1..=255, 0, ..] => Some(unmarked(false)),
         [0, 1..=255, 0, 1..=255, ..] => Some(unmarked(true)),
@@ -51,10 +47,7 @@ pub(crate) fn decode(input: &[u8]) -> Result<Cow<'_, [u8]>> {
 pub(super) fn changes(input: &[u8]) -> Result<Vec<Parsed<'_>>> {
     check_size(input.len())?;
     let input = input.strip_prefix(UTF8_BOM).unwrap_or(input);
-    let start = Reader {
-        input,
-        lines: Lines::new(input),
-    };
+    let start = Reader { input, lines: Lines::new(input) };
     // No line of JSON can look like the start of another format, so those are sought first.
     let (mut reader, mut json_start) = (start, None);
     while let Some(line) = reader.peek() {
@@ -126,10 +119,7 @@ impl<'a> Reader<'a> {
 
     /// Consumes a line that starts with `prefix`, and gives the rest of it.
     fn take(&mut self, prefix: &str) -> Option<&'a [u8]> {
-        self.sees(prefix)
-            .then(|| self.lines.next())??
-            .text
-            .get(prefix.len()..)
+        self.sees(prefix).then(|| self.lines.next())??.text.get(prefix.len()..)
     }
 
     fn skip_blank_lines(&mut self) {
@@ -149,10 +139,7 @@ impl<'a> Reader<'a> {
             None => format!("at the end of the patch: {problem}"),
             Some(line) => {
                 let excerpt = printable::text(&line[..line.len().min(120)]);
-                format!(
-                    "line {} of the patch: {problem}: {excerpt}",
-                    self.line_number()
-                )
+                format!("line {} of the patch: {problem}: {excerpt}", self.line_number())
             }
         };
         Error::new(ErrorKind::Invalid, message, hint)

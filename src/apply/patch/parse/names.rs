@@ -35,9 +35,7 @@ impl<'a> Side<'a> {
         } else if let Some((name, date)) = text.split_once_str("\t") {
             (name.into(), date)
         } else {
-            let date = text
-                .find_iter(" ")
-                .find(|&at| starts_with_date(&text[at + 1..]));
+            let date = text.find_iter(" ").find(|&at| starts_with_date(&text[at + 1..]));
             let (name, date) = text.split_at(date.unwrap_or(text.len()));
             (name.trim_ascii().into(), date)
         };
@@ -70,9 +68,7 @@ pub(super) fn git_pair(text: &[u8]) -> Option<(Name<'_>, Name<'_>)> {
     [text, text.trim_ascii_end()].into_iter().find_map(|text| {
         let spaces = || text.find_iter(" ").take(4096);
         let only_space = || spaces().next().filter(|_| spaces().count() == 1);
-        let at = spaces()
-            .find(|&at| same_file(text, at))
-            .or_else(only_space)?;
+        let at = spaces().find(|&at| same_file(text, at)).or_else(only_space)?;
         Some((text[..at].into(), text[at + 1..].into()))
     })
 }

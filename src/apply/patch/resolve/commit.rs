@@ -60,9 +60,7 @@ impl<'a> Commit<'a> {
     }
 
     pub(super) fn written_or_removed(&self) -> impl Iterator<Item = &'a RelPath> + use<'a> {
-        self.changes
-            .iter()
-            .flat_map(|change| freed_by(change).into_iter().chain([&change.path]))
+        self.changes.iter().flat_map(|change| freed_by(change).into_iter().chain([&change.path]))
     }
 }
 

@@ -23,11 +23,7 @@ pub(super) fn new_bytes(
             Action::Write(text) => Ok(text.bytes()?.into_owned()),
             Action::WriteBase64(text) => text.base64(),
             Action::KeepContent => Ok(old.unwrap_or_default()),
-            Action::Replace {
-                old: sought,
-                new,
-                all,
-            } => {
+            Action::Replace { old: sought, new, all } => {
                 let mut conversion = workspace.conversion(path)?.without_rewriting();
                 let content = conversion.unwrap(path, old.unwrap_or_default())?;
                 let edited = replace::apply(
@@ -108,9 +104,9 @@ fn conversion(
     match change.header.format {
         _ if kind.is_symlink() => Ok(Conversion::default()),
         Format::Git | Format::Plain => workspace.conversion(path),
-        Format::Envelope | Format::Json => workspace
-            .conversion(path)
-            .map(Conversion::without_rewriting),
+        Format::Envelope | Format::Json => {
+            workspace.conversion(path).map(Conversion::without_rewriting)
+        }
     }
 }
 

@@ -41,11 +41,7 @@ pub(super) fn all<'a>(
     mut changes: &'a [FileChange<'a>],
     workspace: &mut impl Workspace,
 ) -> Result<()> {
-    let mut resolver = Resolver {
-        workspace,
-        touched: HashSet::new(),
-        unpacked: 0,
-    };
+    let mut resolver = Resolver { workspace, touched: HashSet::new(), unpacked: 0 };
     while !changes.is_empty() {
         let commit = Commit::take(&mut changes, resolver.workspace)?;
         resolver.commit(&commit)?;
@@ -111,10 +107,7 @@ impl<W: Workspace> Resolver<'_, W> {
     fn write(&mut self, change: &FileChange<'_>, old: Option<Entry>) -> Result<()> {
         let path = &change.path;
         self.check_expectation(change, old.as_ref())?;
-        let may_be_absent = matches!(
-            change.operation,
-            Operation::Create | Operation::CreateOrEdit
-        );
+        let may_be_absent = matches!(change.operation, Operation::Create | Operation::CreateOrEdit);
         match &old {
             Some(old) => check_kind(change, old.kind)?,
             None if may_be_absent => {}
@@ -126,9 +119,7 @@ impl<W: Workspace> Resolver<'_, W> {
         let bytes = content::new_bytes(change, kind, old.map(|old| old.bytes), self.workspace)?;
         // A copy is all growth, however few bytes of the patch ask for it.
         let is_copy = matches!(change.operation, Operation::CopyFrom(_));
-        self.unpacked += bytes
-            .len()
-            .saturating_sub(if is_copy { 0 } else { old_size });
+        self.unpacked += bytes.len().saturating_sub(if is_copy { 0 } else { old_size });
         check_size(self.unpacked)?;
         if kind.is_symlink() {
             check_symlink(path, &bytes)?;
@@ -165,9 +156,7 @@ impl<W: Workspace> Resolver<'_, W> {
         };
         let path = change.source().unwrap_or(&change.path);
         let state = |entry: Option<&Entry>| {
-            entry.map_or(Expect::Absent, |entry| {
-                Expect::Hash(blake3::hash(&entry.bytes))
-            })
+            entry.map_or(Expect::Absent, |entry| Expect::Hash(blake3::hash(&entry.bytes)))
         };
         let found = match self.touched.contains(path) {
             true => state(self.workspace.original(path)?.as_ref()),
@@ -207,11 +196,8 @@ fn check_kind(change: &FileChange<'_>, found: Kind) -> Result<()> {
     }
     let mut stated = header.old_kind.iter().chain(&header.new_kind);
     if stated.any(|kind| kind.is_symlink() != found.is_symlink()) {
-        let [is, is_not] = if found.is_symlink() {
-            ["symlink", "file"]
-        } else {
-            ["file", "symlink"]
-        };
+        let [is, is_not] =
+            if found.is_symlink() { ["symlink", "file"] } else { ["file", "symlink"] };
         return Err(conflict(
             format!("{path} is a {is}, but the patch takes it for a {is_not}"),
             "Make the patch again from the current files.",

@@ -20,25 +20,16 @@ pub(super) fn apply(
     new: &[u8],
     all: bool,
 ) -> Result<Vec<u8>> {
-    let spelling = Spelling::of(
-        &content,
-        conversion,
-        [old, new].into_iter(),
-        old.starts_with(UTF8_BOM),
-    );
+    let spelling =
+        Spelling::of(&content, conversion, [old, new].into_iter(), old.starts_with(UTF8_BOM));
     let text = spelling.read(path, &content)?;
     let ends_lines_with_cr = !text.contains(&b'\n') && text.contains(&b'\r');
     let with_cr = ends_lines_with_cr.then(|| [old, new].map(|text| with_ending(text, Ending::Cr)));
     let (old, new) = with_cr.as_ref().map_or((old, new), |[old, new]| (old, new));
     // An `old` that spells out a CR is about the endings themselves.
     let is_literal = old.contains(&b'\r') && memmem::find(&text, old).is_some();
-    let [haystack, old, new] = [&*text, old, new].map(|text| {
-        if is_literal {
-            text.into()
-        } else {
-            with_lf(text)
-        }
-    });
+    let [haystack, old, new] =
+        [&*text, old, new].map(|text| if is_literal { text.into() } else { with_lf(text) });
     let matches = || memmem::find_iter(&haystack, &old);
 
     let count = check_matches(&haystack, &old, &new, all).map_err(|(at, problem)| {
@@ -78,12 +69,9 @@ fn check_matches(
     all: bool,
 ) -> Result<usize, (usize, Problem)> {
     let Some(first) = memmem::find(text, old) else {
-        let lines = Lines::new(old)
-            .map(|line| line.text.trim_ascii())
-            .filter(|line| !line.is_empty());
-        let likeliest = lines
-            .take(MAX_NAMED)
-            .find_map(|line| memmem::find(text, line));
+        let lines =
+            Lines::new(old).map(|line| line.text.trim_ascii()).filter(|line| !line.is_empty());
+        let likeliest = lines.take(MAX_NAMED).find_map(|line| memmem::find(text, line));
         return Err((likeliest.unwrap_or(0), Problem::Overlap));
     };
     let count = memmem::find_iter(text, old).count();
@@ -95,10 +83,7 @@ fn check_matches(
     let next = |&at: &usize| memmem::find(&text[at + 1..], old).map(|distance| at + 1 + distance);
     if !all && next(&first).is_some() {
         let starts = std::iter::successors(Some(first), next).take(MAX_NAMED);
-        return Err((
-            first,
-            Problem::Ambiguous(starts.map(|at| line_of(text, at)).collect()),
-        ));
+        return Err((first, Problem::Ambiguous(starts.map(|at| line_of(text, at)).collect())));
     }
     Ok(count)
 }

@@ -27,11 +27,8 @@ impl Spelling {
         quoted: impl Iterator<Item = &'a [u8]> + Clone,
         shows_bom: bool,
     ) -> Self {
-        let is_utf8 = || {
-            quoted
-                .clone()
-                .all(|text| str::from_utf8(text).is_ok() && !text.contains(&0))
-        };
+        let is_utf8 =
+            || quoted.clone().all(|text| str::from_utf8(text).is_ok() && !text.contains(&0));
         let is_ascii = || quoted.clone().all(<[u8]>::is_ascii);
         let wide =
             Encoding::by_bom(content).filter(|_| content.contains(&0) || !content.contains(&b'\n'));
@@ -45,12 +42,7 @@ impl Spelling {
     fn of_hunks(content: &[u8], conversion: &Conversion, hunks: &[Hunk<'_>]) -> Self {
         let first_old_line = hunks.first().and_then(|hunk| hunk.old_lines().next());
         let shows_bom = first_old_line.is_some_and(|line| line.text.starts_with(UTF8_BOM));
-        Self::of(
-            content,
-            conversion,
-            hunks.iter().map(|hunk| hunk.body),
-            shows_bom,
-        )
+        Self::of(content, conversion, hunks.iter().map(|hunk| hunk.body), shows_bom)
     }
 
     pub(super) fn read<'a>(self, path: &RelPath, content: &'a [u8]) -> Result<Cow<'a, [u8]>> {
@@ -61,10 +53,7 @@ impl Spelling {
     }
 
     fn without_bom(self, content: &[u8]) -> &[u8] {
-        content
-            .strip_prefix(UTF8_BOM)
-            .filter(|_| self.hidden_bom)
-            .unwrap_or(content)
+        content.strip_prefix(UTF8_BOM).filter(|_| self.hidden_bom).unwrap_or(content)
     }
 
     pub(super) fn write(self, path: &RelPath, mut text: Vec<u8>) -> Result<Vec<u8>> {
@@ -96,9 +85,7 @@ pub(super) fn apply(
     if matches!(spelling.encoding, Some(Encoding::Legacy(_))) && *is_base {
         spelling.encoding = None;
     }
-    let quotes_nothing = hunks
-        .first()
-        .is_some_and(|hunk| hunk.old_lines().next().is_none());
+    let quotes_nothing = hunks.first().is_some_and(|hunk| hunk.old_lines().next().is_none());
     if spelling.hidden_bom && quotes_nothing && *is_base {
         spelling.hidden_bom = false;
     }
@@ -140,9 +127,7 @@ pub(super) fn shows_all(
 ) -> bool {
     let is_shown = |text: &[u8]| {
         let removed = hunks.iter().flat_map(|hunk| hunk.old_lines());
-        removed
-            .map(|line| line.text)
-            .eq(lines_of(text, Format::Git, hunks).map(|line| line.text))
+        removed.map(|line| line.text).eq(lines_of(text, Format::Git, hunks).map(|line| line.text))
     };
     let decoded = || Spelling::of_hunks(content, conversion, hunks).read(path, content);
     hunks.iter().all(|hunk| hunk.new_lines().next().is_none())
@@ -152,15 +137,8 @@ pub(super) fn shows_all(
 /// A lone CR ends a line in an envelope's file and in one with no LF, unless the patch quotes one.
 fn lines_of<'a>(text: &'a [u8], format: Format, hunks: &[Hunk<'_>]) -> Lines<'a> {
     let has = |byte| memchr::memchr(byte, text).is_some();
-    let quotes_cr = || {
-        hunks
-            .iter()
-            .flat_map(|hunk| hunk.lines())
-            .any(|(_, line)| line.text.contains(&b'\r'))
-    };
+    let quotes_cr =
+        || hunks.iter().flat_map(|hunk| hunk.lines()).any(|(_, line)| line.text.contains(&b'\r'));
     let split_at_cr = (format == Format::Envelope || !has(b'\n')) && has(b'\r') && !quotes_cr();
-    Lines {
-        rest: text,
-        split_at_cr,
-    }
+    Lines { rest: text, split_at_cr }
 }

@@ -40,34 +40,18 @@ fn line(rng: &mut Rng, crlf_share: u8) -> Vec<u8> {
         true => rng.choice(LINES).unwrap().to_vec(),
         false => format!("line {}", rng.u16(..)).into_bytes(),
     };
-    [
-        &text[..],
-        if rng.u8(..4) < crlf_share {
-            b"\r\n"
-        } else {
-            b"\n"
-        },
-    ]
-    .concat()
+    [&text[..], if rng.u8(..4) < crlf_share { b"\r\n" } else { b"\n" }].concat()
 }
 
 fn entry(rng: &mut Rng) -> Entry {
     let crlf_share = rng.choice([0, 0, 2, 4]).unwrap();
     let bytes = match rng.u8(..10) {
         0 => {
-            return Entry {
-                kind: Kind::Symlink,
-                bytes: format!("to/{}", rng.u8(..3)).into(),
-            };
+            return Entry { kind: Kind::Symlink, bytes: format!("to/{}", rng.u8(..3)).into() };
         }
         1 => Vec::new(),
-        2 | 3 => [0]
-            .into_iter()
-            .chain((0..rng.usize(..3000)).map(|_| rng.u8(..)))
-            .collect(),
-        _ => (0..rng.usize(1..40))
-            .flat_map(|_| line(rng, crlf_share))
-            .collect(),
+        2 | 3 => [0].into_iter().chain((0..rng.usize(..3000)).map(|_| rng.u8(..))).collect(),
+        _ => (0..rng.usize(1..40)).flat_map(|_| line(rng, crlf_share)).collect(),
     };
     changed(rng, &Entry::plain(bytes))
 }
@@ -76,11 +60,8 @@ fn changed(rng: &mut Rng, old: &Entry) -> Entry {
     if old.kind.is_symlink() {
         return entry(rng);
     }
-    let mut lines: Vec<Vec<u8>> = old
-        .bytes
-        .split_inclusive(|&byte| byte == b'\n')
-        .map(Vec::from)
-        .collect();
+    let mut lines: Vec<Vec<u8>> =
+        old.bytes.split_inclusive(|&byte| byte == b'\n').map(Vec::from).collect();
     for _ in 0..rng.usize(..4) {
         let at = rng.usize(..=lines.len());
         let end = lines.len().min(at + rng.usize(..3));
@@ -93,12 +74,7 @@ fn changed(rng: &mut Rng, old: &Entry) -> Entry {
         2 => bytes.retain(|&byte| byte != b'\r'),
         _ => {}
     }
-    Entry {
-        kind: Kind::File {
-            executable: rng.u8(..5) == 0,
-        },
-        bytes,
-    }
+    Entry { kind: Kind::File { executable: rng.u8(..5) == 0 }, bytes }
 }
 
 fn next_tree(rng: &mut Rng, old: &Tree) -> Tree {
@@ -147,13 +123,7 @@ fn generated_diffs_give_the_tree_that_git_apply_gives() {
             let patch = repository.git(&format!("diff --binary {options} HEAD~ HEAD"));
             assert_eq!(repository.assert_agrees("", &patch), new);
         }
-        for options in [
-            "-C -C",
-            "-B --no-renames",
-            "-U1 --no-prefix",
-            "-U0",
-            "-D --no-renames",
-        ] {
+        for options in ["-C -C", "-B --no-renames", "-U1 --no-prefix", "-U0", "-D --no-renames"] {
             let patch = repository.git(&format!("diff --binary {options} HEAD~ HEAD"));
             let shown = String::from_utf8_lossy(&patch);
             let result = apply(old.clone(), &patch)
@@ -163,11 +133,7 @@ fn generated_diffs_give_the_tree_that_git_apply_gives() {
         // These options swap files, but also rename over one without a word on what it held.
         match apply(old, repository.git("diff --binary -B -M HEAD~ HEAD")) {
             Ok(result) => assert_eq!(result, new),
-            refused => drop(assert_refused(
-                refused,
-                ErrorKind::Conflict,
-                "already exists",
-            )),
+            refused => drop(assert_refused(refused, ErrorKind::Conflict, "already exists")),
         }
     }
 }
@@ -215,10 +181,7 @@ fn only_a_git_diff_names_files_from_the_top() {
     repository.write(&tree(&[("f", "a\n"), ("sub/f", "a\n")]));
     repository.assert_agrees("sub/", diff("@@ -1 +1 @@\n-a\n+b\n").as_bytes());
     let git = b"diff --git a/sub/f b/sub/f\n--- a/sub/f\n+++ b/sub/f\n@@ -1 +1 @@\n-b\n+c\n";
-    assert_eq!(
-        repository.assert_agrees("sub/", git),
-        tree(&[("f", "a\n"), ("sub/f", "c\n")])
-    );
+    assert_eq!(repository.assert_agrees("sub/", git), tree(&[("f", "a\n"), ("sub/f", "c\n")]));
 }
 
 #[test]
@@ -231,11 +194,7 @@ fn a_sha256_repository_has_binary_patches_too() {
     repository.write(&new);
     let patch = repository.git("diff --binary");
     assert_eq!(apply(old, &patch).unwrap(), new);
-    assert_refused(
-        apply(new, &patch),
-        ErrorKind::Conflict,
-        "not the binary file",
-    );
+    assert_refused(apply(new, &patch), ErrorKind::Conflict, "not the binary file");
 }
 
 #[test]
@@ -267,9 +226,7 @@ fn mutated_patches_never_panic_or_print_control_codes() {
         match apply(before, &patch) {
             Ok(_) => accepted += 1,
             Err(error) => assert!(
-                !error
-                    .to_string()
-                    .contains(|c: char| c.is_control() && c != '\n'),
+                !error.to_string().contains(|c: char| c.is_control() && c != '\n'),
                 "{error:?}"
             ),
         }

@@ -16,10 +16,7 @@ fn insertions(new: &str) -> [String; 4] {
 #[test]
 fn new_lines_take_the_files_endings_and_the_rest_stays() {
     let cases: [(&[u8], &[u8]); 6] = [
-        (
-            b"\xef\xbb\xbfa\r\nb\r\nc\r\n",
-            b"\xef\xbb\xbfa\r\nb\r\nx\r\nc\r\n",
-        ),
+        (b"\xef\xbb\xbfa\r\nb\r\nc\r\n", b"\xef\xbb\xbfa\r\nb\r\nx\r\nc\r\n"),
         (b"a\r\nb\r\nc\r\nd\ne\r\n", b"a\r\nb\r\nx\r\nc\r\nd\ne\r\n"),
         (b"a\nb\nc\ncaf\xe9\n", b"a\nb\nx\nc\ncaf\xe9\n"),
         (b"a\nb\nc\n\xe9 \xc3\xa9\0", b"a\nb\nx\nc\n\xe9 \xc3\xa9\0"),
@@ -37,11 +34,7 @@ fn new_lines_take_the_files_endings_and_the_rest_stays() {
 fn new_lines_take_the_files_encoding() {
     for patch in insertions("ü") {
         assert_edit(b"a\nb\nc\n\xe9\x81\n", &patch, b"a\nb\n\xfc\nc\n\xe9\x81\n");
-        assert_edit(
-            b"a\nb\nc\n\xe9 \xc3\xa9\n",
-            &patch,
-            b"a\nb\n\xc3\xbc\nc\n\xe9 \xc3\xa9\n",
-        );
+        assert_edit(b"a\nb\nc\n\xe9 \xc3\xa9\n", &patch, b"a\nb\n\xc3\xbc\nc\n\xe9 \xc3\xa9\n");
         for order in [u16::to_le_bytes, u16::to_be_bytes] {
             assert_edit(
                 utf16("a\r\nb\r\nc\r\n😀", order),
@@ -56,23 +49,11 @@ fn new_lines_take_the_files_encoding() {
 #[test]
 fn text_that_the_file_cannot_hold_is_refused() {
     for patch in insertions("日本") {
-        assert_refused(
-            edit(b"a\nb\nc\n\xe9\n", &patch),
-            ErrorKind::Invalid,
-            "cannot hold",
-        );
-        assert_refused(
-            edit(b"\xff\xfea\0\0\xd8", &patch),
-            ErrorKind::Invalid,
-            "not valid UTF-16",
-        );
+        assert_refused(edit(b"a\nb\nc\n\xe9\n", &patch), ErrorKind::Invalid, "cannot hold");
+        assert_refused(edit(b"\xff\xfea\0\0\xd8", &patch), ErrorKind::Invalid, "not valid UTF-16");
     }
     let latin1_patch = [diff("@@ -1 +1 @@\n-a\n+").as_bytes(), b"\xe9\n"].concat();
-    assert_refused(
-        edit("a\né\n", latin1_patch),
-        ErrorKind::Invalid,
-        "not valid UTF-8",
-    );
+    assert_refused(edit("a\né\n", latin1_patch), ErrorKind::Invalid, "not valid UTF-8");
 }
 
 #[test]
@@ -86,68 +67,34 @@ fn the_final_newline_changes_only_when_a_diff_says_so() {
         diff("@@ -2 +2 @@\n-b\n\\ No newline at end of file\n+b\n"),
         "a\r\nb\r\n",
     );
-    assert_edit(
-        "a\nb\n",
-        diff("@@ -2 +2 @@\n-b\n+b\n\\ No newline at end of file\n"),
-        "a\nb",
-    );
+    assert_edit("a\nb\n", diff("@@ -2 +2 @@\n-b\n+b\n\\ No newline at end of file\n"), "a\nb");
 }
 
 #[test]
 fn a_diff_may_change_endings_or_the_mark_on_purpose() {
-    assert_edit(
-        "a\r\nb\r\n",
-        diff("@@ -1,2 +1,2 @@\n-a\r\n-b\r\n+a\n+b\n"),
-        "a\nb\n",
-    );
-    assert_edit(
-        "a\nb\n",
-        diff("@@ -1,2 +1,2 @@\n-a\n-b\n+a\r\n+b\r\n"),
-        "a\r\nb\r\n",
-    );
+    assert_edit("a\r\nb\r\n", diff("@@ -1,2 +1,2 @@\n-a\r\n-b\r\n+a\n+b\n"), "a\nb\n");
+    assert_edit("a\nb\n", diff("@@ -1,2 +1,2 @@\n-a\n-b\n+a\r\n+b\r\n"), "a\r\nb\r\n");
     assert_edit("\u{feff}a\n", diff("@@ -1 +1 @@\n-\u{feff}a\n+a\n"), "a\n");
     assert_edit("a\r\nb\r\n", replace("a\r\n", "a\n"), "a\nb\r\n");
 }
 
 #[test]
 fn an_edit_keeps_the_mode() {
-    let script = |text: &str| {
-        Tree::from([(
-            path("f"),
-            Entry {
-                kind: EXECUTABLE,
-                bytes: text.into(),
-            },
-        )])
-    };
-    let stale_mode = format!(
-        "diff --git a/f b/f\nindex 1234567..89abcde 100644\n{}",
-        insertions("x")[0]
-    );
+    let script =
+        |text: &str| Tree::from([(path("f"), Entry { kind: EXECUTABLE, bytes: text.into() })]);
+    let stale_mode =
+        format!("diff --git a/f b/f\nindex 1234567..89abcde 100644\n{}", insertions("x")[0]);
     for patch in insertions("x").into_iter().chain([stale_mode]) {
-        assert_eq!(
-            apply(script("a\nb\nc"), patch).unwrap(),
-            script("a\nb\nx\nc")
-        );
+        assert_eq!(apply(script("a\nb\nc"), patch).unwrap(), script("a\nb\nx\nc"));
     }
 }
 
 #[test]
 fn a_symlink_is_never_edited_as_a_file() {
-    let link = Tree::from([(
-        path("f"),
-        Entry {
-            kind: Kind::Symlink,
-            bytes: b"a\nb\nc".into(),
-        },
-    )]);
+    let link = Tree::from([(path("f"), Entry { kind: Kind::Symlink, bytes: b"a\nb\nc".into() })]);
     let write = edits(r#"{"op":"write","path":"f","content":"x"}"#);
     for patch in insertions("x").into_iter().chain([write]) {
-        assert_refused(
-            apply(link.clone(), patch),
-            ErrorKind::Invalid,
-            "is a symlink",
-        );
+        assert_refused(apply(link.clone(), patch), ErrorKind::Invalid, "is a symlink");
     }
     let chmod = "diff --git a/f b/f\nold mode 100644\nnew mode 100755\n";
     assert_refused(apply(link, chmod), ErrorKind::Conflict, "is a symlink");

@@ -16,13 +16,7 @@ fn assert_converts_like_git(attributes: &str, settings: &[(&str, &str)]) -> Tree
         ("d/mixed", "a\r\nb\n"),
         ("d/nul", "a\0\nb\n"),
     ]);
-    new.insert(
-        path("d/link"),
-        Entry {
-            kind: Kind::Symlink,
-            bytes: b"f".into(),
-        },
-    );
+    new.insert(path("d/link"), Entry { kind: Kind::Symlink, bytes: b"f".into() });
     repository.commit(&new);
     let patch = repository.git("diff --binary --no-renames HEAD~ HEAD");
     repository.git("reset -q --hard HEAD~");
@@ -48,11 +42,8 @@ fn line_endings_follow_attributes_and_settings() {
         "* crlf=input",
     ];
     for attributes in attributes {
-        for setting in [
-            ("core.autocrlf", "true"),
-            ("core.autocrlf", "input"),
-            ("core.eol", "crlf"),
-        ] {
+        for setting in [("core.autocrlf", "true"), ("core.autocrlf", "input"), ("core.eol", "crlf")]
+        {
             assert_converts_like_git(attributes, &[setting]);
         }
     }
@@ -78,10 +69,7 @@ fn a_working_tree_encoding_is_read_and_written() {
         "CP1252",
         "UTF-8",
     ] {
-        assert_converts_like_git(
-            &format!("d/* working-tree-encoding={encoding} eol=crlf"),
-            &[],
-        );
+        assert_converts_like_git(&format!("d/* working-tree-encoding={encoding} eol=crlf"), &[]);
     }
 }
 
@@ -102,17 +90,11 @@ fn a_process_filter_is_spoken_to_and_a_required_one_must_work() {
     let repository = Repository::new();
     repository.write(&tree(&[(".gitattributes", "f filter=p")]));
     let answers = "0016git-filter-server\n000eversion=2\n00000016capability=smudge\n00000013status=success\n00000007out00000000";
-    repository.configure(
-        "filter.p.process",
-        &format!("printf '{answers}'; cat >.git/request"),
-    );
+    repository.configure("filter.p.process", &format!("printf '{answers}'; cat >.git/request"));
     repository.configure("filter.p.required", "true");
     let patch = b"--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+in\n";
     let request = || fs::read_to_string(repository.top().join(".git/request")).unwrap();
-    assert_eq!(
-        repository.resolve("", patch).unwrap()[&path("f")],
-        Entry::plain("out")
-    );
+    assert_eq!(repository.resolve("", patch).unwrap()[&path("f")], Entry::plain("out"));
     assert!(request().ends_with("0013command=smudge\n000fpathname=f\n00000007in\n0000"));
 
     repository.configure("filter.p.process", "false");
@@ -129,38 +111,19 @@ fn a_process_filter_is_spoken_to_and_a_required_one_must_work() {
 fn attribute_files_rank_as_in_git() {
     let repository = Repository::new();
     repository.write(&tree(&[
-        (
-            ".gitattributes",
-            "[attr]dos eol=crlf\n*.b -text\n*.c dos\n*.d dos\n",
-        ),
+        (".gitattributes", "[attr]dos eol=crlf\n*.b -text\n*.c dos\n*.d dos\n"),
         ("sub/.gitattributes", "/x.c eol=lf\n*.e dos\n"),
     ]));
     fs::create_dir(repository.top().join(".git/info")).unwrap();
-    fs::write(
-        repository.top().join(".git/info/attributes"),
-        "*.d eol=lf\n",
-    )
-    .unwrap();
+    fs::write(repository.top().join(".git/info/attributes"), "*.d eol=lf\n").unwrap();
     let user_file = repository.top().join(".git/user");
     fs::write(&user_file, "*.a eol=crlf\n*.b eol=crlf\n").unwrap();
     repository.configure("core.attributesFile", user_file.to_str().unwrap());
-    let names = [
-        "x.a",
-        "x.b",
-        "x.c",
-        "x.d",
-        "x.e",
-        "sub/x.c",
-        "sub/x.e",
-        "sub/deep/x.c",
-    ];
-    let patch = names
-        .map(|name| format!("--- /dev/null\n+++ b/{name}\n@@ -0,0 +1 @@\n+x\n"))
-        .concat();
+    let names = ["x.a", "x.b", "x.c", "x.d", "x.e", "sub/x.c", "sub/x.e", "sub/deep/x.c"];
+    let patch =
+        names.map(|name| format!("--- /dev/null\n+++ b/{name}\n@@ -0,0 +1 @@\n+x\n")).concat();
     let files = repository.assert_agrees("", patch.as_bytes());
-    let with_crlf = names
-        .iter()
-        .filter(|name| files[&path(name)].bytes == b"x\r\n");
+    let with_crlf = names.iter().filter(|name| files[&path(name)].bytes == b"x\r\n");
     assert!(with_crlf.eq(&["x.a", "x.c", "sub/x.e", "sub/deep/x.c"]));
 }
 

@@ -7,29 +7,17 @@ fn files_are_added_updated_moved_and_deleted_in_order() {
          *** Update File: new\n*** Move to: ../moved\n@@\n-one\n+1\n*** Delete File: old\n*** Add File: old\n+again\n",
     );
     let mut memory = Memory::new(tree(&[("sub/old", "x")]));
-    memory
-        .apply(
-            "sub/",
-            format!("apply_patch <<'EOF'\n{patch}EOF\n").as_bytes(),
-        )
-        .unwrap();
+    memory.apply("sub/", format!("apply_patch <<'EOF'\n{patch}EOF\n").as_bytes()).unwrap();
     assert_eq!(
         memory.current,
-        tree(&[
-            ("empty", ""),
-            ("moved", "1\n\ntwo\n"),
-            ("sub/old", "again\n")
-        ])
+        tree(&[("empty", ""), ("moved", "1\n\ntwo\n"), ("sub/old", "again\n")])
     );
 }
 
 #[test]
 fn add_and_move_overwrite_nothing() {
     let before = tree(&[("f", "a\n"), ("g", "mine\n")]);
-    for changes in [
-        "*** Add File: g\n+x\n",
-        "*** Update File: f\n*** Move to: g\n-a\n+b\n",
-    ] {
+    for changes in ["*** Add File: g\n+x\n", "*** Update File: f\n*** Move to: g\n-a\n+b\n"] {
         assert_refused(
             apply(before.clone(), envelope(changes)),
             ErrorKind::Conflict,
@@ -41,36 +29,14 @@ fn add_and_move_overwrite_nothing() {
 #[test]
 fn an_anchor_the_end_or_a_neighbour_chooses_among_equal_places() {
     let file = "def a():\n  x\ndef b():\n  x\nend\n  x\n";
-    assert_refused(
-        edit(file, update("-  x\n+  y\n")),
-        ErrorKind::Conflict,
-        "at lines 2, 4, 6",
-    );
+    assert_refused(edit(file, update("-  x\n+  y\n")), ErrorKind::Conflict, "at lines 2, 4, 6");
     for (chunks, expected) in [
-        (
-            "@@ def b():\n-  x\n+  y\n",
-            "def a():\n  x\ndef b():\n  y\nend\n  x\n",
-        ),
-        (
-            "@@ def b\n-  x\n+  y\n",
-            "def a():\n  x\ndef b():\n  y\nend\n  x\n",
-        ),
-        (
-            "@@ def b():\n def b():\n-  x\n+  y\n",
-            "def a():\n  x\ndef b():\n  y\nend\n  x\n",
-        ),
-        (
-            "-  x\n+  y\n*** End of File\n",
-            "def a():\n  x\ndef b():\n  x\nend\n  y\n",
-        ),
-        (
-            "-  x\n+  y\n@@\n-def b():\n+def c():\n",
-            "def a():\n  y\ndef c():\n  x\nend\n  x\n",
-        ),
-        (
-            "-end\n+fin\n@@\n-  x\n+  y\n",
-            "def a():\n  x\ndef b():\n  x\nfin\n  y\n",
-        ),
+        ("@@ def b():\n-  x\n+  y\n", "def a():\n  x\ndef b():\n  y\nend\n  x\n"),
+        ("@@ def b\n-  x\n+  y\n", "def a():\n  x\ndef b():\n  y\nend\n  x\n"),
+        ("@@ def b():\n def b():\n-  x\n+  y\n", "def a():\n  x\ndef b():\n  y\nend\n  x\n"),
+        ("-  x\n+  y\n*** End of File\n", "def a():\n  x\ndef b():\n  x\nend\n  y\n"),
+        ("-  x\n+  y\n@@\n-def b():\n+def c():\n", "def a():\n  y\ndef c():\n  x\nend\n  x\n"),
+        ("-end\n+fin\n@@\n-  x\n+  y\n", "def a():\n  x\ndef b():\n  x\nfin\n  y\n"),
         (
             "-  x\n+  1\n@@\n-  x\n+  2\n@@\n-  x\n+  3\n",
             "def a():\n  1\ndef b():\n  2\nend\n  3\n",
@@ -83,11 +49,7 @@ fn an_anchor_the_end_or_a_neighbour_chooses_among_equal_places() {
         ErrorKind::Conflict,
         "at lines 2, 4",
     );
-    assert_refused(
-        edit(file, update("@@ def z():\n-end\n")),
-        ErrorKind::Conflict,
-        "anchor",
-    );
+    assert_refused(edit(file, update("@@ def z():\n-end\n")), ErrorKind::Conflict, "anchor");
 }
 
 #[test]
@@ -127,14 +89,8 @@ fn malformed_envelopes_are_invalid() {
         (envelope("*** Rename File: f\n"), "expected"),
         (envelope("*** Add File:\n+a\n"), "does not name a file"),
         ("*** Begin Patch\n*** Delete File: f\n".into(), "at the end"),
-        (
-            format!("cd sub && apply_patch <<EOF\n{}", update("-a\n")),
-            "`cd`",
-        ),
-        (
-            update("-a\n") + "*** Delete File: f\n",
-            "outside the envelope",
-        ),
+        (format!("cd sub && apply_patch <<EOF\n{}", update("-a\n")), "`cd`"),
+        (update("-a\n") + "*** Delete File: f\n", "outside the envelope"),
     ] {
         assert_refused(edit("a\nb\n", patch), ErrorKind::Invalid, words);
     }

@@ -13,11 +13,7 @@ fn binary_patch(kind: &str, size: usize, data: &[u8]) -> String {
 #[test]
 fn binary_data_is_held_to_its_stated_size() {
     assert_edit("\0old", binary_patch("literal", 3, b"new"), "new");
-    assert_edit(
-        "\0old",
-        binary_patch("delta", 7, b"\x04\x04\x91\x01\x03\x01!"),
-        "old!",
-    );
+    assert_edit("\0old", binary_patch("delta", 7, b"\x04\x04\x91\x01\x03\x01!"), "old!");
     let tebibyte_delta = b"\x04\x80\x80\x80\x80\x80\x20\x90\x04";
     for (patch, words) in [
         (binary_patch("literal", 3, &[0; 100_000]), "damaged"),
@@ -43,13 +39,7 @@ fn a_replacement_may_not_multiply_past_the_limit() {
 #[test]
 fn the_number_of_files_is_limited() {
     let deletions = |count| envelope(&"*** Delete File: f\n".repeat(count));
-    assert_eq!(
-        Patch::parse(deletions(250_000).as_bytes())
-            .unwrap()
-            .paths()
-            .count(),
-        250_000
-    );
+    assert_eq!(Patch::parse(deletions(250_000).as_bytes()).unwrap().paths().count(), 250_000);
     assert_refused(
         Patch::parse(deletions(250_001).as_bytes()),
         ErrorKind::Invalid,

@@ -17,12 +17,7 @@ const WAYS: [Way; 3] = [Way::Diff, Way::DiffWithBlob, Way::Envelope];
 /// Makes the patch from `base` to `new`, and applies it to `current`.
 fn merge(way: Way, base: &str, new: &str, current: &str) -> Result<String> {
     let mut rendered = Vec::new();
-    render_diff(
-        &path("f"),
-        Some(&Entry::plain(base)),
-        Some(&Entry::plain(new)),
-        &mut rendered,
-    );
+    render_diff(&path("f"), Some(&Entry::plain(base)), Some(&Entry::plain(new)), &mut rendered);
     let rendered = String::from_utf8(rendered).unwrap();
     let mut memory = Memory::new(tree(&[("f", current)]));
     let patch = match way {
@@ -50,16 +45,12 @@ fn eight_patches_to_neighbouring_lines_land_in_any_order() {
     for seed in 0..300 {
         let mut rng = Rng::with_seed(seed);
         let (first, step) = (rng.usize(..4), rng.usize(1..3));
-        let base: Vec<String> = (0..first + 8 * step + rng.usize(..4))
-            .map(|n| format!("line {n}\n"))
-            .collect();
+        let base: Vec<String> =
+            (0..first + 8 * step + rng.usize(..4)).map(|n| format!("line {n}\n")).collect();
         let mut changes: Vec<(usize, String)> = (0..8)
             .map(|n| {
                 let count = if seed % 2 == 0 { 1 } else { rng.usize(..3) };
-                (
-                    first + n * step,
-                    (0..count).map(|part| format!("new {n}.{part}\n")).collect(),
-                )
+                (first + n * step, (0..count).map(|part| format!("new {n}.{part}\n")).collect())
             })
             .collect();
         rng.shuffle(&mut changes);
@@ -102,10 +93,7 @@ fn among_repeated_lines_a_change_lands_in_its_own_place_or_not_at_all() {
             for way in WAYS {
                 tried += usize::from(mine != theirs);
                 if let Ok(merged) = merge(way, &base.concat(), &new.concat(), &before) {
-                    assert_ne!(
-                        mine, theirs,
-                        "{way:?} overwrote or missed line {mine}:\n{merged}"
-                    );
+                    assert_ne!(mine, theirs, "{way:?} overwrote or missed line {mine}:\n{merged}");
                     assert_eq!(
                         merged,
                         shift.to_owned() + &current.concat(),
@@ -116,10 +104,7 @@ fn among_repeated_lines_a_change_lands_in_its_own_place_or_not_at_all() {
             }
         }
     }
-    assert!(
-        landed * 100 >= tried * 99,
-        "only {landed} of {tried} landed"
-    );
+    assert!(landed * 100 >= tried * 99, "only {landed} of {tried} landed");
 }
 
 #[test]
@@ -165,11 +150,8 @@ fn a_true_overlap_is_a_conflict() {
 
 #[test]
 fn a_conflict_shows_the_current_lines_numbered_and_escaped() {
-    let error = edit(
-        b"a\n\x1b[2J\xe9\nc\n",
-        diff("@@ -1,3 +1,3 @@\n a\n-b\n+x\n c\n"),
-    )
-    .unwrap_err();
+    let error =
+        edit(b"a\n\x1b[2J\xe9\nc\n", diff("@@ -1,3 +1,3 @@\n a\n-b\n+x\n c\n")).unwrap_err();
     assert_eq!(
         error.to_string(),
         "f: hunk 1 does not match the file, which may have changed there\n\
@@ -201,32 +183,20 @@ fn an_insertion_is_not_made_twice() {
         replace("a\n", "a\nx\n"),
     ] {
         assert_edit("a\n", &patch, "a\nx\n");
-        assert_refused(
-            edit("a\nx\n", &patch),
-            ErrorKind::Conflict,
-            "applied already",
-        );
+        assert_refused(edit("a\nx\n", &patch), ErrorKind::Conflict, "applied already");
     }
 }
 
 #[test]
 fn a_line_number_a_neighbour_or_a_heading_chooses_among_equal_places() {
     let file = lines("top a b mid a b end");
-    assert_edit(
-        &file,
-        diff("@@ -5,2 +5,2 @@\n a\n-b\n+x\n"),
-        lines("top a b mid a x end"),
-    );
+    assert_edit(&file, diff("@@ -5,2 +5,2 @@\n a\n-b\n+x\n"), lines("top a b mid a x end"));
     assert_refused(
         edit(&file, diff("@@ -4,2 +4,2 @@\n a\n-b\n+x\n")),
         ErrorKind::Conflict,
         "at lines 2, 5",
     );
-    assert_edit(
-        &file,
-        diff("@@ -4,2 +4,2 @@ mid\n a\n-b\n+x\n"),
-        lines("top a b mid a x end"),
-    );
+    assert_edit(&file, diff("@@ -4,2 +4,2 @@ mid\n a\n-b\n+x\n"), lines("top a b mid a x end"));
     assert_edit(
         &file,
         diff("@@ -11 +11 @@\n-top\n+T\n@@ -15,2 +15,2 @@\n a\n-b\n+x\n"),
@@ -241,16 +211,10 @@ fn a_line_number_a_neighbour_or_a_heading_chooses_among_equal_places() {
 
 #[test]
 fn a_hunk_does_not_slip_to_the_twin_of_a_changed_block() {
-    let (base, new) = (
-        lines("1 a b c d e f g 2 a b c d e f g"),
-        lines("1 a b c X e f g 2 a b c d e f g"),
-    );
+    let (base, new) =
+        (lines("1 a b c d e f g 2 a b c d e f g"), lines("1 a b c X e f g 2 a b c d e f g"));
     let current = lines("1 a b C d e f g 2 a b c d e f g");
-    assert_refused(
-        merge(Way::Diff, &base, &new, &current),
-        ErrorKind::Conflict,
-        "at lines 2, 10",
-    );
+    assert_refused(merge(Way::Diff, &base, &new, &current), ErrorKind::Conflict, "at lines 2, 10");
     let merged = merge(Way::DiffWithBlob, &base, &new, &current);
     assert_eq!(merged.unwrap(), lines("1 a b C X e f g 2 a b c d e f g"));
 }
@@ -258,11 +222,7 @@ fn a_hunk_does_not_slip_to_the_twin_of_a_changed_block() {
 #[test]
 fn hunks_may_come_in_any_order_but_not_cross() {
     let file = lines("a b c");
-    assert_edit(
-        &file,
-        diff("@@ -3 +3 @@\n-c\n+C\n@@ -1 +1 @@\n-a\n+A\n"),
-        lines("A b C"),
-    );
+    assert_edit(&file, diff("@@ -3 +3 @@\n-c\n+C\n@@ -1 +1 @@\n-a\n+A\n"), lines("A b C"));
     let crossing = diff("@@ -1,2 +1 @@\n-a\n-b\n+A\n@@ -2 +2 @@\n-b\n+B\n");
     assert_refused(edit(&file, crossing), ErrorKind::Conflict, "another hunk");
 }
@@ -310,8 +270,5 @@ fn generated_insertions_land_once_whatever_else_has_changed() {
             }
         }
     }
-    assert!(
-        landed * 100 >= tried * 95,
-        "only {landed} of {tried} landed"
-    );
+    assert!(landed * 100 >= tried * 95, "only {landed} of {tried} landed");
 }

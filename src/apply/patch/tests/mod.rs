@@ -19,10 +19,7 @@ fn path(name: impl AsRef<[u8]>) -> RelPath {
 }
 
 fn tree(files: &[(&str, &str)]) -> Tree {
-    files
-        .iter()
-        .map(|(name, text)| (path(name), Entry::plain(*text)))
-        .collect()
+    files.iter().map(|(name, text)| (path(name), Entry::plain(*text))).collect()
 }
 
 fn apply(before: Tree, patch: impl AsRef<[u8]>) -> Result<Tree> {
@@ -41,11 +38,7 @@ fn edit(content: impl AsRef<[u8]>, patch: impl AsRef<[u8]>) -> Result<Vec<u8>> {
 fn assert_edit(content: impl AsRef<[u8]>, patch: impl AsRef<[u8]>, expected: impl AsRef<[u8]>) {
     let shown = patch.as_ref().escape_ascii();
     let edited = edit(content, &patch).unwrap_or_else(|error| panic!("{error}\n{shown}"));
-    assert_eq!(
-        Entry::plain(edited),
-        Entry::plain(expected.as_ref()),
-        "{shown}"
-    );
+    assert_eq!(Entry::plain(edited), Entry::plain(expected.as_ref()), "{shown}");
 }
 
 #[track_caller]
@@ -83,9 +76,5 @@ fn lines(words: &str) -> String {
 }
 
 fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
-    [0xfeff]
-        .into_iter()
-        .chain(text.encode_utf16())
-        .flat_map(to_bytes)
-        .collect()
+    [0xfeff].into_iter().chain(text.encode_utf16()).flat_map(to_bytes).collect()
 }

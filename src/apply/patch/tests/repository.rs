@@ -31,10 +31,7 @@ impl Repository {
             .current_dir(self.top())
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .envs([
-                ("GIT_CONFIG_GLOBAL", "/dev/null"),
-                ("GIT_CONFIG_NOSYSTEM", "1"),
-            ])
+            .envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")])
             .output()
             .unwrap()
     }
@@ -69,11 +66,7 @@ impl Repository {
             if entry.kind.is_symlink() {
                 symlink(OsStr::from_bytes(&entry.bytes), file).unwrap();
             } else {
-                let mode = if entry.kind == EXECUTABLE {
-                    0o755
-                } else {
-                    0o644
-                };
+                let mode = if entry.kind == EXECUTABLE { 0o755 } else { 0o644 };
                 fs::write(&file, &entry.bytes).unwrap();
                 fs::set_permissions(file, fs::Permissions::from_mode(mode)).unwrap();
             }
@@ -111,10 +104,7 @@ impl Repository {
     pub(super) fn resolve(&self, prefix: &str, patch: &[u8]) -> Result<Tree> {
         let config = |key: &str| {
             let output = self.run(["config", "--get", key]);
-            output
-                .status
-                .success()
-                .then(|| output.stdout.trim_ascii_end().to_vec())
+            output.status.success().then(|| output.stdout.trim_ascii_end().to_vec())
         };
         let git_dir = self.top().join(".git");
         let mut memory = Memory::new(self.read());
@@ -127,14 +117,10 @@ impl Repository {
     #[track_caller]
     pub(super) fn assert_agrees(&self, prefix: &str, patch: &[u8]) -> Tree {
         let shown = String::from_utf8_lossy(patch);
-        let ours = self
-            .resolve(prefix, patch)
-            .unwrap_or_else(|error| panic!("{error}\n{shown}"));
+        let ours = self.resolve(prefix, patch).unwrap_or_else(|error| panic!("{error}\n{shown}"));
         fs::write(self.top().join(".git/patch"), patch).unwrap();
         let up = "../".repeat(prefix.matches('/').count());
-        self.git(&format!(
-            "-C ./{prefix} apply --unidiff-zero {up}.git/patch"
-        ));
+        self.git(&format!("-C ./{prefix} apply --unidiff-zero {up}.git/patch"));
         assert_eq!(ours, self.read(), "{shown}");
         ours
     }
