@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
+use crate::apply::journal::recover;
+use crate::apply::kept;
 use crate::git::interrupted::Killed;
 use crate::git::shim;
 use crate::repo::config::Config;
 use crate::repo::place::{Chain, Root};
 use crate::repo::real_git::{self, Launcher};
+use crate::repo::site::Site;
 use crate::repo::state::State;
-use crate::sys::{self, range_lock};
+use crate::sys::{self, disk, range_lock};
 use crate::{Epoch, Error, Result, barrier, printable};
 
 /// The outcome of one check.
@@ -63,6 +66,8 @@ pub(crate) fn examine(chain: &Chain) -> Vec<Finding> {
         ("checkout", checkout(chain)),
         ("locks", locks(&root.path)),
         ("state", state(chain)),
+        ("exchange", exchange(root)),
+        ("applies", applies(chain)),
         ("git", git(root)),
         ("shim", shim()),
         ("settings", settings(root)),
@@ -121,6 +126,46 @@ fn state(chain: &Chain) -> Result<Outcome> {
         printable::path(state.path())
     );
     warning(detail, "Run everything else where that folder is writable.")
+}
+
+fn exchange(root: &Root) -> Result<Outcome> {
+    let state = State::of(root)?;
+    let on_one_disk = disk::mount_of(state.path()).ok() == disk::mount_of(&root.path).ok();
+    let trial =
+        || {
+            let folder = tempfile::Builder::new()
+                .prefix(".interlock-")
+                .tempdir_in(if on_one_disk { state.path() } else { &root.path })?;
+            let [one, other] = ["one", "other"].map(|name| folder.path().join(name));
+            std::fs::write(&one, "").and_then(|()| std::fs::write(&other, ""))?;
+            disk::exchange(&one, &other)
+        };
+    match trial() {
+        Ok(true) => Ok(Outcome::Fine("this disk swaps files in one step".into())),
+        Ok(false) => warning(
+            "this disk cannot swap files: an apply moves each aside first, so a reader may find it missing for an instant",
+            "Nothing can be lost. For atomic swaps use a local disk, such as ext4, XFS or Btrfs.",
+        ),
+        Err(error) => warning(
+            format!("could not be tried: {error}"),
+            "Run this where the checkout and its state are writable.",
+        ),
+    }
+}
+
+fn applies(chain: &Chain) -> Result<Outcome> {
+    let site = Site::of(chain.clone())?;
+    match (
+        recover::abandoned(&site.own).len(),
+        kept::list(&site)?.iter().filter(|copy| copy.needs_attention).count(),
+    ) {
+        (0, 0) => Ok(Outcome::Fine("none is unfinished, and no kept copy needs attention".into())),
+        (0, copies) => warning(
+            format!("kept copies that need attention: {copies}"),
+            "See `interlock kept list --attention`.",
+        ),
+        (unfinished, _) => warning(format!("unfinished: {unfinished}"), "Run `interlock recover`."),
+    }
 }
 
 fn git(root: &Root) -> Result<Outcome> {

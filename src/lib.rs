@@ -41,11 +41,15 @@ mod error;
 mod git;
 mod printable;
 mod repo;
+mod store;
 mod sys;
 
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use apply::patch::fuzzing;
+pub use apply::{
+    Action, ApplyOptions, FileChange, KeptCopy, Plan, Receipt, Recovered, SyncOptions, SyncReport,
+};
 #[cfg(feature = "tokio")]
 pub use barrier::AsyncGuard;
 pub use barrier::{Epoch, Guard, Options, Participant, Refusal, Section, SectionKind, Settler};

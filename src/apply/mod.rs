@@ -1,6 +1,100 @@
 //! Many files changed whole or not at all.
-#![allow(dead_code, unused_imports)]
+//!
+//! [`patch`] and [`merge`] work out new content and touch no file. [`journal`] puts it in place.
+//! The other modules are the operations, each of which holds an edit with its paths' locks, fills a
+//! draft and commits it.
 
 pub(crate) mod content;
+pub(crate) mod journal;
+pub(crate) mod kept;
 pub(crate) mod merge;
+mod options;
 pub(crate) mod patch;
+pub(crate) mod patching;
+mod physical;
+pub(crate) mod plan;
+mod receipt;
+pub(crate) mod sync;
+
+pub use journal::recover::Recovered;
+pub use kept::KeptCopy;
+pub use options::ApplyOptions;
+pub(crate) use options::Progress;
+pub use plan::Plan;
+pub use receipt::{Action, FileChange, Receipt};
+pub use sync::{SyncOptions, SyncReport};
+
+use self::journal::{Commit, Draft};
+use crate::barrier::{Guard, Request};
+use crate::repo::site::Site;
+use crate::store::operation::Operation;
+use crate::{Error, ErrorKind, Result, printable};
+
+/// What filling a draft came to.
+pub(crate) enum Filled {
+    /// Commit it as this operation.
+    Commit(Operation),
+    /// There is nothing to write, and this is the answer.
+    Answer(Receipt),
+}
+
+/// Locks `paths`, and commits what `fill` drafts. If a writer that bypasses Interlock gets in
+/// between, the draft is made again from what that writer left.
+pub(crate) fn transact(
+    request: &Request,
+    site: &Site,
+    mut paths: Vec<Vec<u8>>,
+    options: &ApplyOptions,
+    payload: impl FnOnce() -> blake3::Hash,
+    mut fill: impl FnMut(&mut Draft<'_>) -> Result<Filled>,
+) -> Result<Receipt> {
+    const MOST_TRIES: usize = 5;
+    let key = options.key.as_deref().map(|key| receipt::Key::new(key, payload()));
+    paths.extend(key.as_ref().map(receipt::Key::lock_name));
+    let mut request = request.edit_of(paths);
+    // A repeated call gets its first answer, whatever has happened to the epoch since.
+    let epoch = request.options.epoch.take();
+    let section = Guard::enter(request)?;
+    if section.found() != Some(&site.chain) {
+        return Err(Error::lookup(
+            site.root(),
+            std::io::Error::other("it now is another checkout"),
+        ));
+    }
+    if let Some(receipt) = key.as_ref().map(|key| key.earlier_receipt(site)).transpose()?.flatten()
+    {
+        return Ok(receipt);
+    }
+    if let Some(token) = &epoch {
+        crate::Epoch::check_form(token)?;
+        section.epoch()?.require(token)?;
+    }
+    let mut overtaken = Vec::new();
+    for _ in 0..MOST_TRIES {
+        let mut draft = Draft::begin(site, &section)?;
+        let operation = match fill(&mut draft)? {
+            Filled::Commit(operation) => operation,
+            Filled::Answer(receipt) => return Ok(receipt),
+        };
+        if let Some(key) = &key {
+            key.record_in(&mut draft)?;
+        }
+        match draft.commit(operation, options.durable, &options.progress)? {
+            Commit::Done(operation) => return Ok(Receipt::new(operation.id, operation.changes)),
+            Commit::Overtaken(path) => overtaken = path,
+        }
+    }
+    Err(keeps_changing(&overtaken))
+}
+
+fn keeps_changing(path: &[u8]) -> Error {
+    let message = format!(
+        "something that bypasses Interlock keeps writing {}; nothing was written",
+        printable::text(path)
+    );
+    Error::new(
+        ErrorKind::Conflict,
+        message,
+        "Try again when it has finished, or run it inside `interlock edit --path FILE -- …`.",
+    )
+}

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::board::Folders;
-use super::flag::{Level, SectionId};
+use super::flag::{Flag, Level, SectionId};
 use super::names::{Directory, Nameplates};
+use super::paths::{Rivals, below_top};
 use super::protocol::{self, Obstacle, Party, Verdict};
 use super::request::Request;
 use super::status::{Participant, SectionKind};
@@ -16,6 +17,7 @@ use super::{Epoch, queue};
 use crate::repo::config::Config;
 use crate::repo::duration;
 use crate::repo::place::Chain;
+use crate::repo::state::State;
 use crate::sys::host;
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -29,6 +31,7 @@ pub(super) struct Admission {
     pub(super) party: Party,
     pub(super) nameplates: Nameplates,
     pub(super) waited: bool,
+    waits_only_for_paths: bool,
     wait: Option<Wait>,
 }
 
@@ -39,19 +42,43 @@ impl Admission {
             true => Chain::find_if_any(&request.path)?,
             false => Some(Chain::find(&request.path)?),
         };
+        if let Some(chain) = chain.as_ref().filter(|_| !request.options.paths.is_empty()) {
+            let paths =
+                request.options.paths.iter().map(|path| below_top(chain, &request.path, path));
+            request.paths = Some(paths.collect::<Result<_>>()?);
+        }
+        let (id, lineage) = (request.lineage.fresh_id(), request.lineage.sections());
         let wanted = wanted_levels(&request, chain.as_ref());
-        let boards = Folders::open(wanted.iter().map(|&(folder, _)| folder))?;
-        let mut party =
-            Party::new(request.lineage.fresh_id(), wanted.iter().map(|&(_, level)| level));
-        party.callers_own = std::mem::take(&mut request.callers_own);
+        let mut boards = Folders::open(wanted.iter().map(|&(folder, _)| folder))?;
+        if let (Some(chain), Some(paths)) = (&chain, &request.paths) {
+            boards = boards.and_paths(Rivals::publish(
+                &State::of(chain.own())?,
+                id.tag(),
+                paths,
+                &lineage,
+            )?)?;
+        }
+        let levels = wanted
+            .iter()
+            .map(|&(_, level)| level)
+            .chain(boards.paths_board().map(|_| Level::Index));
+        let mut party = Party::new(id, levels);
+        party.callers_own.clone_from(&request.callers_own);
         let (actor, label) = (request.caller.actor.as_deref(), request.options.label.as_deref());
         let nameplates =
             chain.as_ref().map(|chain| Nameplates::put_up(chain, party.id.tag(), actor, label));
 
         let nameplates = nameplates.unwrap_or_default();
-        let mut admission =
-            Self { request, chain, boards, party, nameplates, waited: false, wait: None };
-        let lineage = admission.request.lineage.sections();
+        let mut admission = Self {
+            request,
+            chain,
+            boards,
+            party,
+            nameplates,
+            waited: false,
+            waits_only_for_paths: false,
+            wait: None,
+        };
         let closed = admission
             .party
             .join(&admission.boards, &lineage)
@@ -127,7 +154,15 @@ impl Admission {
         if self.wait.is_some() {
             return Ok(());
         }
-        let wait = Wait::begin(self.party.id.tag(), self.patience()?);
+        let mut patience = self.patience()?;
+        // Writers of one file take turns even where an edit does not wait for a bulk change.
+        if patience.is_zero()
+            && self.request.options.wait.is_none()
+            && self.boards.paths_board().is_some()
+        {
+            (patience, self.waits_only_for_paths) = (self.setting(default_wait)?, true);
+        }
+        let wait = Wait::begin(self.party.id.tag(), patience);
         self.mark_out_of_order().map_err(|error| self.boards.failure(error))?;
         if !wait.patience.is_zero() {
             queue::step_in(&mut self.party, &self.boards, wait.until())
@@ -140,6 +175,9 @@ impl Admission {
 
     fn wait_for(&mut self, obstacle: Obstacle) -> Result<()> {
         let Some(wait) = &mut self.wait else { return Ok(()) };
+        if self.waits_only_for_paths && Some(obstacle.board) != self.boards.paths_board() {
+            wait.patience = Duration::ZERO;
+        }
         let patience = wait.patience;
         if wait.is_over(&obstacle) {
             return Err(self.refusal(&obstacle, patience));
@@ -157,6 +195,7 @@ impl Admission {
     }
 
     fn end_wait(&mut self) -> Result<()> {
+        self.waits_only_for_paths = false;
         let stopped = self.wait.take().map_or(Ok(()), |mut wait| wait.stop_watching(&self.boards));
         stopped.map_err(|error| self.boards.failure(error))
     }
@@ -244,13 +283,23 @@ impl Admission {
 
     fn describe(&self, obstacle: &Obstacle) -> Participant {
         let names = self.chain.as_ref().map(Directory::read).unwrap_or_default();
-        Participant::new(self.boards.path(obstacle.board), obstacle.flag, &names)
+        match self.chain.as_ref().filter(|_| Some(obstacle.board) == self.boards.paths_board()) {
+            Some(chain) => Participant::new(
+                &chain.own().path,
+                Flag { level: Level::Edit, ..obstacle.flag },
+                &names,
+            ),
+            None => Participant::new(self.boards.path(obstacle.board), obstacle.flag, &names),
+        }
     }
 
     fn refusal(&self, obstacle: &Obstacle, patience: Duration) -> Error {
         let who = self.describe(obstacle);
         let status = format!("`interlock -C {} status`", printable::pasteable(&self.request.path));
-        if self.request.level == Some(Level::Edit) && patience.is_zero() {
+        if self.request.level == Some(Level::Edit)
+            && patience.is_zero()
+            && Some(obstacle.board) != self.boards.paths_board()
+        {
             let hint = format!(
                 "Retry when it has ended, or queue with `--wait 30s`. {status} shows who is there."
             );
@@ -265,6 +314,14 @@ impl Admission {
     }
 
     fn deadlock(&self, board: usize, level: Level) -> Error {
+        if Some(board) == self.boards.paths_board() {
+            let message = "this would wait for ever: the caller itself holds one of these paths";
+            return Error::new(
+                ErrorKind::Deadlock,
+                message,
+                "Write through the guard that holds it, or drop that guard first.",
+            );
+        }
         let (own, root) =
             (SectionKind::of(level).phrase(), printable::path(self.boards.path(board)));
         let hint = match level {

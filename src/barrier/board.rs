@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::os::fd::{AsFd as _, BorrowedFd};
 use std::path::{Path, PathBuf};
 
-use super::flag::{Flag, Table, Tag};
+use super::flag::{self, Flag, Table, Tag};
+use super::paths::Rivals;
 use crate::repo::place::identity;
 use crate::sys::{self, range_lock};
 use crate::{Error, Result};
@@ -45,7 +46,11 @@ pub(super) trait Boards {
 
 /// Open folders. Holding them open also keeps their inode numbers from being reused.
 #[derive(Debug, Default)]
-pub(super) struct Folders(Vec<(PathBuf, File)>);
+pub(super) struct Folders {
+    open: Vec<(PathBuf, File)>,
+    /// With these, the last board is that of the path locks, and shows only them.
+    rivals: Option<Rivals>,
+}
 
 impl Folders {
     pub(super) fn open<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Result<Self> {
@@ -53,24 +58,33 @@ impl Folders {
             Ok(folder) => Ok((path.to_owned(), folder)),
             Err(error) => Err(Error::lookup(path, error)),
         };
-        paths.into_iter().map(open).collect::<Result<_>>().map(Self)
+        paths.into_iter().map(open).collect::<Result<_>>().map(|open| Self { open, rivals: None })
+    }
+
+    pub(super) fn and_paths(mut self, rivals: Rivals) -> Result<Self> {
+        self.open.append(&mut Self::open([rivals.folder.as_path()])?.open);
+        Ok(Self { open: self.open, rivals: Some(rivals) })
+    }
+
+    pub(super) fn paths_board(&self) -> Option<usize> {
+        self.rivals.as_ref().map(|_| self.open.len() - 1)
     }
 
     pub(super) fn path(&self, board: usize) -> &Path {
-        &self.0[board].0
+        &self.open[board].0
     }
 
     pub(super) fn file(&self, board: usize) -> &File {
-        &self.0[board].1
+        &self.open[board].1
     }
 
     pub(super) fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.0.iter().map(|(_, folder)| folder.as_fd())
+        self.open.iter().map(|(_, folder)| folder.as_fd())
     }
 
     /// Whether the board's path still leads to the folder that was opened.
     pub(super) fn is_in_place(&self, board: usize) -> bool {
-        let (path, folder) = &self.0[board];
+        let (path, folder) = &self.open[board];
         matches!((path.metadata(), folder.metadata()), (Ok(now), Ok(then)) if identity(&now) == identity(&then))
     }
 
@@ -78,7 +92,7 @@ impl Folders {
     pub(super) fn failure(&self, error: io::Error) -> Error {
         Error::io(
             "use kernel locks on",
-            self.0.last().map_or(Path::new("."), |(path, _)| path),
+            self.open.last().map_or(Path::new("."), |(path, _)| path),
             error,
         )
     }
@@ -94,7 +108,22 @@ impl Boards for Folders {
     }
 
     fn find(&self, board: usize, span: Range<u64>) -> io::Result<Option<Range<u64>>> {
-        range_lock::find(self.file(board), span)
+        let Some(rivals) = self.rivals.as_ref().filter(|_| self.paths_board() == Some(board))
+        else {
+            return range_lock::find(self.file(board), span);
+        };
+        // Not one step, but nobody on this board relies on a hand-over.
+        let mut unsearched = vec![span];
+        while let Some(span) = unsearched.pop() {
+            match range_lock::find(self.file(board), span.clone())? {
+                Some(found) if flag::owner(&found).is_none_or(|tag| rivals.include(tag)) => {
+                    return Ok(Some(found));
+                }
+                Some(found) => unsearched.extend([span.start..found.start, found.end..span.end]),
+                None => {}
+            }
+        }
+        Ok(None)
     }
 
     fn wake_watchers(&self, board: usize, tag: Tag) {

@@ -198,6 +198,15 @@ impl Note {
     }
 }
 
+/// Whose flag this is, for those that make one party wait for another.
+pub(super) fn owner(found: &Range<u64>) -> Option<Tag> {
+    match found.start >> 60 {
+        0 | 1 => Some(Table::Held.decode(found).tag),
+        3 => Some(SectionId(found.start >> 4 & mask(SectionId::BITS)).tag()),
+        _ => None,
+    }
+}
+
 /// Where the bulk changes with these start counts say that they still run.
 pub(super) fn running(counts: Range<u64>) -> Range<u64> {
     let offset = |count: u64| 6 << 60 | (count & mask(59)) << 1;

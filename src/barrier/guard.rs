@@ -8,9 +8,9 @@ use std::thread::{self, ThreadId};
 
 use super::Section;
 use super::admission::Admission;
-use super::flag::SectionId;
+use super::flag::{Level, SectionId};
 use super::request::Request;
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 
 static OWNERS: Mutex<Vec<(Owner, SectionId)>> = Mutex::new(Vec::new());
 
@@ -55,6 +55,31 @@ impl Drop for Ownership {
     }
 }
 
+/// Settles dead writers' work, and gives the request back for another try.
+fn finish_unfinished(mut request: Request, returns: usize) -> Result<Request> {
+    const MOST_RETURNS: usize = 32;
+    if returns > MOST_RETURNS {
+        let message = "writers keep dying faster than their work can be settled";
+        return Err(Error::new(
+            ErrorKind::Timeout,
+            message,
+            "Run `interlock recover`, then try again.",
+        ));
+    }
+    match request.caller.duties.map_or(Ok(()), |duties| duties.finish_unfinished(&request)) {
+        // A plain edit promises nothing about other files, and must work without the state.
+        Err(error)
+            if matches!(error.kind(), ErrorKind::ReadOnly | ErrorKind::RecoveryRequired)
+                && (request.level, &request.paths) == (Some(Level::Edit), &None) =>
+        {
+            request.caller.tell(&format!("an apply is unfinished: {error}"));
+            request.recovering = true;
+            Ok(request)
+        }
+        settled => settled.map(|()| request),
+    }
+}
+
 /// A [`Section`] that belongs to the thread that entered it.
 ///
 /// Other threads can borrow it to join. To hand it to one, [`detach`](Self::detach) it.
@@ -68,12 +93,19 @@ pub struct Guard<'owner> {
 
 impl<'owner> Guard<'owner> {
     pub(crate) fn enter(mut request: Request) -> Result<Self> {
-        request.callers_own = Owner::current().sections();
-        let mut admission = Admission::arrive(request)?;
-        while let Some(nap) = admission.step_in()? {
-            nap.block();
-        }
-        let mut section = Section::new(admission);
+        request.callers_own.extend(Owner::current().sections());
+        let mut returns = 0;
+        let mut section = loop {
+            let mut admission = Admission::arrive(request)?;
+            while let Some(nap) = admission.step_in()? {
+                nap.block();
+            }
+            let section = Section::new(admission);
+            let Some(again) = section.must_come_back() else { break section };
+            drop(section);
+            returns += 1;
+            request = finish_unfinished(again, returns)?;
+        };
         let ownership = Ownership::take(&section);
         section.begin()?;
         Ok(Self { section, _ownership: ownership, _stays_on_its_thread: PhantomData })
@@ -118,12 +150,19 @@ pub struct AsyncGuard<'owner> {
 impl<'owner> AsyncGuard<'owner> {
     pub(crate) async fn enter(mut request: Request) -> Result<Self> {
         request.callers_own = Owner::current().sections();
-        let mut admission = Admission::arrive(request)?;
-        while let Some(nap) = admission.step_in()? {
-            nap.sleep().await;
-        }
-        let mut section: Section<'static> = Section::new(admission);
-        if section.is_bulk() {
+        let (blocks, mut returns) = (!request.options.paths.is_empty(), 0);
+        let mut section: Section<'static> = loop {
+            let mut admission = Admission::arrive(request)?;
+            while let Some(nap) = admission.step_in()? {
+                nap.sleep().await;
+            }
+            let section = Section::new(admission);
+            let Some(again) = section.must_come_back() else { break section };
+            drop(section);
+            returns += 1;
+            request = off_the_runtime(move || finish_unfinished(again, returns)).await?;
+        };
+        if blocks || section.is_bulk() {
             // Settlers block. If this future is dropped, the section ends when they have finished.
             let settle = move || {
                 let _ownership = Ownership::take(&section);
@@ -167,8 +206,8 @@ async fn off_the_runtime<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|failure| {
         match failure.try_into_panic() {
             Ok(panic) => std::panic::resume_unwind(panic),
-            Err(_) => Err(crate::Error::new(
-                crate::ErrorKind::Usage,
+            Err(_) => Err(Error::new(
+                ErrorKind::Usage,
                 "the runtime is shutting down",
                 "Enter sections while it runs.",
             )),

@@ -5,6 +5,7 @@
 
 mod admission;
 mod board;
+mod duties;
 mod epoch;
 mod flag;
 mod guard;
@@ -12,6 +13,7 @@ mod lineage;
 #[cfg(test)]
 mod model;
 mod names;
+mod paths;
 mod protocol;
 mod queue;
 mod request;
@@ -21,15 +23,16 @@ mod status;
 mod wait;
 
 pub(crate) use admission::config_lane;
+pub(crate) use duties::{Duties, Epilogue};
 pub use epoch::Epoch;
 pub(crate) use flag::Level;
 #[cfg(feature = "tokio")]
 pub use guard::AsyncGuard;
 pub use guard::Guard;
+pub(crate) use paths::{below_top, holds_paths, sweep_path_lists};
 pub use request::Options;
 pub(crate) use request::{Caller, Request};
 pub use section::Section;
-pub(crate) use settler::Recovery;
 pub use settler::{Refusal, Settler};
 pub(crate) use status::participants;
 pub use status::{Participant, SectionKind};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::flag::{Level, SectionId};
 use super::lineage::Lineage;
-use super::{Recovery, Settler};
+use super::{Duties, Settler};
 use crate::sys::keeper::Signals;
 
 /// How to enter a section.
@@ -19,6 +19,7 @@ pub struct Options {
     pub(crate) epoch: Option<String>,
     pub(crate) skip_missing: bool,
     pub(crate) label: Option<String>,
+    pub(crate) paths: Vec<PathBuf>,
 }
 
 impl Options {
@@ -46,6 +47,14 @@ impl Options {
         self
     }
 
+    /// Makes an edit exclude the other writers of this file or folder, and records what changes
+    /// there as the actor's. A relative path starts where the [`Checkout`](crate::Checkout) does.
+    /// It needs write access to the state.
+    pub fn path(mut self, path: impl Into<PathBuf>) -> Self {
+        self.paths.push(path.into());
+        self
+    }
+
     /// What `status` and waiters show for this section, in place of the process's command line.
     pub fn label(mut self, label: impl Into<String>) -> Self {
         self.label = Some(label.into());
@@ -60,7 +69,7 @@ type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 pub(crate) struct Caller {
     pub(crate) actor: Option<String>,
     pub(crate) settlers: Vec<Arc<dyn Settler>>,
-    pub(crate) recovery: Option<Recovery>,
+    pub(crate) duties: Option<&'static dyn Duties>,
     pub(crate) listener: Option<Listener>,
     pub(crate) signals: Signals,
 }
@@ -91,6 +100,10 @@ pub(crate) struct Request {
     /// Other folders: the submodules that a command reaches, and the stand-ins for Git's index and
     /// config.
     pub(super) extras: Vec<(PathBuf, Level)>,
+    /// The paths to lock, below the checkout's top. One that starts with NUL names something else.
+    pub(super) paths: Option<Arc<[Vec<u8>]>>,
+    /// Whether this section is itself what settles unfinished work.
+    pub(crate) recovering: bool,
     pub(crate) options: Options,
     pub(super) lineage: Lineage,
     /// Sections held by the calling thread or task.
@@ -109,9 +122,23 @@ impl Request {
             path,
             level,
             extras: Vec::new(),
+            paths: None,
+            recovering: false,
             options,
             lineage: Lineage::inherited(),
             callers_own: Vec::new(),
+        }
+    }
+
+    /// An edit by the same caller, from within the same sections, that locks `paths`.
+    pub(crate) fn edit_of(&self, paths: impl Into<Arc<[Vec<u8>]>>) -> Self {
+        let options = Options { paths: Vec::new(), ..self.options.clone() };
+        Self {
+            level: Some(Level::Edit),
+            extras: Vec::new(),
+            paths: Some(paths.into()),
+            options,
+            ..self.clone()
         }
     }
 

@@ -11,7 +11,7 @@ use super::admission::Admission;
 use super::flag::{Level, SectionId};
 use super::lineage::{self, Lineage};
 use super::request::{Caller, Options, Request};
-use super::{Epoch, Guard, epoch, settler};
+use super::{Epilogue, Epoch, Guard, epoch, settler};
 use crate::repo::config::Config;
 use crate::repo::place::Chain;
 use crate::sys::keeper::{self, Witness};
@@ -32,10 +32,27 @@ use crate::{Error, Result};
 #[derive(Debug)]
 #[must_use = "dropping this ends the section"]
 pub struct Section<'owner> {
+    // Dropped first, so it runs while the section is held.
+    epilogue: Ending,
     admission: Admission,
     settling: bool,
     interrupted: AtomicBool,
     owner: PhantomData<&'owner ()>,
+}
+
+#[derive(Default)]
+struct Ending(Option<Epilogue>);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|epilogue| epilogue());
+    }
+}
+
+impl std::fmt::Debug for Ending {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Ending").finish_non_exhaustive()
+    }
 }
 
 impl Section<'_> {
@@ -164,7 +181,20 @@ impl Section<'_> {
 
 impl Section<'_> {
     pub(super) fn new(admission: Admission) -> Self {
-        Self { admission, settling: false, interrupted: AtomicBool::new(false), owner: PhantomData }
+        Self {
+            epilogue: Ending::default(),
+            admission,
+            settling: false,
+            interrupted: AtomicBool::new(false),
+            owner: PhantomData,
+        }
+    }
+
+    /// The request again, if a dead writer's work has to be settled first.
+    pub(super) fn must_come_back(&self) -> Option<Request> {
+        let request = &self.admission.request;
+        let may_write = request.level.is_some() && !self.is_bulk() && !request.recovering;
+        (may_write && request.caller.duties?.has_unfinished(self)).then(|| request.clone())
     }
 
     /// What comes between admission and the caller's work.
@@ -173,13 +203,20 @@ impl Section<'_> {
         if let Some(token) = &admission.request.options.epoch {
             self.epoch()?.require(token)?;
         }
+        let duties = admission.request.caller.duties;
+        if let (Some(duties), Some(paths), false) =
+            (duties, &admission.request.paths, admission.request.options.paths.is_empty())
+        {
+            self.epilogue = Ending(duties.watch(self, paths)?);
+        }
+        let admission = &self.admission;
         let (Some(chain), Some(board), true) =
             (&admission.chain, admission.own_board(), self.is_bulk())
         else {
             return Ok(());
         };
         epoch::start(chain.own(), &admission.boards, board)?;
-        admission.request.caller.recovery.map_or(Ok(()), |recover| recover(self))?;
+        duties.map_or(Ok(()), |duties| duties.before_bulk(self))?;
 
         let already_settled =
             admission.party.claims[board].ancestors.iter().any(|&(_, level)| level >= Level::Bulk);
@@ -240,7 +277,22 @@ impl Section<'_> {
         self.admission.chain.as_ref()
     }
 
-    pub(crate) fn caller(&self) -> &Caller {
+    /// Names this section on disk.
+    pub(crate) fn key(&self) -> u64 {
+        self.section_id().0
+    }
+
+    /// Whether this bulk change excludes the edits of the nested checkout at `inner`.
+    pub(crate) fn reaches(&self, inner: &Path) -> bool {
+        let request = &self.admission.request;
+        request.level == Some(Level::Deep)
+            || request
+                .extras
+                .iter()
+                .any(|(held, level)| *level == Level::Deep && inner.starts_with(held))
+    }
+
+    pub(crate) fn caller(&self) -> &std::sync::Arc<Caller> {
         &self.admission.request.caller
     }
 
@@ -262,7 +314,7 @@ impl Section<'_> {
         lineage
     }
 
-    fn nested(&self, level: Level, options: Options) -> Request {
+    pub(crate) fn nested(&self, level: Level, options: Options) -> Request {
         let caller = &self.admission.request.caller;
         let options =
             Options { skip_missing: options.skip_missing || self.found().is_none(), ..options };

@@ -29,9 +29,6 @@ impl<F: Fn(&Section<'_>) -> Result<(), Refusal> + Send + Sync> Settler for F {
     }
 }
 
-/// Interlock's own settling. It starts no command, so it runs before joined changes too.
-pub(crate) type Recovery = fn(&Section<'_>) -> Result<()>;
-
 /// Why a settler will not let a bulk change run.
 #[derive(Debug)]
 pub struct Refusal {

@@ -6,14 +6,16 @@ use std::time::Duration;
 use clap::error::ErrorKind as Complaint;
 use clap::{Args, Parser, ValueEnum};
 
+use super::files;
 use crate::repo::duration;
 use crate::{Error, ErrorKind, Result, printable};
 
 const LADDER: &str = "\
 Separate before serializing. Take the first rung that fits:
   1. Separate     give each actor its own worktree: interlock git worktree add
-  2. Compare      write only if what was read still holds: epoch, edit --epoch
+  2. Compare      write only if what was read still holds: apply, sync
   3. Serialize    where one writer is a real invariant: edit, bulk, git
+  4. Converge     after any crash there is one outcome: recover, kept
 
 To guard every `git` in this shell: eval \"$(interlock env)\"";
 
@@ -44,6 +46,12 @@ pub(super) struct Globals {
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub(super) enum Subcommand {
+    /// Apply a patch, whole or not at all
+    Apply(files::Apply),
+    /// Preview a patch, and make a plan that applies exactly that
+    Plan(files::Plan),
+    /// Merge an outside copy into the checkout
+    Sync(files::Sync),
     /// Print a token that changes with every bulk change
     Epoch,
     /// Run a command as an edit: beside other edits, never beside a bulk change
@@ -62,6 +70,11 @@ pub(super) enum Subcommand {
         #[arg(long, value_enum)]
         shell: Option<Shell>,
     },
+    /// Settle the applies of writers that died
+    Recover(files::Recover),
+    /// See and restore the files that changes displaced
+    #[command(subcommand)]
+    Kept(files::Kept),
     /// Show who holds and who waits
     Status,
     /// Check what this disk and set-up support, and what is unguarded
@@ -76,6 +89,9 @@ pub(super) struct Edit {
     /// Refuse unless the epoch still has this token
     #[arg(long, value_name = "TOKEN")]
     pub(super) epoch: Option<String>,
+    /// Also exclude the other writers of this file or folder, and record the change as the actor's
+    #[arg(long = "path", value_name = "P")]
+    pub(super) paths: Vec<std::path::PathBuf>,
     #[command(flatten)]
     pub(super) body: Body,
 }
@@ -111,7 +127,7 @@ pub(super) enum Shell {
     Fish,
 }
 
-fn parse_duration(text: &str) -> Result<Duration, String> {
+pub(super) fn parse_duration(text: &str) -> Result<Duration, String> {
     duration::parse(text).ok_or_else(|| format!("use {}", duration::EXAMPLES))
 }
 

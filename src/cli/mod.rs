@@ -1,6 +1,7 @@
 //! The `interlock` command: arguments and output. Not part of the library's interface.
 
 mod arguments;
+mod files;
 mod output;
 mod reports;
 mod sections;
@@ -52,6 +53,11 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
         Subcommand::Git { arguments } => {
             checkout.git_at(real_git::find(), globals.folder(), arguments).take_over()
         }
+        Subcommand::Apply(apply) => done(files::apply(globals, apply)),
+        Subcommand::Plan(plan) => done(files::plan(globals, plan)),
+        Subcommand::Sync(sync) => done(files::sync(globals, sync)),
+        Subcommand::Recover(recover) => done(files::recover(globals, &recover)),
+        Subcommand::Kept(kept) => done(files::kept(globals, kept)),
         Subcommand::Epoch => done(reports::epoch(&checkout, output)),
         Subcommand::Status => done(reports::status(&checkout, output)),
         Subcommand::Doctor => reports::doctor(&checkout, output),

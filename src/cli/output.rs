@@ -2,10 +2,12 @@
 
 use std::io::{self, Write as _};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use crate::{Error, Result};
+use crate::repo::duration;
+use crate::{Error, Result, printable};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Output {
@@ -20,6 +22,13 @@ impl Output {
         json: impl FnOnce() -> Value,
     ) -> Result<()> {
         if self.json { print(format!("{}\n", json())) } else { print(text()) }
+    }
+
+    pub(super) fn diff(self, diff: &[u8]) -> Result<()> {
+        self.result(
+            || for_stream(diff, &io::stdout()),
+            || json!({ "diff": String::from_utf8_lossy(diff) }),
+        )
     }
 
     pub(super) fn notice(self, notice: &str) {
@@ -50,6 +59,34 @@ pub(super) fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Files' own bytes: as they are for a program, and as text for a terminal.
+pub(super) fn for_stream(bytes: &[u8], stream: &impl io::IsTerminal) -> Vec<u8> {
+    if !stream.is_terminal() {
+        return bytes.to_vec();
+    }
+    let piece = |piece: &[u8]| match piece.split_last() {
+        Some((&end @ (b'\n' | b'\t'), text)) => {
+            printable::text(text) + if end == b'\n' { "\n" } else { "\t" }
+        }
+        _ => printable::text(piece),
+    };
+    bytes
+        .split_inclusive(|byte| matches!(byte, b'\n' | b'\t'))
+        .map(piece)
+        .collect::<String>()
+        .into_bytes()
+}
+
+/// Seconds since 1970.
+pub(super) fn time(time: SystemTime) -> Value {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64().into()
+}
+
+pub(super) fn ago(time: SystemTime) -> String {
+    let seconds = time.elapsed().unwrap_or_default().as_secs().max(1);
+    format!("{} ago", duration::show(Duration::from_secs(seconds)))
 }
 
 /// JSON has no bytes: what is not UTF-8 becomes U+FFFD.

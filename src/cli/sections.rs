@@ -11,7 +11,8 @@ use super::{output, reports};
 use crate::{Error, Guard, Options, Result, Section, printable};
 
 pub(super) fn edit(globals: &Globals, edit: Edit) -> Result<ExitStatus> {
-    let options = Options { wait: edit.wait, epoch: edit.epoch, ..edit.body.options() };
+    let options =
+        Options { wait: edit.wait, epoch: edit.epoch, paths: edit.paths, ..edit.body.options() };
     edit.body.run(globals, globals.checkout().edit_with(options)?)
 }
 

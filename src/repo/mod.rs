@@ -4,4 +4,5 @@ pub(crate) mod config;
 pub(crate) mod duration;
 pub(crate) mod place;
 pub(crate) mod real_git;
+pub(crate) mod site;
 pub(crate) mod state;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
-use crate::{Error, ErrorKind, Result, sys};
+use crate::{Error, ErrorKind, Result, printable, sys};
 
 /// What Git sets for a hook, which would point another repository's Git at the wrong place.
 const REPOSITORY_VARIABLES: [&str; 8] = [
@@ -99,15 +99,61 @@ impl Launcher {
         &self,
         arguments: impl IntoIterator<Item = A>,
     ) -> Result<Output> {
+        let mut command = self.quiet(arguments);
+        command.output().map_err(|error| Error::spawn(self.program.as_os_str(), error))
+    }
+
+    /// Runs a command of our own that must succeed, and returns what it printed.
+    pub(crate) fn feed<A: AsRef<OsStr>>(
+        &self,
+        arguments: impl IntoIterator<Item = A>,
+        input: &[u8],
+    ) -> Result<Vec<u8>> {
+        finish(self.quiet(arguments), input)
+    }
+
+    /// A command of our own, with no input.
+    pub(crate) fn quiet<A: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = A>) -> Command {
         let mut command = self.command();
-        command.args(arguments).stdin(Stdio::null()).env_remove("GIT_CONFIG");
+        command
+            .args(arguments)
+            .stdin(Stdio::null())
+            .env_remove("GIT_CONFIG")
+            .env("GIT_OPTIONAL_LOCKS", "0");
         for trace in
             ["GIT_TRACE", "GIT_TRACE_SETUP", "GIT_TRACE2", "GIT_TRACE2_EVENT", "GIT_TRACE2_PERF"]
         {
             command.env(trace, "0");
         }
-        command.output().map_err(|error| Error::spawn(self.program.as_os_str(), error))
+        command
     }
+}
+
+/// Runs a Git command that must succeed, and returns what it printed.
+pub(crate) fn finish(mut command: Command, input: &[u8]) -> Result<Vec<u8>> {
+    if !input.is_empty() {
+        // A file, so that neither side can block the other.
+        let spool = || {
+            let file = sys::fs::memory_file()?;
+            std::os::unix::fs::FileExt::write_all_at(&file, input, 0).map(|()| file)
+        };
+        command.stdin(
+            spool().map_err(|error| Error::io("buffer the input of", Path::new("git"), error))?,
+        );
+    }
+    let output = command.output().map_err(|error| Error::spawn(command.get_program(), error))?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let (line, complaint) = (
+        printable::command_line(command.get_args().take(4)),
+        printable::text(output.stderr.trim_ascii()),
+    );
+    Err(Error::new(
+        ErrorKind::Io,
+        format!("`git {line}` failed: {complaint}"),
+        "Mend what Git reports, then try again.",
+    ))
 }
 
 pub(crate) fn forget_repository(command: &mut Command) {

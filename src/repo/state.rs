@@ -134,6 +134,16 @@ pub(crate) fn birth(metadata: &Metadata) -> Option<u128> {
     Some(metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos())
 }
 
+/// Hands what root made in the state to the state's owner, who would otherwise be locked out.
+pub(crate) fn hand_over(made: &Path) {
+    if sys::host::is_root()
+        && let Some(Ok(parent)) = made.parent().map(fs::metadata)
+        && parent.uid() != 0
+    {
+        let _ = std::os::unix::fs::lchown(made, Some(parent.uid()), Some(parent.gid()));
+    }
+}
+
 fn create_like_parent(folder: &Path) -> io::Result<()> {
     let parent = fs::metadata(folder.parent().unwrap_or(folder))?;
     match fs::DirBuilder::new().mode(0o700).create(folder) {
@@ -142,7 +152,8 @@ fn create_like_parent(folder: &Path) -> io::Result<()> {
             created?;
             let made = File::options().read(true).custom_flags(libc::O_NOFOLLOW).open(folder)?;
             share_like(&made, &parent, 0o2777);
-            Ok(())
+            // What is later synced inside it must be found after a power cut.
+            File::open(folder.parent().unwrap_or(folder))?.sync_all()
         }
     }
 }

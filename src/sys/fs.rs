@@ -30,6 +30,11 @@ pub(crate) fn generation(file: &File) -> Option<u64> {
     (status == 0).then_some(generation as u64)
 }
 
+/// A file without a name or a disk.
+pub(crate) fn memory_file() -> io::Result<File> {
+    Ok(rustix::fs::memfd_create("interlock", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
+
 pub(crate) fn is_executable_file(path: &Path) -> bool {
     rustix::fs::access(path, Access::EXEC_OK).is_ok() && path.is_file()
 }

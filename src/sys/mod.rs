@@ -3,6 +3,9 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod alarm;
+pub(crate) mod disk;
+#[cfg(debug_assertions)]
+mod fault;
 pub(crate) mod fs;
 pub(crate) mod host;
 pub(crate) mod keeper;

@@ -8,7 +8,7 @@ mod filter;
 pub(super) mod lines;
 mod path;
 
-pub(crate) use attributes::{ConfigLookup, Conversions};
+pub(crate) use attributes::Conversions;
 pub(crate) use conversion::Conversion;
 pub(crate) use path::RelPath;
 
@@ -43,6 +43,11 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    pub(crate) fn of(version: &crate::store::version::Version, bytes: Vec<u8>) -> Self {
+        let file = Kind::File { executable: version.is_executable() };
+        Self { kind: if version.is_symlink() { Kind::Symlink } else { file }, bytes }
+    }
+
     /// A file that is not executable.
     pub(crate) fn plain(bytes: impl Into<Vec<u8>>) -> Self {
         Self { kind: Kind::PLAIN, bytes: bytes.into() }

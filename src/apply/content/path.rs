@@ -54,6 +54,11 @@ impl RelPath {
         Ok(Self(clean.into()))
     }
 
+    /// A path from Interlock's own records, which may be in a nested repository's `.git`.
+    pub(crate) fn recorded(path: &[u8]) -> Self {
+        Self(path.into())
+    }
+
     fn refusal(path: &[u8], reason: &str) -> Error {
         Error::new(
             ErrorKind::Invalid,

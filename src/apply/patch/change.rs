@@ -94,6 +94,10 @@ impl<'a, P> Change<'a, P> {
         }
     }
 
+    pub(super) fn edits_in_place(&self) -> bool {
+        matches!(self.operation, Operation::Edit | Operation::CreateOrEdit)
+    }
+
     pub(super) fn paths(&self) -> impl Iterator<Item = &P> {
         self.source().into_iter().chain([&self.path])
     }

@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use parse::decode;
 pub(crate) use resolve::Workspace;
 
-use self::change::{Change, Name};
+use self::change::{Change, Name, Operation};
 use super::content::RelPath;
 use crate::{Error, ErrorKind, Result};
 
@@ -79,6 +79,29 @@ impl LocatedPatch<'_> {
     /// Every path read or written. Some may repeat.
     pub(crate) fn paths(&self) -> impl Iterator<Item = &RelPath> {
         self.changes.iter().flat_map(Change::paths)
+    }
+
+    /// The paths that the patch deletes, renames or makes anew, whatever is there now.
+    pub(crate) fn replaced_paths(&self) -> impl Iterator<Item = &RelPath> {
+        self.changes.iter().filter(|change| !change.edits_in_place()).flat_map(Change::paths)
+    }
+
+    /// Replaces each path by where it really is. `locate` is told whether the change is meant for
+    /// the file that a symlink there points to.
+    pub(crate) fn redirect(
+        &mut self,
+        mut locate: impl FnMut(&RelPath, bool) -> Result<RelPath>,
+    ) -> Result<()> {
+        for change in &mut self.changes {
+            change.path =
+                locate(&change.path, change.edits_in_place() && change.header.old_kind.is_none())?;
+            if let Operation::RenameFrom(source) | Operation::CopyFrom(source) =
+                &mut change.operation
+            {
+                *source = locate(source, false)?;
+            }
+        }
+        Ok(())
     }
 
     /// Works out every file's new state. After an error, discard what the workspace was given.

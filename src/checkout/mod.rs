@@ -1,5 +1,8 @@
 //! The public entry: a checkout, with Interlock's own settlers installed.
 
+mod duties;
+mod files;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +11,7 @@ use crate::Result;
 use crate::barrier::{self, Caller, Epoch, Guard, Level, Options, Participant, Request, Settler};
 use crate::doctor::{self, Finding};
 use crate::git::Git;
-use crate::git::interrupted::{self, Killed};
+use crate::git::interrupted::Killed;
 use crate::repo::place::Chain;
 use crate::repo::real_git::{self, Launcher};
 
@@ -52,7 +55,7 @@ impl Checkout {
         let actor = std::env::var_os("INTERLOCK_ACTOR").filter(|name| !name.is_empty());
         let caller = Caller {
             actor: actor.map(|name| name.to_string_lossy().into_owned()),
-            recovery: Some(interrupted::settle_before),
+            duties: Some(&duties::BuiltIn),
             ..Caller::default()
         };
         Self { path, caller: Arc::new(caller) }

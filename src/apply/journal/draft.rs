@@ -1,0 +1,375 @@
+//! Collects a change: what each file was when it was read, and what it is to become.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt as _, MetadataExt as _};
+use std::path::{Path, PathBuf};
+
+use super::record::{APPLYING, Effect, Phase};
+use crate::apply::content::{Entry, Kind};
+use crate::barrier::Section;
+use crate::repo::site::Site;
+use crate::repo::state;
+use crate::store::operation::{Change, Id, Operation};
+use crate::store::version::{Found, REGULAR, SYMLINK, Version, pour};
+use crate::sys::disk;
+use crate::{Error, ErrorKind, Result, printable};
+
+/// Where a new file's permissions come from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Permissions<'a> {
+    /// The file that it replaces or was renamed from, or else the umask.
+    Inherited {
+        kind: Kind,
+        origin: Option<&'a [u8]>,
+    },
+    Exactly(u32),
+}
+
+/// How a commit ended.
+#[must_use]
+pub(crate) enum Commit {
+    Done(Operation),
+    /// Someone else wrote this file meanwhile. Nothing has changed.
+    Overtaken(Vec<u8>),
+}
+
+/// What a file is besides its content and mode.
+#[derive(Clone, Debug)]
+pub(super) struct Traits {
+    pub(super) owner: (u32, u32),
+    pub(super) links: u64,
+    pub(super) attributes: disk::Attributes,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Tracked {
+    pub(super) before: Option<Version>,
+    pub(super) traits: Option<Traits>,
+    pub(super) is_folder: bool,
+    /// The new version, if any, and the offset of its content. `None` while untouched.
+    pub(super) after: Option<(Option<Version>, u64)>,
+}
+
+pub(crate) struct Draft<'a> {
+    pub(super) site: &'a Site,
+    pub(super) section: &'a Section<'a>,
+    pub(super) id: Id,
+    pub(super) spool: Spool,
+    pub(super) files: BTreeMap<Vec<u8>, Tracked>,
+    pub(super) offers: Vec<(Vec<u8>, Version, u64)>,
+    pub(super) effects: Vec<(Effect, Vec<u8>)>,
+    /// A file that differed between two readings.
+    pub(super) overtaken: Option<Vec<u8>>,
+    real_folders: HashMap<Vec<u8>, bool>,
+    umask: Option<u32>,
+}
+
+impl<'a> Draft<'a> {
+    /// `section` must hold the locks of every path that is given to this draft.
+    pub(crate) fn begin(site: &'a Site, section: &'a Section<'a>) -> Result<Self> {
+        let id = Id::new();
+        let folder = site.own.create_folder(APPLYING)?.join(format!("{id}-{:x}", section.key()));
+        let spool = Spool::create(folder).map_err(|error| Error::state(site.own.path(), error))?;
+        let (files, real_folders) = Default::default();
+        Ok(Self {
+            site,
+            section,
+            id,
+            spool,
+            files,
+            offers: Vec::new(),
+            effects: Vec::new(),
+            overtaken: None,
+            real_folders,
+            umask: None,
+        })
+    }
+
+    pub(crate) fn id(&self) -> Id {
+        self.id
+    }
+
+    pub(crate) fn site(&self) -> &'a Site {
+        self.site
+    }
+
+    /// The file as it was before this draft.
+    pub(crate) fn original(&mut self, path: &[u8]) -> Result<Option<Entry>> {
+        let found = self.find(path)?;
+        let read = found.read().map_err(|error| self.unreadable(path, error))?;
+        self.remember(path, &found, read.as_ref().map(|(version, _)| *version))?;
+        Ok(read.map(|(version, bytes)| Entry::of(&version, bytes)))
+    }
+
+    /// The same, without its content in memory.
+    pub(crate) fn version(&mut self, path: &[u8]) -> Result<Option<Version>> {
+        if !self.files.contains_key(path) {
+            let found = self.find(path)?;
+            let version = found.version().map_err(|error| self.unreadable(path, error))?;
+            self.remember(path, &found, version)?;
+        }
+        Ok(self.files[path].before)
+    }
+
+    /// The file as this draft has left it so far.
+    pub(crate) fn current(&mut self, path: &[u8]) -> Result<Option<Entry>> {
+        match self.files.get(path).and_then(|file| file.after) {
+            None => self.original(path),
+            Some((None, _)) => Ok(None),
+            Some((Some(version), offset)) => {
+                let bytes = self
+                    .spool
+                    .read(offset, version.size)
+                    .map_err(|error| self.unwritable(error))?;
+                Ok(Some(Entry::of(&version, bytes)))
+            }
+        }
+    }
+
+    pub(crate) fn put_entry(
+        &mut self,
+        path: &[u8],
+        entry: &Entry,
+        origin: Option<&[u8]>,
+    ) -> Result<()> {
+        self.put(
+            path,
+            &entry.bytes[..],
+            entry.bytes.len() as u64,
+            Permissions::Inherited { kind: entry.kind, origin },
+        )
+        .map(drop)
+    }
+
+    pub(crate) fn put(
+        &mut self,
+        path: &[u8],
+        content: impl Read,
+        likely_size: u64,
+        permissions: Permissions<'_>,
+    ) -> Result<Version> {
+        self.version(path)?;
+        let mode = match permissions {
+            Permissions::Exactly(mode) => mode,
+            Permissions::Inherited { kind: Kind::Symlink, .. } => SYMLINK,
+            Permissions::Inherited { kind: Kind::File { executable }, origin } => {
+                self.inherit(path, origin, executable)?
+            }
+        };
+        let (version, offset) = self
+            .spool
+            .append(content, likely_size, mode)
+            .map_err(|error| self.unwritable(error))?;
+        self.files.entry(path.to_vec()).or_default().after = Some((Some(version), offset));
+        Ok(version)
+    }
+
+    pub(crate) fn remove(&mut self, path: &[u8]) -> Result<()> {
+        self.version(path)?;
+        self.files.entry(path.to_vec()).or_default().after = Some((None, 0));
+        Ok(())
+    }
+
+    /// Leaves `path` as it is, and keeps this other version of it for the user's attention.
+    pub(crate) fn offer(&mut self, path: &[u8], version: &Version, content: &[u8]) -> Result<()> {
+        let (version, offset) = self
+            .spool
+            .append(content, version.size, version.mode)
+            .map_err(|error| self.unwritable(error))?;
+        self.offers.push((path.to_vec(), version, offset));
+        Ok(())
+    }
+
+    pub(crate) fn also(&mut self, effect: Effect, content: Vec<u8>) {
+        self.effects.push((effect, content));
+    }
+
+    /// What would change, in the order of the paths.
+    pub(crate) fn changes(&self) -> Vec<Change> {
+        let change = |(path, file): (&Vec<u8>, &Tracked)| {
+            Some(Change { path: path.clone(), before: file.before, after: file.after?.0 })
+        };
+        self.files
+            .iter()
+            .filter_map(change)
+            .filter(|change| change.before != change.after)
+            .collect()
+    }
+
+    /// Whether `path` is a folder now, and is reached through no symlink.
+    pub(super) fn is_real_folder(&mut self, path: &[u8]) -> bool {
+        if let Some(&known) = self.real_folders.get(path) {
+            return known;
+        }
+        let is_real = path.is_empty()
+            || (self.is_real_folder(parent(path))
+                && fs::symlink_metadata(self.site.file(path)).is_ok_and(|found| found.is_dir()));
+        self.real_folders.insert(path.to_vec(), is_real);
+        is_real
+    }
+
+    pub(super) fn unwritable(&self, error: io::Error) -> Error {
+        Error::state(self.site.own.path(), error)
+    }
+
+    fn unreadable(&self, path: &[u8], error: io::Error) -> Error {
+        match error.kind() {
+            io::ErrorKind::InvalidFilename => {
+                refusal(path, "has a name that is too long for this disk", "Choose a shorter name.")
+            }
+            _ => Error::io("read", &self.site.file(path), error),
+        }
+    }
+
+    fn find(&mut self, path: &[u8]) -> Result<Found> {
+        if !self.is_real_folder(parent(path)) {
+            return Ok(Found::Nothing);
+        }
+        match Found::at(&self.site.file(path)).map_err(|error| self.unreadable(path, error))? {
+            Found::Special => {
+                Err(refusal(path, "is a pipe, socket or device", "Name a regular file."))
+            }
+            found => Ok(found),
+        }
+    }
+
+    fn remember(&mut self, path: &[u8], found: &Found, before: Option<Version>) -> Result<()> {
+        if let Some(known) = self.files.get(path) {
+            self.overtaken =
+                self.overtaken.take().or_else(|| (known.before != before).then(|| path.to_vec()));
+            return Ok(());
+        }
+        let traits = match found {
+            Found::File(file, metadata) => {
+                let attributes =
+                    disk::attributes(file).map_err(|error| self.unreadable(path, error))?;
+                Some(Traits {
+                    owner: (metadata.uid(), metadata.gid()),
+                    links: metadata.nlink(),
+                    attributes,
+                })
+            }
+            _ => None,
+        };
+        self.files.insert(
+            path.to_vec(),
+            Tracked { before, traits, is_folder: matches!(found, Found::Folder), after: None },
+        );
+        Ok(())
+    }
+
+    fn inherit(&mut self, path: &[u8], origin: Option<&[u8]>, executable: bool) -> Result<u32> {
+        let source = origin.unwrap_or(path);
+        self.version(source)?;
+        let file = &self.files[source];
+        let model =
+            file.after.and_then(|(after, _)| after).filter(|_| origin.is_none()).or(file.before);
+        if let (Some(traits), Some(_)) = (file.traits.clone(), origin) {
+            self.files.entry(path.to_vec()).or_default().traits = Some(traits);
+        }
+        Ok(match model.filter(|model| !model.is_symlink()) {
+            Some(model) if model.is_executable() == executable => model.mode,
+            Some(model) if executable => model.mode | 0o100 | (model.mode & 0o044) >> 2,
+            Some(model) => model.mode & !0o111,
+            None => {
+                REGULAR
+                    | (if executable { 0o777 } else { 0o666 }
+                        & !*self.umask.get_or_insert_with(disk::umask))
+            }
+        })
+    }
+}
+
+pub(super) fn parent(path: &[u8]) -> &[u8] {
+    &path[..memchr::memrchr(b'/', path).unwrap_or(0)]
+}
+
+pub(super) fn refusal(path: &[u8], problem: &str, hint: &str) -> Error {
+    Error::new(
+        ErrorKind::Invalid,
+        format!("{} {problem}; nothing was written", printable::text(path)),
+        hint,
+    )
+}
+
+/// The transaction's folder and the file that becomes its record. Dropping it removes both, unless
+/// it has been released.
+pub(super) struct Spool {
+    pub(super) folder: PathBuf,
+    path: PathBuf,
+    pub(super) file: File,
+    unwritten: Vec<u8>,
+    written: u64,
+    pub(super) is_released: bool,
+}
+
+impl Spool {
+    const BUFFER: usize = 1 << 18;
+
+    fn create(folder: PathBuf) -> io::Result<Self> {
+        disk::create_folder(&folder, 0o700)?;
+        state::hand_over(&folder);
+        let path = folder.join(Phase::Draft.name());
+        let file = disk::create(&path, 0o600).inspect_err(|_| drop(fs::remove_dir(&folder)))?;
+        state::hand_over(&path);
+        Ok(Self { folder, path, file, unwritten: Vec::new(), written: 0, is_released: false })
+    }
+
+    pub(super) fn length(&self) -> u64 {
+        self.written + self.unwritten.len() as u64
+    }
+
+    fn append(
+        &mut self,
+        content: impl Read,
+        likely_size: u64,
+        mode: u32,
+    ) -> io::Result<(Version, u64)> {
+        let offset = self.length();
+        let version = pour(content, likely_size, mode, |piece| {
+            self.unwritten.extend_from_slice(piece);
+            if self.unwritten.len() >= Self::BUFFER { self.flush(&[]) } else { Ok(()) }
+        })?;
+        Ok((version, offset))
+    }
+
+    /// Writes out what is buffered, and then `more`.
+    pub(super) fn flush(&mut self, more: &[u8]) -> io::Result<()> {
+        self.unwritten.extend_from_slice(more);
+        disk::write(&self.file, &self.path, &self.unwritten)?;
+        self.written = self.length();
+        self.unwritten.clear();
+        Ok(())
+    }
+
+    pub(super) fn read(&self, offset: u64, size: u64) -> io::Result<Vec<u8>> {
+        let on_disk = self.written.saturating_sub(offset).min(size) as usize;
+        let mut bytes = vec![0; on_disk];
+        self.file.read_exact_at(&mut bytes, offset)?;
+        let start = offset.saturating_sub(self.written) as usize;
+        bytes.extend_from_slice(&self.unwritten[start..][..size as usize - on_disk]);
+        Ok(bytes)
+    }
+
+    pub(super) fn copy(&self, offset: u64, size: u64, to: &File, path: &Path) -> io::Result<()> {
+        let mut starts = (0..size).step_by(Self::BUFFER);
+        starts.try_for_each(|start| {
+            disk::write(
+                to,
+                path,
+                &self.read(offset + start, (size - start).min(Self::BUFFER as u64))?,
+            )
+        })
+    }
+}
+
+impl Drop for Spool {
+    fn drop(&mut self) {
+        if !self.is_released {
+            // What stays is cleared by the next recovery.
+            let _ = super::retire::discard(&self.folder);
+        }
+    }
+}

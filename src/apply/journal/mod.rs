@@ -1,0 +1,39 @@
+//! Changes many files, whole or not at all.
+//!
+//! **Resource:** the files of one change, whose path locks its owner holds.
+//!
+//! **Invariants:** once settled, all of the change is in place or none of it. No file of the working
+//! tree is ever overwritten or unlinked: it is only moved, into the transaction's folder, which then
+//! becomes its kept copy.
+//!
+//! A transaction is a folder in `applying/`. It holds one slot for each new file, and a record
+//! whose name is its state:
+//!
+//! | State | Meaning | Next | Recovery |
+//! |---|---|---|---|
+//! | `draft` | Slots are being staged and synced. Nobody has been told of success. | `journal`, `undoing` | goes back |
+//! | `journal` | All is durable. Slots are being swapped with their files. | `done`, `undoing` | see [`recover`] |
+//! | `undoing` | They are being swapped back. | `undone` | goes back |
+//! | `done`, `undone` | The working tree is final, and durable. | moved to `kept/` | tidies |
+//!
+//! Whether a slot has been swapped is read from its content, so every step can be repeated, and a
+//! recovery that dies is recovered in the same way. The record needs no update, and no sync, between
+//! the two flushes.
+//!
+//! **A writer that bypasses Interlock.** After the swap, what came out is compared with what was
+//! read. If it differs, everything is swapped back and the change is worked out again. Whatever is in
+//! a slot at the end and is not what the record expects is marked `.saved`, and the user is told.
+//!
+//! **Owner.** The folder's name holds the key of the section that owns it, so it reads as abandoned
+//! at the very instant when its path locks end. Recovery takes those locks first.
+
+mod draft;
+mod record;
+pub(crate) mod recover;
+mod retire;
+mod stage;
+mod swap;
+
+pub(crate) use draft::{Commit, Draft, Permissions};
+pub(crate) use record::{Effect, KEPT, Transaction};
+pub(crate) use retire::{ATTENTION, SEEN, entries, slot_number};

@@ -1,0 +1,202 @@
+//! Settles the transactions of writers that died.
+//!
+//! One that was swapping is finished, with two exceptions in which it is put back instead: nothing
+//! had been swapped yet; or someone has since saved a file that was still to be swapped, and none
+//! that had been. So where either direction can leave every save in its file, that one is taken.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt as _;
+use std::path::{Path, PathBuf};
+
+use super::record::{APPLYING, Missing, Phase, Transaction, look};
+use super::retire::{discard, entries};
+use super::swap::Forward;
+use crate::apply::Progress;
+use crate::barrier::{self, Caller, Guard, Request, Section};
+use crate::repo::place::Root;
+use crate::repo::site::Site;
+use crate::repo::state::State;
+use crate::store::log;
+use crate::sys::disk;
+use crate::{Error, ErrorKind, Result, printable};
+
+/// An unfinished apply that has been settled.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Recovered {
+    /// The apply's id.
+    pub id: String,
+    /// Whether all of it is now in place. Otherwise none of it is.
+    pub applied: bool,
+    /// How many files it changes.
+    pub files: usize,
+}
+
+/// The folders of dead writers' transactions. Usually this is one `stat`.
+pub(crate) fn abandoned(state: &State) -> Vec<PathBuf> {
+    let applying = state.path().join(APPLYING);
+    // Most disks count a folder's subfolders in its links, after two of its own.
+    if !fs::metadata(&applying).is_ok_and(|folder| folder.nlink() != 2) {
+        return Vec::new();
+    }
+    let is_owned = |folder: &Path| {
+        let key = folder
+            .file_name()
+            .and_then(|name| u64::from_str_radix(name.to_str()?.split_once('-')?.1, 16).ok());
+        key.is_some_and(|key| barrier::holds_paths(state, key))
+    };
+    let mut folders = entries(&applying).unwrap_or_default();
+    // An owner removes its folder before it lets go, so one that is still there afterwards is dead.
+    folders.retain(|folder| {
+        !is_owned(folder) && fs::symlink_metadata(folder).is_ok_and(|found| found.is_dir())
+    });
+    folders.sort();
+    folders
+}
+
+/// Settles each under its own path locks, as an edit of `request`'s caller.
+pub(crate) fn all(request: &Request) -> Result<Vec<Recovered>> {
+    let site = Site::find(&request.path)?;
+    let mut recovered = Vec::new();
+    for folder in abandoned(&site.own) {
+        let mut paths = vec![b"\0recovery".to_vec()];
+        if let Ok(transaction) = Transaction::load(&site, folder.clone()) {
+            paths.extend(transaction.changes().iter().map(|change| change.path.clone()));
+        }
+        let mut request = request.edit_of(paths);
+        (request.recovering, request.options.epoch) = (true, None);
+        let section = Guard::enter(request)?;
+        recovered.extend(settle(&site, folder, section.caller())?);
+        barrier::sweep_path_lists(&site.own);
+    }
+    Ok(recovered)
+}
+
+/// Settles those of every checkout that this bulk change holds.
+pub(crate) fn before_bulk(section: &Section<'_>) -> Result<()> {
+    let Some(chain) = section.found() else { return Ok(()) };
+    for entry in entries(&State::of(chain.own())?.path().join(APPLYING)).unwrap_or_default() {
+        let Ok(inner) = fs::read_link(&entry) else {
+            settle(&Site::of(chain.clone())?, entry, section.caller())?;
+            continue;
+        };
+        if section.reaches(&inner) {
+            if let Some(site) = Site::find(&inner)
+                .ok()
+                .filter(|site| site.root() == inner && inner.starts_with(section.root()))
+            {
+                abandoned(&site.own)
+                    .into_iter()
+                    .try_for_each(|folder| settle(&site, folder, section.caller()).map(drop))?;
+            }
+            let _ = fs::remove_file(entry);
+        }
+    }
+    Ok(())
+}
+
+/// Gives up on those that cannot be settled, and returns where their files now are.
+pub(crate) fn set_aside(request: &Request) -> Result<Vec<PathBuf>> {
+    let site = Site::find(&request.path)?;
+    let mut request = request.edit_of([Vec::new()]);
+    request.recovering = true;
+    let section = Guard::enter(request)?;
+    let mut moved = Vec::new();
+    for folder in abandoned(&site.own)
+        .into_iter()
+        .filter(|folder| settle(&site, folder.clone(), section.caller()).is_err())
+    {
+        let destination =
+            site.shared.create_folder("abandoned")?.join(folder.file_name().unwrap_or_default());
+        disk::rename(&folder, &destination).map_err(|error| Error::state(&folder, error))?;
+        moved.push(destination);
+    }
+    Ok(moved)
+}
+
+/// `None` if there was nothing to settle. The caller excludes every other writer of its files.
+fn settle(site: &Site, folder: PathBuf, caller: &Caller) -> Result<Option<Recovered>> {
+    let mut transaction = match Transaction::load(site, folder.clone()) {
+        Ok(transaction) => transaction,
+        Err(Missing::Unreadable(why)) => {
+            return Err(stuck(&folder, &format!("its journal cannot be read: {why}")));
+        }
+        Err(Missing::NeverBegun) if !folder.is_dir() => return Ok(None),
+        Err(Missing::NeverBegun) => {
+            untell_outer_checkouts(site, &folder);
+            return discard(&folder).map(|()| None).map_err(|error| Error::state(&folder, error));
+        }
+    };
+    transaction.settle(caller).map_err(|error| stuck(&folder, &error.to_string()))?;
+    let (id, files) = (transaction.record.operation.id.to_string(), transaction.changes().len());
+    let outcome =
+        if transaction.is_done() { "all of it is in place" } else { "none of it is in place" };
+    caller.tell(&format!("settled the interrupted apply {id}: {outcome}"));
+    Ok(Some(Recovered { id, applied: transaction.is_done(), files }))
+}
+
+impl Transaction<'_> {
+    fn settle(&mut self, caller: &Caller) -> Result<()> {
+        let unreadable = |error| Error::io("read the files of", &self.folder, error);
+        if self.phase == Phase::Journal
+            && self.goes_forward().map_err(unreadable)?
+            && self.forward(Forward::Recovering, &Progress::default()).is_ok()
+        {
+            self.sync_tree()?;
+            log::append(&self.site.shared, &self.record.operation)?;
+            self.enter(Phase::Done).map_err(|error| Error::state(&self.folder, error))?;
+        }
+        match self.phase {
+            Phase::Done | Phase::Undone => self.retire(true, true, caller).map(drop),
+            Phase::Draft | Phase::Journal | Phase::Undoing => self.abort(true, caller).map(drop),
+        }
+    }
+
+    fn goes_forward(&self) -> std::io::Result<bool> {
+        let (mut waiting, mut saved_ahead, mut saved_behind) = (0, false, false);
+        for (index, change) in self.changes().iter().enumerate() {
+            // A folder is there only until this change's own deletions have emptied it.
+            let found = look(&self.target(index))?.filter(|found| found.mode != 0);
+            if self.is_waiting(index)? {
+                waiting += 1;
+                saved_ahead |= found != change.before;
+            } else {
+                saved_behind |= found.is_some() && !self.is_new(index, found);
+            }
+        }
+        Ok(waiting == 0 || (waiting < self.changes().len() && (saved_behind || !saved_ahead)))
+    }
+}
+
+pub(super) fn stuck(folder: &Path, why: &str) -> Error {
+    let message = format!(
+        "the apply in {} is unfinished, and cannot be settled: {why}",
+        printable::path(folder)
+    );
+    let hint = "Mend the cause and run `interlock recover`. To go on with the files as they are, run `interlock recover --abandon`.";
+    Error::new(ErrorKind::RecoveryRequired, message, hint)
+}
+
+/// Lets an outer bulk change find this transaction without searching its tree. Returns the folders
+/// to sync. An outer checkout whose state cannot be written is left out.
+pub(super) fn tell_outer_checkouts(site: &Site, folder: &Path) -> Vec<PathBuf> {
+    let tell = |outer: &Root| {
+        let applying = State::of(outer).ok()?.create_folder(APPLYING).ok()?;
+        disk::symlink(site.root().as_os_str(), &applying.join(folder.file_name()?))
+            .ok()
+            .map(|()| applying)
+    };
+    outer_roots(site).iter().filter_map(tell).collect()
+}
+
+pub(super) fn untell_outer_checkouts(site: &Site, folder: &Path) {
+    for state in outer_roots(site).iter().filter_map(|outer| State::of(outer).ok()) {
+        let _ = fs::remove_file(
+            state.path().join(APPLYING).join(folder.file_name().unwrap_or_default()),
+        );
+    }
+}
+
+fn outer_roots(site: &Site) -> &[Root] {
+    site.chain.roots().split_last().map_or(&[], |(_, outer)| outer)
+}

@@ -1,0 +1,209 @@
+//! Kept copies: the files that changes displaced.
+//!
+//! A copy is the displaced file itself, in its transaction's folder under `kept/`. A program that
+//! had it open can still write there, so it is looked at again whenever it is listed or dropped.
+//! Once that can no longer happen, `gc` may move it to the content store.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStringExt as _;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::content::{Entry, RelPath};
+use super::journal::{ATTENTION, KEPT, Permissions, SEEN, Transaction, entries, slot_number};
+use super::merge::render_diff;
+use super::{ApplyOptions, Filled, Receipt, transact};
+use crate::barrier::Request;
+use crate::repo::site::Site;
+use crate::store::content;
+use crate::store::operation::{self, Id, Kind, Mark, Operation};
+use crate::store::version::{Found, Version};
+use crate::sys::disk;
+use crate::{Error, Result};
+
+/// A file as it was before a change displaced it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KeptCopy {
+    /// The change's id, a hyphen and a number.
+    pub id: String,
+    /// Where the file was, relative to the checkout's top.
+    pub path: PathBuf,
+    /// When it was displaced.
+    pub time: SystemTime,
+    /// Whose change displaced it.
+    pub actor: Option<String>,
+    /// Whether it holds work that the change did not know of. Such a copy never expires.
+    pub needs_attention: bool,
+}
+
+/// One copy, and where its bytes are.
+pub(crate) struct Copy {
+    name: String,
+    pub(crate) path: Vec<u8>,
+    pub(crate) file: PathBuf,
+    /// For one that is in the content store, where the file's own mode means nothing.
+    pub(crate) stored: Option<Version>,
+    pub(crate) needs_attention: bool,
+}
+
+impl Copy {
+    fn read(&self) -> Result<(Version, Vec<u8>)> {
+        let found = Found::at(&self.file).and_then(|found| {
+            found.read()?.ok_or_else(|| std::io::Error::other("it is not a file"))
+        });
+        let (version, bytes) =
+            found.map_err(|error| Error::io("read the kept copy", &self.file, error))?;
+        Ok((self.stored.unwrap_or(version), bytes))
+    }
+}
+
+/// The transactions in `kept/`, oldest first. An unreadable one is left out, and never dropped.
+pub(crate) fn transactions(site: &Site) -> Result<impl Iterator<Item = Transaction<'_>>> {
+    let kept = site.shared.path().join(KEPT);
+    let mut folders = entries(&kept).map_err(|error| Error::io("read", &kept, error))?;
+    folders.sort();
+    Ok(folders.into_iter().filter_map(|folder| Transaction::load(site, folder).ok()))
+}
+
+pub(crate) fn transaction(site: &Site, id: Id) -> Option<Transaction<'_>> {
+    Transaction::load(site, site.shared.path().join(KEPT).join(id.to_string())).ok()
+}
+
+pub(crate) fn copies(site: &Site, transaction: &Transaction<'_>) -> Result<Vec<Copy>> {
+    let (changes, offers) = (transaction.changes(), &transaction.record.offers);
+    let mut copies = std::collections::BTreeMap::new();
+    let mut has_file = vec![false; changes.len()];
+    for file in entries(&transaction.folder)
+        .map_err(|error| Error::io("read", &transaction.folder, error))?
+    {
+        let Some(index) = slot_number(&file) else { continue };
+        let offer = || offers.get(index - changes.len()).map(|(path, _)| path);
+        let Some(path) = changes.get(index).map(|change| &change.path).or_else(offer) else {
+            continue;
+        };
+        let needs_attention = match (file.extension(), changes.get(index)) {
+            (None, Some(change)) => was_written_since(
+                &file,
+                transaction.record.operation.id,
+                [change.before, change.after],
+            ),
+            (ending, _) => ending.is_some_and(|ending| ending == ATTENTION),
+        };
+        has_file.get_mut(index).into_iter().for_each(|has_file| *has_file = true);
+        let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        copies.insert(
+            (index, name.clone()),
+            Copy { name, path: path.clone(), file, stored: None, needs_attention },
+        );
+    }
+    for (index, change) in
+        changes.iter().enumerate().filter(|&(index, _)| transaction.is_done() && !has_file[index])
+    {
+        let Some((before, file)) =
+            change.before.map(|before| (before, content::path(&site.shared, &before.hash)))
+        else {
+            continue;
+        };
+        let name = format!("{index}{}", if change.after.is_none() { "a" } else { "" });
+        copies.extend(file.exists().then(|| {
+            (
+                (index, name.clone()),
+                Copy {
+                    name,
+                    path: change.path.clone(),
+                    file,
+                    stored: Some(before),
+                    needs_attention: false,
+                },
+            )
+        }));
+    }
+    Ok(copies.into_values().collect())
+}
+
+/// Decided by content. The time only spares reading a copy that nobody can have written.
+fn was_written_since(file: &Path, id: Id, known: [Option<Version>; 2]) -> bool {
+    const CLOCK_SLACK: Duration = Duration::from_secs(2);
+    let Ok(found) = fs::symlink_metadata(file) else { return false };
+    let is_old = found.modified().is_ok_and(|modified| modified + CLOCK_SLACK < id.time());
+    if is_old && known.iter().flatten().any(|version| version.size == found.len()) {
+        return false;
+    }
+    let now = Found::at(file).and_then(|found| found.version()).ok().flatten();
+    !now.is_some_and(|now| known.iter().flatten().any(|version| version.has_content_of(&now)))
+}
+
+/// This working tree's copies, and any other's that need attention. Oldest first.
+pub(crate) fn list(site: &Site) -> Result<Vec<KeptCopy>> {
+    let (mut listed, worktree) = (Vec::new(), site.worktree());
+    for transaction in transactions(site)? {
+        let operation = &transaction.record.operation;
+        let shown = copies(site, &transaction)?
+            .into_iter()
+            .filter(|copy| copy.needs_attention || operation.worktree == worktree);
+        listed.extend(shown.map(|copy| KeptCopy {
+            id: format!("{}-{}", operation.id, copy.name),
+            path: OsString::from_vec(copy.path).into(),
+            time: operation.id.time(),
+            actor: operation.actor.clone(),
+            needs_attention: copy.needs_attention,
+        }));
+    }
+    Ok(listed)
+}
+
+fn find(site: &Site, id: &str) -> Result<Copy> {
+    let unknown = || operation::unknown("kept copy", id, "kept list");
+    let (operation, name) = id.split_once('-').ok_or_else(unknown)?;
+    let transaction =
+        Id::parse(operation).and_then(|id| transaction(site, id)).ok_or_else(unknown)?;
+    copies(site, &transaction)?.into_iter().find(|copy| copy.name == name).ok_or_else(unknown)
+}
+
+/// From the file as it is now to the copy: what restoring would do.
+pub(crate) fn diff(site: &Site, id: &str) -> Result<Vec<u8>> {
+    let copy = find(site, id)?;
+    let (kept, file) = (copy.read()?, site.file(&copy.path));
+    let now = Found::at(&file)
+        .and_then(|found| found.read())
+        .map_err(|error| Error::io("read", &file, error))?;
+    let [now, kept] =
+        [now, Some(kept)].map(|side| side.map(|(version, bytes)| Entry::of(&version, bytes)));
+    let mut diff = Vec::new();
+    render_diff(&RelPath::recorded(&copy.path), now.as_ref(), kept.as_ref(), &mut diff);
+    Ok(diff)
+}
+
+pub(crate) fn restore(request: &Request, id: &str, options: &ApplyOptions) -> Result<Receipt> {
+    let site = Site::find(&request.path)?;
+    let path = find(&site, id)?.path;
+    let receipt = transact(
+        request,
+        &site,
+        vec![path.clone()],
+        options,
+        || blake3::hash(id.as_bytes()),
+        |draft| {
+            let (version, bytes) = find(&site, id)?.read()?;
+            draft.put(&path, &bytes[..], version.size, Permissions::Exactly(version.mode))?;
+            let operation =
+                Operation::new(Kind::Restore, format!("kept restore {id}"), &site, &request.caller);
+            Ok(Filled::Commit(Operation { marks: vec![Mark::Revives], ..operation }))
+        },
+    )?;
+    // The restore has happened. A copy that stays marked is only shown again.
+    let _ = dismiss(&site, id);
+    Ok(receipt)
+}
+
+/// Lets a copy that needed attention expire like any other.
+pub(crate) fn dismiss(site: &Site, id: &str) -> Result<()> {
+    let copy = find(site, id)?;
+    if !copy.needs_attention {
+        return Ok(());
+    }
+    disk::rename(&copy.file, &copy.file.with_extension(SEEN))
+        .map_err(|error| Error::state(&copy.file, error))
+}

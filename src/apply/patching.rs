@@ -1,0 +1,115 @@
+//! Applies a patch.
+
+use std::cell::RefCell;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::Path;
+
+use super::content::{Conversion, Conversions, Entry, RelPath};
+use super::journal::Draft;
+use super::patch::{LocatedPatch, Patch, Workspace, decode};
+use super::physical::Physical;
+use super::{ApplyOptions, Filled, Receipt, transact};
+use crate::barrier::Request;
+use crate::repo::config::Config;
+use crate::repo::place::resolve;
+use crate::repo::real_git::Launcher;
+use crate::repo::site::Site;
+use crate::store::operation::{Kind, Operation};
+use crate::{Error, Result};
+
+pub(crate) fn apply(request: &Request, input: &[u8], options: &ApplyOptions) -> Result<Receipt> {
+    let site = Site::find(&request.path)?;
+    let text = decode(input)?;
+    let (patch, paths) = locate(&site, &request.path, &text)?;
+    // The same bytes from another folder are another change.
+    let payload = || {
+        blake3::Hasher::new()
+            .update(input)
+            .update(&resolve(&request.path).map(|here| prefix(&site, &here)).unwrap_or_default())
+            .finalize()
+    };
+    transact(request, &site, paths, options, payload, |draft| {
+        fill(&site, &patch, draft)?;
+        Ok(Filled::Commit(Operation::new(Kind::Apply, "apply", &site, &request.caller)))
+    })
+}
+
+/// The patch with physical paths, and those paths.
+pub(super) fn locate<'a>(
+    site: &Site,
+    here: &Path,
+    text: &'a [u8],
+) -> Result<(LocatedPatch<'a>, Vec<Vec<u8>>)> {
+    let patch = Patch::parse(text)?;
+    let here = if here == site.root() {
+        here.to_owned()
+    } else {
+        resolve(here).map_err(|error| Error::lookup(here, error))?
+    };
+    let below_top = |path: &Path| {
+        let physical = resolve(path.parent()?).ok()?.join(path.file_name()?);
+        Some(physical.strip_prefix(site.root()).ok()?.to_owned())
+    };
+    let mut patch = patch.locate(&prefix(site, &here), &below_top)?;
+    let mut physical =
+        Physical::new(site, patch.replaced_paths().map(|path| path.as_bytes().to_vec()).collect());
+    patch.redirect(|path, follow| physical.locate(path, follow))?;
+    let paths = patch.paths().map(|path| path.as_bytes().to_vec()).collect();
+    Ok((patch, paths))
+}
+
+fn prefix(site: &Site, here: &Path) -> Vec<u8> {
+    here.strip_prefix(site.root()).unwrap_or(Path::new("")).as_os_str().as_bytes().to_vec()
+}
+
+pub(super) fn fill(site: &Site, patch: &LocatedPatch<'_>, draft: &mut Draft<'_>) -> Result<()> {
+    with_conversions(site, |conversions| patch.resolve(&mut Desk { site, draft, conversions }))
+}
+
+/// Lends the checkout's conversions to `work`. Fails if a setting that they needed was unreadable.
+pub(crate) fn with_conversions<T>(
+    site: &Site,
+    work: impl FnOnce(Conversions<'_>) -> Result<T>,
+) -> Result<T> {
+    let (config, failure) = (Config::of(site.chain.own())?, RefCell::new(None));
+    let look_up = |key: &str| {
+        config.get(key).map_err(|error| failure.replace(Some(error))).ok()?.map(<[u8]>::to_vec)
+    };
+    let outcome = work(Conversions::new(site.root(), site.common_dir.as_deref(), &look_up));
+    failure.into_inner().map_or(outcome, Err)
+}
+
+struct Desk<'a, 'draft, 'conversions> {
+    site: &'a Site,
+    draft: &'a mut Draft<'draft>,
+    conversions: Conversions<'conversions>,
+}
+
+impl Workspace for Desk<'_, '_, '_> {
+    fn original(&mut self, path: &RelPath) -> Result<Option<Entry>> {
+        self.draft.original(path.as_bytes())
+    }
+
+    fn current(&mut self, path: &RelPath) -> Result<Option<Entry>> {
+        self.draft.current(path.as_bytes())
+    }
+
+    fn put(&mut self, path: &RelPath, entry: Entry, origin: Option<&RelPath>) -> Result<()> {
+        self.draft.put_entry(path.as_bytes(), &entry, origin.map(RelPath::as_bytes))
+    }
+
+    fn remove(&mut self, path: &RelPath) -> Result<()> {
+        self.draft.remove(path.as_bytes())
+    }
+
+    fn base(&mut self, blob_id: &str) -> Option<Vec<u8>> {
+        self.site.git_dir.as_ref()?;
+        let answer =
+            Launcher::at(self.site.root()).ok()?.ask(["cat-file", "blob", blob_id]).ok()?;
+        answer.status.success().then_some(answer.stdout)
+    }
+
+    fn conversion(&mut self, path: &RelPath) -> Result<Conversion> {
+        self.conversions.of(path)
+    }
+}

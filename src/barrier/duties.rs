@@ -1,0 +1,21 @@
+//! Interlock's own settling, which the layers above the barrier supply.
+
+use super::{Request, Section};
+use crate::Result;
+
+/// Work to do when a section ends, while it is still held.
+pub(crate) type Epilogue = Box<dyn FnOnce() + Send + Sync>;
+
+pub(crate) trait Duties: Send + Sync {
+    /// Runs inside every bulk change, joined ones too, before the user's settlers.
+    fn before_bulk(&self, section: &Section<'_>) -> Result<()>;
+
+    /// Whether a dead writer's work must be settled before this section, which is no bulk change.
+    fn has_unfinished(&self, section: &Section<'_>) -> bool;
+
+    /// Settles that work. The section has been left, so that no writer waits while it holds.
+    fn finish_unfinished(&self, request: &Request) -> Result<()>;
+
+    /// Starts to watch the paths that an edit has named.
+    fn watch(&self, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Option<Epilogue>>;
+}

@@ -1,0 +1,151 @@
+//! Changing files, whole or not at all.
+
+use std::path::{Path, PathBuf};
+
+use super::Checkout;
+use crate::apply::journal::recover;
+use crate::apply::{kept, patching, plan, sync};
+use crate::barrier::{Level, Request, default_wait};
+use crate::repo::config::Config;
+use crate::repo::site::Site;
+use crate::{
+    ApplyOptions, KeptCopy, Options, Plan, Receipt, Recovered, Result, Section, SyncOptions,
+    SyncReport,
+};
+
+impl Checkout {
+    /// Applies a diff, a `*** Begin Patch` envelope or JSON edits, whole or not at all.
+    ///
+    /// It is an edit. A file that has changed elsewhere than the hunks is merged, and every file
+    /// that it displaces becomes a kept copy.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # std::fs::create_dir(folder.path().join(".git"))?;
+    /// # std::fs::write(folder.path().join(".git/HEAD"), "")?;
+    /// let patch = b"*** Begin Patch\n*** Add File: notes/today.md\n+hello\n*** End Patch\n";
+    /// let receipt = interlock::Checkout::at(folder.path()).apply(patch, Default::default())?;
+    /// assert_eq!(receipt.files[0].path.to_str(), Some("notes/today.md"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid), [`Conflict`](crate::ErrorKind::Conflict),
+    /// [`Stale`](crate::ErrorKind::Stale), [`Io`](crate::ErrorKind::Io) and those of
+    /// [`edit_with`](Self::edit_with) all mean that nothing was written.
+    /// [`RecoveryRequired`](crate::ErrorKind::RecoveryRequired) means that this or an earlier
+    /// change could be neither finished nor put back.
+    pub fn apply(&self, patch: &[u8], options: ApplyOptions) -> Result<Receipt> {
+        patching::apply(&self.writing(&options, "apply"), patch, &options)
+    }
+
+    /// Works out what a patch would do, and saves that as a plan.
+    ///
+    /// # Errors
+    ///
+    /// As [`apply`](Self::apply).
+    pub fn plan(&self, patch: &[u8], options: ApplyOptions) -> Result<Plan> {
+        plan::make(&self.writing(&options, "plan"), patch, &options)
+    }
+
+    /// Applies a plan exactly as it was shown, and uses it up.
+    ///
+    /// # Errors
+    ///
+    /// As [`apply`](Self::apply). It is [`Stale`](crate::ErrorKind::Stale) after any bulk change,
+    /// or any change of its files.
+    pub fn apply_plan(&self, id: &str, options: ApplyOptions) -> Result<Receipt> {
+        plan::apply(&self.writing(&options, "apply --plan"), id, &options)
+    }
+
+    /// Merges the copy in the folder `outside` against the base stored under `name`, and adopts
+    /// that copy as the new base. Files in conflict are reported, and the rest is merged.
+    ///
+    /// # Errors
+    ///
+    /// As [`apply`](Self::apply).
+    pub fn sync(
+        &self,
+        name: &str,
+        outside: impl AsRef<Path>,
+        options: SyncOptions,
+    ) -> Result<SyncReport> {
+        sync::run(&self.writing(&options.apply, "sync"), name, outside.as_ref(), &options)
+    }
+
+    /// Settles the changes of writers that died. Every writer also does this first.
+    ///
+    /// # Errors
+    ///
+    /// [`RecoveryRequired`](crate::ErrorKind::RecoveryRequired) if one cannot be settled.
+    pub fn recover(&self) -> Result<Vec<Recovered>> {
+        recover::all(&self.recovery()?)
+    }
+
+    /// Gives up on the changes that cannot be settled, and leaves the working tree as it is. Returns
+    /// the folders that now hold their journals and displaced files, which never expire.
+    ///
+    /// # Errors
+    ///
+    /// As [`edit_with`](Self::edit_with).
+    pub fn abandon_unfinished(&self) -> Result<Vec<PathBuf>> {
+        recover::set_aside(&self.recovery()?)
+    }
+
+    /// This working tree's kept copies, and any other's that need attention. Oldest first.
+    ///
+    /// # Errors
+    ///
+    /// If the state cannot be read.
+    pub fn kept(&self) -> Result<Vec<KeptCopy>> {
+        kept::list(&Site::find(&self.path)?)
+    }
+
+    /// The diff from the file as it is now to the copy, in the files' own bytes.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) for an unknown id.
+    pub fn kept_diff(&self, id: &str) -> Result<Vec<u8>> {
+        kept::diff(&Site::find(&self.path)?, id)
+    }
+
+    /// Puts a copy back. This is an apply, so it keeps what it replaces.
+    ///
+    /// # Errors
+    ///
+    /// As [`apply`](Self::apply).
+    pub fn restore_kept(&self, id: &str, options: ApplyOptions) -> Result<Receipt> {
+        kept::restore(&self.writing(&options, "kept restore"), id, &options)
+    }
+
+    /// Lets a copy that needs attention expire like any other.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) for an unknown id.
+    pub fn dismiss_kept(&self, id: &str) -> Result<()> {
+        kept::dismiss(&Site::find(&self.path)?, id)
+    }
+
+    pub(super) fn writing(&self, options: &ApplyOptions, label: &str) -> Request {
+        self.request(Level::Edit, options.section.clone().label(label))
+    }
+
+    fn recovery(&self) -> Result<Request> {
+        let patience = default_wait(&Config::of(Site::find(&self.path)?.chain.own())?)?;
+        Ok(self.request(Level::Edit, Options::new().wait(patience).label("recover")))
+    }
+}
+
+impl Section<'_> {
+    /// Like [`Checkout::apply`], inside this section. Relative paths start at its top folder.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub fn apply(&self, patch: &[u8], options: ApplyOptions) -> Result<Receipt> {
+        patching::apply(&self.nested(Level::Edit, options.section.clone()), patch, &options)
+    }
+}

@@ -1,0 +1,315 @@
+//! `apply`, `plan`, `sync`, `recover` and `kept`.
+
+use std::ffi::OsString;
+use std::fmt::Write as _;
+use std::io::{self, IsTerminal as _, Read as _};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::{Value, json};
+
+use super::arguments::{Globals, parse_duration};
+use super::output::{self, Output};
+use crate::apply::patch::MAX_PATCH_BYTES;
+use crate::{
+    ApplyOptions, Error, ErrorKind, FileChange, KeptCopy, Receipt, Result, SyncOptions, printable,
+};
+
+#[derive(Args)]
+pub(super) struct Writing {
+    /// Wait this long, for a bulk change too [default: only for writers of the same files]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    wait: Option<Duration>,
+    /// Do not wait for the disk: the change survives a kill, but not a power cut
+    #[arg(long)]
+    no_sync: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Apply {
+    /// A diff, a `*** Begin Patch` envelope or JSON edits [default: stdin]
+    #[arg(value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Apply a plan in place of a patch
+    #[arg(long, value_name = "ID", conflicts_with = "file")]
+    plan: Option<String>,
+    /// Make the call safe to repeat: the same key gets the first receipt
+    #[arg(long, value_name = "K")]
+    key: Option<String>,
+    /// Refuse unless the epoch still has this token
+    #[arg(long, value_name = "TOKEN")]
+    epoch: Option<String>,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+#[derive(Args)]
+pub(super) struct Plan {
+    /// A patch, as for `apply` [default: stdin]
+    #[arg(value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Queue for this long if a bulk change waits or runs
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    wait: Option<Duration>,
+}
+
+#[derive(Args)]
+pub(super) struct Sync {
+    /// What to remember this copy's base under
+    #[arg(long)]
+    name: String,
+    /// The folder of the checkout that the copy stands for [default: as last time, else the top]
+    #[arg(long, value_name = "SUBDIR")]
+    into: Option<PathBuf>,
+    /// Show what would happen
+    #[arg(long)]
+    dry_run: bool,
+    /// Settle a conflict for what the checkout holds now, merged by hand or not
+    #[arg(long, value_name = "PATH")]
+    ours: Vec<PathBuf>,
+    /// Settle a conflict for the outside copy
+    #[arg(long, value_name = "PATH")]
+    theirs: Vec<PathBuf>,
+    /// Go ahead even if over half of the files would be deleted
+    #[arg(long)]
+    allow_mass_delete: bool,
+    /// The outside copy
+    #[arg(value_name = "DIR")]
+    outside: PathBuf,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+#[derive(Args)]
+pub(super) struct Recover {
+    /// Give up on those that cannot be settled: leave the files as they are
+    #[arg(long)]
+    abandon: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub(super) enum Kept {
+    /// List the copies, oldest first
+    List {
+        /// Only those that hold work which a change did not know of
+        #[arg(long)]
+        attention: bool,
+    },
+    /// Show what restoring a copy would change
+    Diff { id: String },
+    /// Put a copy back, and keep what it replaces
+    Restore {
+        id: String,
+        #[command(flatten)]
+        writing: Writing,
+    },
+    /// Let a copy that needs attention expire like any other
+    Dismiss { id: String },
+}
+
+impl Writing {
+    pub(super) fn options(&self, output: Output) -> ApplyOptions {
+        let mut options = ApplyOptions::new().durable(!self.no_sync);
+        options.section.wait = self.wait;
+        if output.json || !io::stderr().is_terminal() {
+            return options;
+        }
+        let (started, bar) = (Instant::now(), OnceLock::new());
+        options.progress(move |done, total| {
+            if started.elapsed() > Duration::from_millis(500) {
+                let style = || {
+                    ProgressStyle::with_template("writing {wide_bar} {percent}%")
+                        .unwrap_or_else(|_| ProgressStyle::default_bar())
+                };
+                bar.get_or_init(|| {
+                    ProgressBar::new(total as u64)
+                        .with_style(style())
+                        .with_finish(ProgressFinish::AndClear)
+                })
+                .set_position(done as u64);
+            }
+        })
+    }
+}
+
+pub(super) fn apply(globals: &Globals, apply: Apply) -> Result<()> {
+    let mut options = ApplyOptions { key: apply.key, ..apply.writing.options(globals.output()) };
+    options.section.epoch = apply.epoch;
+    let receipt = match apply.plan {
+        Some(id) => globals.checkout().apply_plan(&id, options)?,
+        None => globals.checkout().apply(&read_patch(globals, apply.file)?, options)?,
+    };
+    print_receipt(&receipt, globals.output())
+}
+
+pub(super) fn plan(globals: &Globals, plan: Plan) -> Result<()> {
+    let mut options = ApplyOptions::new();
+    options.section.wait = plan.wait;
+    let (plan, output) =
+        (globals.checkout().plan(&read_patch(globals, plan.file)?, options)?, globals.output());
+    if !output.json {
+        let _ =
+            io::Write::write_all(&mut io::stderr(), &output::for_stream(&plan.diff, &io::stderr()));
+    }
+    output.result(|| format!("{}\n", plan.id), || json!({ "id": plan.id, "files": files_json(&plan.files), "diff": String::from_utf8_lossy(&plan.diff) }))
+}
+
+pub(super) fn sync(globals: &Globals, sync: Sync) -> Result<()> {
+    let Sync { name, into, dry_run, ours, theirs, allow_mass_delete, outside, writing } = sync;
+    let options = SyncOptions {
+        apply: writing.options(globals.output()),
+        into,
+        dry_run,
+        allow_mass_delete,
+        ours,
+        theirs,
+    };
+    let report = globals.checkout().sync(&name, &outside, options)?;
+    let text = || match &report.id {
+        Some(id) => format!("{id}\n"),
+        None => files_text(&report.files),
+    };
+    let conflicts = || report.conflicts.iter().map(output::path).collect::<Value>();
+    globals.output().result(
+        text,
+        || json!({ "id": report.id, "files": files_json(&report.files), "conflicts": conflicts() }),
+    )?;
+    if report.conflicts.is_empty() {
+        return Ok(());
+    }
+    let paths: Vec<String> = report.conflicts.iter().map(printable::path).collect();
+    let outcome = if dry_run {
+        "would be left as they are"
+    } else {
+        "were left as they are, and the rest was merged"
+    };
+    let hint = "`interlock kept list --attention` has the outside versions. Sync again with --theirs PATH, or with --ours PATH once the file is as you want it.";
+    Err(Error::new(
+        ErrorKind::Conflict,
+        format!("these files changed on both sides and {outcome}: {}", paths.join(", ")),
+        hint,
+    ))
+}
+
+pub(super) fn recover(globals: &Globals, recover: &Recover) -> Result<()> {
+    let (checkout, output) = (globals.checkout(), globals.output());
+    let abandoned = if recover.abandon { checkout.abandon_unfinished()? } else { Vec::new() };
+    for folder in &abandoned {
+        output.notice(&format!(
+            "gave up an apply, which may be half in place; its files are in {}",
+            printable::path(folder)
+        ));
+    }
+    let recovered = checkout.recover()?;
+    let attention: Vec<KeptCopy> =
+        checkout.kept()?.into_iter().filter(|copy| copy.needs_attention).collect();
+    if !attention.is_empty() {
+        output.notice(&format!(
+            "kept copies that need attention: {}; see `interlock kept list --attention`",
+            attention.len()
+        ));
+    }
+    let line = |one: &crate::Recovered| {
+        format!("{} {}\n", one.id, if one.applied { "applied" } else { "undone" })
+    };
+    output.result(
+        || recovered.iter().map(line).collect::<String>(),
+        || {
+            let recovered: Value = recovered.iter().map(|one| json!({ "id": one.id, "applied": one.applied, "files": one.files })).collect();
+            json!({ "recovered": recovered, "abandoned": abandoned.iter().map(output::path).collect::<Value>(), "attention": copies_json(&attention) })
+        },
+    )
+}
+
+pub(super) fn kept(globals: &Globals, kept: Kept) -> Result<()> {
+    let (checkout, output) = (globals.checkout(), globals.output());
+    match kept {
+        Kept::List { attention } => {
+            let copies: Vec<KeptCopy> = checkout
+                .kept()?
+                .into_iter()
+                .filter(|copy| copy.needs_attention || !attention)
+                .collect();
+            let line = |copy: &KeptCopy| {
+                let mark = if copy.needs_attention { "  needs attention" } else { "" };
+                format!(
+                    "{}  {:>7}  {}{mark}\n",
+                    copy.id,
+                    output::ago(copy.time),
+                    printable::path(&copy.path)
+                )
+            };
+            output.result(|| copies.iter().map(line).collect::<String>(), || copies_json(&copies))
+        }
+        Kept::Diff { id } => output.diff(&checkout.kept_diff(&id)?),
+        Kept::Restore { id, writing } => {
+            print_receipt(&checkout.restore_kept(&id, writing.options(output))?, output)
+        }
+        Kept::Dismiss { id } => {
+            checkout.dismiss_kept(&id).and_then(|()| output.result(|| "", || json!({ "id": id })))
+        }
+    }
+}
+
+pub(super) fn print_receipt(receipt: &Receipt, output: Output) -> Result<()> {
+    output.result(|| format!("{}\n", receipt.id), || json!({ "id": receipt.id, "files": files_json(&receipt.files), "repeated": receipt.repeated }))
+}
+
+pub(super) fn files_json(files: &[FileChange]) -> Value {
+    files.iter().map(|file| json!({ "path": output::path(&file.path), "action": file.action.code(), "hash": file.hash })).collect()
+}
+
+pub(super) fn files_text(files: &[FileChange]) -> String {
+    files.iter().fold(String::new(), |mut text, file| {
+        let _ = writeln!(text, "{:9}{}", file.action.code(), printable::path(&file.path));
+        text
+    })
+}
+
+fn copies_json(copies: &[KeptCopy]) -> Value {
+    let object = |copy: &KeptCopy| json!({ "id": copy.id, "path": output::path(&copy.path), "time": output::time(copy.time), "actor": copy.actor, "attention": copy.needs_attention });
+    copies.iter().map(object).collect()
+}
+
+/// Read before anything is locked, so that a slow writer of the patch holds nobody up.
+fn read_patch(globals: &Globals, file: Option<PathBuf>) -> Result<Vec<u8>> {
+    let mut patch = Vec::new();
+    let limit = MAX_PATCH_BYTES as u64 + 1;
+    let Some(file) = file.filter(|file| file.as_os_str() != OsString::from("-")) else {
+        if io::stdin().is_terminal() {
+            return Err(Error::new(
+                ErrorKind::Usage,
+                "there is no patch",
+                "Name a file, or pipe one in: `git diff | interlock apply`.",
+            ));
+        }
+        return io::stdin()
+            .lock()
+            .take(limit)
+            .read_to_end(&mut patch)
+            .map(|_| patch)
+            .map_err(|error| unreadable(Path::new("standard input"), &error));
+    };
+    let path = globals.folder().unwrap_or_default().join(file);
+    let mut read = || {
+        let file = std::fs::File::open(&path)?;
+        match file.metadata()?.len() {
+            size if size >= limit => return Err(io::Error::other("it is past the limit of 2 GiB")),
+            size => patch.try_reserve_exact(size as usize + 1)?,
+        }
+        file.take(limit).read_to_end(&mut patch)
+    };
+    read().map_err(|error| unreadable(&path, &error))?;
+    Ok(patch)
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Error {
+    Error::new(
+        ErrorKind::Invalid,
+        format!("cannot read the patch in {}: {error}", printable::path(path)),
+        "Check the file, then try again.",
+    )
+}

@@ -1,0 +1,69 @@
+//! Everything about where a checkout keeps things.
+
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+
+use super::place::{Chain, common_dir_of};
+use super::real_git::Launcher;
+use super::state::State;
+use crate::Result;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Site {
+    pub(crate) chain: Chain,
+    pub(crate) git_dir: Option<PathBuf>,
+    pub(crate) common_dir: Option<PathBuf>,
+    /// For what ends with this working tree.
+    pub(crate) own: State,
+    /// For what outlives it: the state of the repository's main worktree.
+    pub(crate) shared: State,
+}
+
+impl Site {
+    pub(crate) fn find(path: &Path) -> Result<Self> {
+        Self::of(Chain::find(path)?)
+    }
+
+    pub(crate) fn of(chain: Chain) -> Result<Self> {
+        let git_dir = chain.own().git_dir()?;
+        let common_dir = git_dir.as_deref().map(common_dir_of);
+        let own = git_dir
+            .as_deref()
+            .map_or_else(|| State::of(chain.own()), |git_dir| Ok(State::in_git_dir(git_dir)))?;
+        let shared = common_dir.as_deref().map_or_else(|| own.clone(), State::in_git_dir);
+        Ok(Self { chain, git_dir, common_dir, own, shared })
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.chain.own().path
+    }
+
+    /// The file at a path below the top.
+    pub(crate) fn file(&self, path: &[u8]) -> PathBuf {
+        self.root().join(std::ffi::OsStr::from_bytes(path))
+    }
+
+    /// Git's name for a linked worktree. Empty for the main one.
+    pub(crate) fn worktree(&self) -> Vec<u8> {
+        let linked = self.git_dir.as_ref().filter(|_| self.git_dir != self.common_dir);
+        linked.and_then(|git_dir| git_dir.file_name()).unwrap_or_default().as_bytes().to_vec()
+    }
+
+    /// The full name of the branch that is checked out. Empty if there is none.
+    pub(crate) fn branch(&self) -> Vec<u8> {
+        let head = self
+            .git_dir
+            .as_ref()
+            .and_then(|git_dir| std::fs::read(git_dir.join("HEAD")).ok())
+            .unwrap_or_default();
+        match head.trim_ascii().strip_prefix(b"ref: ") {
+            // What Git writes there when the refs are in a reftable.
+            Some(b"refs/heads/.invalid") => {
+                let answer = Launcher::at(self.root())
+                    .and_then(|git| git.ask(["symbolic-ref", "-q", "HEAD"]));
+                answer.map(|answer| answer.stdout.trim_ascii().to_vec()).unwrap_or_default()
+            }
+            branch => branch.unwrap_or_default().to_vec(),
+        }
+    }
+}

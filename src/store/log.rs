@@ -1,0 +1,92 @@
+//! The repository's log of operations: frames, appended in the order in which they happened.
+//!
+//! An append is one write under a lock on the file, so frames never mix. A crash can leave a torn
+//! frame, which readers skip, or repeat one, which they read once. Trimming replaces the file under
+//! the same lock, so a writer checks that the file it has locked still has the name.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Seek as _};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::frame::{self, Unreadable};
+use super::operation::Operation;
+use crate::repo::place::identity;
+use crate::repo::state::State;
+use crate::sys::{disk, range_lock};
+use crate::{Error, Result};
+
+const FILE: &str = "log";
+
+pub(crate) fn append(state: &State, operation: &Operation) -> Result<()> {
+    let (mut file, path) = lock(state)?;
+    let mut write = || {
+        file.seek(io::SeekFrom::End(0))?;
+        disk::write(&file, &path, &frame::encode(operation)?)
+    };
+    let written = write();
+    let _ = range_lock::unlock(&file, range_lock::ALL);
+    written.map_err(|error| Error::state(&path, error))
+}
+
+/// Oldest first.
+pub(crate) fn read(state: &State) -> Result<Vec<Operation>> {
+    let path = state.path().join(FILE);
+    let bytes = match fs::read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        read => read.map_err(|error| Error::io("read", &path, error))?,
+    };
+    let (mut operations, mut seen, mut rest) = (Vec::new(), HashSet::new(), &bytes[..]);
+    while let Some(start) = memchr::memmem::find(rest, frame::MAGIC) {
+        match frame::decode::<Operation>(&rest[start..]) {
+            Ok((operation, after)) => {
+                operations.extend(seen.insert(operation.id).then_some(operation));
+                rest = after;
+            }
+            Err(Unreadable::Damaged) => rest = &rest[start + 1..],
+            Err(Unreadable::Newer) => return Err(Error::newer_format(&path)),
+        }
+    }
+    Ok(operations)
+}
+
+/// Drops the operations that `keep` refuses.
+pub(crate) fn trim(state: &State, keep: impl Fn(&Operation) -> bool) -> Result<()> {
+    let (file, path) = lock(state)?;
+    let operations = read(state)?;
+    if operations.iter().all(&keep) {
+        return Ok(());
+    }
+    let replace = || {
+        let mut draft = tempfile::NamedTempFile::new_in(state.path())?;
+        let frames = operations.iter().filter(|operation| keep(operation)).map(frame::encode);
+        io::Write::write_all(&mut draft, &frames.collect::<io::Result<Vec<_>>>()?.concat())?;
+        draft.as_file().set_permissions(file.metadata()?.permissions())?;
+        crate::repo::state::hand_over(draft.path());
+        draft.as_file().sync_all()?;
+        draft.persist(&path).map(drop).map_err(io::Error::from)
+    };
+    replace().map_err(|error| Error::state(&path, error))
+}
+
+fn lock(state: &State) -> Result<(File, PathBuf)> {
+    // A holder needs microseconds, unless it has been stopped.
+    const PATIENCE: Duration = Duration::from_secs(10);
+    let (path, started) = (state.path().join(FILE), Instant::now());
+    loop {
+        let file = state.open(FILE)?;
+        let is_ours = || {
+            Ok(range_lock::try_exclude(&file, range_lock::ALL)?
+                && identity(&file.metadata()?) == identity(&fs::metadata(&path)?))
+        };
+        match is_ours() {
+            Ok(true) => return Ok((file, path)),
+            Ok(false) if started.elapsed() < PATIENCE => {
+                std::thread::sleep((started.elapsed() / 4).max(Duration::from_micros(50)))
+            }
+            Ok(false) => return Err(Error::io("lock", &path, io::ErrorKind::TimedOut.into())),
+            Err(error) => return Err(Error::state(&path, error)),
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! The steps by which files are changed. Each passes the seam for faults.
+
+use std::ffi::{CString, OsStr};
+use std::fs::{self, File};
+use std::io::{self, Write as _};
+use std::os::fd::AsRawFd as _;
+use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _, OpenOptionsExt as _};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, RenameFlags, StatxFlags, XattrFlags};
+use rustix::io::Errno;
+
+#[cfg(debug_assertions)]
+use super::fault::before;
+
+#[cfg(not(debug_assertions))]
+fn before(_name: &'static str, _paths: &[&Path]) -> io::Result<()> {
+    Ok(())
+}
+
+/// A point between two steps that are not file operations, such as two Git commands.
+pub(crate) fn milestone(name: &'static str) -> io::Result<()> {
+    before(name, &[])
+}
+
+/// Opens what is at `path` itself, and never waits for a pipe or a device.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    before("open", &[path])?;
+    File::options()
+        .read(true)
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY)
+        .open(path)
+}
+
+pub(crate) fn create(path: &Path, mode: u32) -> io::Result<File> {
+    before("create", &[path])?;
+    File::options().read(true).write(true).create_new(true).mode(mode).open(path)
+}
+
+pub(crate) fn write(mut file: &File, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    before("write", &[path])?;
+    file.write_all(bytes)
+}
+
+pub(crate) fn symlink(target: &OsStr, path: &Path) -> io::Result<()> {
+    before("symlink", &[path])?;
+    std::os::unix::fs::symlink(target, path)
+}
+
+pub(crate) fn create_folder(path: &Path, mode: u32) -> io::Result<()> {
+    before("mkdir", &[path])?;
+    fs::DirBuilder::new().mode(mode).create(path)
+}
+
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    before("unlink", &[path])?;
+    fs::remove_file(path)
+}
+
+pub(crate) fn remove_folder(path: &Path) -> io::Result<()> {
+    before("rmdir", &[path])?;
+    fs::remove_dir(path)
+}
+
+/// Replaces whatever is at `to`.
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    before("rename", &[from, to])?;
+    fs::rename(from, to)
+}
+
+/// Fails if something is at `to`.
+pub(crate) fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
+    let moved = before("place", &[from, to])
+        .and_then(|()| Ok(rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE)?));
+    match moved {
+        Err(error) if is_unsupported(&error) => {
+            // A link cannot replace anything either.
+            before("link", &[from, to])?;
+            fs::hard_link(from, to)?;
+            remove(from)
+        }
+        other => other,
+    }
+}
+
+/// Swaps two names in one step. Returns false on a disk that cannot.
+pub(crate) fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
+    let swapped = before("exchange", &[one, other])
+        .and_then(|()| Ok(rustix::fs::renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE)?));
+    match swapped {
+        Err(error) if is_unsupported(&error) => Ok(false),
+        other => other.map(|()| true),
+    }
+}
+
+fn is_unsupported(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS | libc::EOPNOTSUPP))
+}
+
+/// Makes these files and folders durable. Those that no longer exist are skipped.
+pub(crate) fn sync(paths: &[PathBuf]) -> io::Result<()> {
+    // Past this, one flush of the whole disk is quicker, even beside someone else's build.
+    const MOST_ONE_BY_ONE: usize = 24;
+    let open = |path: &PathBuf| match File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)
+    {
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            None
+        }
+        opened => Some(opened.map(|file| (file, path.clone()))),
+    };
+    if paths.len() > MOST_ONE_BY_ONE {
+        let mut folders: Vec<&Path> = paths.iter().filter_map(|path| path.parent()).collect();
+        folders.dedup();
+        let mut disks = Vec::new();
+        for opened in folders
+            .into_iter()
+            .filter_map(|folder| open(&folder.to_owned()))
+            .chain(open(&paths[paths.len() - 1]))
+        {
+            let (file, path) = opened?;
+            let disk = file.metadata()?.dev();
+            if !disks.contains(&disk) {
+                disks.push(disk);
+                before("syncfs", &[&path])?;
+                rustix::fs::syncfs(&file)?;
+            }
+        }
+        return Ok(());
+    }
+    let files = paths.iter().filter_map(open).collect::<io::Result<Vec<_>>>()?;
+    for (file, _) in &files {
+        // SAFETY: the descriptor is open. This only starts the writes, so that they overlap.
+        unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+    files.iter().try_for_each(|(file, path)| {
+        match before("fsync", &[path]).and_then(|()| file.sync_all()) {
+            // Some disks cannot sync a folder, and need not.
+            Err(error) if is_unsupported(&error) => Ok(()),
+            synced => synced,
+        }
+    })
+}
+
+/// Whether some process has the file open for writing. False where the disk cannot tell.
+pub(crate) fn has_writer(file: &File) -> bool {
+    const F_SETSIG: i32 = 10;
+    let descriptor = file.as_raw_fd();
+    // SAFETY: the descriptor is open and these commands take integers. Should someone open the
+    // file during the lease, the signal that we get is one that is ignored by default.
+    unsafe {
+        if libc::fcntl(descriptor, F_SETSIG, libc::SIGURG) != 0 {
+            return false;
+        }
+        if libc::fcntl(descriptor, libc::F_SETLEASE, libc::F_RDLCK) == 0 {
+            libc::fcntl(descriptor, libc::F_SETLEASE, libc::F_UNLCK);
+            return false;
+        }
+    }
+    // NFS refuses every lease that the server has not delegated.
+    io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)
+        && rustix::fs::fstatfs(file).is_ok_and(|disk| disk.f_type as u32 != 0x6969)
+}
+
+/// Equal for two paths exactly if a file can be renamed from one to the other.
+pub(crate) fn mount_of(path: &Path) -> io::Result<(u64, u64)> {
+    match rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID) {
+        Ok(found) => Ok((
+            u64::from(found.stx_dev_major) << 32 | u64::from(found.stx_dev_minor),
+            found.stx_mnt_id,
+        )),
+        Err(Errno::NOSYS) => Ok((fs::metadata(path)?.dev(), 0)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Whether new files in this folder take a group or an access list from it.
+pub(crate) fn shapes_new_files(folder: &Path) -> bool {
+    fs::metadata(folder).is_ok_and(|folder| folder.mode() & libc::S_ISGID != 0)
+        || rustix::fs::getxattr(folder, "system.posix_acl_default", &mut [0; 0]).is_ok()
+}
+
+/// Extended attributes, which include access lists and security labels.
+pub(crate) type Attributes = Vec<(CString, Vec<u8>)>;
+
+pub(crate) fn attributes(file: &File) -> io::Result<Attributes> {
+    const LARGEST: usize = 1 << 16;
+    match rustix::fs::flistxattr(file, &mut [0u8; 0]) {
+        Ok(0) | Err(Errno::OPNOTSUPP) => return Ok(Vec::new()),
+        other => other?,
+    };
+    let mut names = vec![0; LARGEST];
+    let length = rustix::fs::flistxattr(file, &mut names[..])?;
+    let mut value = vec![0; LARGEST];
+    let names = names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    // These vouch for the old content, and the kernel drops them at any write.
+    let names = names.filter(|name| {
+        ![&b"security.capability"[..], b"security.ima", b"security.evm"].contains(name)
+    });
+    names
+        .map(|name| {
+            let name = CString::new(name)?;
+            let length = rustix::fs::fgetxattr(file, name.as_c_str(), &mut value[..])?;
+            Ok((name, value[..length].to_vec()))
+        })
+        .collect()
+}
+
+pub(crate) fn set_attributes(file: &File, attributes: &Attributes) -> io::Result<()> {
+    attributes.iter().try_for_each(|(name, value)| {
+        Ok(rustix::fs::fsetxattr(file, name.as_c_str(), value, XattrFlags::empty())?)
+    })
+}
+
+/// Read without changing it, which would race with other threads.
+pub(crate) fn umask() -> u32 {
+    let status = fs::read("/proc/self/status").unwrap_or_default();
+    let field = String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
+    field.unwrap_or(0o022)
+}
