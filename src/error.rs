@@ -35,6 +35,10 @@ pub enum ErrorKind {
     Deadlock,
     /// A settler refused the change.
     RecoveryRequired,
+    /// It would discard or take another active actor's work.
+    Owned,
+    /// One of Git's hooks refused the commit.
+    HookFailed,
     /// The command to run exists, but cannot be started.
     CommandNotRunnable,
     /// The command to run does not exist.
@@ -65,6 +69,8 @@ impl ErrorKind {
             Self::Timeout => ("timeout", 75),
             Self::Deadlock => ("deadlock", 76),
             Self::RecoveryRequired => ("recovery_required", 77),
+            Self::Owned => ("owned", 77),
+            Self::HookFailed => ("hook_failed", 1),
             Self::CommandNotRunnable => ("command_not_runnable", 126),
             Self::CommandNotFound => ("command_not_found", 127),
         }

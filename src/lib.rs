@@ -39,6 +39,7 @@ pub mod cli;
 mod doctor;
 mod error;
 mod git;
+mod history;
 mod printable;
 mod repo;
 mod store;
@@ -56,4 +57,8 @@ pub use barrier::{Epoch, Guard, Options, Participant, Refusal, Section, SectionK
 pub use checkout::{Checkout, Status};
 pub use doctor::{Finding, Severity};
 pub use error::{Error, ErrorKind, Result};
-pub use git::Git;
+pub use git::{Commit, CommitOptions, Git};
+pub use history::{
+    Checkpoint, CheckpointOptions, Collected, Event, RestoreOptions, RestoreReport, Uncommitted,
+    UndoOptions,
+};

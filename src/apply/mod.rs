@@ -13,7 +13,7 @@ pub(crate) mod patch;
 pub(crate) mod patching;
 mod physical;
 pub(crate) mod plan;
-mod receipt;
+pub(crate) mod receipt;
 pub(crate) mod sync;
 
 pub use journal::recover::Recovered;
@@ -27,6 +27,7 @@ pub use sync::{SyncOptions, SyncReport};
 use self::journal::{Commit, Draft};
 use crate::barrier::{Guard, Request};
 use crate::repo::site::Site;
+use crate::store::content::Pin;
 use crate::store::operation::Operation;
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -69,6 +70,7 @@ pub(crate) fn transact(
         crate::Epoch::check_form(token)?;
         section.epoch()?.require(token)?;
     }
+    let pin = Pin::hold(&site.shared)?;
     let mut overtaken = Vec::new();
     for _ in 0..MOST_TRIES {
         let mut draft = Draft::begin(site, &section)?;
@@ -80,7 +82,12 @@ pub(crate) fn transact(
             key.record_in(&mut draft)?;
         }
         match draft.commit(operation, options.durable, &options.progress)? {
-            Commit::Done(operation) => return Ok(Receipt::new(operation.id, operation.changes)),
+            Commit::Done(operation) => {
+                let duties = section.caller().duties;
+                drop((pin, section));
+                duties.inspect(|duties| duties.after_writing(site));
+                return Ok(Receipt::new(operation.id, operation.changes));
+            }
             Commit::Overtaken(path) => overtaken = path,
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{Request, Section};
 use crate::Result;
+use crate::repo::site::Site;
 
 /// Work to do when a section ends, while it is still held.
 pub(crate) type Epilogue = Box<dyn FnOnce() + Send + Sync>;
@@ -18,4 +19,10 @@ pub(crate) trait Duties: Send + Sync {
 
     /// Starts to watch the paths that an edit has named.
     fn watch(&self, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Option<Epilogue>>;
+
+    /// Saves a checkpoint before a bulk change that asked for one.
+    fn checkpoint(&self, section: &Section<'_>) -> Result<Epilogue>;
+
+    /// Runs after a journaled change, when its locks have been let go.
+    fn after_writing(&self, site: &Site);
 }

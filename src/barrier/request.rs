@@ -20,6 +20,7 @@ pub struct Options {
     pub(crate) skip_missing: bool,
     pub(crate) label: Option<String>,
     pub(crate) paths: Vec<PathBuf>,
+    pub(crate) checkpoint: bool,
 }
 
 impl Options {
@@ -52,6 +53,13 @@ impl Options {
     /// It needs write access to the state.
     pub fn path(mut self, path: impl Into<PathBuf>) -> Self {
         self.paths.push(path.into());
+        self
+    }
+
+    /// Makes a bulk change save a checkpoint first, after the settlers, and record what it changes.
+    /// If that cannot be written, the section is not entered.
+    pub fn checkpoint(mut self, checkpoint: bool) -> Self {
+        self.checkpoint = checkpoint;
         self
     }
 
@@ -140,6 +148,10 @@ impl Request {
             options,
             ..self.clone()
         }
+    }
+
+    pub(crate) fn with_level(self, level: Level) -> Self {
+        Self { level: Some(level), ..self }
     }
 
     pub(crate) fn with_extras(self, extras: Vec<(PathBuf, Level)>) -> Self {

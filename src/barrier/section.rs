@@ -199,6 +199,16 @@ impl Section<'_> {
 
     /// What comes between admission and the caller's work.
     pub(super) fn begin(&mut self) -> Result<()> {
+        self.settle()?;
+        let wants_checkpoint =
+            self.admission.request.options.checkpoint && self.is_bulk() && self.found().is_some();
+        if let Some(duties) = self.caller().duties.filter(|_| wants_checkpoint) {
+            self.epilogue = Ending(Some(duties.checkpoint(self)?));
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Result<()> {
         let admission = &self.admission;
         if let Some(token) = &admission.request.options.epoch {
             self.epoch()?.require(token)?;
@@ -280,6 +290,15 @@ impl Section<'_> {
     /// Names this section on disk.
     pub(crate) fn key(&self) -> u64 {
         self.section_id().0
+    }
+
+    /// Whether the section with this key is one that this one was started from.
+    pub(crate) fn descends_from(&self, key: u64) -> bool {
+        self.admission.party.has_joined(SectionId(key))
+    }
+
+    pub(crate) fn label(&self) -> &str {
+        self.admission.request.options.label.as_deref().unwrap_or_default()
     }
 
     /// Whether this bulk change excludes the edits of the nested checkout at `inner`.

@@ -1,10 +1,20 @@
 //! What Interlock itself does around every section.
 
+use std::sync::Arc;
+
 use crate::Result;
 use crate::apply::journal::recover;
 use crate::barrier::{Duties, Epilogue, Request, Section};
+use crate::git::commit::landing;
 use crate::git::interrupted;
+use crate::history::checkpoint::capture::Scope;
+use crate::history::checkpoint::repository;
+use crate::history::gc;
+use crate::history::safeguard::{Aftermath, Safeguard};
+use crate::history::watch::Watch;
+use crate::repo::site::Site;
 use crate::repo::state::State;
+use crate::store::operation::Kind;
 
 pub(super) struct BuiltIn;
 
@@ -12,7 +22,8 @@ impl Duties for BuiltIn {
     fn before_bulk(&self, section: &Section<'_>) -> Result<()> {
         // First, because settling a restore writes the index.
         interrupted::settle_before(section)?;
-        recover::before_bulk(section)
+        recover::before_bulk(section)?;
+        landing::settle(section)
     }
 
     fn has_unfinished(&self, section: &Section<'_>) -> bool {
@@ -24,7 +35,22 @@ impl Duties for BuiltIn {
         recover::all(request).map(drop)
     }
 
-    fn watch(&self, _: &Section<'_>, _: &[Vec<u8>]) -> Result<Option<Epilogue>> {
-        Ok(None)
+    fn watch(&self, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Option<Epilogue>> {
+        let Some(chain) = section.found() else { return Ok(None) };
+        let watch = Watch::begin(Site::of(chain.clone())?, paths)?;
+        let (caller, label) = (Arc::clone(section.caller()), section.label().to_owned());
+        Ok(Some(Box::new(move || watch.end(&caller, &label))))
+    }
+
+    fn checkpoint(&self, section: &Section<'_>) -> Result<Epilogue> {
+        let ((site, git), caller) = (repository(section.root())?, Arc::clone(section.caller()));
+        let safeguard =
+            Safeguard::take(&site, &git, &caller, section.label(), &Scope::ANYTHING, true)?;
+        let aftermath = Aftermath { creates: true, ..Aftermath::default() };
+        Ok(Box::new(move || safeguard.conclude(&git, &caller, Kind::Bulk, aftermath)))
+    }
+
+    fn after_writing(&self, site: &Site) {
+        gc::if_due(site);
     }
 }

@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use super::Checkout;
 use crate::apply::journal::recover;
 use crate::apply::{kept, patching, plan, sync};
-use crate::barrier::{Level, Request, default_wait};
-use crate::repo::config::Config;
+use crate::barrier::{Guard, Level, Request};
+use crate::git::commit::landing;
 use crate::repo::site::Site;
 use crate::{
-    ApplyOptions, KeptCopy, Options, Plan, Receipt, Recovered, Result, Section, SyncOptions,
-    SyncReport,
+    ApplyOptions, KeptCopy, Plan, Receipt, Recovered, Result, Section, SyncOptions, SyncReport,
 };
 
 impl Checkout {
@@ -80,7 +79,12 @@ impl Checkout {
     ///
     /// [`RecoveryRequired`](crate::ErrorKind::RecoveryRequired) if one cannot be settled.
     pub fn recover(&self) -> Result<Vec<Recovered>> {
-        recover::all(&self.recovery()?)
+        let request = self.recovery()?;
+        let recovered = recover::all(&request)?;
+        if landing::is_pending(&Site::find(&self.path)?.own) {
+            landing::settle(&*Guard::enter(request.with_level(Level::Index))?)?;
+        }
+        Ok(recovered)
     }
 
     /// Gives up on the changes that cannot be settled, and leaves the working tree as it is. Returns
@@ -134,8 +138,7 @@ impl Checkout {
     }
 
     fn recovery(&self) -> Result<Request> {
-        let patience = default_wait(&Config::of(Site::find(&self.path)?.chain.own())?)?;
-        Ok(self.request(Level::Edit, Options::new().wait(patience).label("recover")))
+        self.patient(Level::Edit, None, "recover")
     }
 }
 

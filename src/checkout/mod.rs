@@ -2,6 +2,7 @@
 
 mod duties;
 mod files;
+mod history;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -198,6 +199,7 @@ impl Checkout {
             folder,
             globals: Vec::new(),
             obeys_environment: true,
+            index: None,
         });
         Git::new(&self.caller, launcher, words)
     }

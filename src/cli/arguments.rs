@@ -6,16 +6,16 @@ use std::time::Duration;
 use clap::error::ErrorKind as Complaint;
 use clap::{Args, Parser, ValueEnum};
 
-use super::files;
+use super::{files, history};
 use crate::repo::duration;
 use crate::{Error, ErrorKind, Result, printable};
 
 const LADDER: &str = "\
 Separate before serializing. Take the first rung that fits:
   1. Separate     give each actor its own worktree: interlock git worktree add
-  2. Compare      write only if what was read still holds: apply, sync
+  2. Compare      write only if what was read still holds: apply, sync, commit
   3. Serialize    where one writer is a real invariant: edit, bulk, git
-  4. Converge     after any crash there is one outcome: recover, kept
+  4. Converge     after any crash there is one outcome: recover, undo, checkpoint
 
 To guard every `git` in this shell: eval \"$(interlock env)\"";
 
@@ -52,6 +52,8 @@ pub(super) enum Subcommand {
     Plan(files::Plan),
     /// Merge an outside copy into the checkout
     Sync(files::Sync),
+    /// Commit the caller's changes, and nobody else's
+    Commit(history::Commit),
     /// Print a token that changes with every bulk change
     Epoch,
     /// Run a command as an edit: beside other edits, never beside a bulk change
@@ -75,8 +77,17 @@ pub(super) enum Subcommand {
     /// See and restore the files that changes displaced
     #[command(subcommand)]
     Kept(files::Kept),
-    /// Show who holds and who waits
+    /// Save and restore uncommitted work
+    #[command(subcommand)]
+    Checkpoint(history::Checkpoint),
+    /// Revert the caller's last operation, and keep everyone's later changes
+    Undo(history::Undo),
+    /// Show who holds, who waits, and whose each uncommitted file is
     Status,
+    /// Show who did what, with the ids to undo and restore by
+    History(history::History),
+    /// Drop what has outlived its retention
+    Gc,
     /// Check what this disk and set-up support, and what is unguarded
     Doctor,
 }
@@ -104,6 +115,9 @@ pub(super) struct Bulk {
     /// Run even if the checkout is gone by then, without settlers
     #[arg(long)]
     pub(super) skip_missing: bool,
+    /// Save a checkpoint first
+    #[arg(long)]
+    pub(super) checkpoint: bool,
     #[command(flatten)]
     pub(super) body: Body,
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod files;
+mod history;
 mod output;
 mod reports;
 mod sections;
@@ -58,6 +59,11 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
         Subcommand::Sync(sync) => done(files::sync(globals, sync)),
         Subcommand::Recover(recover) => done(files::recover(globals, &recover)),
         Subcommand::Kept(kept) => done(files::kept(globals, kept)),
+        Subcommand::Checkpoint(checkpoint) => done(history::checkpoint(globals, checkpoint)),
+        Subcommand::Undo(undo) => done(history::undo(globals, undo)),
+        Subcommand::Commit(commit) => done(history::commit(globals, commit)),
+        Subcommand::History(options) => done(history::history(globals, &options)),
+        Subcommand::Gc => done(history::gc(globals)),
         Subcommand::Epoch => done(reports::epoch(&checkout, output)),
         Subcommand::Status => done(reports::status(&checkout, output)),
         Subcommand::Doctor => reports::doctor(&checkout, output),

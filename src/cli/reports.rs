@@ -1,5 +1,6 @@
 //! `epoch`, `status`, `doctor` and `env`.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::process::ExitStatusExt as _;
@@ -27,6 +28,19 @@ pub(super) fn epoch_json(epoch: &Epoch) -> Value {
 
 pub(super) fn status(checkout: &Checkout, output: Output) -> Result<()> {
     let status = checkout.status()?;
+    // Who holds and who waits matters most just when Git cannot answer.
+    let uncommitted = checkout
+        .uncommitted()
+        .map_err(|error| output.notice(&error.to_string()))
+        .unwrap_or_default();
+    let mut by_actor: BTreeMap<&str, Vec<&Path>> = BTreeMap::new();
+    for (file, actor) in
+        uncommitted.iter().flat_map(|file| file.actors.iter().map(move |actor| (file, actor)))
+    {
+        by_actor.entry(actor).or_default().push(&file.path);
+    }
+    let unowned: Vec<&Path> =
+        uncommitted.iter().filter(|file| file.unowned).map(|file| file.path.as_path()).collect();
     let text = || {
         let mut text =
             format!("{}, epoch {}\n", printable::path(status.epoch.root()), status.epoch.number());
@@ -43,6 +57,15 @@ pub(super) fn status(checkout: &Checkout, output: Output) -> Result<()> {
         if status.holders.is_empty() && status.waiters.is_empty() {
             text.push_str("nobody holds or waits\n");
         }
+        let owned = by_actor
+            .iter()
+            .map(|(actor, files)| (format!("changed by {}", printable::text(actor)), files));
+        for (heading, files) in
+            owned.chain([("unowned".into(), &unowned)]).filter(|(_, files)| !files.is_empty())
+        {
+            let _ = writeln!(text, "{heading}:");
+            text.extend(files.iter().map(|file| format!("  {}\n", printable::path(file))));
+        }
         text
     };
     output.result(text, || {
@@ -50,6 +73,12 @@ pub(super) fn status(checkout: &Checkout, output: Output) -> Result<()> {
         object["holders"] = status.holders.iter().map(participant_json).collect();
         object["waiters"] = status.waiters.iter().map(participant_json).collect();
         object["interrupted"] = status.interrupted.clone().into();
+        let paths = |files: &[&Path]| files.iter().map(output::path).collect::<Value>();
+        object["actors"] = by_actor
+            .iter()
+            .map(|(actor, files)| json!({ "actor": actor, "files": paths(files) }))
+            .collect();
+        object["unowned"] = paths(&unowned);
         object
     })
 }

@@ -17,8 +17,12 @@ pub(super) fn edit(globals: &Globals, edit: Edit) -> Result<ExitStatus> {
 }
 
 pub(super) fn bulk(globals: &Globals, bulk: Bulk) -> Result<ExitStatus> {
-    let options =
-        Options { wait: bulk.wait, skip_missing: bulk.skip_missing, ..bulk.body.options() };
+    let options = Options {
+        wait: bulk.wait,
+        skip_missing: bulk.skip_missing,
+        checkpoint: bulk.checkpoint,
+        ..bulk.body.options()
+    };
     bulk.body.run(globals, globals.checkout().bulk_with(options)?)
 }
 

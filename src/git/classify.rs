@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use super::command_line::CommandLine;
-use super::need::{Need, Reach, Work};
+use super::need::{Invocation, Need, Reach, Work};
 use super::shell_alias;
 use super::subcommands::{self, Facts};
 
@@ -37,13 +37,24 @@ pub(super) fn classify(line: &CommandLine<'_>, context: &impl Context) -> Need {
 
 fn follow(line: &CommandLine<'_>, context: &impl Context, aliases_left: usize) -> Need {
     if let Some(need) = subcommands::built_in(line.subcommand, line.arguments, context) {
-        return need;
+        let invocation = || Invocation {
+            globals: Vec::new(),
+            subcommand: line.subcommand.to_vec(),
+            arguments: line.arguments.to_vec(),
+        };
+        return Need { invocation: (!need.takes_no_lock()).then(invocation), ..need };
     }
     let assume_it_writes = || Need::from(Work::Tree(Reach::Submodules));
     let inner = |words: &[OsString]| match CommandLine::parse(words) {
         None => Need::default(),
         Some(line) if line.globals.is_empty() => follow(&line, context, aliases_left - 1),
-        Some(line) => follow(&line, &context.with_globals(line.globals), aliases_left - 1),
+        Some(line) => {
+            let mut need = follow(&line, &context.with_globals(line.globals), aliases_left - 1);
+            need.invocation.iter_mut().for_each(|invocation| {
+                drop(invocation.globals.splice(..0, line.globals.iter().cloned()))
+            });
+            need
+        }
     };
     match context.meaning(line.subcommand) {
         Meaning::Nothing | Meaning::Unguarded => Need::default(),
@@ -52,8 +63,18 @@ fn follow(line: &CommandLine<'_>, context: &impl Context, aliases_left: usize) -
         Meaning::Alias(alias) if aliases_left > 0 => match alias.strip_prefix(b"!") {
             Some(script) => shell_alias::if_it_only_reads(script, line.arguments, inner)
                 .unwrap_or_else(|| {
-                    Work::Tree(if forces_twice(script) { Reach::All } else { Reach::Submodules })
-                        .into()
+                    let work = Work::Tree(if forces_twice(script) {
+                        Reach::All
+                    } else {
+                        Reach::Submodules
+                    });
+                    let steps = shell_alias::git_commands(script, line.arguments)
+                        .into_iter()
+                        .filter_map(|words| inner(&words).invocation);
+                    Need {
+                        script: steps.filter(|step| step.globals.is_empty()).collect(),
+                        ..work.into()
+                    }
                 }),
             None => shell_alias::split(&alias)
                 .map_or_else(assume_it_writes, |words| inner(&[&words, line.arguments].concat())),

@@ -1,20 +1,28 @@
 //! Runs the real Git under the narrowest guard that its command line needs.
 //!
 //! [`command_line`], [`classify`] and [`shell_alias`] decide what a command does, [`plan`] turns
-//! that into a request to the barrier, and [`run`] carries it out.
+//! that into a request to the barrier, and [`run`] carries it out. Inside the section, [`protect`]
+//! looks after the uncommitted work that [`risk`] finds at stake.
 
 mod arguments;
 mod classify;
 mod command_line;
+pub(crate) mod commit;
 mod index_shield;
 pub(crate) mod interrupted;
+mod leave_out;
 mod need;
 mod plan;
+mod protect;
 mod reach;
+mod refusals;
 mod repository;
+mod risk;
 mod run;
+mod scene;
 mod shell_alias;
 pub(crate) mod shim;
 mod subcommands;
 
+pub use commit::{Commit, CommitOptions};
 pub use run::Git;

@@ -1,11 +1,27 @@
 //! What a Git command needs from the barrier.
 
+use std::ffi::OsString;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Need {
     pub(super) work: Work,
     pub(super) config: Option<ConfigFile>,
     /// Whether it consumes standard input, which may come from another guarded command.
     pub(super) reads_input: bool,
+    /// Whether it may take a ref away, although it needs no lock.
+    pub(super) drops_refs: bool,
+    /// The built-in that it comes to after its aliases.
+    pub(super) invocation: Option<Invocation>,
+    /// For a shell alias, the built-ins that could be made out in it.
+    pub(super) script: Vec<Invocation>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Invocation {
+    /// Those that aliases added.
+    pub(super) globals: Vec<OsString>,
+    pub(super) subcommand: Vec<u8>,
+    pub(super) arguments: Vec<OsString>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -42,7 +58,9 @@ pub(super) enum ConfigFile {
 
 impl Need {
     pub(super) fn takes_no_lock(&self) -> bool {
-        self.config.is_none() && matches!(self.work, Work::Neither | Work::Status | Work::Diff)
+        self.config.is_none()
+            && !self.drops_refs
+            && matches!(self.work, Work::Neither | Work::Status | Work::Diff)
     }
 
     pub(super) fn and_config_if(mut self, writes: bool) -> Self {

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use super::classify::{Context as _, classify};
 use super::command_line::CommandLine;
-use super::need::{ConfigFile, Need, Reach, Work};
+use super::need::{ConfigFile, Invocation, Need, Reach, Work};
 use super::reach;
 use super::repository::{Layout, Repository};
 use crate::Result;
@@ -23,7 +23,7 @@ pub(super) enum Plan {
     },
     /// `git status`, in this folder: where someone looks after an interrupted change.
     Status(PathBuf),
-    Guarded(Hold),
+    Guarded(Box<Hold>),
 }
 
 #[derive(Debug, PartialEq)]
@@ -34,6 +34,12 @@ pub(super) struct Hold {
     /// Each index that the command may lock, after its Git directory.
     pub(super) indexes: Vec<(PathBuf, PathBuf)>,
     pub(super) reads_input: bool,
+    pub(super) layout: Option<Layout>,
+    /// The user's global options.
+    pub(super) globals: Vec<OsString>,
+    /// As in [`Need`].
+    pub(super) invocation: Option<Invocation>,
+    pub(super) script: Vec<Invocation>,
 }
 
 impl Plan {
@@ -45,10 +51,12 @@ impl Plan {
         let need = classify(&line, &repository);
         let plan = match need.work {
             _ if !need.takes_no_lock() => {
-                hold(&need, &repository)?.map_or(Self::AsItIs, Self::Guarded)
+                hold(&need, &repository)?.map_or(Self::AsItIs, |hold| Self::Guarded(hold.into()))
             }
             Work::Neither => Self::AsItIs,
-            Work::Status if line.subcommand == b"status" => Self::Status(repository.locate(b".")),
+            Work::Status if line.subcommand == b"status" => {
+                Self::Status(repository.launcher.locate(b"."))
+            }
             Work::Diff if env::var_os("GIT_INDEX_FILE").is_none() => {
                 Self::Read { shielded: repository.layout().map(|layout| layout.git_dir.clone()) }
             }
@@ -73,6 +81,10 @@ fn hold(need: &Need, repository: &Repository) -> Result<Option<Hold>> {
         extras: Vec::from_iter(lane.map(|lane| (lane, Level::Index))),
         indexes: Vec::new(),
         reads_input: need.reads_input,
+        layout: layout.cloned(),
+        globals: repository.launcher.globals.clone(),
+        invocation: need.invocation.clone(),
+        script: need.script.clone(),
     };
     match (&need.work, layout) {
         (Work::Index, Some(layout)) => hold.take_index(layout, Level::Index),
@@ -105,9 +117,9 @@ impl Hold {
         let mut nested = reach::submodules(repository, top)?;
         if let Reach::Within(paths) = reach {
             nested.extend(
-                paths
-                    .iter()
-                    .flat_map(|path| reach::checkouts_within(&repository.locate(path), top)),
+                paths.iter().flat_map(|path| {
+                    reach::checkouts_within(&repository.launcher.locate(path), top)
+                }),
             );
         }
         nested.sort();
@@ -131,7 +143,7 @@ impl Hold {
 fn lane_of(file: &ConfigFile, repository: &Repository) -> Option<PathBuf> {
     let file = match file {
         ConfigFile::Repository => return Some(config_lane(&repository.layout()?.common_dir)),
-        ConfigFile::Named(name) => repository.locate(name),
+        ConfigFile::Named(name) => repository.launcher.locate(name),
         ConfigFile::User => env::var_os("GIT_CONFIG_GLOBAL")
             .map(PathBuf::from)
             .or_else(|| Some(env::home_dir()?.join(".gitconfig")))?,

@@ -69,7 +69,7 @@ pub(super) fn worktree(repository: &Repository, layout: &Layout, name: &[u8]) ->
         linked.iter().map(PathBuf::as_path).chain([main]).filter(ends_in_name).collect();
     let target = match by_suffix[..] {
         [only] => resolve(only),
-        _ => resolve(&std::path::absolute(repository.locate(name)).ok()?),
+        _ => resolve(&std::path::absolute(repository.launcher.locate(name)).ok()?),
     };
     // Git refuses the main worktree, and one that is gone has no edits to wait for.
     target.ok().filter(|target| {

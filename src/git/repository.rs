@@ -54,15 +54,6 @@ impl Repository {
         })
     }
 
-    /// Where a path on the command line leads, after every `-C`.
-    pub(super) fn locate(&self, argument: &[u8]) -> PathBuf {
-        let mut folder = self.launcher.folder.clone().unwrap_or_default();
-        folder.extend(
-            self.launcher.globals.windows(2).filter(|pair| pair[0] == "-C").map(|pair| &pair[1]),
-        );
-        folder.join(OsStr::from_bytes(argument))
-    }
-
     /// Fails if a question went unanswered.
     pub(super) fn vouch(self) -> Result<()> {
         self.failure.into_inner().map_or(Ok(()), Err)
@@ -122,7 +113,7 @@ impl Repository {
             return Err(Error::new(ErrorKind::Usage, message, "Install Git 2.31 or newer."));
         }
         let common_dir = match env::var_os("GIT_COMMON_DIR") {
-            Some(folder) => self.locate(folder.as_bytes()),
+            Some(folder) => self.launcher.locate(folder.as_bytes()),
             None => common_dir_of(&git_dir),
         };
         let common_dir =
@@ -162,7 +153,7 @@ impl Facts for Repository {
         };
         name == b"-"
             || self.layout().is_some_and(|layout| layout.common_dir.join(reference).is_file())
-            || self.locate(name).symlink_metadata().is_ok()
+            || self.launcher.locate(name).symlink_metadata().is_ok()
             || self.note(is_known()).is_some_and(|output| output.status.success())
     }
 

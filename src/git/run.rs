@@ -9,10 +9,13 @@ use std::process::{Command, ExitStatus, Output, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::commit::landing;
 use super::index_shield;
 use super::interrupted::{self, Killed, Run};
 use super::plan::{Hold, Plan};
-use crate::barrier::{Caller, Guard, Level, Options, Request};
+use super::protect::Protection;
+use super::scene::Scene;
+use crate::barrier::{Caller, Guard, Level, Options, Request, Section};
 use crate::repo::place::Chain;
 use crate::repo::real_git::Launcher;
 use crate::{Error, ErrorKind, Result, printable, sys};
@@ -97,7 +100,6 @@ impl Git {
             sys::fs::open_folder(folder).map_err(|error| Error::lookup(folder, error))?;
         }
         let mut command = launcher.command();
-        command.args(&self.words);
         if let Mode::Capture { stdout, stderr } = mode {
             let share = |file: &File| file.try_clone().map_err(spool_failure);
             command.stdin(Stdio::null()).stdout(share(stdout)?).stderr(share(stderr)?);
@@ -110,6 +112,7 @@ impl Git {
         }
         for _ in 0..MOST_PLANS {
             let Plan::Guarded(hold) = &plan else {
+                command.args(&self.words);
                 return run_unguarded(command, &plan, &self.caller, mode);
             };
             let request = Request::new(
@@ -124,7 +127,17 @@ impl Git {
                 section.had_to_wait().then(|| Plan::of(&launcher, &self.words)).transpose()?;
             match fresh.filter(|fresh| *fresh != plan) {
                 Some(fresh) => plan = fresh,
-                None => return run_guarded(command, hold, section, &label(), self.options.wait),
+                None => {
+                    let guarded = Guarded {
+                        hold,
+                        section: &section,
+                        label: &label(),
+                        wait: self.options.wait,
+                    };
+                    let ended = guarded.run(command, &self.words, &launcher);
+                    section.detach().conclude();
+                    return ended;
+                }
             }
         }
         let message =
@@ -165,40 +178,70 @@ fn run_unguarded(
     ended.map_err(|error| Error::spawn(command.get_program(), error))
 }
 
-fn run_guarded(
-    mut command: Command,
-    hold: &Hold,
-    section: Guard<'_>,
-    label: &str,
+/// A command whose section has been entered.
+struct Guarded<'a> {
+    hold: &'a Hold,
+    section: &'a Section<'a>,
+    label: &'a str,
     wait: Option<Duration>,
-) -> Result<ExitStatus> {
-    let rewrites_tree = hold.level >= Some(Level::Bulk);
-    for (git_dir, _) in &hold.indexes {
-        interrupted::settle(git_dir, &hold.checkout, section.caller());
+}
+
+impl Guarded<'_> {
+    fn run(
+        &self,
+        mut command: Command,
+        words: &[OsString],
+        launcher: &Launcher,
+    ) -> Result<ExitStatus> {
+        let Self { hold, section, label, wait } = *self;
+        for (git_dir, _) in &hold.indexes {
+            interrupted::settle(git_dir, &hold.checkout, section.caller());
+        }
+        if let Some((_, index)) = hold.indexes.first() {
+            outwait_stranger(&interrupted::lock_of(index), wait);
+            landing::settle(section)?;
+        }
+        let protection = Scene::new(section, hold, launcher, label)?
+            .map(|scene| Protection::prepare(scene, hold))
+            .transpose()?
+            .flatten();
+        let detour = protection.as_ref().map(|protection| &protection.detour);
+        command.args(detour.and_then(|detour| detour.words.as_deref()).unwrap_or(words));
+        command.envs(
+            detour
+                .and_then(|detour| detour.index.as_deref())
+                .map(|index| ("GIT_INDEX_FILE", index)),
+        );
+        if io::stdout().is_terminal() {
+            // A pager would keep the section for as long as someone reads.
+            command.env("GIT_PAGER", "cat");
+        }
+        let ended = self.run_recorded(command);
+        if let Some(protection) = protection {
+            protection.conclude(ended.as_ref().ok().copied());
+        }
+        ended
     }
-    if let Some((_, index)) = hold.indexes.first() {
-        outwait_stranger(&interrupted::lock_of(index), wait);
+
+    /// Leaves a record for the next command if Git is killed.
+    fn run_recorded(&self, command: Command) -> Result<ExitStatus> {
+        let (rewrites_tree, mut runs) = (self.hold.level >= Some(Level::Bulk), Vec::new());
+        let begun =
+            self.hold.indexes.iter().enumerate().try_for_each(|(position, (git_dir, index))| {
+                Run::begin(git_dir, index, rewrites_tree && position == 0, self.label)
+                    .map(|run| runs.push(run))
+            });
+        let witnesses: Vec<_> = runs.iter().map(|run| &run.witness).collect();
+        let ended = begun.and_then(|()| self.section.run_witnessed(command, &witnesses));
+        // Git tidies up when its reader goes away, and that is no accident.
+        if !ended
+            .as_ref()
+            .is_ok_and(|status| status.signal().is_some_and(|signal| signal != libc::SIGPIPE))
+        {
+            runs.into_iter().for_each(Run::end);
+        }
+        ended
     }
-    if io::stdout().is_terminal() {
-        // A pager would keep the section for as long as someone reads.
-        command.env("GIT_PAGER", "cat");
-    }
-    let mut runs = Vec::new();
-    let ended = hold.indexes.iter().enumerate().try_for_each(|(position, (git_dir, index))| {
-        Run::begin(git_dir, index, rewrites_tree && position == 0, label).map(|run| runs.push(run))
-    });
-    let ended = ended.and_then(|()| {
-        section.run_witnessed(command, &runs.iter().map(|run| &run.witness).collect::<Vec<_>>())
-    });
-    // Git tidies up when its reader goes away, and that is no accident.
-    if !ended
-        .as_ref()
-        .is_ok_and(|status| status.signal().is_some_and(|signal| signal != libc::SIGPIPE))
-    {
-        runs.into_iter().for_each(Run::end);
-    }
-    section.detach().conclude();
-    ended
 }
 
 /// A writer must not hold its guard while it waits for a neighbour in a pipeline, who may be

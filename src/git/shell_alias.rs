@@ -10,6 +10,7 @@ use super::command_line::CommandLine;
 use super::need::{Need, Work};
 use super::subcommands::{self, is_listed};
 
+const PREFIXES: &str = "{ } exec command";
 const ONLY_LOOK: &str = ": [ bat cat cd column cut delta diff-so-fancy echo egrep false fold fzf gitg gitk \
     grep head less ls more nl printf pwd rev rg sleep sort tac tail test tig tr true uniq wc";
 
@@ -23,8 +24,7 @@ pub(super) fn if_it_only_reads(
     commands.last_mut()?.extend_from_slice(appended);
     let (mut functions, mut diffs, mut moves) = (Vec::new(), false, false);
     for command in &commands {
-        let mut words =
-            command.iter().skip_while(|word| is_listed("{ } exec command", word.as_bytes()));
+        let mut words = command.iter().skip_while(|word| is_listed(PREFIXES, word.as_bytes()));
         let Some(program) = words.next().map(|word| word.as_bytes()) else { continue };
         let arguments: Vec<OsString> = words.cloned().collect();
         if let Some(function) = program.strip_suffix(b"()") {
@@ -48,6 +48,17 @@ pub(super) fn if_it_only_reads(
     }
     // The stand-in for this repository's index must not reach another, or an interactive tool.
     Some(if diffs && !moves { Work::Diff } else { Work::Status }.into())
+}
+
+/// The arguments of each Git command that can be made out in `script`.
+pub(super) fn git_commands(script: &[u8], appended: &[OsString]) -> Vec<Vec<OsString>> {
+    let mut commands = simple_commands(script).unwrap_or_default();
+    commands.last_mut().into_iter().for_each(|last| last.extend_from_slice(appended));
+    let arguments = |command: Vec<OsString>| {
+        let mut words = command.into_iter().skip_while(|word| is_listed(PREFIXES, word.as_bytes()));
+        (words.next()? == "git").then(|| words.collect())
+    };
+    commands.into_iter().filter_map(arguments).collect()
 }
 
 fn names_an_output(word: &OsString) -> bool {

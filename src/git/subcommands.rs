@@ -24,8 +24,8 @@ const UNGUARDED: &str = "annotate archive blame bugreport bundle cat-file check-
     interpret-trailers log ls-files ls-remote ls-tree mailinfo mailsplit merge-base merge-tree mktag \
     mktree multi-pack-index name-rev notes pack-objects pack-refs patch-id pickaxe prune prune-packed \
     range-diff receive-pack reflog remote-ext remote-fd repack replace rev-list rev-parse send-pack \
-    shortlog show show-branch show-index show-ref stripspace symbolic-ref tag unpack-file \
-    unpack-objects update-ref update-server-info upload-archive upload-pack var verify-commit \
+    shortlog show show-branch show-index show-ref stripspace symbolic-ref unpack-file \
+    unpack-objects update-server-info upload-archive upload-pack var verify-commit \
     verify-pack verify-tag version";
 
 /// The same, or long-lived tools. Not every Git has them, so an alias may have the name.
@@ -34,7 +34,9 @@ const UNGUARDED_IF_INSTALLED: &str = "backfill citool cola credential-manager da
     remote-ftp remote-ftps remote-http remote-https replay repo request-pull send-email shell \
     web--browse webui whatchanged";
 
-const STRATEGY: &str = "-s -X -m -F -S? --strategy --strategy-option --message --file";
+pub(super) const COMMIT_VALUES: &str = "-m -F -c -C -t -S? -u? --message --file --author --date --reedit-message --reuse-message \
+    --fixup --squash --trailer --template --cleanup --pathspec-from-file";
+pub(super) const STRATEGY: &str = "-s -X -m -F -S? --strategy --strategy-option --message --file";
 
 pub(super) fn is_listed(list: &str, name: &[u8]) -> bool {
     list.split(' ').any(|listed| listed.as_bytes() == name)
@@ -89,9 +91,9 @@ pub(super) fn built_in(name: &[u8], words: &[OsString], facts: &impl Facts) -> O
         b"stash" => match words.first().and_then(|word| word.to_str()) {
             Some("list" | "show") => Need::default(),
             Some("create") => Work::Index.into(),
-            // They rewrite the one list of stashes that all worktrees share.
+            // All worktrees share one list of stashes, whose numbers shift with every change.
             Some("drop" | "clear" | "store") => Need::default().and_config_if(true),
-            _ => tree(),
+            _ => tree().and_config_if(true),
         },
         b"merge" | b"rebase" | b"cherry-pick" | b"revert" | b"am" => {
             let arguments = scan(STRATEGY);
@@ -189,6 +191,11 @@ pub(super) fn built_in(name: &[u8], words: &[OsString], facts: &impl Facts) -> O
 
         b"config" => config(words),
         b"branch" => branch(words),
+        b"tag" => Need {
+            drops_refs: scan("-m -F -u").mentions("-d -f --delete --force"),
+            ..Need::default()
+        },
+        b"update-ref" => Need { drops_refs: true, ..Need::default() },
         b"remote" => {
             Need::default().and_config_if(!is_listed(" show get-url update prune", scan("").verb()))
         }
@@ -220,9 +227,7 @@ pub(super) fn installed(name: &[u8], words: &[OsString]) -> Need {
 }
 
 fn commit(words: &[OsString], facts: &impl Facts) -> Need {
-    let valued = "-m -F -c -C -t -S? -u? --message --file --author --date --reedit-message --reuse-message \
-        --fixup --squash --trailer --template --cleanup --pathspec-from-file";
-    let arguments = Arguments::scan(words, valued);
+    let arguments = Arguments::scan(words, COMMIT_VALUES);
     let skips_checks = arguments.has("-n --no-verify")
         && !arguments.mentions("--verify")
         && !arguments.mentions("--no-verbose");

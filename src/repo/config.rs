@@ -118,6 +118,32 @@ impl Config {
         self.get(key)?.map(parse).transpose()
     }
 
+    /// A number of bytes, with Git's suffixes `k`, `m` and `g`.
+    pub(crate) fn size(&self, key: &str) -> Result<Option<u64>> {
+        let parse = |value: &[u8]| {
+            let text = String::from_utf8_lossy(value).to_ascii_lowercase();
+            let (digits, shift) = [("k", 10), ("m", 20), ("g", 30), ("", 0)]
+                .into_iter()
+                .find_map(|(unit, shift)| Some((text.strip_suffix(unit)?, shift)))?;
+            digits.parse::<u64>().ok()?.checked_mul(1 << shift)
+        };
+        let refuse = |value: &[u8]| {
+            let message =
+                format!("the setting {key} is `{}`, which is not a size", printable::text(value));
+            Error::new(
+                ErrorKind::Invalid,
+                message,
+                "Use a number of bytes, or one that ends in k, m or g.",
+            )
+        };
+        self.get(key)?.map(|value| parse(value).ok_or_else(|| refuse(value))).transpose()
+    }
+
+    /// Whether no config file holds this lower-case text. It never starts Git.
+    pub(crate) fn surely_lacks(&self, text: &str) -> bool {
+        self.text.as_deref().is_some_and(|all| memchr::memmem::find(all, text.as_bytes()).is_none())
+    }
+
     fn entries_mentioning(&self, key: &str) -> Result<&[Entry]> {
         let mut words = key.split('.');
         let words = [words.next(), words.next_back()];

@@ -1,9 +1,11 @@
 //! Finds and runs the real Git, past Interlock's own `git` on PATH.
 
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use crate::{Error, ErrorKind, Result, printable, sys};
@@ -69,6 +71,8 @@ pub(crate) struct Launcher {
     pub(crate) globals: Vec<std::ffi::OsString>,
     /// Whether `GIT_DIR` and its like count.
     pub(crate) obeys_environment: bool,
+    /// An index to use in place of the repository's.
+    pub(crate) index: Option<PathBuf>,
 }
 
 impl Launcher {
@@ -79,6 +83,7 @@ impl Launcher {
             folder: Some(root.to_owned()),
             globals: Vec::new(),
             obeys_environment: false,
+            index: None,
         })
     }
 
@@ -91,6 +96,7 @@ impl Launcher {
         if !self.obeys_environment {
             forget_repository(&mut command);
         }
+        command.envs(self.index.as_ref().map(|index| ("GIT_INDEX_FILE", index)));
         command
     }
 
@@ -112,6 +118,37 @@ impl Launcher {
         finish(self.quiet(arguments), input)
     }
 
+    /// The same, for one that takes one of Git's locks. It has a process group of its own, so that
+    /// it ends in order even if ours is killed, and it waits a moment for a lock that is taken.
+    pub(crate) fn feed_to_the_end(&self, arguments: &[&OsStr], input: &[u8]) -> Result<Vec<u8>> {
+        let started = Instant::now();
+        loop {
+            let mut command = self.quiet(arguments);
+            command.process_group(0);
+            match finish(command, input) {
+                Err(error)
+                    if error.to_string().contains(".lock")
+                        && started.elapsed() < Duration::from_secs(2) =>
+                {
+                    std::thread::sleep((started.elapsed() / 4).max(Duration::from_millis(1)));
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub(crate) fn update_index(&self, entries: &[u8]) -> Result<()> {
+        self.feed_to_the_end(&["update-index", "-z", "--index-info"].map(OsStr::new), entries)
+            .map(drop)
+    }
+
+    /// Where a path on the command line leads, after every `-C`.
+    pub(crate) fn locate(&self, argument: &[u8]) -> PathBuf {
+        let mut folder = self.folder.clone().unwrap_or_default();
+        folder.extend(self.globals.windows(2).filter(|pair| pair[0] == "-C").map(|pair| &pair[1]));
+        folder.join(OsStr::from_bytes(argument))
+    }
+
     /// A command of our own, with no input.
     pub(crate) fn quiet<A: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = A>) -> Command {
         let mut command = self.command();
@@ -129,17 +166,21 @@ impl Launcher {
     }
 }
 
+/// As a file, so that neither side can block the other.
+pub(crate) fn give_input(command: &mut Command, input: &[u8]) -> Result<()> {
+    let spool = || {
+        let file = sys::fs::memory_file()?;
+        std::os::unix::fs::FileExt::write_all_at(&file, input, 0).map(|()| file)
+    };
+    command
+        .stdin(spool().map_err(|error| Error::io("buffer the input of", Path::new("git"), error))?);
+    Ok(())
+}
+
 /// Runs a Git command that must succeed, and returns what it printed.
 pub(crate) fn finish(mut command: Command, input: &[u8]) -> Result<Vec<u8>> {
     if !input.is_empty() {
-        // A file, so that neither side can block the other.
-        let spool = || {
-            let file = sys::fs::memory_file()?;
-            std::os::unix::fs::FileExt::write_all_at(&file, input, 0).map(|()| file)
-        };
-        command.stdin(
-            spool().map_err(|error| Error::io("buffer the input of", Path::new("git"), error))?,
-        );
+        give_input(&mut command, input)?;
     }
     let output = command.output().map_err(|error| Error::spawn(command.get_program(), error))?;
     if output.status.success() {

@@ -26,7 +26,12 @@ impl Site {
 
     pub(crate) fn of(chain: Chain) -> Result<Self> {
         let git_dir = chain.own().git_dir()?;
-        let common_dir = git_dir.as_deref().map(common_dir_of);
+        // Not by way of a linked worktree's own folder, which may be removed while this is in use.
+        let direct = |git_dir: &Path| match common_dir_of(git_dir) {
+            common_dir if common_dir == git_dir => common_dir,
+            common_dir => common_dir.canonicalize().unwrap_or(common_dir),
+        };
+        let common_dir = git_dir.as_deref().map(direct);
         let own = git_dir
             .as_deref()
             .map_or_else(|| State::of(chain.own()), |git_dir| Ok(State::in_git_dir(git_dir)))?;
@@ -47,6 +52,15 @@ impl Site {
     pub(crate) fn worktree(&self) -> Vec<u8> {
         let linked = self.git_dir.as_ref().filter(|_| self.git_dir != self.common_dir);
         linked.and_then(|git_dir| git_dir.file_name()).unwrap_or_default().as_bytes().to_vec()
+    }
+
+    /// Whether that worktree is this one, or is gone and so has left its records to all the others.
+    pub(crate) fn is_heir_of(&self, worktree: &[u8]) -> bool {
+        let exists = |common_dir: &PathBuf| {
+            common_dir.join("worktrees").join(std::ffi::OsStr::from_bytes(worktree)).exists()
+        };
+        self.worktree() == worktree
+            || !(worktree.is_empty() || self.common_dir.as_ref().is_some_and(exists))
     }
 
     /// The full name of the branch that is checked out. Empty if there is none.

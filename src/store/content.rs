@@ -1,18 +1,17 @@
 //! Content by hash: each distinct file's bytes once, in `content/`.
 //!
-//! A file gets its name only once it is durable, so a name always stands for whole content. Storing
-//! what is already there renews its time. Collection spares what was stored or renewed lately, which
-//! covers the moment between storing bytes and saving the record that refers to them.
+//! A file gets its name only once it is durable, so a name always stands for whole content. A
+//! [`Pin`] covers the time between storing bytes and saving the record that names them.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, Instant};
 
 use super::version::{Found, Hash, Version, pour};
 use crate::repo::state::{self, State};
 use crate::sys::{self, disk};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub(crate) const FOLDER: &str = "content";
 
@@ -34,6 +33,61 @@ pub(crate) fn read(state: &State, hash: &Hash) -> Result<Vec<u8>> {
         }
     });
     checked.map_err(|error| Error::io("read the saved content", &path(state, hash), error))
+}
+
+/// While this is held, no content is collected. It is a `flock` on the store's folder.
+#[derive(Debug)]
+pub(crate) struct Pin(File);
+
+impl Pin {
+    pub(crate) fn hold(state: &State) -> Result<Self> {
+        Self::take(
+            state,
+            Duration::from_secs(60),
+            File::try_lock_shared,
+            "`interlock gc` has not finished",
+        )
+    }
+
+    /// For the collector.
+    pub(crate) fn exclude(state: &State, patience: Duration) -> Result<Self> {
+        Self::take(state, patience, File::try_lock, "a change that saves content is still running")
+    }
+
+    fn take(
+        state: &State,
+        patience: Duration,
+        lock: fn(&File) -> Result<(), fs::TryLockError>,
+        why_not: &str,
+    ) -> Result<Self> {
+        let (folder, started) = (state.path().join(FOLDER), Instant::now());
+        let open = || sys::fs::open_folder(&folder).map_err(|error| Error::state(&folder, error));
+        let file = open().or_else(|_| state.create_folder(FOLDER).and_then(|_| open()))?;
+        loop {
+            match lock(&file) {
+                Ok(()) => return Ok(Self(file)),
+                Err(fs::TryLockError::Error(error)) => return Err(Error::state(&folder, error)),
+                Err(fs::TryLockError::WouldBlock) if started.elapsed() >= patience => {
+                    return Err(Error::new(
+                        ErrorKind::Timeout,
+                        format!("gave up waiting: {why_not}"),
+                        "Try again later. `interlock status` shows who is at work.",
+                    ));
+                }
+                Err(fs::TryLockError::WouldBlock) => std::thread::sleep(
+                    (started.elapsed() / 4)
+                        .clamp(Duration::from_millis(1), Duration::from_millis(50)),
+                ),
+            }
+        }
+    }
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        // Not left to closing, which another thread's fork could put off.
+        let _ = self.0.unlock();
+    }
 }
 
 /// Content that becomes part of the store together, with one flush.
@@ -108,12 +162,17 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
+    /// The bytes that are new to the store.
+    pub(crate) fn size(&self) -> u64 {
+        self.drafts
+            .values()
+            .filter_map(|draft| draft.metadata().ok())
+            .map(|draft| draft.len())
+            .sum()
+    }
+
     fn has(&self, hash: &Hash) -> bool {
-        let stored = path(self.state, hash);
-        // Collection takes a file's name away before it looks at its time, hence the second look.
-        self.drafts.contains_key(hash)
-            || (File::open(&stored).is_ok_and(|file| file.set_modified(SystemTime::now()).is_ok())
-                && stored.exists())
+        self.drafts.contains_key(hash) || path(self.state, hash).exists()
     }
 }
 

@@ -77,9 +77,13 @@ pub(crate) fn load<T: BorshDeserialize>(path: &Path) -> Result<Option<T>> {
 
 /// Replaces the file in one step, durably, for its owner's eyes only.
 pub(crate) fn save(path: &Path, record: &impl BorshSerialize) -> Result<()> {
+    replace(path, &encode(record).map_err(|error| Error::state(path, error))?)
+}
+
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let draft = path.with_file_name(format!(".draft-{:x}", sys::host::random()));
     let write = || {
-        disk::write(&disk::create(&draft, 0o600)?, &draft, &encode(record)?)?;
+        disk::write(&disk::create(&draft, 0o600)?, &draft, bytes)?;
         state::hand_over(&draft);
         disk::sync(std::slice::from_ref(&draft))?;
         disk::rename(&draft, path)?;

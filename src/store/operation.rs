@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::version::Version;
+use super::version::{Hash, Version};
 use crate::barrier::Caller;
 use crate::repo::site::Site;
 use crate::{Error, ErrorKind, printable, sys};
@@ -73,6 +73,60 @@ pub(crate) struct Change {
     pub(crate) after: Option<Version>,
 }
 
+/// An entry of Git's index or of a tree.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub(crate) struct IndexEntry {
+    pub(crate) mode: u32,
+    pub(crate) oid: String,
+    pub(crate) stage: u8,
+    /// The object's content in the content store, where Git might prune it.
+    pub(crate) saved: Option<Version>,
+}
+
+impl IndexEntry {
+    /// From Git's own words. A mode of zero is no entry.
+    pub(crate) fn parse(mode: &[u8], oid: &[u8], stage: u8) -> Option<Self> {
+        let mode =
+            u32::from_str_radix(str::from_utf8(mode).ok()?, 8).ok().filter(|&mode| mode != 0)?;
+        Some(Self { mode, oid: str::from_utf8(oid).ok()?.to_owned(), stage, saved: None })
+    }
+
+    pub(crate) fn is_submodule(&self) -> bool {
+        self.mode == 0o160_000
+    }
+}
+
+/// As Git would compare them.
+impl PartialEq for IndexEntry {
+    fn eq(&self, other: &Self) -> bool {
+        (self.mode, &self.oid, self.stage) == (other.mode, &other.oid, other.stage)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Restaging {
+    pub(crate) path: Vec<u8>,
+    pub(crate) before: Vec<IndexEntry>,
+    pub(crate) after: Vec<IndexEntry>,
+}
+
+impl Kind {
+    pub(crate) fn code(self) -> &'static str {
+        match self {
+            Self::Apply => "apply",
+            Self::Sync => "sync",
+            Self::Update => "update",
+            Self::Edit => "edit",
+            Self::Restore => "restore",
+            Self::Undo => "undo",
+            Self::Git => "git",
+            Self::Bulk => "bulk",
+            Self::Commit => "commit",
+            Self::Checkpoint => "checkpoint",
+        }
+    }
+}
+
 /// A further fact about an operation.
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(crate) enum Mark {
@@ -82,14 +136,16 @@ pub(crate) enum Mark {
     Undid(Id),
     /// It brought back earlier work, which stays its author's.
     Revives,
-    /// The actor itself left this branch for the operation's.
-    LeftBranch(Vec<u8>),
+    /// The actor itself chose the operation's branch.
+    Switched,
     /// It made the stash with this object id.
     Stashed(String),
     /// It left a merge, rebase or the like unfinished. The bytes tell that one from later ones.
     Began(Vec<u8>),
     /// It made the commit with this object id.
     Committed(String),
+    /// It changed these entries of Git's index.
+    Restaged(Vec<Restaging>),
 }
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -116,5 +172,33 @@ impl Operation {
             changes: Vec::new(),
             marks: Vec::new(),
         }
+    }
+
+    pub(crate) fn checkpoint(&self) -> Option<Id> {
+        self.marks
+            .iter()
+            .find_map(|mark| if let Mark::Checkpoint(id) = mark { Some(*id) } else { None })
+    }
+
+    pub(crate) fn restagings(&self) -> &[Restaging] {
+        let found = self.marks.iter().find_map(|mark| {
+            if let Mark::Restaged(changes) = mark { Some(&changes[..]) } else { None }
+        });
+        found.unwrap_or_default()
+    }
+
+    /// All the content that undoing it, or undoing that, may need.
+    pub(crate) fn content(&self) -> impl Iterator<Item = Hash> {
+        let staged = self
+            .restagings()
+            .iter()
+            .flat_map(|change| change.before.iter().chain(&change.after))
+            .map(|entry| entry.saved);
+        self.changes
+            .iter()
+            .flat_map(|change| [change.before, change.after])
+            .chain(staged)
+            .flatten()
+            .map(|version| version.hash)
     }
 }

@@ -113,8 +113,7 @@ impl Transaction<'_> {
                     }
                     Effect::Stage => match fs::read(&staged) {
                         Ok(entries) => {
-                            Launcher::at(self.site.root())?
-                                .feed(["update-index", "-z", "--index-info"], &entries)?;
+                            Launcher::at(self.site.root())?.update_index(&entries)?;
                             disk::remove(&staged)
                         }
                         Err(error) => Err(error),

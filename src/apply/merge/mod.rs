@@ -9,6 +9,7 @@ mod text;
 use std::borrow::Cow;
 
 pub(crate) use render::render_diff;
+pub(crate) use sequence::changes;
 pub(super) use text::{Grain, merge_text};
 
 use super::content::encoding::{Encoding, UTF8_BOM};

@@ -7,12 +7,12 @@ use std::ops::Range;
 use imara_diff::{Algorithm, Diff, InternedInput};
 
 /// Items `old` of one sequence became items `new` of the other.
-pub(super) struct Change {
-    pub(super) old: Range<usize>,
-    pub(super) new: Range<usize>,
+pub(crate) struct Change {
+    pub(crate) old: Range<usize>,
+    pub(crate) new: Range<usize>,
 }
 
-pub(super) fn changes(old: &[&[u8]], new: &[&[u8]]) -> Vec<Change> {
+pub(crate) fn changes(old: &[&[u8]], new: &[&[u8]]) -> Vec<Change> {
     let mut input = InternedInput::default();
     input.update_before(old.iter().copied());
     input.update_after(new.iter().copied());

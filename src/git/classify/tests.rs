@@ -79,13 +79,13 @@ fn commands_that_rewrite_the_tree() {
     let lines = "switch main, checkout -, checkout -- ., checkout main -- a, switch -c x -f, switch --orphan x, \
         checkout -B x, checkout -b x -f, switch --detach v1, restore a, restore -SW a, restore --staged --wor a, \
         restore --staged --no-staged a, restore -s --staged a, restore -- --staged, reset --hard, reset --har, \
-        reset HEAD --k, stash, stash -u, stash pop, stash -m list, merge x, merge -m --quit x, merge --q, rebase --abort, \
+        reset HEAD --k, merge x, merge -m --quit x, merge --q, rebase --abort, \
         pull, cherry-pick a, revert a, am x, apply p, apply --3way p, apply --stat --apply p, apply --check --no-check p, \
         read-tree -mu HEAD, checkout-index -a, bisect start, bisect good, submodule update, submodule foreach x, \
         mergetool, -C a -c b=c --git-dir d --work-tree=e --no-pager reset --hard, -C status switch main";
     all(lines, Work::Tree(Reach::Submodules), false);
     let tracking = "switch remote-only, checkout -b x origin/x, switch -t origin/x, submodule update --init, \
-        submodule add u, sparse-checkout set a, pull --set-upstream o b";
+        submodule add u, stash, stash -u, stash pop, stash -m list, sparse-checkout set a, pull --set-upstream o b";
     all(tracking, Work::Tree(Reach::Submodules), true);
 }
 

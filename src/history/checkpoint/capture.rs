@@ -1,0 +1,321 @@
+//! Decides what goes into a checkpoint, and stores its content.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::ffi::OsStrExt as _;
+
+use super::{Extent, Record, commits};
+use crate::barrier::Caller;
+use crate::history::survey::{self, Depth, Survey};
+use crate::history::{gc, is_within, objects};
+use crate::repo::config::Config;
+use crate::repo::real_git::Launcher;
+use crate::repo::site::Site;
+use crate::store::content::{Batch, Pin};
+use crate::store::operation::Id;
+use crate::store::version::{Found, REGULAR, Version};
+use crate::{Error, Result};
+
+const MIB: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Scope {
+    /// Whether to hold all staged, unstaged and untracked files.
+    pub(crate) uncommitted: bool,
+    /// Whether any untracked file may go. Otherwise they are held only while that is cheap.
+    pub(crate) any_untracked: bool,
+    pub(crate) ignored: Ignored,
+    /// Whether untracked repositories may go.
+    pub(crate) nested: bool,
+    /// Files and folders that the command is known to delete or overwrite.
+    pub(crate) doomed: Vec<Vec<u8>>,
+    pub(crate) refs: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Ignored {
+    #[default]
+    OnlyDoomed,
+    /// Files such as `.env`, but not the folders that are ignored as a whole.
+    Loose,
+    All,
+}
+
+impl Scope {
+    pub(crate) const BY_HAND: Self = Self {
+        uncommitted: true,
+        any_untracked: true,
+        ignored: Ignored::Loose,
+        nested: false,
+        doomed: Vec::new(),
+        refs: false,
+    };
+    /// For a command that could do anything.
+    pub(crate) const ANYTHING: Self = Self {
+        uncommitted: true,
+        any_untracked: true,
+        ignored: Ignored::All,
+        nested: true,
+        doomed: Vec::new(),
+        refs: true,
+    };
+}
+
+/// A record that has not been saved yet. Its content is safe from `gc` while this lives.
+pub(crate) struct Captured {
+    pub(crate) record: Record,
+    pub(crate) survey: Survey,
+    _pin: Pin,
+}
+
+/// A file that is held only if the budget allows, and the name under which it is reported if not.
+struct Optional {
+    path: Vec<u8>,
+    size: u64,
+    group: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Wanted {
+    required: BTreeSet<Vec<u8>>,
+    untracked: Vec<Optional>,
+    ignored: Vec<Optional>,
+    folders: Vec<Vec<u8>>,
+    skipped: BTreeSet<Vec<u8>>,
+}
+
+pub(crate) fn take(
+    site: &Site,
+    git: &Launcher,
+    caller: &Caller,
+    label: &str,
+    scope: &Scope,
+) -> Result<Captured> {
+    let (config, mut wanted) = (Config::of(site.chain.own())?, Wanted::default());
+    // With this setting, as in a home folder's repository, untracked files are not the project's.
+    let shows_untracked = || {
+        git.ask(["config", "status.showUntrackedFiles"])
+            .map(|answer| !matches!(answer.stdout.trim_ascii(), b"no" | b"false"))
+    };
+    let lists_untracked = scope.uncommitted
+        && ((site.git_dir.is_some() && config.surely_lacks("showuntrackedfiles"))
+            || shows_untracked()?);
+    let mut survey = Survey::default();
+    if scope.uncommitted {
+        let depth = if lists_untracked { Depth::Ignored } else { Depth::Tracked };
+        let (surveyed, hidden) = std::thread::scope(|threads| {
+            let hidden = threads.spawn(|| survey::hidden_files(git, site.git_dir.as_deref()));
+            (
+                Survey::take(git, depth),
+                hidden.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            )
+        });
+        survey = surveyed?;
+        wanted.required.extend(hidden?.into_iter().filter(|path| site.file(path).is_file()));
+        wanted.add_survey(site, &survey, b"", scope)?;
+    }
+    for path in &scope.doomed {
+        let is_ignored =
+            !scope.uncommitted || survey.ignored.iter().any(|ignored| is_within(path, ignored));
+        wanted.add_tree(
+            site,
+            path,
+            if is_ignored { &survey::EVERYTHING[..] } else { &survey.ignored },
+            true,
+        );
+    }
+    let budgets = [
+        config.size("interlock.ignoredfilesize")?.unwrap_or(MIB),
+        config.size("interlock.ignoredtotalsize")?.unwrap_or(50 * MIB),
+    ];
+    let optional = [
+        wanted.choose(|wanted| &mut wanted.untracked, [32 * MIB, 256 * MIB]),
+        wanted.choose(|wanted| &mut wanted.ignored, budgets),
+    ];
+
+    let (pin, mut batch, mut files) =
+        (Pin::hold(&site.shared)?, Batch::new(&site.shared), BTreeMap::new());
+    for path in &wanted.required {
+        let found = objects::find(site, path).map_err(cannot_checkpoint)?;
+        files.insert(path.clone(), batch.add_found(&found)?);
+    }
+    for file in optional.into_iter().flatten() {
+        match Found::at(&site.file(&file.path)) {
+            Ok(found) => {
+                files.extend(batch.add_found(&found)?.map(|version| (file.path, Some(version))))
+            }
+            Err(_) => _ = wanted.skipped.insert(file.group),
+        }
+    }
+    let mut staged: Vec<_> = survey
+        .files
+        .iter()
+        .filter(|file| file.is_staged())
+        .map(|file| (file.path.clone(), file.index.clone()))
+        .collect();
+    let mut saved: BTreeMap<String, Version> = BTreeMap::new();
+    let oids: BTreeSet<&str> = staged
+        .iter()
+        .flat_map(|(_, entries)| entries)
+        .filter(|entry| !entry.is_submodule())
+        .map(|entry| &entry.oid[..])
+        .collect();
+    objects::stream(git, &Vec::from_iter(oids), |oid, size, content| {
+        saved.insert(oid.to_owned(), batch.add(content, size, REGULAR)?);
+        Ok(())
+    })?;
+    staged
+        .iter_mut()
+        .flat_map(|(_, entries)| entries)
+        .for_each(|entry| entry.saved = saved.get(&entry.oid).copied());
+    gc::note_growth(site, batch.size());
+    batch.commit()?;
+
+    let record = Record {
+        id: Id::new(),
+        actor: caller.actor.clone(),
+        label: label.to_owned(),
+        pinned: false,
+        automatic: true,
+        worktree: site.worktree(),
+        extent: [Extent::Nothing, Extent::Tracked, Extent::Everything]
+            [usize::from(scope.uncommitted) + usize::from(lists_untracked)],
+        head: survey.head.clone(),
+        files: files.into_iter().collect(),
+        staged,
+        folders: wanted.folders,
+        skipped: wanted.skipped.into_iter().collect(),
+        refs: if scope.refs { commits::refs(git)? } else { Vec::new() },
+        pack: None,
+    };
+    Ok(Captured { record, survey, _pin: pin })
+}
+
+fn cannot_checkpoint(error: Error) -> Error {
+    Error::new(
+        error.kind(),
+        format!("no checkpoint could be saved, so nothing was run: {error}"),
+        "Make the file readable, or move it away, then try again.",
+    )
+}
+
+impl Wanted {
+    /// `prefix` is the submodule that the survey is of, with its slash.
+    fn add_survey(
+        &mut self,
+        site: &Site,
+        survey: &Survey,
+        prefix: &[u8],
+        scope: &Scope,
+    ) -> Result<()> {
+        let full = |path: &[u8]| [prefix, path].concat();
+        for file in survey.files.iter().filter(|file| !file.is_submodule()) {
+            let path = full(&file.path);
+            match file.is_untracked && !scope.any_untracked {
+                true => self.untracked.extend(
+                    fs::symlink_metadata(site.file(&path)).map(|found| Optional {
+                        size: found.len(),
+                        group: path.clone(),
+                        path,
+                    }),
+                ),
+                false => _ = self.required.insert(path),
+            }
+        }
+        for path in survey.ignored.iter().map(|path| full(path)) {
+            if scope.ignored == Ignored::All
+                || (scope.ignored == Ignored::Loose && !path.ends_with(b"/"))
+            {
+                self.add_tree(site, &path, &survey::EVERYTHING, scope.nested);
+            } else if scope.ignored == Ignored::Loose {
+                self.skipped.insert(path);
+            }
+        }
+        for path in survey.nested.iter().map(|path| full(path)) {
+            if scope.nested {
+                self.add_tree(site, &path, &[], true);
+            } else if scope.any_untracked {
+                self.skipped.insert(path);
+            }
+        }
+        for submodule in survey.dirty_submodules.iter().map(|path| [&full(path)[..], b"/"].concat())
+        {
+            self.add_survey(
+                site,
+                &Survey::take(&Launcher::at(&site.file(&submodule))?, Depth::Ignored)?,
+                &submodule,
+                scope,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Adds everything at or below `top`. What is within one of `ignored` is subject to the budget.
+    /// With `repositories`, one that is met is held whole, but for what it ignores itself.
+    fn add_tree(&mut self, site: &Site, top: &[u8], ignored: &[Vec<u8>], repositories: bool) {
+        let mut unvisited = vec![top.strip_suffix(b"/").unwrap_or(top).to_vec()];
+        while let Some(path) = unvisited.pop() {
+            let file = site.file(&path);
+            let Ok(found) = fs::symlink_metadata(&file) else { continue };
+            let group = ignored
+                .iter()
+                .find(|ignored| is_within(&path, ignored))
+                .map(|group| if group.is_empty() { top.to_vec() } else { group.clone() });
+            if !found.is_dir() {
+                match group {
+                    _ if !found.is_file() && !found.is_symlink() => {}
+                    Some(group) => self.ignored.push(Optional { path, size: found.len(), group }),
+                    None => _ = self.required.insert(path),
+                }
+                continue;
+            }
+            let Ok(entries) = fs::read_dir(&file) else {
+                self.skipped.insert([&path[..], b"/"].concat());
+                continue;
+            };
+            let below: Vec<Vec<u8>> = entries
+                .flatten()
+                .map(|entry| [&path[..], b"/", entry.file_name().as_bytes()].concat())
+                .collect();
+            if !below.iter().any(|entry| entry.ends_with(b"/.git")) {
+                self.folders.extend((below.is_empty() && group.is_none()).then_some(path));
+                unvisited.extend(below);
+            } else if repositories {
+                let inner = Launcher::at(&file)
+                    .and_then(|git| Survey::take(&git, Depth::Ignored))
+                    .unwrap_or_default();
+                let ignored: Vec<Vec<u8>> = inner
+                    .ignored
+                    .iter()
+                    .map(|ignored| [&path[..], b"/", ignored].concat())
+                    .collect();
+                below.iter().for_each(|entry| self.add_tree(site, entry, &ignored, true));
+            } else {
+                self.skipped.insert([&path[..], b"/"].concat());
+            }
+        }
+    }
+
+    /// Loose files before those in folders, and small before large.
+    fn choose(
+        &mut self,
+        which: fn(&mut Self) -> &mut Vec<Optional>,
+        [each, mut left]: [u64; 2],
+    ) -> Vec<Optional> {
+        let mut files = std::mem::take(which(self));
+        files.sort_by(|one, other| one.path.cmp(&other.path));
+        files.dedup_by(|one, other| one.path == other.path);
+        files.retain(|file| !self.required.contains(&file.path));
+        files.sort_by_key(|file| (file.group != file.path, file.size));
+        files.retain(|file| {
+            let fits = file.size <= each.min(left);
+            if fits {
+                left -= file.size
+            } else {
+                _ = self.skipped.insert(file.group.clone())
+            }
+            fits
+        });
+        files
+    }
+}

@@ -1,0 +1,252 @@
+//! A checkout's uncommitted state at one moment.
+//!
+//! A checkpoint is one file in `checkpoints/` that names versions in the content store. It holds its
+//! own bytes and no Git ref, so Git neither prunes nor publishes it. The content is durable before
+//! the record gets its name, so a checkpoint is whole or absent.
+
+pub(crate) mod capture;
+pub(crate) mod commits;
+pub(crate) mod restore;
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+use std::{fs, io};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+pub use restore::{RestoreOptions, RestoreReport};
+
+use self::capture::Scope;
+use crate::barrier::{Guard, Request};
+use crate::repo::real_git::Launcher;
+use crate::repo::site::Site;
+use crate::store::operation::{self, Id, IndexEntry, Kind, Operation};
+use crate::store::version::{Hash, Version};
+use crate::store::{frame, log};
+use crate::{Error, ErrorKind, Result, printable};
+
+const FOLDER: &str = "checkpoints";
+
+/// How to save a checkpoint.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+#[must_use]
+pub struct CheckpointOptions {
+    pub(crate) label: String,
+    pub(crate) pin: bool,
+}
+
+impl CheckpointOptions {
+    /// The defaults: no label, and it expires.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Any text, to know it by.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.label = label.into();
+        self
+    }
+
+    /// Whether it stays until it is dropped.
+    pub fn pin(mut self, pin: bool) -> Self {
+        self.pin = pin;
+        self
+    }
+}
+
+/// A saved state of a checkout's uncommitted work.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// What to restore it by.
+    pub id: String,
+    /// When it was saved.
+    pub time: SystemTime,
+    /// Who saved it, or ran the command that it was saved for.
+    pub actor: Option<String>,
+    /// Its label, or that command.
+    pub label: String,
+    /// Whether it stays until it is dropped.
+    pub pinned: bool,
+    /// Whether Interlock saved it by itself.
+    pub automatic: bool,
+    /// How many files it holds.
+    pub files: usize,
+    /// The files and folders that it does not hold, or not all of.
+    pub skipped: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Record {
+    pub(crate) id: Id,
+    pub(crate) actor: Option<String>,
+    pub(crate) label: String,
+    pub(crate) pinned: bool,
+    pub(crate) automatic: bool,
+    pub(crate) worktree: Vec<u8>,
+    pub(crate) extent: Extent,
+    pub(crate) head: Option<String>,
+    /// Sorted. `None` is a tracked file that had been deleted.
+    pub(crate) files: Vec<(Vec<u8>, Option<Version>)>,
+    /// The index, where it differed from HEAD.
+    pub(crate) staged: Vec<(Vec<u8>, Vec<IndexEntry>)>,
+    /// Empty folders, without which a nested repository would be none.
+    pub(crate) folders: Vec<Vec<u8>>,
+    /// What was there and is not held, or not all of.
+    pub(crate) skipped: Vec<Vec<u8>>,
+    /// Names and objects: all before the command, and afterwards those that it lost.
+    pub(crate) refs: Vec<(Vec<u8>, String)>,
+    /// The objects that only the lost refs led to.
+    pub(crate) pack: Option<Version>,
+}
+
+/// What a checkpoint knows of the files that it does not list.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, BorshSerialize, BorshDeserialize)]
+pub(crate) enum Extent {
+    Nothing,
+    /// Tracked files were as in `head`.
+    Tracked,
+    /// And there were no others, but for ignored and skipped ones.
+    Everything,
+}
+
+impl Record {
+    pub(crate) fn load(site: &Site, id: &str) -> Result<Self> {
+        let found = Id::parse(id).map(|id| frame::load(&file(site, id))).transpose()?.flatten();
+        found.ok_or_else(|| operation::unknown("checkpoint", id, "checkpoint list"))
+    }
+
+    /// Of every worktree, oldest first.
+    pub(crate) fn all(site: &Site) -> Result<Vec<Result<Self>>> {
+        let folder = site.shared.path().join(FOLDER);
+        let files = crate::apply::journal::entries(&folder)
+            .map_err(|error| Error::io("read", &folder, error))?;
+        let mut ids: Vec<Id> =
+            files.iter().filter_map(|file| Id::parse(file.file_name()?.to_str()?)).collect();
+        ids.sort();
+        Ok(ids.into_iter().filter_map(|id| frame::load(&file(site, id)).transpose()).collect())
+    }
+
+    pub(crate) fn save(&self, site: &Site) -> Result<()> {
+        site.shared.create_folder(FOLDER)?;
+        frame::save(&file(site, self.id), self)
+    }
+
+    /// Dropping it twice is no error.
+    pub(crate) fn remove(site: &Site, id: Id) -> Result<()> {
+        match fs::remove_file(file(site, id)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(Error::state(site.shared.path(), error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn version(&self, path: &[u8]) -> Option<Option<Version>> {
+        self.files
+            .binary_search_by(|(known, _)| known[..].cmp(path))
+            .ok()
+            .map(|at| self.files[at].1)
+    }
+
+    pub(crate) fn content(&self) -> impl Iterator<Item = Hash> {
+        let staged = self.staged.iter().flat_map(|(_, entries)| entries).map(|entry| entry.saved);
+        self.files
+            .iter()
+            .map(|(_, version)| *version)
+            .chain(staged)
+            .chain([self.pack])
+            .flatten()
+            .map(|version| version.hash)
+    }
+
+    /// Names what is not held, a line for each file or folder.
+    pub(crate) fn tell_skipped(
+        &self,
+        caller: &crate::barrier::Caller,
+        is_worth_telling: impl Fn(&[u8]) -> bool,
+    ) {
+        const MOST_LINES: usize = 10;
+        let skipped: Vec<&Vec<u8>> =
+            self.skipped.iter().filter(|path| is_worth_telling(path)).collect();
+        let (named, rest) = skipped.split_at(skipped.len().min(MOST_LINES));
+        for names in named
+            .iter()
+            .map(printable::text)
+            .chain((!rest.is_empty()).then(|| super::some_of(rest)))
+        {
+            caller.tell(&format!("not in checkpoint {}, or not all of it: {names}", self.id));
+        }
+    }
+
+    pub(crate) fn summary(&self) -> Checkpoint {
+        use std::os::unix::ffi::OsStrExt as _;
+        Checkpoint {
+            id: self.id.to_string(),
+            time: self.id.time(),
+            actor: self.actor.clone(),
+            label: self.label.clone(),
+            pinned: self.pinned,
+            automatic: self.automatic,
+            files: self.files.len(),
+            skipped: self
+                .skipped
+                .iter()
+                .map(|path| std::ffi::OsStr::from_bytes(path).into())
+                .collect(),
+        }
+    }
+}
+
+fn file(site: &Site, id: Id) -> PathBuf {
+    site.shared.path().join(FOLDER).join(id.to_string())
+}
+
+/// The site and its Git, for what needs a repository.
+pub(crate) fn repository(path: &std::path::Path) -> Result<(Site, Launcher)> {
+    let site = Site::find(path)?;
+    if site.git_dir.is_none() {
+        return Err(Error::new(
+            ErrorKind::Usage,
+            format!("{} is not in a Git repository", printable::path(path)),
+            "Run this in one, or run `git init`.",
+        ));
+    }
+    Launcher::at(site.root()).map(|git| (site, git))
+}
+
+pub(crate) fn save(request: &Request, options: &CheckpointOptions) -> Result<Checkpoint> {
+    let (site, git) = repository(&request.path)?;
+    // With all path locks no apply is seen half done. A writer that keeps one is not waited out.
+    let mut whole = request.edit_of([Vec::new()]);
+    whole.options.wait = Some(std::time::Duration::from_millis(900));
+    let section = Guard::enter(whole).or_else(|_| Guard::enter(request.clone()))?;
+    let mut captured =
+        capture::take(&site, &git, &request.caller, &options.label, &Scope::BY_HAND)?;
+    (captured.record.pinned, captured.record.automatic) = (options.pin, false);
+    captured.record.save(&site)?;
+    // Its place in the log is what `undo --since` counts from.
+    log::append(
+        &site.shared,
+        &Operation {
+            id: captured.record.id,
+            ..Operation::new(Kind::Checkpoint, &options.label, &site, &request.caller)
+        },
+    )?;
+    captured.record.tell_skipped(&request.caller, |_| true);
+    let summary = captured.record.summary();
+    drop((captured, section));
+    super::gc::if_due(&site);
+    Ok(summary)
+}
+
+/// This working tree's, and those of worktrees that are gone. Oldest first.
+pub(crate) fn list(site: &Site, caller: &crate::barrier::Caller) -> Result<Vec<Checkpoint>> {
+    let readable = Record::all(site)?
+        .into_iter()
+        .filter_map(|record| record.map_err(|error| caller.tell(&error.to_string())).ok());
+    Ok(readable
+        .filter(|record| site.is_heir_of(&record.worktree))
+        .map(|record| record.summary())
+        .collect())
+}

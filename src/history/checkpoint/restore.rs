@@ -1,0 +1,324 @@
+//! Puts the working tree and the index back as a checkpoint has them. HEAD stays where it is.
+//!
+//! It is a bulk change around one journaled change, whose last step updates the index.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::capture::{self, Scope};
+use super::{Extent, Record, commits, repository};
+use crate::apply::content::{Entry, RelPath};
+use crate::apply::journal::{Draft, Effect};
+use crate::apply::merge::render_diff;
+use crate::apply::patching::with_conversions;
+use crate::apply::{Filled, transact};
+use crate::barrier::{Guard, Level, Request, below_top};
+use crate::history::index::{self, Index};
+use crate::history::is_within;
+use crate::history::ledger::{self, Ledger};
+use crate::history::objects::{self, Blobs, Forms};
+use crate::history::survey::{Depth, Dirty, Survey};
+use crate::repo::real_git::Launcher;
+use crate::repo::site::Site;
+use crate::store::operation::{Id, IndexEntry, Kind, Mark, Operation, Restaging};
+use crate::store::version::Version;
+use crate::{ApplyOptions, Error, ErrorKind, FileChange, Options, Receipt, Result};
+
+/// How to restore a checkpoint.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+#[must_use]
+pub struct RestoreOptions {
+    pub(crate) paths: Vec<PathBuf>,
+    pub(crate) dry_run: bool,
+    pub(crate) wait: Option<Duration>,
+}
+
+impl RestoreOptions {
+    /// The defaults: everything, for real.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Restores only this file or folder, and any others so given. A relative path starts where the
+    /// [`Checkout`](crate::Checkout) does.
+    pub fn path(mut self, path: impl Into<PathBuf>) -> Self {
+        self.paths.push(path.into());
+        self
+    }
+
+    /// Reports what would change, and changes nothing.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+
+    /// Waits this long at most, in place of the setting `interlock.wait`.
+    pub fn wait(mut self, limit: Duration) -> Self {
+        self.wait = Some(limit);
+        self
+    }
+}
+
+/// What a restore did, or would do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RestoreReport {
+    /// The restore's own id, for an undo. `None` for a dry run.
+    pub id: Option<String>,
+    /// The checkpoint that was saved first. `None` for a dry run.
+    pub checkpoint: Option<String>,
+    /// The files that changed.
+    pub files: Vec<FileChange>,
+    /// The refs that were made for lost commits.
+    pub refs: Vec<String>,
+}
+
+enum Source {
+    Saved(Version),
+    Git(IndexEntry),
+    Absent,
+}
+
+/// What has to become of each path that may differ.
+struct Target {
+    files: Vec<(Vec<u8>, Source)>,
+    staging: Vec<Restaging>,
+}
+
+impl Target {
+    fn of(
+        site: &Site,
+        git: &Launcher,
+        record: &Record,
+        now: &Survey,
+        only: &[Vec<u8>],
+    ) -> Result<Self> {
+        let mut paths: BTreeSet<Vec<u8>> =
+            record.files.iter().map(|(path, _)| path.clone()).collect();
+        let (mut then, mut index) = Default::default();
+        if record.extent >= Extent::Tracked {
+            if let Some(head) = record.head.as_ref().filter(|&head| Some(head) != now.head.as_ref())
+            {
+                if !commits::revive_object(site, git, head)? {
+                    let message = format!(
+                        "checkpoint {} was saved on commit {head}, which Git no longer has",
+                        record.id
+                    );
+                    return Err(Error::new(
+                        ErrorKind::Invalid,
+                        message,
+                        "Fetch that commit, then try again.",
+                    ));
+                }
+                paths.extend(
+                    objects::differences(git, now.head.as_deref(), head)?
+                        .into_iter()
+                        .map(|(path, ..)| path),
+                );
+            } else if record.head != now.head {
+                paths.extend(objects::tree(git, now.head.as_deref())?.into_keys());
+            }
+            let is_known =
+                |file: &&Dirty| !file.is_untracked || record.extent == Extent::Everything;
+            paths.extend(now.files.iter().filter(is_known).map(|file| file.path.clone()));
+            paths.extend(record.staged.iter().map(|(path, _)| path.clone()));
+            (then, index) = (objects::tree(git, record.head.as_deref())?, Some(Index::read(git)?));
+        }
+        paths.retain(|path| only.is_empty() || only.iter().any(|folder| is_within(path, folder)));
+
+        let mut target = Self { files: Vec::new(), staging: Vec::new() };
+        for path in paths {
+            let committed: Option<&IndexEntry> = then.get(&path);
+            let staged = record
+                .staged
+                .binary_search_by(|(known, _)| known.cmp(&path))
+                .ok()
+                .map(|at| &record.staged[at].1[..]);
+            let entries = staged.unwrap_or_else(|| committed.map_or(&[], std::slice::from_ref));
+            target.staging.extend(index.as_ref().and_then(|index| index.restaging(&path, entries)));
+            let source = match (record.version(&path), committed) {
+                (Some(saved), _) => saved.map_or(Source::Absent, Source::Saved),
+                (None, Some(entry)) if !entry.is_submodule() => Source::Git(entry.clone()),
+                (None, None) if !record.skipped.iter().any(|skipped| is_within(&path, skipped)) => {
+                    Source::Absent
+                }
+                (None, _) => continue,
+            };
+            target.files.push((path, source));
+        }
+        Ok(target)
+    }
+
+    fn fill(&self, site: &Site, git: &Launcher, draft: &mut Draft<'_>) -> Result<()> {
+        let from_git = self.files.iter().filter_map(|(_, source)| {
+            if let Source::Git(entry) = source { Some(entry) } else { None }
+        });
+        let blobs = Blobs::read(git, from_git)?;
+        with_conversions(site, |conversions| {
+            let mut forms = Forms(conversions);
+            self.files.iter().try_for_each(|(path, source)| match source {
+                Source::Saved(version) if draft.version(path)? == Some(*version) => Ok(()),
+                Source::Saved(version) => draft.put_stored(path, version),
+                Source::Git(entry) => blobs.file(Some(entry)).map_or(Ok(()), |file| {
+                    draft.put_entry(path, &forms.for_disk(path, file)?, None)
+                }),
+                Source::Absent => draft.remove(path),
+            })
+        })
+    }
+
+    fn paths(&self) -> Vec<Vec<u8>> {
+        self.files.iter().map(|(path, _)| path.clone()).collect()
+    }
+}
+
+fn limits(site: &Site, request: &Request, paths: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
+    paths.iter().map(|path| below_top(&site.chain, &request.path, path)).collect()
+}
+
+/// What restoring would change, and that as a diff. `request` is for an edit.
+pub(crate) fn preview(
+    request: &Request,
+    id: &str,
+    paths: &[PathBuf],
+) -> Result<(Vec<FileChange>, Vec<u8>)> {
+    let (site, git) = repository(&request.path)?;
+    let record = Record::load(&site, id)?;
+    let section = Guard::enter(request.clone())?;
+    let target = Target::of(
+        &site,
+        &git,
+        &record,
+        &Survey::take(&git, Depth::Untracked)?,
+        &limits(&site, request, paths)?,
+    )?;
+    let mut diff = Vec::new();
+    let receipt = transact(
+        &section.nested(Level::Edit, Options::new()),
+        &site,
+        Vec::new(),
+        &ApplyOptions::new(),
+        || blake3::hash(&[]),
+        |draft| {
+            target.fill(&site, &git, draft)?;
+            for change in draft.changes() {
+                let [now, then]: [Option<Entry>; 2] =
+                    [draft.original(&change.path)?, draft.current(&change.path)?];
+                render_diff(
+                    &RelPath::recorded(&change.path),
+                    now.as_ref(),
+                    then.as_ref(),
+                    &mut diff,
+                );
+            }
+            Ok(Filled::Answer(Receipt::new(Id::new(), draft.changes())))
+        },
+    )?;
+    Ok((receipt.files, diff))
+}
+
+/// `request` is for a bulk change.
+pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<RestoreReport> {
+    let (site, git) = repository(&request.path)?;
+    let (caller, only, label) =
+        (&request.caller, limits(&site, request, paths)?, format!("checkpoint restore {id}"));
+    Record::load(&site, id)?;
+    let section = Guard::enter(request.clone())?;
+    // Its pin also keeps the content of the checkpoint that is being restored.
+    let first = capture::take(&site, &git, caller, &label, &Scope::BY_HAND)?;
+    let record = Record::load(&site, id)?;
+    let mut target = Target::of(&site, &git, &record, &first.survey, &only)?;
+    if let Some(path) = only.iter().find(|&only| {
+        !target.files.iter().any(|(path, _)| is_within(path, only)) && !site.file(only).exists()
+    }) {
+        let message =
+            format!("{} is neither in checkpoint {id} nor on disk", crate::printable::text(path));
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            message,
+            format!("See `interlock checkpoint diff {id}`."),
+        ));
+    }
+    for entry in target.staging.iter_mut().flat_map(|change| &mut change.before) {
+        entry.saved = first
+            .record
+            .staged
+            .iter()
+            .flat_map(|(_, entries)| entries)
+            .find(|saved| saved.oid == entry.oid)
+            .and_then(|saved| saved.saved);
+    }
+    index::revive_content(&site, &git, &target.staging)?;
+
+    let receipt = transact(
+        &section.nested(Level::Edit, Options::new()),
+        &site,
+        target.paths(),
+        &ApplyOptions::new(),
+        || blake3::hash(&[]),
+        |draft| {
+            target.fill(&site, &git, draft)?;
+            if caller.actor.is_some() && !ledger::is_forced() {
+                let ledger = Ledger::read(&site)?;
+                let changing: Vec<&Dirty> = draft
+                    .changes()
+                    .iter()
+                    .filter_map(|change| first.survey.file(&change.path))
+                    .collect();
+                let holdings = ledger.holdings(&git, &changing, caller.actor.as_deref())?;
+                if !holdings.is_empty() {
+                    let message = format!(
+                        "restoring would discard uncommitted changes of {}",
+                        ledger::describe(&holdings)
+                    );
+                    return Err(Error::new(
+                        ErrorKind::Owned,
+                        message,
+                        format!(
+                            "Revert only your own with `interlock undo --since {id}`, or name the paths to restore."
+                        ),
+                    ));
+                }
+            }
+            first.record.save(&site)?;
+            let marks = [Mark::Revives, Mark::Checkpoint(first.record.id)]
+                .into_iter()
+                .chain(restage(draft, &target.staging))
+                .collect();
+            Ok(Filled::Commit(Operation {
+                marks,
+                ..Operation::new(Kind::Restore, &label, &site, caller)
+            }))
+        },
+    )?;
+    let is_wanted =
+        |folder: &&Vec<u8>| only.is_empty() || only.iter().any(|only| is_within(folder, only));
+    revive_folders(&site, record.folders.iter().filter(is_wanted));
+    let refs =
+        if only.is_empty() { commits::revive_refs(&site, &git, &record)? } else { Vec::new() };
+    Ok(RestoreReport {
+        id: Some(receipt.id),
+        checkpoint: Some(first.record.id.to_string()),
+        files: receipt.files,
+        refs,
+    })
+}
+
+/// Makes the draft change the index too, and returns the mark that says so.
+pub(crate) fn restage(draft: &mut Draft<'_>, changes: &[Restaging]) -> Option<Mark> {
+    (!changes.is_empty()).then(|| {
+        draft.also(Effect::Stage, index::instructions(changes));
+        Mark::Restaged(changes.to_vec())
+    })
+}
+
+pub(crate) fn revive_folders<'a>(site: &Site, folders: impl IntoIterator<Item = &'a Vec<u8>>) {
+    for folder in folders.into_iter().filter(|folder| {
+        crate::repo::place::resolve(&site.file(folder)).is_ok_and(|real| real == site.file(folder))
+    }) {
+        // A file that has taken its place stays.
+        let _ = std::fs::create_dir_all(site.file(folder));
+    }
+}

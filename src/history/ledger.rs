@@ -1,0 +1,301 @@
+//! The log, read for what it says about owners.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use super::authorship::{Authorship, Owner};
+use super::objects::{self, Blobs, Forms};
+use super::survey::Dirty;
+use super::versions::Versions;
+use crate::apply::content::{Entry, Kind as FileKind};
+use crate::apply::patching::with_conversions;
+use crate::repo::config::Config;
+use crate::repo::real_git::Launcher;
+use crate::repo::site::Site;
+use crate::store::log;
+use crate::store::operation::{Change, Mark, Operation};
+use crate::store::version::Version;
+use crate::{Error, ErrorKind, Result, printable};
+
+pub(crate) struct Ledger<'a> {
+    pub(crate) site: &'a Site,
+    /// Of every worktree, oldest first.
+    pub(crate) all: Vec<Operation>,
+    /// For each path of this working tree: the operations that changed it, and which change that is.
+    by_path: HashMap<Vec<u8>, Vec<(usize, usize)>>,
+    active: BTreeSet<String>,
+    trusts_modes: bool,
+}
+
+/// Which version of a dirty file is asked about.
+#[derive(Clone, Copy)]
+pub(crate) enum Side {
+    Disk,
+    Index,
+}
+
+/// Other active actors, each with the paths in which it has uncommitted changes.
+pub(crate) type Holdings<'a> = BTreeMap<&'a str, BTreeSet<Vec<u8>>>;
+
+/// A state that a file has been in, and the operation that knows its bytes.
+#[derive(Clone, Copy)]
+struct State<'a> {
+    owner: Owner<'a>,
+    operation: &'a Operation,
+    version: Option<Version>,
+}
+
+impl<'a> Ledger<'a> {
+    pub(crate) fn read(site: &'a Site) -> Result<Self> {
+        let (all, config, worktree) =
+            (log::read(&site.shared)?, Config::of(site.chain.own())?, site.worktree());
+        let lately =
+            config.duration("interlock.activefor")?.unwrap_or(Duration::from_secs(30 * 60));
+        let active = all
+            .iter()
+            .filter(|operation| operation.id.age() < lately)
+            .filter_map(|operation| operation.actor.clone())
+            .collect();
+        let mut by_path: HashMap<Vec<u8>, Vec<_>> = HashMap::new();
+        for (position, operation) in
+            all.iter().enumerate().filter(|(_, operation)| operation.worktree == worktree)
+        {
+            for (index, change) in operation.changes.iter().enumerate() {
+                by_path.entry(change.path.clone()).or_default().push((position, index));
+            }
+        }
+        let trusts_modes =
+            config.surely_lacks("filemode = false") || config.is_on("core.filemode")?;
+        Ok(Self { site, all, by_path, active, trusts_modes })
+    }
+
+    /// Whether `owner` is an active actor other than `caller`.
+    pub(crate) fn is_rival(&self, owner: Owner<'_>, caller: Option<&str>) -> bool {
+        owner.name().is_some_and(|name| Some(name) != caller && self.active.contains(name))
+    }
+
+    /// The paths that such an owner has ever changed. Only these can hold its changes now.
+    pub(crate) fn paths_of(&self, is_wanted: impl Fn(Owner<'_>) -> bool) -> BTreeSet<&[u8]> {
+        let touched = |path: &[u8]| {
+            self.changes_of(path)
+                .any(|(operation, _)| is_wanted(Owner::of(operation.actor.as_deref())))
+        };
+        self.by_path.keys().map(Vec::as_slice).filter(|path| touched(path)).collect()
+    }
+
+    pub(crate) fn has_seen(&self, path: &[u8]) -> bool {
+        self.by_path.contains_key(path)
+    }
+
+    /// The authorship of each of these files. Submodules have none, and are left out.
+    pub(crate) fn attribute<'d>(
+        &self,
+        git: &Launcher,
+        files: &[&'d Dirty],
+        side: Side,
+    ) -> Result<Vec<(&'d Dirty, Authorship<'_>)>> {
+        let files: Vec<&Dirty> =
+            files.iter().copied().filter(|file| !file.is_submodule()).collect();
+        let staged = |file: &'d Dirty| match side {
+            Side::Disk => None,
+            Side::Index => file.index.iter().find(|entry| matches!(entry.stage, 0 | 2)),
+        };
+        let blobs =
+            Blobs::read(git, files.iter().flat_map(|file| file.head.iter().chain(staged(file))))?;
+        with_conversions(self.site, |conversions| {
+            let (mut forms, mut versions) = (Forms(conversions), Versions::new(self.site));
+            let mut one = |file: &'d Dirty| {
+                let head = blobs.file(file.head.as_ref());
+                let latest = match side {
+                    Side::Index => blobs.file(staged(file)),
+                    Side::Disk => objects::read(self.site, &file.path)?
+                        .map(|found| self.for_git(&mut forms, &file.path, found, head.as_ref()))
+                        .transpose()?,
+                };
+                Ok((file, self.authorship(&file.path, head, latest, &mut forms, &mut versions)?))
+            };
+            files.iter().map(|&file| one(file)).collect()
+        })
+    }
+
+    /// Which rivals of `caller` have changes among `files`, on disk or staged.
+    pub(crate) fn holdings(
+        &self,
+        git: &Launcher,
+        files: &[&Dirty],
+        caller: Option<&str>,
+    ) -> Result<Holdings<'_>> {
+        let suspect = self.paths_of(|owner| self.is_rival(owner, caller));
+        let on_disk: Vec<&Dirty> =
+            files.iter().copied().filter(|file| suspect.contains(&file.path[..])).collect();
+        let staged_apart: Vec<&Dirty> =
+            on_disk.iter().copied().filter(|file| file.is_staged() && file.is_unstaged).collect();
+        let mut holdings = Holdings::new();
+        for (file, authorship) in self
+            .attribute(git, &on_disk, Side::Disk)?
+            .into_iter()
+            .chain(self.attribute(git, &staged_apart, Side::Index)?)
+        {
+            for name in authorship
+                .owners()
+                .into_iter()
+                .filter(|&owner| self.is_rival(owner, caller))
+                .filter_map(Owner::name)
+            {
+                holdings.entry(name).or_default().insert(file.path.clone());
+            }
+        }
+        Ok(holdings)
+    }
+
+    /// Fails if `actor` changed one of these paths on another branch, and has not itself come here.
+    pub(crate) fn require_same_branch<'p>(
+        &self,
+        actor: Option<&str>,
+        paths: impl IntoIterator<Item = &'p [u8]>,
+    ) -> Result<()> {
+        let (branch, worktree) = (self.site.branch(), self.site.worktree());
+        let is_mine = |operation: &Operation| {
+            operation.actor.as_deref() == actor && operation.worktree == worktree
+        };
+        let switched = self
+            .all
+            .iter()
+            .rposition(|operation| is_mine(operation) && operation.marks.contains(&Mark::Switched));
+        for path in paths {
+            let changed = self
+                .by_path
+                .get(path)
+                .into_iter()
+                .flatten()
+                .map(|&(position, _)| position)
+                .rfind(|&position| is_mine(&self.all[position]));
+            let Some(then) = changed
+                .and(changed.max(switched))
+                .map(|position| &self.all[position].branch)
+                .filter(|&then| *then != branch)
+            else {
+                continue;
+            };
+            let short = |name: &[u8]| match name.strip_prefix(b"refs/heads/") {
+                Some(name) => printable::text(printable::shell_word(name)),
+                None => "--detach".into(),
+            };
+            let (path, then, now) = (printable::text(path), short(then), short(&branch));
+            let message = format!(
+                "the checkout has been switched from {then} to {now} since you changed {path}; nothing was committed"
+            );
+            let hint = format!(
+                "Go back with `interlock git switch {then}`, or confirm that you mean to commit here with `interlock git switch {now}`."
+            );
+            return Err(Error::new(ErrorKind::Stale, message, hint));
+        }
+        Ok(())
+    }
+
+    /// The rival whose operation left this mark.
+    pub(crate) fn rival_behind(&self, mark: &Mark, caller: Option<&str>) -> Option<&str> {
+        self.author_of(mark).filter(|&name| self.is_rival(Owner::Named(name), caller))
+    }
+
+    pub(crate) fn author_of(&self, mark: &Mark) -> Option<&str> {
+        self.all.iter().rev().find(|operation| operation.marks.contains(mark))?.actor.as_deref()
+    }
+
+    fn changes_of(&self, path: &[u8]) -> impl Iterator<Item = (&Operation, &Change)> {
+        let places = self.by_path.get(path).into_iter().flatten();
+        places.map(|&(position, index)| (&self.all[position], &self.all[position].changes[index]))
+    }
+
+    /// Every state that led to the last recorded one, oldest first.
+    fn states(&self, path: &[u8]) -> Vec<State<'_>> {
+        let mut states: Vec<State<'_>> = Vec::new();
+        let mut abandoned: Vec<Vec<State<'_>>> = Vec::new();
+        let alike = |one: Option<Version>, other: Option<Version>| {
+            one.map(|one| (one.hash, one.is_executable()))
+                == other.map(|other| (other.hash, other.is_executable()))
+        };
+        for (operation, change) in self.changes_of(path) {
+            if states.last().is_none_or(|last| !alike(last.version, change.before)) {
+                states.push(State { owner: Owner::Nobody, operation, version: change.before });
+            }
+            // What is brought back is whose it was, also when bringing back is itself undone.
+            let mut earlier = std::iter::once(&states)
+                .chain(abandoned.iter().rev())
+                .filter(|_| operation.marks.contains(&Mark::Revives));
+            match earlier.find_map(|states| {
+                Some(
+                    states
+                        [..=states.iter().rposition(|state| alike(state.version, change.after))?]
+                        .to_vec(),
+                )
+            }) {
+                Some(revived) => abandoned.push(std::mem::replace(&mut states, revived)),
+                None => states.push(State {
+                    owner: Owner::of(operation.actor.as_deref()),
+                    operation,
+                    version: change.after,
+                }),
+            }
+        }
+        states
+    }
+
+    fn authorship(
+        &self,
+        path: &[u8],
+        head: Option<Entry>,
+        latest: Option<Entry>,
+        forms: &mut Forms<'_>,
+        versions: &mut Versions<'_>,
+    ) -> Result<Authorship<'_>> {
+        // Newest first, back to where the file was as in HEAD.
+        let mut steps = vec![(Owner::Nobody, latest.clone())];
+        let mut has_met_latest = false;
+        for State { owner, operation, version } in self.states(path).into_iter().rev() {
+            let file = match version.map(|version| versions.read(operation.id, path, &version)) {
+                Some(None) => continue,
+                file => file
+                    .flatten()
+                    .map(|file| self.for_git(forms, path, file, head.as_ref()))
+                    .transpose()?,
+            };
+            if file == head {
+                break;
+            }
+            if file == latest && !has_met_latest {
+                (steps, has_met_latest) = (Vec::new(), true);
+            }
+            steps.push((owner, file));
+        }
+        steps.reverse();
+        steps.dedup_by(|later, earlier| later.1 == earlier.1);
+        Ok(Authorship { head, steps })
+    }
+
+    fn for_git(
+        &self,
+        forms: &mut Forms<'_>,
+        path: &[u8],
+        mut file: Entry,
+        head: Option<&Entry>,
+    ) -> Result<Entry> {
+        if !self.trusts_modes && !file.kind.is_symlink() {
+            file.kind = head.map_or(FileKind::PLAIN, |head| head.kind);
+        }
+        forms.for_git(path, file, head)
+    }
+}
+
+/// Actors and their paths, for one line of a message.
+pub(crate) fn describe(holdings: &Holdings<'_>) -> String {
+    let one = |(actor, paths): (&&str, &BTreeSet<Vec<u8>>)| {
+        format!("{} ({})", printable::text(actor), super::some_of(paths))
+    };
+    holdings.iter().map(one).collect::<Vec<_>>().join(", ")
+}
+
+/// Whether the user has switched the refusals off.
+pub(crate) fn is_forced() -> bool {
+    std::env::var_os("INTERLOCK_FORCE").is_some_and(|value| value == "1")
+}

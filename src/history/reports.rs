@@ -1,0 +1,133 @@
+//! Who did what, and whose the uncommitted files are.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt as _;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::checkpoint::Record;
+use super::ledger::{Ledger, Side};
+use super::survey::{Depth, Dirty, Survey};
+use crate::repo::real_git::Launcher;
+use crate::repo::site::Site;
+use crate::store::log;
+use crate::store::operation::{Kind, Mark};
+use crate::{FileChange, Result};
+
+/// One thing that happened.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Event {
+    /// What to undo it by. For a checkpoint, what to restore it by.
+    pub id: String,
+    /// When it happened.
+    pub time: SystemTime,
+    /// Who did it.
+    pub actor: Option<String>,
+    /// `apply`, `sync`, `update`, `edit`, `restore`, `undo`, `git`, `bulk`, `commit` or
+    /// `checkpoint`. Later releases may add more.
+    pub kind: &'static str,
+    /// The command, or a checkpoint's label.
+    pub label: String,
+    /// The files that it changed.
+    pub files: Vec<FileChange>,
+    /// The checkpoint that it is, or that was saved before it.
+    pub checkpoint: Option<String>,
+    /// The commit that it made.
+    pub commit: Option<String>,
+}
+
+/// A file that differs from HEAD, and whose the differences are.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Uncommitted {
+    /// Relative to the checkout's top.
+    pub path: PathBuf,
+    /// The named actors that have changes in it.
+    pub actors: Vec<String>,
+    /// Whether it has changes of no named actor.
+    pub unowned: bool,
+}
+
+/// Oldest first.
+pub(crate) fn history(site: &Site) -> Result<Vec<Event>> {
+    let operations = log::read(&site.shared)?;
+    let checkpoints: Vec<Record> = Record::all(site)?
+        .into_iter()
+        .flatten()
+        .filter(|record| site.is_heir_of(&record.worktree))
+        .collect();
+    let mut unclaimed: std::collections::BTreeMap<_, _> =
+        checkpoints.iter().map(|record| (record.id, record)).collect();
+    let mut events = Vec::new();
+    for operation in operations.into_iter().filter(|operation| site.is_heir_of(&operation.worktree))
+    {
+        let checkpoint =
+            operation.checkpoint().or((operation.kind == Kind::Checkpoint).then_some(operation.id));
+        let commit = operation.marks.iter().find_map(|mark| {
+            if let Mark::Committed(oid) = mark { Some(oid.clone()) } else { None }
+        });
+        events.push(Event {
+            id: operation.id.to_string(),
+            time: operation.id.time(),
+            kind: operation.kind.code(),
+            checkpoint: checkpoint
+                .and_then(|id| unclaimed.remove(&id))
+                .map(|record| record.id.to_string()),
+            actor: operation.actor,
+            label: operation.label,
+            files: FileChange::list(operation.changes),
+            commit,
+        });
+    }
+    // Those of commands that still run, or were killed.
+    for record in unclaimed.into_values() {
+        let (id, time) = (record.id.to_string(), record.id.time());
+        let (actor, label, kind) =
+            (record.actor.clone(), record.label.clone(), Kind::Checkpoint.code());
+        let place =
+            events.iter().rposition(|event| event.time <= time).map_or(0, |before| before + 1);
+        events.insert(
+            place,
+            Event {
+                checkpoint: Some(id.clone()),
+                id,
+                time,
+                actor,
+                kind,
+                label,
+                files: Vec::new(),
+                commit: None,
+            },
+        );
+    }
+    Ok(events)
+}
+
+pub(crate) fn uncommitted(site: &Site) -> Result<Vec<Uncommitted>> {
+    if site.git_dir.is_none() {
+        return Ok(Vec::new());
+    }
+    let (git, ledger) = (Launcher::at(site.root())?, Ledger::read(site)?);
+    let shows_untracked = !matches!(
+        crate::repo::config::Config::of(site.chain.own())?.get("status.showuntrackedfiles")?,
+        Some(b"no" | b"false")
+    );
+    let survey =
+        Survey::take(&git, if shows_untracked { Depth::Untracked } else { Depth::Tracked })?;
+    let recorded: Vec<&Dirty> =
+        survey.files.iter().filter(|file| ledger.has_seen(&file.path)).collect();
+    let attributed = ledger.attribute(&git, &recorded, Side::Disk)?;
+    let describe = |file: &Dirty| {
+        let found = attributed.binary_search_by(|(known, _)| known.path.cmp(&file.path));
+        let owners = found.map(|at| attributed[at].1.owners()).unwrap_or_default();
+        let actors: Vec<String> =
+            owners.iter().filter_map(|owner| owner.name()).map(str::to_owned).collect();
+        Uncommitted {
+            path: OsString::from_vec(file.path.clone()).into(),
+            unowned: actors.is_empty() || actors.len() < owners.len(),
+            actors,
+        }
+    };
+    Ok(survey.files.iter().map(describe).collect())
+}

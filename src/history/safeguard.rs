@@ -1,0 +1,273 @@
+//! A checkpoint before a command that may discard work, and the record of what it then did.
+
+use std::collections::BTreeSet;
+
+use super::checkpoint::capture::{self, Scope};
+use super::checkpoint::{Extent, Record, commits};
+use super::index::Index;
+use super::objects::{self, Blobs, Forms};
+use super::survey::{Depth, Dirty, Survey};
+use super::{gc, some_of};
+use crate::Result;
+use crate::apply::content::Entry;
+use crate::apply::patching::with_conversions;
+use crate::barrier::Caller;
+use crate::repo::real_git::Launcher;
+use crate::repo::site::Site;
+use crate::store::content::{Batch, Pin};
+use crate::store::log;
+use crate::store::operation::{Change, Kind, Mark, Operation, Restaging};
+use crate::store::version::{REGULAR, SYMLINK};
+
+/// What a change of an uncommitted file by this command means.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Meaning {
+    /// The content is gone, and the user is told how to get it back.
+    #[default]
+    Discarded,
+    /// The command is meant to move or rewrite it. Only an ignored file's loss is news.
+    Expected,
+    /// The content is in a stash.
+    Stashed,
+    /// A commit's hooks may format what is staged, but not touch anything else.
+    Formatted,
+}
+
+pub(crate) struct Safeguard {
+    site: Site,
+    pub(crate) record: Record,
+    pub(crate) survey: Survey,
+    is_saved: bool,
+}
+
+/// How to read the command's outcome.
+#[derive(Default)]
+pub(crate) struct Aftermath {
+    pub(crate) meaning: Meaning,
+    /// Whether files that were clean and are not any more are the actor's work.
+    pub(crate) creates: bool,
+    pub(crate) marks: Vec<Mark>,
+}
+
+impl Safeguard {
+    /// An error means that the command must not run.
+    pub(crate) fn take(
+        site: &Site,
+        git: &Launcher,
+        caller: &Caller,
+        label: &str,
+        scope: &Scope,
+        always: bool,
+    ) -> Result<Self> {
+        let captured = capture::take(site, git, caller, label, scope)?;
+        let Record { files, staged, refs, .. } = &captured.record;
+        let is_saved = always || !(files.is_empty() && staged.is_empty() && refs.is_empty());
+        if is_saved {
+            captured.record.save(site)?;
+        }
+        Ok(Self { site: site.clone(), record: captured.record, survey: captured.survey, is_saved })
+    }
+
+    /// Records what has changed and says how to get it back. `git` must work after the command. The
+    /// command's own outcome stands whatever happens here, and so does the checkpoint.
+    pub(crate) fn conclude(
+        mut self,
+        git: &Launcher,
+        caller: &Caller,
+        kind: Kind,
+        aftermath: Aftermath,
+    ) {
+        if let Err(error) = self.record_outcome(git, caller, kind, aftermath) {
+            let id = self.record.id;
+            let way_back = if self.is_saved {
+                format!("; `interlock checkpoint restore {id}` brings back what was there")
+            } else {
+                String::new()
+            };
+            caller.tell(&format!(
+                "what the command changed could not be recorded: {error}{way_back}"
+            ));
+        }
+        gc::if_due(&self.site);
+    }
+
+    fn record_outcome(
+        &mut self,
+        git: &Launcher,
+        caller: &Caller,
+        kind: Kind,
+        aftermath: Aftermath,
+    ) -> Result<()> {
+        let site = &self.site.clone();
+        let (_pin, had_refs) = (Pin::hold(&site.shared)?, !self.record.refs.is_empty());
+        commits::keep_the_lost(site, git, &mut self.record)?;
+        let tree_is_gone = !site.root().exists();
+        let mut batch = Batch::new(&site.shared);
+        let mut changes = Vec::new();
+        for (path, before) in &self.record.files {
+            let after = batch.add_found(&objects::find(site, path)?)?;
+            changes.extend((after != *before).then(|| Change {
+                path: path.clone(),
+                before: *before,
+                after,
+            }));
+        }
+        let mut staging = if tree_is_gone { Vec::new() } else { self.lost_staging(git)? };
+        let lost = self.lost_paths(&changes, &staging, aftermath.meaning);
+        let is_needed = kind == Kind::Bulk
+            || !(changes.is_empty() && staging.is_empty() && self.record.refs.is_empty());
+        // For an unnamed user only so that an undo is whole.
+        if aftermath.creates && !tree_is_gone && (is_needed || caller.actor.is_some()) {
+            let depth = if self.record.extent == Extent::Everything {
+                Depth::Untracked
+            } else {
+                Depth::Tracked
+            };
+            let now = Survey::take(git, depth)?;
+            let is_newly_staged = |file: &&Dirty| {
+                file.is_staged() && !self.survey.file(&file.path).is_some_and(Dirty::is_staged)
+            };
+            let staged = |file: &Dirty| Restaging {
+                path: file.path.clone(),
+                before: Vec::from_iter(file.head.clone()),
+                after: file.index.clone(),
+            };
+            staging.extend(now.files.iter().filter(is_newly_staged).map(staged));
+            changes.extend(self.new_work(git, &now, &mut batch)?);
+            changes.sort_by(|one, other| one.path.cmp(&other.path));
+        }
+        batch.commit()?;
+
+        let mut operation = Operation {
+            changes,
+            marks: aftermath.marks,
+            ..Operation::new(kind, &self.record.label, site, caller)
+        };
+        operation.worktree.clone_from(&self.record.worktree);
+        operation.marks.extend((!staging.is_empty()).then_some(Mark::Restaged(staging)));
+        if self.is_saved && is_needed {
+            operation.marks.push(Mark::Checkpoint(self.record.id));
+            had_refs.then(|| self.record.save(site)).transpose()?;
+        } else if self.is_saved {
+            Record::remove(site, self.record.id)?;
+        }
+        if !(operation.changes.is_empty()
+            && operation.marks.iter().all(|mark| *mark == Mark::Revives))
+        {
+            log::append(&site.shared, &operation)?;
+        }
+
+        let loses_commits = aftermath.meaning == Meaning::Discarded && !self.record.refs.is_empty();
+        let what = [
+            (!lost.is_empty()).then(|| format!("uncommitted content in {}", some_of(&lost))),
+            loses_commits.then(|| {
+                format!("commits of {}", some_of(self.record.refs.iter().map(|(name, _)| name)))
+            }),
+        ];
+        if what.iter().any(Option::is_some) {
+            let way_back = if tree_is_gone {
+                format!("checkpoint restore {}", self.record.id)
+            } else {
+                format!("undo {}", operation.id)
+            };
+            caller.tell(&format!(
+                "discarded {}; `interlock {way_back}` brings it back",
+                what.into_iter().flatten().collect::<Vec<_>>().join(" and ")
+            ));
+        }
+        let was_touched = |path: &[u8]| {
+            let changed =
+                std::fs::symlink_metadata(site.file(path)).and_then(|found| found.modified());
+            changed.map_or(true, |changed| {
+                changed + std::time::Duration::from_millis(10) >= self.record.id.time()
+                    && !path.ends_with(b"/")
+            })
+        };
+        self.record.tell_skipped(caller, was_touched);
+        Ok(())
+    }
+
+    /// The staged entries that are neither in the index any more nor committed.
+    fn lost_staging(&self, git: &Launcher) -> Result<Vec<Restaging>> {
+        if self.record.staged.is_empty() {
+            return Ok(Vec::new());
+        }
+        let index = Index::read(git)?;
+        let lost = self.record.staged.iter().filter(|(path, entries)| index.at(path) != entries);
+        Ok(lost
+            .map(|(path, before)| Restaging {
+                path: path.clone(),
+                before: before.clone(),
+                after: index.at(path).to_vec(),
+            })
+            .collect())
+    }
+
+    fn lost_paths(
+        &self,
+        changes: &[Change],
+        staging: &[Restaging],
+        meaning: Meaning,
+    ) -> BTreeSet<Vec<u8>> {
+        let counts = |path: &[u8]| match (meaning, self.survey.file(path)) {
+            (Meaning::Stashed, _) => false,
+            (Meaning::Discarded, _) | (_, None) => true,
+            (Meaning::Expected, Some(_)) => false,
+            (Meaning::Formatted, Some(file)) => file.is_unstaged,
+        };
+        let on_disk = changes.iter().filter(|change| {
+            change.before.is_some_and(|before| {
+                change.after.is_none_or(|after| !after.has_content_of(&before))
+            })
+        });
+        // Unstaging loses nothing that the file itself still holds.
+        let only_staged = |change: &&Restaging| {
+            meaning == Meaning::Discarded
+                && !change.before.is_empty()
+                && self
+                    .survey
+                    .file(&change.path)
+                    .is_some_and(|file| file.is_unstaged && file.index.len() == 1)
+        };
+        let paths = on_disk
+            .map(|change| &change.path)
+            .filter(|path| counts(path))
+            .chain(staging.iter().filter(only_staged).map(|change| &change.path));
+        paths.cloned().collect()
+    }
+
+    /// The files that were clean before the command, and are not now.
+    fn new_work(&self, git: &Launcher, now: &Survey, batch: &mut Batch<'_>) -> Result<Vec<Change>> {
+        let is_new = |file: &&Dirty| {
+            !file.is_submodule()
+                && self.survey.file(&file.path).is_none()
+                && self.record.version(&file.path).is_none()
+        };
+        let files: Vec<&Dirty> = now.files.iter().filter(is_new).collect();
+        let blobs = Blobs::read(git, files.iter().filter_map(|file| file.head.as_ref()))?;
+        with_conversions(&self.site, |conversions| {
+            let mut forms = Forms(conversions);
+            let mut one = |file: &Dirty| {
+                let after = batch.add_found(&objects::find(&self.site, &file.path)?)?;
+                let mut save = |Entry { kind, bytes }: Entry| match kind {
+                    crate::apply::content::Kind::Symlink => batch.add_bytes(&bytes, SYMLINK),
+                    crate::apply::content::Kind::File { executable } => {
+                        batch.add_bytes(&bytes, REGULAR | if executable { 0o755 } else { 0o644 })
+                    }
+                };
+                let before = blobs
+                    .file(file.head.as_ref())
+                    .map(|head| save(forms.for_disk(&file.path, head)?))
+                    .transpose()?;
+                Ok(Change { path: file.path.clone(), before, after })
+            };
+            files
+                .iter()
+                .map(|file| one(file))
+                .filter(
+                    |change| !matches!(change, Ok(Change { before, after, .. }) if before == after),
+                )
+                .collect()
+        })
+    }
+}

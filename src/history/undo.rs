@@ -1,0 +1,279 @@
+//! Reverts operations, and keeps everything that came after them.
+//!
+//! Each file gets a three-way merge from the operation's new version back to its old one. All of it
+//! is one journaled change, which is itself an operation and can be undone.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::checkpoint::restore::{restage, revive_folders};
+use super::checkpoint::{Record, commits};
+use super::index::{self, Index};
+use super::versions::Versions;
+use crate::apply::journal::{Draft, Permissions};
+use crate::apply::{Filled, transact};
+use crate::barrier::{Caller, Guard, Level, Request};
+use crate::repo::real_git::Launcher;
+use crate::repo::site::Site;
+use crate::store::log;
+use crate::store::operation::{self, Change, Id, Kind, Mark, Operation, Restaging};
+use crate::store::version::Version;
+use crate::{ApplyOptions, Error, ErrorKind, Options, Receipt, Result, printable};
+
+/// What to undo. By default, the caller's last operation in this working tree.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+#[must_use]
+pub struct UndoOptions {
+    pub(crate) which: Which,
+    pub(crate) wait: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Which {
+    #[default]
+    Last,
+    Operation(String),
+    Since(String),
+}
+
+impl UndoOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// This operation instead, whoever's it is.
+    pub fn operation(mut self, id: impl Into<String>) -> Self {
+        self.which = Which::Operation(id.into());
+        self
+    }
+
+    /// All of the caller's operations after this checkpoint or operation instead.
+    pub fn since(mut self, id: impl Into<String>) -> Self {
+        self.which = Which::Since(id.into());
+        self
+    }
+
+    /// Waits this long at most, in place of the setting `interlock.wait`.
+    pub fn wait(mut self, limit: Duration) -> Self {
+        self.wait = Some(limit);
+        self
+    }
+}
+
+/// `request` is for an edit.
+pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
+    let site = Site::find(&request.path)?;
+    let caller = &request.caller;
+    // A dead apply of the caller's may be its last operation.
+    drop(Guard::enter(request.edit_of([]))?);
+    let chosen = choose(&site, caller, which)?;
+    // Git's index is only changed under a bulk change.
+    let restages = chosen.iter().any(|operation| !operation.restagings().is_empty());
+    let bulk =
+        restages.then(|| Guard::enter(request.clone().with_level(Level::Bulk))).transpose()?;
+    let request = bulk
+        .as_ref()
+        .map_or_else(|| request.clone(), |bulk| bulk.nested(Level::Edit, Options::new()));
+    let mut paths: BTreeSet<Vec<u8>> = chosen
+        .iter()
+        .flat_map(|operation| &operation.changes)
+        .map(|change| change.path.clone())
+        .collect();
+    paths.insert([b"\0undo", caller.actor.as_deref().unwrap_or_default().as_bytes()].concat());
+
+    let receipt = transact(
+        &request,
+        &site,
+        paths.into_iter().collect(),
+        &ApplyOptions::new(),
+        || blake3::hash(&[]),
+        |draft| {
+            if choose(&site, caller, which)? != chosen {
+                let message = "the caller has done something else meanwhile; nothing was undone";
+                return Err(Error::new(
+                    ErrorKind::Stale,
+                    message,
+                    "See `interlock history`, and name the operation to undo.",
+                ));
+            }
+            let mut versions = Versions::new(&site);
+            for operation in chosen.iter().rev() {
+                operation
+                    .changes
+                    .iter()
+                    .try_for_each(|change| revert(draft, &mut versions, operation, change))?;
+            }
+            let staging = if restages { unstage(&site, &chosen)? } else { Vec::new() };
+            let undid = chosen.iter().map(|operation| Mark::Undid(operation.id));
+            let marks = undid.chain([Mark::Revives]).chain(restage(draft, &staging)).collect();
+            let label = match (which, &chosen[..]) {
+                (Which::Since(id), _) => format!("undo --since {id}"),
+                (_, chosen) => format!(
+                    "undo {}",
+                    chosen.iter().map(|operation| operation.id.to_string()).collect::<String>()
+                ),
+            };
+            Ok(Filled::Commit(Operation {
+                marks,
+                ..Operation::new(Kind::Undo, label, &site, caller)
+            }))
+        },
+    )?;
+    for record in chosen
+        .iter()
+        .filter(|operation| operation.kind != Kind::Restore)
+        .filter_map(|operation| Record::load(&site, &operation.checkpoint()?.to_string()).ok())
+    {
+        revive_folders(&site, &record.folders);
+        for name in if record.refs.is_empty() {
+            Vec::new()
+        } else {
+            commits::revive_refs(&site, &Launcher::at(site.root())?, &record)?
+        } {
+            caller.tell(&format!("the lost commits are back, as {name}"));
+        }
+    }
+    Ok(receipt)
+}
+
+/// Oldest first.
+fn choose(site: &Site, caller: &Caller, which: &Which) -> Result<Vec<Operation>> {
+    let (mut operations, worktree) = (log::read(&site.shared)?, site.worktree());
+    let is_revertible = |operation: &Operation| {
+        !operation.changes.is_empty()
+            || !operation.restagings().is_empty()
+            || operation.checkpoint().is_some()
+    };
+    let is_callers = |operation: &Operation| {
+        operation.actor == caller.actor
+            && operation.worktree == worktree
+            && is_revertible(operation)
+    };
+    match which {
+        Which::Last => {
+            operations.into_iter().rfind(is_callers).map(|last| vec![last]).ok_or_else(|| {
+                let who = caller
+                    .actor
+                    .as_deref()
+                    .map_or_else(|| "the unnamed user".into(), printable::text);
+                Error::new(
+                    ErrorKind::Invalid,
+                    format!("{who} has no operation to undo here"),
+                    "See `interlock history`, and name the operation to undo.",
+                )
+            })
+        }
+        Which::Operation(id) => {
+            let is_it = |operation: &Operation| {
+                Id::parse(id) == Some(operation.id)
+                    && operation.worktree == worktree
+                    && is_revertible(operation)
+            };
+            operations.into_iter().find(is_it).map(|found| vec![found]).ok_or_else(|| {
+                operation::unknown("operation to undo here with the id", id, "history")
+            })
+        }
+        Which::Since(id) => {
+            let parsed = Id::parse(id)
+                .ok_or_else(|| operation::unknown("checkpoint", id, "checkpoint list"))?;
+            let itself = operations
+                .iter()
+                .position(|operation| operation.id == parsed)
+                .map(|position| position + 1);
+            let start = match itself.or_else(|| {
+                operations.iter().position(|operation| operation.checkpoint() == Some(parsed))
+            }) {
+                Some(start) => start,
+                None => Record::load(site, id).map(|_| {
+                    operations.iter().take_while(|operation| operation.id < parsed).count()
+                })?,
+            };
+            Ok(operations.split_off(start).into_iter().filter(is_callers).collect())
+        }
+    }
+}
+
+fn revert(
+    draft: &mut Draft<'_>,
+    versions: &mut Versions<'_>,
+    operation: &Operation,
+    Change { path, before, after }: &Change,
+) -> Result<()> {
+    let mut read = |version: &Option<Version>| {
+        let expired = || {
+            let message = format!(
+                "what {} held in operation {} has expired; nothing was undone",
+                printable::text(path),
+                operation.id
+            );
+            Error::new(
+                ErrorKind::Invalid,
+                message,
+                "See `interlock checkpoint list` and `interlock kept list` for other versions.",
+            )
+        };
+        version
+            .as_ref()
+            .map(|version| versions.read(operation.id, path, version).ok_or_else(expired))
+            .transpose()
+    };
+    let (old, now) = (read(before)?, draft.current(path)?);
+    let is_untouched = match (&now, after) {
+        (Some(now), Some(after)) => {
+            blake3::hash(&now.bytes) == after.hash
+                && now.kind == crate::apply::content::Entry::of(after, Vec::new()).kind
+        }
+        (now, after) => now.is_none() && after.is_none(),
+    };
+    match (is_untouched, before.zip(old.as_ref())) {
+        (true, None) => draft.remove(path),
+        (true, Some((before, old))) if after.is_none_or(|after| after.mode != before.mode) => draft
+            .put(path, &old.bytes[..], before.size, Permissions::Exactly(before.mode))
+            .map(drop),
+        (true, Some((_, old))) => draft.put_entry(path, old, None),
+        (false, _) => match super::merge(read(after)?.as_ref(), now.as_ref(), old.as_ref()) {
+            Some(merged) => draft.set(path, merged.as_ref()),
+            None => {
+                let message = format!(
+                    "{} has since been changed where operation {} changed it; nothing was undone",
+                    printable::text(path),
+                    operation.id
+                );
+                let hint = match operation.checkpoint() {
+                    Some(id) => format!("Compare with `interlock checkpoint diff {id}`, and merge by hand."),
+                    None => "Undo the later change first, or find the old file with `interlock kept list`.".into(),
+                };
+                Err(Error::new(ErrorKind::Conflict, message, hint))
+            }
+        },
+    }
+}
+
+/// Puts back the index entries that nobody has changed since.
+fn unstage(site: &Site, operations: &[Operation]) -> Result<Vec<Restaging>> {
+    let git = Launcher::at(site.root())?;
+    let (mut index, mut reverted) = (Index::read(&git)?, Vec::new());
+    for Restaging { path, before, after } in operations.iter().rev().flat_map(Operation::restagings)
+    {
+        if index.at(path) == after {
+            index.0.insert(path.clone(), before.clone());
+            reverted.push(Restaging {
+                path: path.clone(),
+                before: after.clone(),
+                after: before.clone(),
+            });
+        }
+    }
+    // One change a path: from what is there now to the oldest.
+    reverted.sort_by(|one, other| one.path.cmp(&other.path));
+    reverted.dedup_by(|older, newer| {
+        let is_same_path = older.path == newer.path;
+        if is_same_path {
+            newer.after = std::mem::take(&mut older.after);
+        }
+        is_same_path
+    });
+    index::revive_content(site, &git, &reverted).map(|()| reverted)
+}
