@@ -14,7 +14,7 @@ use super::risk::{Brings, Discards, Risk, Role};
 use super::scene::{Scene, unfinished};
 use crate::Result;
 use crate::barrier::Level;
-use crate::history::checkpoint::capture::{Ignored, Scope};
+use crate::history::checkpoint::capture::Scope;
 use crate::history::checkpoint::commits;
 use crate::history::ledger::{self, Ledger};
 use crate::history::objects;
@@ -84,12 +84,7 @@ impl<'a> Protection<'a> {
         let scope = Scope {
             uncommitted: risk.rewrites || doomed.is_none(),
             any_untracked: may_take_anything,
-            ignored: match (&doomed, &risk.brings) {
-                _ if may_take_anything => Ignored::All,
-                (None, _) => Ignored::All,
-                (_, Brings::Hooks) => Ignored::Loose,
-                _ => Ignored::OnlyDoomed,
-            },
+            ignored_folders: may_take_anything || doomed.is_none(),
             nested: may_take_anything && hold.level == Some(Level::Deep),
             doomed: doomed.unwrap_or_default(),
             refs: risk.moves_refs || is_detached,

@@ -43,8 +43,6 @@ pub(super) enum Brings {
     #[default]
     Nothing,
     Revision(Vec<u8>),
-    /// Hooks, which are taken to leave ignored folders alone.
-    Hooks,
     Unknown,
 }
 
@@ -94,13 +92,9 @@ impl Risk {
         match &invocation.subcommand[..] {
             b"add" | b"stage" => Self { role: Role::Add, ..none },
             b"commit" => {
-                let (brings, moves_refs) = (
-                    if has_hooks { Brings::Hooks } else { Brings::Nothing },
-                    scan(COMMIT_VALUES).mentions("--amend"),
-                );
+                let moves_refs = scan(COMMIT_VALUES).mentions("--amend");
                 Self {
                     rewrites: has_hooks,
-                    brings,
                     moves_refs,
                     meaning: Meaning::Formatted,
                     role: Role::Commit,
@@ -195,9 +189,7 @@ impl Risk {
                 _ => expected,
             },
             b"apply" if scan("").has("--cached") => none,
-            b"apply" | b"merge-file" | b"rerere" | b"mergetool" => {
-                Self { brings: Brings::Hooks, ..expected }
-            }
+            b"apply" | b"merge-file" | b"rerere" | b"mergetool" => expected,
             b"bisect" | b"sparse-checkout" => {
                 Self { brings: Brings::Unknown, creates: false, ..expected }
             }
@@ -326,7 +318,7 @@ fn stash(words: &[OsString], expected: Risk) -> Risk {
         }))
     };
     match words.first().and_then(|word| word.to_str()) {
-        Some("pop" | "apply") => Risk { brings: Brings::Hooks, role: entry(1), ..expected },
+        Some("pop" | "apply") => Risk { role: entry(1), ..expected },
         Some("branch") => Risk { brings: Brings::Unknown, role: entry(2), ..expected },
         Some("drop") => Risk { moves_refs: true, role: entry(1), ..Risk::default() },
         Some("clear") => Risk { moves_refs: true, role: Role::Unstash(None), ..Risk::default() },

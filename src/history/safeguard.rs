@@ -145,8 +145,12 @@ impl Safeguard {
         };
         operation.worktree.clone_from(&self.record.worktree);
         operation.marks.extend((!staging.is_empty()).then_some(Mark::Restaged(staging)));
-        if self.is_saved && is_needed {
-            operation.marks.push(Mark::Checkpoint(self.record.id));
+        operation
+            .marks
+            .extend((self.is_saved && is_needed).then_some(Mark::Checkpoint(self.record.id)));
+        // One that holds the uncommitted files stays, also if the command left them alone.
+        let holds_work = self.record.extent > Extent::Nothing && !self.record.files.is_empty();
+        if self.is_saved && (is_needed || holds_work) {
             had_refs.then(|| self.record.save(site)).transpose()?;
         } else if self.is_saved {
             Record::remove(site, self.record.id)?;
@@ -161,7 +165,10 @@ impl Safeguard {
         let what = [
             (!lost.is_empty()).then(|| format!("uncommitted content in {}", some_of(&lost))),
             loses_commits.then(|| {
-                format!("commits of {}", some_of(self.record.refs.iter().map(|(name, _)| name)))
+                format!(
+                    "commits of {}",
+                    some_of(BTreeSet::from_iter(self.record.refs.iter().map(|(name, _)| name)))
+                )
             }),
         ];
         if what.iter().any(Option::is_some) {

@@ -24,7 +24,8 @@ pub(crate) struct Scope {
     pub(crate) uncommitted: bool,
     /// Whether any untracked file may go. Otherwise they are held only while that is cheap.
     pub(crate) any_untracked: bool,
-    pub(crate) ignored: Ignored,
+    /// Whether to look into folders that are ignored as a whole. Files such as `.env` always count.
+    pub(crate) ignored_folders: bool,
     /// Whether untracked repositories may go.
     pub(crate) nested: bool,
     /// Files and folders that the command is known to delete or overwrite.
@@ -32,20 +33,11 @@ pub(crate) struct Scope {
     pub(crate) refs: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Ignored {
-    #[default]
-    OnlyDoomed,
-    /// Files such as `.env`, but not the folders that are ignored as a whole.
-    Loose,
-    All,
-}
-
 impl Scope {
     pub(crate) const BY_HAND: Self = Self {
         uncommitted: true,
         any_untracked: true,
-        ignored: Ignored::Loose,
+        ignored_folders: false,
         nested: false,
         doomed: Vec::new(),
         refs: false,
@@ -54,7 +46,7 @@ impl Scope {
     pub(crate) const ANYTHING: Self = Self {
         uncommitted: true,
         any_untracked: true,
-        ignored: Ignored::All,
+        ignored_folders: true,
         nested: true,
         doomed: Vec::new(),
         refs: true,
@@ -223,11 +215,9 @@ impl Wanted {
             }
         }
         for path in survey.ignored.iter().map(|path| full(path)) {
-            if scope.ignored == Ignored::All
-                || (scope.ignored == Ignored::Loose && !path.ends_with(b"/"))
-            {
+            if scope.ignored_folders || !path.ends_with(b"/") {
                 self.add_tree(site, &path, &survey::EVERYTHING, scope.nested);
-            } else if scope.ignored == Ignored::Loose {
+            } else if !scope.doomed.iter().any(|doomed| is_within(&path, doomed)) {
                 self.skipped.insert(path);
             }
         }
