@@ -4,13 +4,14 @@
 
 mod barrier;
 mod harness;
+mod history;
 
 use harness::Bench;
 
 type Group = (&'static str, fn(&Bench));
 
 fn main() {
-    let groups: &[Group] = &[("barrier", barrier::run)];
+    let groups: &[Group] = &[("barrier", barrier::run), ("history", history::run)];
     let Some(bench) = Bench::enter() else { return };
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

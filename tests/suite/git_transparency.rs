@@ -123,7 +123,7 @@ fn screen(mut terminal: File) -> String {
 fn ctrl_c_reaches_the_command_once_and_reopens_admission() {
     let repo = repository();
     let (working, tidying) = (repo.gate("working"), repo.gate("tidying"));
-    repo.script("command", &format!("test -t 0 -a -t 1 || exit; trap 'echo >> ~/interrupts' INT; {working} & wait; {tidying}"));
+    repo.script("command", &format!("test -t 0 -a -t 1 || exit; trap 'echo >> ~/interrupts' INT; {working} & until test -e ~/interrupts; do sleep 0.01; done; {tidying}"));
     let (session, mut terminal) = on_terminal(&repo, "exec interlock bulk -- ./command");
     working.reached();
     terminal.write_all(b"\x03").unwrap();

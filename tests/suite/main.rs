@@ -1,6 +1,8 @@
 //! Tests with real processes and real Git. They are one program, so that it is linked once.
 
+mod checkpoints;
 mod command_line;
+mod commits;
 mod epochs;
 mod git_guard;
 mod git_killed;
@@ -10,6 +12,8 @@ mod library;
 #[cfg(feature = "tokio")]
 mod library_async;
 mod nesting;
+mod ownership;
 mod sections;
 mod settlers;
 mod support;
+mod undoing;

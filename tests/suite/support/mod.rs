@@ -1,5 +1,6 @@
 //! A throwaway home with repositories in it, and the means to force overlaps.
 
+mod actors;
 mod gate;
 mod process;
 
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use actors::project;
 pub use gate::Gate;
 pub use process::{Hold, Run, Running, signal};
 use serde_json::Value;
