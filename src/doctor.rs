@@ -173,8 +173,8 @@ fn git(root: &Root) -> Result<Outcome> {
     let version = printable::text(launcher.ask(["version"])?.stdout.trim_ascii());
     let detail = format!("{version} at {}", printable::path(&launcher.program));
     let number: Vec<u32> = version.split(['.', ' ']).filter_map(|part| part.parse().ok()).collect();
-    if number[..] < [2, 31][..] {
-        warning(detail, "Install Git 2.31 or newer.")
+    if number[..] < [2, 36][..] {
+        warning(detail, "Install Git 2.36 or newer.")
     } else {
         Ok(Outcome::Fine(detail))
     }
@@ -202,7 +202,12 @@ fn shim() -> Result<Outcome> {
 fn settings(root: &Root) -> Result<Outcome> {
     let config = Config::of(root)?;
     barrier::default_wait(&config)?;
-    config.duration("interlock.editwait")?;
+    for name in ["editwait", "activefor", "retention"] {
+        config.duration(&format!("interlock.{name}"))?;
+    }
+    for name in ["ignoredfilesize", "ignoredtotalsize", "retentionsize"] {
+        config.size(&format!("interlock.{name}"))?;
+    }
     let (settlers, unguarded) =
         (config.list("interlock.settler")?, config.list("interlock.unguarded")?);
     if unguarded.is_empty() {

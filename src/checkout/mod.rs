@@ -14,7 +14,7 @@ use crate::doctor::{self, Finding};
 use crate::git::Git;
 use crate::git::interrupted::Killed;
 use crate::repo::place::Chain;
-use crate::repo::real_git::{self, Launcher};
+use crate::repo::real_git;
 
 /// The checkout that a path is in: its Git top folder or, outside Git, that folder itself.
 ///
@@ -148,7 +148,7 @@ impl Checkout {
     }
 
     /// Prepares to run Git with these arguments, in this path.
-    pub fn git<A: Into<OsString>>(&self, arguments: impl IntoIterator<Item = A>) -> Git {
+    pub fn git<A: Into<OsString>>(&self, arguments: impl IntoIterator<Item = A>) -> Git<'static> {
         self.git_at(
             real_git::find(),
             Some(self.path.clone()),
@@ -193,15 +193,8 @@ impl Checkout {
         program: Result<PathBuf>,
         folder: Option<PathBuf>,
         words: Vec<OsString>,
-    ) -> Git {
-        let launcher = program.map(|program| Launcher {
-            program,
-            folder,
-            globals: Vec::new(),
-            obeys_environment: true,
-            index: None,
-        });
-        Git::new(&self.caller, launcher, words)
+    ) -> Git<'static> {
+        Git::new(self.request(Level::Edit, Options::new()), program, folder, words)
     }
 
     /// For a process with one thread, that stands in for the commands it runs.

@@ -110,7 +110,7 @@ impl Repository {
         if !git_dir.is_absolute() {
             let message =
                 format!("{} is too old to be guarded", printable::path(&self.launcher.program));
-            return Err(Error::new(ErrorKind::Usage, message, "Install Git 2.31 or newer."));
+            return Err(Error::new(ErrorKind::Usage, message, "Install Git 2.36 or newer."));
         }
         let common_dir = match env::var_os("GIT_COMMON_DIR") {
             Some(folder) => self.launcher.locate(folder.as_bytes()),

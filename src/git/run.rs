@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal as _, Read as _, Seek as _};
+use std::marker::PhantomData;
 use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::commit::landing;
@@ -17,19 +17,21 @@ use super::protect::Protection;
 use super::scene::Scene;
 use crate::barrier::{Caller, Guard, Level, Options, Request, Section};
 use crate::repo::place::Chain;
-use crate::repo::real_git::Launcher;
+use crate::repo::real_git::{self, Launcher};
 use crate::{Error, ErrorKind, Result, printable, sys};
 
 /// One run of the real Git, under the narrowest guard that its arguments need.
 ///
-/// Made by [`Checkout::git`](crate::Checkout::git). Git's own failures are in its exit status.
+/// Made by [`Checkout::git`](crate::Checkout::git) or [`Section::git`].
+/// Git's own failures are in its exit status.
 #[derive(Debug)]
 #[must_use = "nothing runs until `status` or `output` is called"]
-pub struct Git {
-    caller: Arc<Caller>,
+pub struct Git<'owner> {
+    /// For the caller, its sections and its options.
+    request: Request,
     launcher: Result<Launcher>,
     words: Vec<OsString>,
-    options: Options,
+    owner: PhantomData<&'owner ()>,
 }
 
 /// What becomes of Git's standard streams, and of this process.
@@ -44,19 +46,29 @@ enum Mode<'a> {
     Replace,
 }
 
-impl Git {
+impl Git<'_> {
+    /// Without a `folder`, Git starts in this process's.
     pub(crate) fn new(
-        caller: &Arc<Caller>,
-        launcher: Result<Launcher>,
+        mut request: Request,
+        program: Result<PathBuf>,
+        folder: Option<PathBuf>,
         words: Vec<OsString>,
     ) -> Self {
-        let options = Options::new().skip_missing(true);
-        Self { caller: Arc::clone(caller), launcher, words, options }
+        let launcher = program.map(|program| Launcher {
+            program,
+            folder,
+            globals: Vec::new(),
+            obeys_environment: true,
+            index: None,
+        });
+        // Git itself reports a checkout that is gone.
+        request.options.skip_missing = true;
+        Self { request, launcher, words, owner: PhantomData }
     }
 
     /// Waits this long at most for the guard, in place of the setting `interlock.wait`.
     pub fn wait(mut self, limit: Duration) -> Self {
-        self.options = self.options.wait(limit);
+        self.request.options.wait = Some(limit);
         self
     }
 
@@ -113,14 +125,11 @@ impl Git {
         for _ in 0..MOST_PLANS {
             let Plan::Guarded(hold) = &plan else {
                 command.args(&self.words);
-                return run_unguarded(command, &plan, &self.caller, mode);
+                return run_unguarded(command, &plan, &self.request.caller, mode);
             };
-            let request = Request::new(
-                &self.caller,
-                hold.checkout.clone(),
-                hold.level,
-                self.options.clone().label(label()),
-            );
+            let mut request = self.request.clone();
+            (request.path, request.level, request.options.label) =
+                (hold.checkout.clone(), hold.level, Some(label()));
             let section = Guard::enter(request.with_extras(hold.extras.clone()))?;
             // The change that it waited for may have brought hooks, aliases or submodules.
             let fresh =
@@ -132,7 +141,7 @@ impl Git {
                         hold,
                         section: &section,
                         label: &label(),
-                        wait: self.options.wait,
+                        wait: self.request.options.wait,
                     };
                     let ended = guarded.run(command, &self.words, &launcher);
                     section.detach().conclude();
@@ -176,6 +185,17 @@ fn run_unguarded(
         _ => command.status(),
     };
     ended.map_err(|error| Error::spawn(command.get_program(), error))
+}
+
+impl Section<'_> {
+    /// Prepares to run Git inside this section, in its top folder.
+    pub fn git<A: Into<OsString>>(&self, arguments: impl IntoIterator<Item = A>) -> Git<'_> {
+        let (request, words) = (
+            self.nested(Level::Edit, Options::new()),
+            arguments.into_iter().map(Into::into).collect(),
+        );
+        Git::new(request, real_git::find(), Some(self.root().to_owned()), words)
+    }
 }
 
 /// A command whose section has been entered.

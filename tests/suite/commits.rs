@@ -259,12 +259,7 @@ fn neither_advances_if_the_ref_cannot() {
 #[test]
 fn real_husky_and_lint_staged_touch_only_the_callers_changes() {
     let Some(modules) = std::env::var_os("INTERLOCK_TEST_NODE_MODULES") else {
-        use std::io::Write as _;
-        return writeln!(
-            std::io::stderr(),
-            "skipped: husky and lint-staged, as INTERLOCK_TEST_NODE_MODULES is not set"
-        )
-        .unwrap();
+        return skip("husky and lint-staged, as INTERLOCK_TEST_NODE_MODULES is not set");
     };
     let repo = project();
     let gate = repo.gate("formatter");

@@ -79,6 +79,20 @@ fn a_token_never_comes_back() {
 }
 
 #[test]
+fn a_token_does_not_outlive_a_reboot() {
+    let repo = repository();
+    let in_namespace =
+        |script: &str| repo.command("unshare").args(["-rm", "sh", "-c", script]).run();
+    let reboot = "echo another > ~/boot && mount --bind ~/boot /proc/sys/kernel/random/boot_id";
+    if !in_namespace(reboot).status.success() {
+        return skip("a reboot, which needs a mount namespace");
+    }
+    assert_eq!(in_namespace("interlock epoch").ok(), repo.token());
+    in_namespace(&format!("{reboot} && interlock edit --epoch {} -- true", repo.token()))
+        .fails(73, "stale");
+}
+
+#[test]
 fn a_record_of_a_newer_release_is_refused_and_left_alone() {
     let repo = repository();
     let record = "interlock-epoch\x02 and whatever follows it";

@@ -25,6 +25,7 @@ fn the_library_and_the_command_exclude_each_other() {
         assert_eq!(bulk.root(), repo.path);
         assert!(!repo.admits_edits());
         assert!(bulk.run(repo.interlock("bulk -- true")).unwrap().success());
+        assert!(bulk.git(["reset", "--hard"]).output().unwrap().status.success());
         repo.interlock("edit -- true").env("INTERLOCK_SECTION", bulk.id()).ok();
         bulk.finish().unwrap();
 

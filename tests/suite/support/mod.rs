@@ -30,6 +30,12 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// Says what was not tested, past the test runner's capture.
+pub fn skip(what: &str) {
+    std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {what}\n").as_bytes())
+        .unwrap();
+}
+
 /// A folder, and commands that run in it.
 #[derive(Clone)]
 pub struct Dir {
