@@ -37,7 +37,7 @@ impl Duties for BuiltIn {
 
     fn watch(&self, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Option<Epilogue>> {
         let Some(chain) = section.found() else { return Ok(None) };
-        let watch = Watch::begin(Site::of(chain.clone())?, paths)?;
+        let watch = Watch::begin(Site::of(chain.clone())?, section, paths)?;
         let (caller, label) = (Arc::clone(section.caller()), section.label().to_owned());
         Ok(Some(Box::new(move || watch.end(&caller, &label))))
     }

@@ -67,16 +67,15 @@ pub(super) fn plan(
     role: &Role,
     invocation: &Invocation,
 ) -> Result<Detour> {
-    let has_rivals = !ledger.paths_of(|owner| ledger.is_rival(owner, scene.actor())).is_empty();
-    if *role == Role::Commit {
-        require_same_branch(scene, ledger)?;
-    }
     match role {
-        _ if !has_rivals => Ok(Detour::default()),
+        // These two suspend no edit, so a rival may yet appear.
         Role::Add => {
             Ok(Detour { sequel: Sequel::Unstage(Index::read(&scene.git)?), ..Detour::default() })
         }
-        Role::Commit => commit(scene, ledger, invocation),
+        Role::Commit => {
+            require_same_branch(scene, ledger).and_then(|()| commit(scene, ledger, invocation))
+        }
+        _ if !ledger.has_rivals(scene.actor()) => Ok(Detour::default()),
         Role::Stash => stash(scene, ledger, invocation),
         Role::Abandon => {
             Ok(Detour { sequel: Sequel::CarryOver(carried(scene, ledger)?), ..Detour::default() })
@@ -117,7 +116,7 @@ impl Detour {
 
 fn require_same_branch(scene: &Scene<'_>, ledger: &Ledger<'_>) -> Result<()> {
     let me = Owner::of(scene.actor());
-    let mut elsewhere = ledger.paths_of(|owner| owner == me);
+    let mut elsewhere = ledger.paths_of(me);
     elsewhere.retain(|&path| ledger.require_same_branch(scene.actor(), [path]).is_err());
     if elsewhere.is_empty() {
         return Ok(());
@@ -182,7 +181,11 @@ fn tell(scene: &Scene<'_>, holdings: &Holdings<'_>) {
 }
 
 fn unstage(scene: &Scene<'_>, before: &Index) -> Result<()> {
-    let (ledger, survey) = (Ledger::read(&scene.site)?, Survey::take(&scene.git, Depth::Tracked)?);
+    let ledger = Ledger::read(&scene.site)?;
+    if !ledger.has_rivals(scene.actor()) {
+        return Ok(());
+    }
+    let survey = Survey::take(&scene.git, Depth::Tracked)?;
     // Adding a file in conflict says that it is resolved, as a whole.
     let added: Vec<&Dirty> = survey
         .files
@@ -219,6 +222,10 @@ fn unstage(scene: &Scene<'_>, before: &Index) -> Result<()> {
 
 fn commit(scene: &Scene<'_>, ledger: &Ledger<'_>, invocation: &Invocation) -> Result<Detour> {
     let arguments = Arguments::scan(&invocation.arguments, COMMIT_VALUES);
+    let all = arguments.has("-a --all") && arguments.operands.is_empty();
+    if !all && !ledger.has_rivals(scene.actor()) {
+        return Ok(Detour::default());
+    }
     let real = Survey::take(&scene.git, Depth::Tracked)?;
     if !arguments.operands.is_empty() {
         let specs: Vec<Vec<u8>> = arguments.operands.iter().map(|spec| spec.to_vec()).collect();
@@ -246,19 +253,20 @@ fn commit(scene: &Scene<'_>, ledger: &Ledger<'_>, invocation: &Invocation) -> Re
         ));
     }
     let index = private_index(scene)?;
-    let (git, all) = (with_index(&scene.git, Some(&index)), arguments.has("-a --all"));
+    let git = with_index(&scene.git, Some(&index));
     let staged = all
         .then(|| {
             git.feed(["add", "--update"], &[]).and_then(|_| Survey::take(&git, Depth::Tracked))
         })
         .transpose()?;
+    let ledger = &Ledger::read(&scene.site)?;
     let (changes, holdings) = without_rivals(
         scene,
         ledger,
         &git,
         &staged.as_ref().unwrap_or(&real).files.iter().collect::<Vec<_>>(),
     )?;
-    if changes.is_empty() {
+    if changes.is_empty() && !all {
         return Ok(Detour::default());
     }
     index::update(&git, &changes)?;
@@ -353,12 +361,10 @@ fn stash(scene: &Scene<'_>, ledger: &Ledger<'_>, invocation: &Invocation) -> Res
 
 fn carried(scene: &Scene<'_>, ledger: &Ledger<'_>) -> Result<Vec<Carried>> {
     let is_rival = |owner: Owner<'_>| ledger.is_rival(owner, scene.actor());
-    let (survey, suspect) = (Survey::take(&scene.git, Depth::Tracked)?, ledger.paths_of(is_rival));
-    let attributed = ledger.attribute(
-        &scene.git,
-        &suspect.into_iter().filter_map(|path| survey.file(path)).collect::<Vec<_>>(),
-        Side::Disk,
-    )?;
+    let survey = Survey::take(&scene.git, Depth::Tracked)?;
+    let suspect =
+        survey.files.iter().filter(|file| ledger.may_be_rivals(&file.path, scene.actor()));
+    let attributed = ledger.attribute(&scene.git, &suspect.collect::<Vec<_>>(), Side::Disk)?;
     with_conversions(&scene.site, |conversions| {
         let (mut forms, mut carried) = (Forms(conversions), Vec::new());
         for (file, authorship) in attributed {

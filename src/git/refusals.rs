@@ -28,8 +28,7 @@ pub(super) fn check(
         Role::Unstash(which) => check_stash(scene, ledger, which.as_deref())?,
         _ => {}
     }
-    let has_rivals = !ledger.paths_of(|owner| ledger.is_rival(owner, scene.actor())).is_empty();
-    if has_rivals && risk.discards != Discards::Nothing {
+    if risk.discards != Discards::Nothing && ledger.has_rivals(scene.actor()) {
         check_files(scene, ledger, &risk.discards, doomed)
     } else {
         Ok(())
@@ -115,7 +114,7 @@ fn check_files(
     if holdings.is_empty() {
         return Ok(());
     }
-    let touched = ledger.paths_of(|owner| owner == Owner::of(scene.actor()));
+    let touched = ledger.paths_of(Owner::of(scene.actor()));
     let is_mine_alone = |file: &&&Dirty| {
         touched.contains(&file.path[..])
             && holdings.values().all(|paths| !paths.contains(&file.path))

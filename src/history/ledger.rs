@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::authorship::{Authorship, Owner};
 use super::objects::{self, Blobs, Forms};
 use super::survey::Dirty;
+use super::underway::{self, Underway};
 use super::versions::Versions;
 use crate::apply::content::{Entry, Kind as FileKind};
 use crate::apply::patching::with_conversions;
@@ -23,6 +24,8 @@ pub(crate) struct Ledger<'a> {
     pub(crate) all: Vec<Operation>,
     /// For each path of this working tree: the operations that changed it, and which change that is.
     by_path: HashMap<Vec<u8>, Vec<(usize, usize)>>,
+    /// The files and folders that are being changed now, and by whom.
+    underway: HashMap<Vec<u8>, String>,
     active: BTreeSet<String>,
     trusts_modes: bool,
 }
@@ -46,7 +49,12 @@ struct State<'a> {
 }
 
 impl<'a> Ledger<'a> {
+    /// To know the author of what a file or the index holds, read this after it.
     pub(crate) fn read(site: &'a Site) -> Result<Self> {
+        let by_path =
+            |Underway { actor, paths }| paths.into_iter().map(move |path| (path, actor.clone()));
+        let underway: HashMap<Vec<u8>, String> =
+            underway::all(site).into_iter().flat_map(by_path).collect();
         let (all, config, worktree) =
             (log::read(&site.shared)?, Config::of(site.chain.own())?, site.worktree());
         let lately =
@@ -55,6 +63,7 @@ impl<'a> Ledger<'a> {
             .iter()
             .filter(|operation| operation.id.age() < lately)
             .filter_map(|operation| operation.actor.clone())
+            .chain(underway.values().cloned())
             .collect();
         let mut by_path: HashMap<Vec<u8>, Vec<_>> = HashMap::new();
         for (position, operation) in
@@ -66,7 +75,7 @@ impl<'a> Ledger<'a> {
         }
         let trusts_modes =
             config.surely_lacks("filemode = false") || config.is_on("core.filemode")?;
-        Ok(Self { site, all, by_path, active, trusts_modes })
+        Ok(Self { site, all, by_path, underway, active, trusts_modes })
     }
 
     /// Whether `owner` is an active actor other than `caller`.
@@ -74,17 +83,29 @@ impl<'a> Ledger<'a> {
         owner.name().is_some_and(|name| Some(name) != caller && self.active.contains(name))
     }
 
-    /// The paths that such an owner has ever changed. Only these can hold its changes now.
-    pub(crate) fn paths_of(&self, is_wanted: impl Fn(Owner<'_>) -> bool) -> BTreeSet<&[u8]> {
+    /// Whether a rival of `caller` has ever changed a file of this working tree.
+    pub(crate) fn has_rivals(&self, caller: Option<&str>) -> bool {
+        self.underway.keys().chain(self.by_path.keys()).any(|path| self.may_be_rivals(path, caller))
+    }
+
+    /// Only then can the file hold a rival's changes now.
+    pub(crate) fn may_be_rivals(&self, path: &[u8], caller: Option<&str>) -> bool {
+        let recorded =
+            self.changes_of(path).map(|(operation, _)| Owner::of(operation.actor.as_deref()));
+        recorded.chain([self.writer_of(path)]).any(|owner| self.is_rival(owner, caller))
+    }
+
+    /// The paths that `owner` has ever changed.
+    pub(crate) fn paths_of(&self, owner: Owner<'_>) -> BTreeSet<&[u8]> {
         let touched = |path: &[u8]| {
             self.changes_of(path)
-                .any(|(operation, _)| is_wanted(Owner::of(operation.actor.as_deref())))
+                .any(|(operation, _)| Owner::of(operation.actor.as_deref()) == owner)
         };
         self.by_path.keys().map(Vec::as_slice).filter(|path| touched(path)).collect()
     }
 
     pub(crate) fn has_seen(&self, path: &[u8]) -> bool {
-        self.by_path.contains_key(path)
+        self.by_path.contains_key(path) || self.writer_of(path) != Owner::Nobody
     }
 
     /// The authorship of each of these files. Submodules have none, and are left out.
@@ -125,9 +146,8 @@ impl<'a> Ledger<'a> {
         files: &[&Dirty],
         caller: Option<&str>,
     ) -> Result<Holdings<'_>> {
-        let suspect = self.paths_of(|owner| self.is_rival(owner, caller));
         let on_disk: Vec<&Dirty> =
-            files.iter().copied().filter(|file| suspect.contains(&file.path[..])).collect();
+            files.iter().copied().filter(|file| self.may_be_rivals(&file.path, caller)).collect();
         let staged_apart: Vec<&Dirty> =
             on_disk.iter().copied().filter(|file| file.is_staged() && file.is_unstaged).collect();
         let mut holdings = Holdings::new();
@@ -202,6 +222,13 @@ impl<'a> Ledger<'a> {
         self.all.iter().rev().find(|operation| operation.marks.contains(mark))?.actor.as_deref()
     }
 
+    /// Who is changing the file now.
+    fn writer_of(&self, path: &[u8]) -> Owner<'_> {
+        let mut ends = [0, path.len()].into_iter().chain(memchr::memchr_iter(b'/', path));
+        ends.find_map(|end| self.underway.get(&path[..end]))
+            .map_or(Owner::Nobody, |actor| Owner::Named(actor))
+    }
+
     fn changes_of(&self, path: &[u8]) -> impl Iterator<Item = (&Operation, &Change)> {
         let places = self.by_path.get(path).into_iter().flatten();
         places.map(|&(position, index)| (&self.all[position], &self.all[position].changes[index]))
@@ -250,7 +277,7 @@ impl<'a> Ledger<'a> {
         versions: &mut Versions<'_>,
     ) -> Result<Authorship<'_>> {
         // Newest first, back to where the file was as in HEAD.
-        let mut steps = vec![(Owner::Nobody, latest.clone())];
+        let mut steps = vec![(self.writer_of(path), latest.clone())];
         let mut has_met_latest = false;
         for State { owner, operation, version } in self.states(path).into_iter().rev() {
             let file = match version.map(|version| versions.read(operation.id, path, &version)) {

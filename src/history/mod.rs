@@ -13,6 +13,7 @@ pub(crate) mod objects;
 pub(crate) mod reports;
 pub(crate) mod safeguard;
 pub(crate) mod survey;
+mod underway;
 pub(crate) mod undo;
 mod versions;
 pub(crate) mod watch;

@@ -9,8 +9,9 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 
 use super::objects;
+use super::underway::Announcement;
 use crate::Result;
-use crate::barrier::Caller;
+use crate::barrier::{Caller, Section};
 use crate::repo::real_git::Launcher;
 use crate::repo::site::Site;
 use crate::store::content::{Batch, Pin};
@@ -23,12 +24,20 @@ pub(crate) struct Watch {
     paths: Vec<Vec<u8>>,
     before: BTreeMap<Vec<u8>, Version>,
     _pin: Pin,
+    _announcement: Option<Announcement>,
 }
 
 impl Watch {
-    pub(crate) fn begin(site: Site, paths: &[Vec<u8>]) -> Result<Self> {
+    pub(crate) fn begin(site: Site, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Self> {
         let pin = Pin::hold(&site.shared)?;
-        Ok(Self { before: snapshot(&site, paths, [])?, site, paths: paths.to_vec(), _pin: pin })
+        let announcement = Announcement::make(&site, section, paths)?;
+        Ok(Self {
+            before: snapshot(&site, paths, [])?,
+            site,
+            paths: paths.to_vec(),
+            _pin: pin,
+            _announcement: announcement,
+        })
     }
 
     pub(crate) fn end(self, caller: &Caller, label: &str) {

@@ -21,7 +21,7 @@ fn eight_actors_commit_at_once_one_file_each() {
         }
         let gate = repo.gate("start");
         let script =
-            format!("interlock edit --path $0 -- sh -c \"echo $0 > $0\" && {gate} && {commit}");
+            format!("{gate} && interlock edit --path $0 -- sh -c \"echo $0 > $0\" && {commit}");
         let actors: Vec<Running> = (1..=8)
             .map(|n| format!("actor{n}"))
             .map(|name| repo.sh(&script).arg(&name).env("INTERLOCK_ACTOR", &name).start())

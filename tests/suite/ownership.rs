@@ -201,6 +201,49 @@ fn add_and_commit_as_agents_type_them_take_only_ones_own() {
 }
 
 #[test]
+fn a_change_that_is_still_being_made_is_left_out_too() {
+    for script in
+        ["interlock git add -A && interlock git commit -qm mine", "interlock git commit -qam mine"]
+    {
+        let repo = project();
+        let gate = repo.gate("writing");
+        repo.edit_as("bob", "a.txt", "echo bob > a.txt");
+        let mut writers =
+            vec![repo.wrap("--as ann edit --path f", &format!("echo half > f; {gate}")).start()];
+        gate.reached();
+        if cfg!(debug_assertions) {
+            repo.home()
+                .write("patch", r#"{"edits":[{"op":"write","path":".gitignore","content":"x"}]}"#);
+            // After the swap, and before the log.
+            writers.push(
+                repo.by("carol", "apply --no-sync ../patch")
+                    .env("INTERLOCK_FAULT", format!("run open#2 {gate}"))
+                    .start(),
+            );
+            gate.reached();
+            assert_eq!(repo.read(".gitignore"), "x");
+        }
+        repo.sh(script).env("INTERLOCK_ACTOR", "bob").ok();
+        assert_eq!(repo.git("show --name-only --format="), "a.txt");
+        writers.iter().for_each(|_| gate.open());
+        writers.into_iter().for_each(|writer| drop(writer.ok()));
+    }
+}
+
+#[test]
+fn commit_all_concludes_a_merge_as_git_does() {
+    let repo = project();
+    repo.sh("git switch -qc other && echo theirs > a.txt && git commit -qam theirs && git switch -q main && echo ours > a.txt && git commit -qam ours").ok();
+    repo.by("ann", "git merge other").run();
+    repo.write("a.txt", "ours\n");
+    repo.by("ann", "git commit -am merged").ok();
+    assert_eq!(
+        (repo.changes(), repo.git("rev-list --merges --count HEAD")),
+        (String::new(), "1".into())
+    );
+}
+
+#[test]
 fn anothers_staging_survives_add_and_commit() {
     let repo = shared();
     for actor in ["ann", "bob"] {

@@ -35,5 +35,5 @@ mod stage;
 mod swap;
 
 pub(crate) use draft::{Commit, Draft, Permissions};
-pub(crate) use record::{Effect, KEPT, Transaction};
+pub(crate) use record::{APPLYING, Effect, KEPT, Transaction};
 pub(crate) use retire::{ATTENTION, SEEN, entries, slot_number};

@@ -19,7 +19,7 @@ use crate::store::operation::{Change, Operation};
 use crate::store::version::{Found, Version};
 use crate::sys::disk;
 
-pub(super) const APPLYING: &str = "applying";
+pub(crate) const APPLYING: &str = "applying";
 pub(crate) const KEPT: &str = "kept";
 
 #[derive(Clone, Copy, Debug, PartialEq)]

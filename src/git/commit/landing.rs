@@ -44,8 +44,16 @@ struct Record {
 
 #[derive(BorshSerialize, BorshDeserialize)]
 enum Plan {
-    Own { new: String, subject: String, index: Vec<Restaging> },
-    Gits { staged: BTreeMap<Vec<u8>, Vec<IndexEntry>>, theirs: Theirs },
+    Own {
+        new: String,
+        subject: String,
+        index: Vec<Restaging>,
+    },
+    Gits {
+        /// For each staged path, HEAD's entry and the index's.
+        staged: BTreeMap<Vec<u8>, (Option<IndexEntry>, Vec<IndexEntry>)>,
+        theirs: Theirs,
+    },
 }
 
 /// For each path in which others have staged something: HEAD's file with only that.
@@ -161,7 +169,7 @@ impl Following {
             .files
             .iter()
             .filter(|file| file.is_staged())
-            .map(|file| (file.path.clone(), file.index.clone()))
+            .map(|file| (file.path.clone(), (file.head.clone(), file.index.clone())))
             .collect();
         let record = Record {
             owner: section.key(),
@@ -242,9 +250,18 @@ impl Record {
                     .collect(),
             ),
             (Plan::Gits { staged, theirs }, Some(head)) => {
-                let committed = objects::differences(git, self.old.as_deref(), &head)?;
+                // `commit -a` also takes back staging that the file itself no longer has.
+                let unchanged =
+                    staged.iter().map(|(path, (old, _))| (path.clone(), old.clone(), old.clone()));
+                let by_path = unchanged
+                    .chain(objects::differences(git, self.old.as_deref(), &head)?)
+                    .map(|change| (change.0.clone(), change));
+                let committed: Vec<Difference> =
+                    by_path.collect::<BTreeMap<_, _>>().into_values().collect();
                 let restage = |((path, old, _), after): (Difference, _)| Restaging {
-                    before: staged.get(&path).cloned().unwrap_or(Vec::from_iter(old)),
+                    before: staged
+                        .get(&path)
+                        .map_or(Vec::from_iter(old), |(_, index)| index.clone()),
                     path,
                     after,
                 };

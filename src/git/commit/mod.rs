@@ -174,7 +174,7 @@ impl<'a> Job<'a> {
         let git_dir = self.site.git_dir.clone().unwrap_or_default();
         let paths = match &self.given[..] {
             [] => Ledger::read(self.site)?
-                .paths_of(|owner| owner == Owner::of(self.actor()))
+                .paths_of(Owner::of(self.actor()))
                 .into_iter()
                 .map(<[u8]>::to_vec)
                 .collect(),
