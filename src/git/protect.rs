@@ -84,7 +84,12 @@ impl<'a> Protection<'a> {
         let scope = Scope {
             uncommitted: risk.rewrites || doomed.is_none(),
             any_untracked: may_take_anything,
-            ignored_folders: may_take_anything || doomed.is_none(),
+            ignored_entries: match (may_take_anything, &doomed) {
+                (true, _) => usize::MAX,
+                // Or every pull would read all of `node_modules`.
+                (false, None) => 1000,
+                (false, Some(_)) => 0,
+            },
             nested: may_take_anything && hold.level == Some(Level::Deep),
             doomed: doomed.unwrap_or_default(),
             refs: risk.moves_refs || is_detached,

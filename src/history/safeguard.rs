@@ -1,14 +1,14 @@
 //! A checkpoint before a command that may discard work, and the record of what it then did.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::checkpoint::capture::{self, Scope};
 use super::checkpoint::{Extent, Record, commits};
 use super::index::Index;
 use super::objects::{self, Blobs, Forms};
 use super::survey::{Depth, Dirty, Survey};
-use super::{gc, some_of};
-use crate::Result;
+use super::{gc, is_within, some_of};
 use crate::apply::content::Entry;
 use crate::apply::patching::with_conversions;
 use crate::barrier::Caller;
@@ -18,6 +18,7 @@ use crate::store::content::{Batch, Pin};
 use crate::store::log;
 use crate::store::operation::{Change, Kind, Mark, Operation, Restaging};
 use crate::store::version::{REGULAR, SYMLINK};
+use crate::{Error, Result};
 
 /// What a change of an uncommitted file by this command means.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -38,6 +39,8 @@ pub(crate) struct Safeguard {
     pub(crate) record: Record,
     pub(crate) survey: Survey,
     is_saved: bool,
+    /// Whether the command may write into ignored folders that were too large to look into.
+    may_bring_files: bool,
 }
 
 /// How to read the command's outcome.
@@ -59,13 +62,26 @@ impl Safeguard {
         scope: &Scope,
         always: bool,
     ) -> Result<Self> {
-        let captured = capture::take(site, git, caller, label, scope)?;
+        let refuse = |error: Error| {
+            Error::new(
+                error.kind(),
+                format!("no checkpoint could be saved, so nothing was run: {error}"),
+                error.hint(),
+            )
+        };
+        let captured = capture::take(site, git, caller, label, scope).map_err(refuse)?;
         let Record { files, staged, refs, .. } = &captured.record;
         let is_saved = always || !(files.is_empty() && staged.is_empty() && refs.is_empty());
         if is_saved {
-            captured.record.save(site)?;
+            captured.record.save(site).map_err(refuse)?;
         }
-        Ok(Self { site: site.clone(), record: captured.record, survey: captured.survey, is_saved })
+        Ok(Self {
+            site: site.clone(),
+            record: captured.record,
+            survey: captured.survey,
+            is_saved,
+            may_bring_files: scope.ignored_entries > 0,
+        })
     }
 
     /// Records what has changed and says how to get it back. `git` must work after the command. The
@@ -182,16 +198,25 @@ impl Safeguard {
                 what.into_iter().flatten().collect::<Vec<_>>().join(" and ")
             ));
         }
-        let was_touched = |path: &[u8]| {
-            let changed =
-                std::fs::symlink_metadata(site.file(path)).and_then(|found| found.modified());
-            changed.map_or(true, |changed| {
-                changed + std::time::Duration::from_millis(10) >= self.record.id.time()
-                    && !path.ends_with(b"/")
-            })
-        };
-        self.record.tell_skipped(caller, was_touched);
+        self.tell_what_was_lost_unsaved(git, caller);
         Ok(())
+    }
+
+    fn tell_what_was_lost_unsaved(&self, git: &Launcher, caller: &Caller) {
+        const CLOCK_TICK: Duration = Duration::from_millis(10);
+        let has_folders = self.record.skipped.iter().any(|path| path.ends_with(b"/"));
+        let head = self.record.head.as_deref().filter(|_| has_folders && self.may_bring_files);
+        let brought = head
+            .and_then(|head| objects::differences(git, Some(head), "HEAD").ok())
+            .unwrap_or_default();
+        self.record.tell_skipped(caller, |path| match self.site.file(path).symlink_metadata() {
+            Ok(folder) if folder.is_dir() => {
+                brought.iter().any(|(file, old, _)| old.is_none() && is_within(file, path))
+            }
+            found => !found
+                .and_then(|file| file.modified())
+                .is_ok_and(|changed| changed + CLOCK_TICK < self.record.id.time()),
+        });
     }
 
     /// The staged entries that are neither in the index any more nor committed.

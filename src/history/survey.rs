@@ -8,9 +8,6 @@ use crate::Result;
 use crate::repo::real_git::Launcher;
 use crate::store::operation::IndexEntry;
 
-/// As a list of ignored folders: the top itself.
-pub(crate) static EVERYTHING: [Vec<u8>; 1] = [Vec::new()];
-
 /// Paths are relative to the top. That of a folder ends in a slash.
 #[derive(Debug, Default)]
 pub(crate) struct Survey {

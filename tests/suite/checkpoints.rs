@@ -120,6 +120,15 @@ fn an_ignored_file_that_another_branch_tracks_can_be_restored() {
 }
 
 #[test]
+fn a_pull_does_not_read_a_large_ignored_folder_and_names_it_if_it_wrote_there() {
+    let repo = project();
+    repo.sh("git branch same && git switch -qc other && mkdir build && echo theirs > build/0 && git add -f . && git commit -qm tracks && git switch -q main").ok();
+    (0..1001).for_each(|n| repo.write(&format!("build/{n}"), "mine"));
+    assert_eq!(repo.interlock("git pull -q . same").run().stderr, "");
+    assert!(repo.interlock("git pull -q . other").run().stderr.ends_with(": build/\n"));
+}
+
+#[test]
 fn files_that_git_is_told_not_to_look_at_are_saved() {
     for version in [2, 4] {
         let repo = project();

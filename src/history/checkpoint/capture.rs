@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 
 use super::{Extent, Record, commits};
+use crate::Result;
 use crate::barrier::Caller;
 use crate::history::survey::{self, Depth, Survey};
 use crate::history::{gc, is_within, objects};
@@ -14,7 +15,6 @@ use crate::repo::site::Site;
 use crate::store::content::{Batch, Pin};
 use crate::store::operation::Id;
 use crate::store::version::{Found, REGULAR, Version};
-use crate::{Error, Result};
 
 const MIB: u64 = 1 << 20;
 
@@ -24,8 +24,9 @@ pub(crate) struct Scope {
     pub(crate) uncommitted: bool,
     /// Whether any untracked file may go. Otherwise they are held only while that is cheap.
     pub(crate) any_untracked: bool,
-    /// Whether to look into folders that are ignored as a whole. Files such as `.env` always count.
-    pub(crate) ignored_folders: bool,
+    /// The most entries that a folder which is ignored as a whole may have, to be looked into just
+    /// in case. Files such as `.env` always count.
+    pub(crate) ignored_entries: usize,
     /// Whether untracked repositories may go.
     pub(crate) nested: bool,
     /// Files and folders that the command is known to delete or overwrite.
@@ -37,7 +38,7 @@ impl Scope {
     pub(crate) const BY_HAND: Self = Self {
         uncommitted: true,
         any_untracked: true,
-        ignored_folders: false,
+        ignored_entries: 0,
         nested: false,
         doomed: Vec::new(),
         refs: false,
@@ -46,7 +47,7 @@ impl Scope {
     pub(crate) const ANYTHING: Self = Self {
         uncommitted: true,
         any_untracked: true,
-        ignored_folders: true,
+        ignored_entries: usize::MAX,
         nested: true,
         doomed: Vec::new(),
         refs: true,
@@ -65,6 +66,26 @@ struct Optional {
     path: Vec<u8>,
     size: u64,
     group: Vec<u8>,
+}
+
+enum Ignored {
+    All,
+    Listed(BTreeSet<Vec<u8>>),
+}
+
+impl Ignored {
+    fn of(survey: &Survey, prefix: &[u8]) -> Self {
+        Self::Listed(survey.ignored.iter().map(|path| [prefix, path].concat()).collect())
+    }
+
+    /// The ignored file or folder that `path` is or is in, which was reached from `top`.
+    fn group(&self, path: &[u8], top: &[u8]) -> Option<Vec<u8>> {
+        let Self::Listed(listed) = self else { return Some(top.to_vec()) };
+        let as_folder = [path, b"/"].concat();
+        let mut ends =
+            memchr::memchr_iter(b'/', &as_folder).map(|slash| slash + 1).chain([path.len()]);
+        ends.find_map(|end| listed.get(&as_folder[..end])).cloned()
+    }
 }
 
 #[derive(Default)]
@@ -106,15 +127,9 @@ pub(crate) fn take(
         wanted.required.extend(hidden?.into_iter().filter(|path| site.file(path).is_file()));
         wanted.add_survey(site, &survey, b"", scope)?;
     }
+    let ignored = if scope.uncommitted { Ignored::of(&survey, b"") } else { Ignored::All };
     for path in &scope.doomed {
-        let is_ignored =
-            !scope.uncommitted || survey.ignored.iter().any(|ignored| is_within(path, ignored));
-        wanted.add_tree(
-            site,
-            path,
-            if is_ignored { &survey::EVERYTHING[..] } else { &survey.ignored },
-            true,
-        );
+        wanted.add_tree(site, path, &ignored, true, usize::MAX);
     }
     let budgets = [
         config.size("interlock.ignoredfilesize")?.unwrap_or(MIB),
@@ -128,7 +143,7 @@ pub(crate) fn take(
     let (pin, mut batch, mut files) =
         (Pin::hold(&site.shared)?, Batch::new(&site.shared), BTreeMap::new());
     for path in &wanted.required {
-        let found = objects::find(site, path).map_err(cannot_checkpoint)?;
+        let found = objects::find(site, path)?;
         files.insert(path.clone(), batch.add_found(&found)?);
     }
     for file in optional.into_iter().flatten() {
@@ -183,14 +198,6 @@ pub(crate) fn take(
     Ok(Captured { record, survey, _pin: pin })
 }
 
-fn cannot_checkpoint(error: Error) -> Error {
-    Error::new(
-        error.kind(),
-        format!("no checkpoint could be saved, so nothing was run: {error}"),
-        "Make the file readable, or move it away, then try again.",
-    )
-}
-
 impl Wanted {
     /// `prefix` is the submodule that the survey is of, with its slash.
     fn add_survey(
@@ -215,15 +222,15 @@ impl Wanted {
             }
         }
         for path in survey.ignored.iter().map(|path| full(path)) {
-            if scope.ignored_folders || !path.ends_with(b"/") {
-                self.add_tree(site, &path, &survey::EVERYTHING, scope.nested);
+            if scope.ignored_entries > 0 || !path.ends_with(b"/") {
+                self.add_tree(site, &path, &Ignored::All, scope.nested, scope.ignored_entries);
             } else if !scope.doomed.iter().any(|doomed| is_within(&path, doomed)) {
                 self.skipped.insert(path);
             }
         }
         for path in survey.nested.iter().map(|path| full(path)) {
             if scope.nested {
-                self.add_tree(site, &path, &[], true);
+                self.add_tree(site, &path, &Ignored::Listed(BTreeSet::new()), true, usize::MAX);
             } else if scope.any_untracked {
                 self.skipped.insert(path);
             }
@@ -240,17 +247,23 @@ impl Wanted {
         Ok(())
     }
 
-    /// Adds everything at or below `top`. What is within one of `ignored` is subject to the budget.
-    /// With `repositories`, one that is met is held whole, but for what it ignores itself.
-    fn add_tree(&mut self, site: &Site, top: &[u8], ignored: &[Vec<u8>], repositories: bool) {
+    /// Adds everything at or below `top`, or nothing if that is over `most` entries. What is ignored
+    /// is subject to the budget. With `repositories`, one that is met is held whole, but for what it
+    /// ignores itself.
+    fn add_tree(
+        &mut self,
+        site: &Site,
+        top: &[u8],
+        ignored: &Ignored,
+        repositories: bool,
+        most: usize,
+    ) {
+        let (mut entries_seen, ignored_before) = (0, self.ignored.len());
         let mut unvisited = vec![top.strip_suffix(b"/").unwrap_or(top).to_vec()];
         while let Some(path) = unvisited.pop() {
             let file = site.file(&path);
             let Ok(found) = fs::symlink_metadata(&file) else { continue };
-            let group = ignored
-                .iter()
-                .find(|ignored| is_within(&path, ignored))
-                .map(|group| if group.is_empty() { top.to_vec() } else { group.clone() });
+            let group = ignored.group(&path, top);
             if !found.is_dir() {
                 match group {
                     _ if !found.is_file() && !found.is_symlink() => {}
@@ -267,6 +280,12 @@ impl Wanted {
                 .flatten()
                 .map(|entry| [&path[..], b"/", entry.file_name().as_bytes()].concat())
                 .collect();
+            entries_seen += below.len();
+            if entries_seen > most {
+                self.ignored.truncate(ignored_before);
+                self.skipped.insert(top.to_vec());
+                return;
+            }
             if !below.iter().any(|entry| entry.ends_with(b"/.git")) {
                 self.folders.extend((below.is_empty() && group.is_none()).then_some(path));
                 unvisited.extend(below);
@@ -274,12 +293,10 @@ impl Wanted {
                 let inner = Launcher::at(&file)
                     .and_then(|git| Survey::take(&git, Depth::Ignored))
                     .unwrap_or_default();
-                let ignored: Vec<Vec<u8>> = inner
-                    .ignored
+                let ignored = Ignored::of(&inner, &[&path[..], b"/"].concat());
+                below
                     .iter()
-                    .map(|ignored| [&path[..], b"/", ignored].concat())
-                    .collect();
-                below.iter().for_each(|entry| self.add_tree(site, entry, &ignored, true));
+                    .for_each(|entry| self.add_tree(site, entry, &ignored, true, usize::MAX));
             } else {
                 self.skipped.insert([&path[..], b"/"].concat());
             }

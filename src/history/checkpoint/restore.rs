@@ -2,7 +2,7 @@
 //!
 //! It is a bulk change around one journaled change, whose last step updates the index.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -241,14 +241,10 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
             format!("See `interlock checkpoint diff {id}`."),
         ));
     }
+    let staged = first.record.staged.iter().flat_map(|(_, entries)| entries);
+    let saved: HashMap<&String, _> = staged.map(|entry| (&entry.oid, entry.saved)).collect();
     for entry in target.staging.iter_mut().flat_map(|change| &mut change.before) {
-        entry.saved = first
-            .record
-            .staged
-            .iter()
-            .flat_map(|(_, entries)| entries)
-            .find(|saved| saved.oid == entry.oid)
-            .and_then(|saved| saved.saved);
+        entry.saved = saved.get(&entry.oid).copied().flatten();
     }
     index::revive_content(&site, &git, &target.staging)?;
 
