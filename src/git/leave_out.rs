@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt as _;
 
-use tempfile::TempPath;
+use tempfile::{TempDir, TempPath};
 
 use super::arguments::Arguments;
 use super::commit::landing::{Following, others_staging};
@@ -38,6 +38,8 @@ pub(super) struct Detour {
     /// The whole command line, in place of the user's.
     pub(super) words: Option<Vec<OsString>>,
     pub(super) index: Option<TempPath>,
+    /// Empty folders that keep their parents from being removed while the command runs.
+    _props: Vec<TempDir>,
     sequel: Sequel,
 }
 
@@ -279,6 +281,7 @@ fn commit(scene: &Scene<'_>, ledger: &Ledger<'_>, invocation: &Invocation) -> Re
     Ok(Detour {
         words: Some(command_line(scene, invocation, invocation.arguments_with(&["--no-all"]))),
         index: Some(index),
+        _props: Vec::new(),
         sequel: Sequel::FollowCommit(following),
     })
 }
@@ -356,7 +359,26 @@ fn stash(scene: &Scene<'_>, ledger: &Ledger<'_>, invocation: &Invocation) -> Res
         ["push".into()].into_iter().chain(options).chain(ending).collect(),
     );
     tell(scene, &holdings);
-    Ok(Detour { words: Some(words), index: Some(index), sequel: Sequel::FollowStash(left_out) })
+    // With paths, Git removes and remakes a folder whose every file it takes, from under any shell.
+    let changed = survey
+        .files
+        .iter()
+        .filter(|file| file.head.is_some())
+        .map(|file| scene.site.file(&file.path));
+    let folders: BTreeSet<_> = changed
+        .filter_map(|file| Some(file.parent()?.to_owned()))
+        .chain([scene.users_git.locate(b".")])
+        .collect();
+    let props = folders
+        .iter()
+        .filter_map(|folder| TempDir::with_prefix_in(".interlock-", folder).ok())
+        .collect();
+    Ok(Detour {
+        words: Some(words),
+        index: Some(index),
+        _props: props,
+        sequel: Sequel::FollowStash(left_out),
+    })
 }
 
 fn carried(scene: &Scene<'_>, ledger: &Ledger<'_>) -> Result<Vec<Carried>> {

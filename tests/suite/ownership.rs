@@ -288,6 +288,18 @@ fn a_stash_takes_only_ones_own() {
 }
 
 #[test]
+fn a_stash_leaves_the_shells_folder_and_anothers_new_file_in_it() {
+    let repo = shared();
+    repo.sh("mkdir sub new && echo old > sub/s && git add sub && git commit -qm sub").ok();
+    repo.edit_as("bob", ".", "echo bob | tee sub/s > new/bobs");
+    repo.edit_as("ann", "new/anns", "echo ann > new/anns");
+    assert_eq!(
+        repo.at("sub").sh("interlock --as bob git stash -qu && ls -A . ../new").ok(),
+        ".:\ns\n\n../new:\nanns"
+    );
+}
+
+#[test]
 fn an_unnamed_user_gets_plain_git() {
     let repo = shared();
     assert_eq!(repo.sh("interlock git add -A && interlock git commit -qm all").run().stderr, "");
