@@ -4,6 +4,7 @@
 //! had it open can still write there, so it is looked at again whenever it is listed or dropped.
 //! Once that can no longer happen, `gc` may move it to the content store.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt as _;
@@ -11,7 +12,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::content::{Entry, RelPath};
-use super::journal::{ATTENTION, KEPT, Permissions, SEEN, Transaction, entries, slot_number};
+use super::journal::{
+    ATTENTION, Draft, KEPT, Permissions, SEEN, Transaction, entries, slot_number,
+};
 use super::merge::render_diff;
 use super::{ApplyOptions, Filled, Receipt, transact};
 use crate::barrier::Request;
@@ -72,55 +75,47 @@ pub(crate) fn transaction(site: &Site, id: Id) -> Option<Transaction<'_>> {
 }
 
 pub(crate) fn copies(site: &Site, transaction: &Transaction<'_>) -> Result<Vec<Copy>> {
-    let (changes, offers) = (transaction.changes(), &transaction.record.offers);
-    let mut copies = std::collections::BTreeMap::new();
-    let mut has_file = vec![false; changes.len()];
-    for file in entries(&transaction.folder)
-        .map_err(|error| Error::io("read", &transaction.folder, error))?
-    {
-        let Some(index) = slot_number(&file) else { continue };
-        let offer = || offers.get(index - changes.len()).map(|(path, _)| path);
-        let Some(path) = changes.get(index).map(|change| &change.path).or_else(offer) else {
-            continue;
-        };
-        let needs_attention = match (file.extension(), changes.get(index)) {
-            (None, Some(change)) => was_written_since(
-                &file,
-                transaction.record.operation.id,
-                [change.before, change.after],
-            ),
-            (ending, _) => ending.is_some_and(|ending| ending == ATTENTION),
-        };
-        has_file.get_mut(index).into_iter().for_each(|has_file| *has_file = true);
-        let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        copies.insert(
-            (index, name.clone()),
-            Copy { name, path: path.clone(), file, stored: None, needs_attention },
-        );
+    let folder = &transaction.folder;
+    let files = entries(folder).map_err(|error| Error::io("read", folder, error))?;
+    let mut copies: Vec<(usize, Copy)> =
+        files.into_iter().filter_map(|file| in_slot(transaction, file)).collect();
+    if transaction.is_done() {
+        let has_file: HashSet<usize> = copies.iter().map(|&(index, _)| index).collect();
+        let moved = (0..transaction.changes().len()).filter(|index| !has_file.contains(index));
+        copies.extend(moved.filter_map(|index| Some((index, in_store(site, transaction, index)?))));
     }
-    for (index, change) in
-        changes.iter().enumerate().filter(|&(index, _)| transaction.is_done() && !has_file[index])
-    {
-        let Some((before, file)) =
-            change.before.map(|before| (before, content::path(&site.shared, &before.hash)))
-        else {
-            continue;
-        };
-        let name = format!("{index}{}", if change.after.is_none() { "a" } else { "" });
-        copies.extend(file.exists().then(|| {
-            (
-                (index, name.clone()),
-                Copy {
-                    name,
-                    path: change.path.clone(),
-                    file,
-                    stored: Some(before),
-                    needs_attention: false,
-                },
-            )
-        }));
-    }
-    Ok(copies.into_values().collect())
+    copies.sort_by(|one, other| (one.0, &one.1.name).cmp(&(other.0, &other.1.name)));
+    Ok(copies.into_iter().map(|(_, copy)| copy).collect())
+}
+
+fn in_slot(transaction: &Transaction<'_>, file: PathBuf) -> Option<(usize, Copy)> {
+    let (index, changes) = (slot_number(&file)?, transaction.changes());
+    let path = match changes.get(index) {
+        Some(change) => change.path.clone(),
+        None => transaction.record.offers.get(index - changes.len())?.0.clone(),
+    };
+    let needs_attention = match (file.extension(), changes.get(index)) {
+        (None, Some(change)) => {
+            was_written_since(&file, transaction.record.operation.id, [change.before, change.after])
+        }
+        (ending, _) => ending.is_none_or(|ending| ending == ATTENTION),
+    };
+    let name = file.file_stem()?.to_str()?.to_owned();
+    Some((index, Copy { name, path, file, stored: None, needs_attention }))
+}
+
+fn in_store(site: &Site, transaction: &Transaction<'_>, index: usize) -> Option<Copy> {
+    let change = &transaction.changes()[index];
+    let file =
+        Some(content::path(&site.shared, &change.before?.hash)).filter(|file| file.exists())?;
+    let name = format!("{index}{}", if change.after.is_none() { "a" } else { "" });
+    Some(Copy {
+        name,
+        path: change.path.clone(),
+        file,
+        stored: change.before,
+        needs_attention: false,
+    })
 }
 
 /// Decided by content. The time only spares reading a copy that nobody can have written.
@@ -179,20 +174,15 @@ pub(crate) fn diff(site: &Site, id: &str) -> Result<Vec<u8>> {
 pub(crate) fn restore(request: &Request, id: &str, options: &ApplyOptions) -> Result<Receipt> {
     let site = Site::find(&request.path)?;
     let path = find(&site, id)?.path;
-    let receipt = transact(
-        request,
-        &site,
-        vec![path.clone()],
-        options,
-        || blake3::hash(id.as_bytes()),
-        |draft| {
-            let (version, bytes) = find(&site, id)?.read()?;
-            draft.put(&path, &bytes[..], version.size, Permissions::Exactly(version.mode))?;
-            let operation =
-                Operation::new(Kind::Restore, format!("kept restore {id}"), &site, &request.caller);
-            Ok(Filled::Commit(Operation { marks: vec![Mark::Revives], ..operation }))
-        },
-    )?;
+    let fill = |draft: &mut Draft<'_>| {
+        let (version, bytes) = find(&site, id)?.read()?;
+        draft.put(&path, &bytes[..], version.size, Permissions::Exactly(version.mode))?;
+        let operation =
+            Operation::new(Kind::Restore, format!("kept restore {id}"), &site, &request.caller);
+        Ok(Filled::Commit(Operation { marks: vec![Mark::Revives], ..operation }))
+    };
+    let payload = || blake3::hash(id.as_bytes());
+    let receipt = transact(request, &site, vec![path.clone()], options, payload, fill)?;
     // The restore has happened. A copy that stays marked is only shown again.
     let _ = dismiss(&site, id);
     Ok(receipt)

@@ -50,6 +50,10 @@ pub(crate) fn transact(
     mut fill: impl FnMut(&mut Draft<'_>) -> Result<Filled>,
 ) -> Result<Receipt> {
     const MOST_TRIES: usize = 5;
+    if options.key.as_deref() == Some("") {
+        let hint = "Give each change a key of its own, or none.";
+        return Err(Error::new(ErrorKind::Invalid, "the key is empty", hint));
+    }
     let key = options.key.as_deref().map(|key| receipt::Key::new(key, payload()));
     paths.extend(key.as_ref().map(receipt::Key::lock_name));
     let mut request = request.edit_of(paths);

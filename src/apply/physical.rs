@@ -59,12 +59,14 @@ impl<'a> Physical<'a> {
             return Ok(known.clone());
         }
         let mut found = self.folder(parent, named)?.join(name);
-        if !folder.ancestors().any(|above| self.replaced.contains(above.as_os_str().as_bytes())) {
-            match fs::symlink_metadata(&found) {
-                Ok(link) if link.is_symlink() => found = self.through_link(&found, named)?,
-                Ok(_) => self.check(&found, named)?,
-                Err(_) => {}
-            }
+        let is_replaced =
+            || folder.ancestors().any(|above| self.replaced.contains(above.as_os_str().as_bytes()));
+        match fs::symlink_metadata(&found) {
+            // At or behind a symlink that is about to go.
+            Ok(_) if is_replaced() && !resolve(&found).is_ok_and(|real| real == found) => {}
+            Ok(link) if link.is_symlink() => found = self.through_link(&found, named)?,
+            Ok(_) => self.check(&found, named)?,
+            Err(_) => {}
         }
         self.folders.insert(key.to_vec(), found.clone());
         Ok(found)

@@ -3,16 +3,19 @@
 //! A plan is a file in `plans/` that is never changed. The journal that applies it also removes it,
 //! under a lock on its name, so it is consumed once.
 
+use std::collections::BTreeMap;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::content::{Entry, RelPath};
-use super::journal::{Effect, Permissions};
+use super::content::RelPath;
+use super::journal::{Draft, Effect, Permissions};
 use super::merge::render_diff;
 use super::patch::decode;
 use super::{ApplyOptions, FileChange, Filled, Receipt, patching, transact};
 use crate::barrier::Request;
 use crate::repo::site::Site;
 use crate::store::operation::{Change, Id, Kind, Operation};
+use crate::store::version::Version;
 use crate::store::{content, frame};
 use crate::{Epoch, Error, ErrorKind, Result, printable};
 
@@ -35,6 +38,8 @@ pub struct Plan {
 pub(crate) struct Stored {
     token: String,
     pub(crate) changes: Vec<Change>,
+    /// Where each renamed file comes from.
+    origins: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
 pub(crate) fn make(request: &Request, input: &[u8], options: &ApplyOptions) -> Result<Plan> {
@@ -43,27 +48,21 @@ pub(crate) fn make(request: &Request, input: &[u8], options: &ApplyOptions) -> R
     let (patch, paths) = patching::locate(&site, &request.path, &text)?;
     let mut diff = Vec::new();
     let options = ApplyOptions { key: None, ..options.clone() };
-    let receipt = transact(
-        request,
-        &site,
-        paths,
-        &options,
-        || blake3::hash(input),
-        |draft| {
-            patching::fill(&site, &patch, draft)?;
-            let (changes, mut batch) = (draft.check()?, content::Batch::new(&site.shared));
-            for change in &changes {
-                let (old, new): (Option<Entry>, Option<Entry>) =
-                    (draft.original(&change.path)?, draft.current(&change.path)?);
-                render_diff(&RelPath::new(&change.path)?, old.as_ref(), new.as_ref(), &mut diff);
-                new.map(|new| batch.add_bytes(&new.bytes, 0)).transpose()?;
-            }
-            batch.commit()?;
-            let stored = Stored { token: Epoch::read(&site.chain)?.token().to_owned(), changes };
-            frame::save(&site.own.create_folder(PLANS)?.join(draft.id().to_string()), &stored)?;
-            Ok(Filled::Answer(Receipt::new(draft.id(), stored.changes)))
-        },
-    )?;
+    let fill = |draft: &mut Draft<'_>| {
+        patching::fill(&site, &patch, draft)?;
+        let (changes, mut batch) = (draft.check()?, content::Batch::new(&site.shared));
+        for Change { path, .. } in &changes {
+            let (old, new) = (draft.original(path)?, draft.current(path)?);
+            render_diff(&RelPath::new(path)?, old.as_ref(), new.as_ref(), &mut diff);
+            new.map(|new| batch.add_bytes(&new.bytes, 0)).transpose()?;
+        }
+        batch.commit()?;
+        let token = Epoch::read(&site.chain)?.token().to_owned();
+        let stored = Stored { token, changes, origins: draft.origins.clone() };
+        frame::save(&site.own.create_folder(PLANS)?.join(draft.id().to_string()), &stored)?;
+        Ok(Filled::Answer(Receipt::new(draft.id(), stored.changes)))
+    };
+    let receipt = transact(request, &site, paths, &options, || blake3::hash(input), fill)?;
     Ok(Plan { id: receipt.id, files: receipt.files, diff })
 }
 
@@ -84,51 +83,44 @@ pub(crate) fn apply(request: &Request, id: &str, options: &ApplyOptions) -> Resu
     let load = || frame::load::<Stored>(&site.own.path().join(&name));
     let paths = load()?.into_iter().flat_map(|plan| plan.changes).map(|change| change.path);
     let paths = paths.chain([[b"\0", name.as_bytes()].concat()]).collect();
-    transact(
-        request,
-        &site,
-        paths,
-        options,
-        || blake3::hash(name.as_bytes()),
-        |draft| {
-            let plan = load()?.ok_or_else(unknown)?;
-            let stale = |why: &str| {
-                Error::new(
-                    ErrorKind::Stale,
-                    format!("{why} since plan {id} was made; nothing was written"),
-                    "Make the plan again.",
-                )
-            };
-            if Epoch::read(&site.chain)?.token() != plan.token {
-                return Err(stale("there has been a bulk change"));
-            }
-            for Change { path, before, after } in &plan.changes {
-                if draft.version(path)? != *before {
-                    return Err(stale(&format!("{} has changed", printable::text(path))));
-                }
-                match after {
-                    Some(after) => draft.put_stored(path, after)?,
-                    None => draft.remove(path)?,
-                }
-            }
-            draft.also(Effect::Remove(name.clone()), Vec::new());
-            Ok(Filled::Commit(Operation::new(
-                Kind::Apply,
-                format!("apply --plan {id}"),
-                &site,
-                &request.caller,
-            )))
-        },
-    )
+    let fill = |draft: &mut Draft<'_>| {
+        load()?.ok_or_else(unknown)?.fill(id, draft)?;
+        draft.also(Effect::Remove(name.clone()), Vec::new());
+        let label = format!("apply --plan {id}");
+        Ok(Filled::Commit(Operation::new(Kind::Apply, label, &site, &request.caller)))
+    };
+    transact(request, &site, paths, options, || blake3::hash(name.as_bytes()), fill)
 }
 
-impl super::journal::Draft<'_> {
+impl Stored {
+    fn fill(self, id: &str, draft: &mut Draft<'_>) -> Result<()> {
+        let stale = |why: &str| {
+            let message = format!("{why} since plan {id} was made; nothing was written");
+            Error::new(ErrorKind::Stale, message, "Make the plan again.")
+        };
+        if Epoch::read(&draft.site().chain)?.token() != self.token {
+            return Err(stale("there has been a bulk change"));
+        }
+        for Change { path, before, after } in &self.changes {
+            if draft.version(path)? != *before {
+                return Err(stale(&format!("{} has changed", printable::text(path))));
+            }
+            match after {
+                Some(after) => draft.put_stored(path, after)?,
+                None => draft.remove(path)?,
+            }
+        }
+        for origin in self.origins.values() {
+            draft.version(origin)?;
+        }
+        draft.origins = self.origins;
+        Ok(())
+    }
+}
+
+impl Draft<'_> {
     /// Puts a version from the content store, with exactly its mode.
-    pub(crate) fn put_stored(
-        &mut self,
-        path: &[u8],
-        version: &crate::store::version::Version,
-    ) -> Result<()> {
+    pub(crate) fn put_stored(&mut self, path: &[u8], version: &Version) -> Result<()> {
         let state = &self.site().shared;
         let put = self.put(
             path,

@@ -128,13 +128,12 @@ fn list_of(folder: &Path, tag: Tag) -> PathBuf {
 
 /// Whether the section with this [key](super::Section::key) still holds its paths.
 pub(crate) fn holds_paths(state: &State, key: u64) -> bool {
-    let board = Folders::open([state.path().join(FOLDER).as_path()]);
-    board.is_ok_and(|board| {
-        matches!(
-            protocol::offer(&board, 0, SectionId(key & ((1 << SectionId::BITS) - 1))),
-            Ok(Some(_))
-        )
-    })
+    let (folder, section) = (state.path().join(FOLDER), key & ((1 << SectionId::BITS) - 1));
+    // In doubt it does: taking a live writer for dead would remove its files from under it.
+    match Folders::open([folder.as_path()]) {
+        Ok(board) => !matches!(protocol::offer(&board, 0, SectionId(section)), Ok(None)),
+        Err(_) => folder.exists(),
+    }
 }
 
 /// Removes the lists of killed parties. Removing one too early only makes others wait for it.
@@ -158,9 +157,7 @@ pub(crate) fn below_top(chain: &Chain, here: &Path, named: &Path) -> Result<Vec<
     let root = chain.own();
     let is_ours = !root.is_git() || Chain::find(&path).is_ok_and(|found| found.own() == root);
     match path.strip_prefix(&root.path) {
-        Ok(below) if is_ours && !below.starts_with(".git") => {
-            Ok(below.as_os_str().as_bytes().to_vec())
-        }
+        Ok(below) if is_ours && !enters_git(below) => Ok(below.as_os_str().as_bytes().to_vec()),
         _ => {
             let message = format!(
                 "{} is not among the files of {}",
@@ -174,6 +171,10 @@ pub(crate) fn below_top(chain: &Chain, here: &Path, named: &Path) -> Result<Vec<
             ))
         }
     }
+}
+
+fn enters_git(path: &Path) -> bool {
+    path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
 }
 
 #[cfg(test)]

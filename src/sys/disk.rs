@@ -4,18 +4,24 @@ use std::ffi::{CString, OsStr};
 use std::fs::{self, File};
 use std::io::{self, Write as _};
 use std::os::fd::AsRawFd as _;
-use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _, OpenOptionsExt as _};
+use std::os::unix::fs::{
+    DirBuilderExt as _, MetadataExt as _, OpenOptionsExt as _, PermissionsExt as _,
+};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, RenameFlags, StatxFlags, XattrFlags};
 use rustix::io::Errno;
 
 #[cfg(debug_assertions)]
-use super::fault::before;
+use super::fault::before as before_storing;
 
 #[cfg(not(debug_assertions))]
-fn before(_name: &'static str, _paths: &[&Path]) -> io::Result<()> {
+fn before_storing(_name: &'static str, _paths: &[&Path], _data: &[u8]) -> io::Result<()> {
     Ok(())
+}
+
+fn before(name: &'static str, paths: &[&Path]) -> io::Result<()> {
+    before_storing(name, paths, &[])
 }
 
 /// A point between two steps that are not file operations, such as two Git commands.
@@ -33,17 +39,22 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
 }
 
 pub(crate) fn create(path: &Path, mode: u32) -> io::Result<File> {
-    before("create", &[path])?;
+    before_storing("create", &[path], &mode.to_be_bytes())?;
     File::options().read(true).write(true).create_new(true).mode(mode).open(path)
 }
 
 pub(crate) fn write(mut file: &File, path: &Path, bytes: &[u8]) -> io::Result<()> {
-    before("write", &[path])?;
+    before_storing("write", &[path], bytes)?;
     file.write_all(bytes)
 }
 
+pub(crate) fn set_mode(file: &File, path: &Path, mode: u32) -> io::Result<()> {
+    before_storing("chmod", &[path], &mode.to_be_bytes())?;
+    file.set_permissions(fs::Permissions::from_mode(mode))
+}
+
 pub(crate) fn symlink(target: &OsStr, path: &Path) -> io::Result<()> {
-    before("symlink", &[path])?;
+    before_storing("symlink", &[path], target.as_encoded_bytes())?;
     std::os::unix::fs::symlink(target, path)
 }
 
@@ -73,13 +84,22 @@ pub(crate) fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     let moved = before("place", &[from, to])
         .and_then(|()| Ok(rustix::fs::renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE)?));
     match moved {
-        Err(error) if is_unsupported(&error) => {
-            // A link cannot replace anything either.
-            before("link", &[from, to])?;
-            fs::hard_link(from, to)?;
-            remove(from)
-        }
+        Err(error) if is_unsupported(&error) => move_by_link(from, to),
         other => other,
+    }
+}
+
+/// A link cannot replace anything either.
+fn move_by_link(from: &Path, to: &Path) -> io::Result<()> {
+    match before("link", &[from, to]).and_then(|()| fs::hard_link(from, to)) {
+        // All that is left is to look first, or a file that is aside could never go back.
+        Err(error) if is_unsupported(&error) || error.raw_os_error() == Some(libc::EPERM) => {
+            match fs::symlink_metadata(to) {
+                Ok(_) => Err(io::ErrorKind::AlreadyExists.into()),
+                Err(_) => rename(from, to),
+            }
+        }
+        linked => linked.and_then(|()| remove(from)),
     }
 }
 
@@ -97,45 +117,48 @@ fn is_unsupported(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS | libc::EOPNOTSUPP))
 }
 
-/// Makes these files and folders durable. Those that no longer exist are skipped.
+/// Whether the disk is broken or full, as against unwilling.
+pub(crate) fn is_failing(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EIO | libc::ENOSPC | libc::EDQUOT))
+}
+
+/// Makes these files and folders durable. Symlinks and those that no longer exist are skipped.
 pub(crate) fn sync(paths: &[PathBuf]) -> io::Result<()> {
-    // Past this, one flush of the whole disk is quicker, even beside someone else's build.
+    // Past this, one flush of the whole disk is quicker, unless someone else has much unflushed.
     const MOST_ONE_BY_ONE: usize = 24;
-    let open = |path: &PathBuf| match File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path)
-    {
-        Err(error)
-            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
-        {
-            None
-        }
-        opened => Some(opened.map(|file| (file, path.clone()))),
-    };
-    if paths.len() > MOST_ONE_BY_ONE {
-        let mut folders: Vec<&Path> = paths.iter().filter_map(|path| path.parent()).collect();
-        folders.dedup();
-        let mut disks = Vec::new();
-        for opened in folders
-            .into_iter()
-            .filter_map(|folder| open(&folder.to_owned()))
-            .chain(open(&paths[paths.len() - 1]))
-        {
-            let (file, path) = opened?;
-            let disk = file.metadata()?.dev();
-            if !disks.contains(&disk) {
-                disks.push(disk);
-                before("syncfs", &[&path])?;
-                rustix::fs::syncfs(&file)?;
-            }
-        }
+    if paths.len() > MOST_ONE_BY_ONE && sync_disks(paths)? {
         return Ok(());
     }
-    let files = paths.iter().filter_map(open).collect::<io::Result<Vec<_>>>()?;
-    for (file, _) in &files {
+    paths.chunks(MOST_ONE_BY_ONE).try_for_each(sync_each)
+}
+
+/// False where a flush of the whole disk may not reach its server.
+fn sync_disks(paths: &[PathBuf]) -> io::Result<bool> {
+    let mut folders: Vec<&Path> = paths.iter().filter_map(|path| path.parent()).collect();
+    folders.dedup();
+    let mut disks = Vec::new();
+    for folder in folders.into_iter().chain(paths.last().map(PathBuf::as_path)) {
+        let Some(file) = open_to_sync(folder)? else { continue };
+        let disk = file.metadata()?.dev();
+        if !disks.contains(&disk) {
+            if super::fs::remote_file_system(folder).is_some() {
+                return Ok(false);
+            }
+            disks.push(disk);
+            before("syncfs", &[folder])?;
+            rustix::fs::syncfs(&file)?;
+        }
+    }
+    Ok(true)
+}
+
+fn sync_each(paths: &[PathBuf]) -> io::Result<()> {
+    let mut files = Vec::new();
+    for path in paths {
+        let Some(file) = open_to_sync(path)? else { continue };
         // SAFETY: the descriptor is open. This only starts the writes, so that they overlap.
         unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+        files.push((file, path));
     }
     files.iter().try_for_each(|(file, path)| {
         match before("fsync", &[path]).and_then(|()| file.sync_all()) {
@@ -144,6 +167,18 @@ pub(crate) fn sync(paths: &[PathBuf]) -> io::Result<()> {
             synced => synced,
         }
     })
+}
+
+fn open_to_sync(path: &Path) -> io::Result<Option<File>> {
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
+    match File::options().read(true).custom_flags(flags).open(path) {
+        Err(error)
+            if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)) =>
+        {
+            Ok(None)
+        }
+        opened => opened.map(Some),
+    }
 }
 
 /// Whether some process has the file open for writing. False where the disk cannot tell.
@@ -167,7 +202,9 @@ pub(crate) fn has_writer(file: &File) -> bool {
 }
 
 /// Equal for two paths exactly if a file can be renamed from one to the other.
-pub(crate) fn mount_of(path: &Path) -> io::Result<(u64, u64)> {
+pub(crate) type Mount = (u64, u64);
+
+pub(crate) fn mount_of(path: &Path) -> io::Result<Mount> {
     match rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID) {
         Ok(found) => Ok((
             u64::from(found.stx_dev_major) << 32 | u64::from(found.stx_dev_minor),
@@ -181,8 +218,18 @@ pub(crate) fn mount_of(path: &Path) -> io::Result<(u64, u64)> {
 /// Whether new files in this folder take a group or an access list from it.
 pub(crate) fn shapes_new_files(folder: &Path) -> bool {
     fs::metadata(folder).is_ok_and(|folder| folder.mode() & libc::S_ISGID != 0)
-        || rustix::fs::getxattr(folder, "system.posix_acl_default", &mut [0; 0]).is_ok()
+        || rustix::fs::getxattr(folder, DEFAULT_ACL, &mut [0; 0]).is_ok()
 }
+
+/// Drops what a private folder has inherited from its parent for its new files.
+pub(crate) fn stop_shaping_new_files(folder: &Path) {
+    if shapes_new_files(folder) {
+        let _ = rustix::fs::removexattr(folder, DEFAULT_ACL);
+        let _ = fs::set_permissions(folder, fs::Permissions::from_mode(0o700));
+    }
+}
+
+const DEFAULT_ACL: &str = "system.posix_acl_default";
 
 /// Extended attributes, which include access lists and security labels.
 pub(crate) type Attributes = Vec<(CString, Vec<u8>)>;

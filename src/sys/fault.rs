@@ -10,7 +10,7 @@
 //! | `kill STEP` | The process is killed before that step. |
 //! | `run STEP SCRIPT` | A shell runs SCRIPT before that step. |
 //! | `lacks NAME` | Steps of that name fail with EINVAL. |
-//! | `trace FILE` | Each step is appended to FILE: its name and paths, separated by tabs. |
+//! | `trace FILE` | Each step is appended to FILE: its name, its paths and what it stores in hexadecimal, separated by tabs. |
 
 use std::collections::HashMap;
 use std::io::{self, Write as _};
@@ -26,7 +26,7 @@ struct Progress {
     is_full: bool,
 }
 
-pub(super) fn before(name: &'static str, paths: &[&Path]) -> io::Result<()> {
+pub(super) fn before(name: &'static str, paths: &[&Path], data: &[u8]) -> io::Result<()> {
     static RULES: LazyLock<String> = LazyLock::new(|| std::env::var(VARIABLE).unwrap_or_default());
     static PROGRESS: LazyLock<Mutex<Progress>> = LazyLock::new(Mutex::default);
     if RULES.is_empty() {
@@ -68,11 +68,12 @@ pub(super) fn before(name: &'static str, paths: &[&Path]) -> io::Result<()> {
     if let Some(file) = trace {
         let line =
             paths.iter().fold(name.to_owned(), |line, path| format!("{line}\t{}", path.display()));
+        let data: String = data.iter().map(|byte| format!("{byte:02x}")).collect();
         std::fs::File::options()
             .append(true)
             .create(true)
             .open(file)?
-            .write_all((line + "\n").as_bytes())?;
+            .write_all(format!("{line}\t{data}\n").as_bytes())?;
     }
     Ok(())
 }

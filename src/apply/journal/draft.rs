@@ -1,18 +1,18 @@
 //! Collects a change: what each file was when it was read, and what it is to become.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
-use std::os::unix::fs::{FileExt as _, MetadataExt as _};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt as _;
 
-use super::record::{APPLYING, Effect, Phase};
+use super::record::{APPLYING, Effect};
+use super::spool::Spool;
 use crate::apply::content::{Entry, Kind};
 use crate::barrier::Section;
+use crate::repo::place::identity;
 use crate::repo::site::Site;
-use crate::repo::state;
-use crate::store::operation::{Change, Id, Operation};
-use crate::store::version::{Found, REGULAR, SYMLINK, Version, pour};
+use crate::store::operation::{Change, Id};
+use crate::store::version::{Found, REGULAR, SYMLINK, Version};
 use crate::sys::disk;
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -25,14 +25,6 @@ pub(crate) enum Permissions<'a> {
         origin: Option<&'a [u8]>,
     },
     Exactly(u32),
-}
-
-/// How a commit ended.
-#[must_use]
-pub(crate) enum Commit {
-    Done(Operation),
-    /// Someone else wrote this file meanwhile. Nothing has changed.
-    Overtaken(Vec<u8>),
 }
 
 /// What a file is besides its content and mode.
@@ -56,12 +48,16 @@ pub(crate) struct Draft<'a> {
     pub(super) site: &'a Site,
     pub(super) section: &'a Section<'a>,
     pub(super) id: Id,
-    pub(super) spool: Spool,
+    pub(super) spool: Spool<'a>,
     pub(super) files: BTreeMap<Vec<u8>, Tracked>,
     pub(super) offers: Vec<(Vec<u8>, Version, u64)>,
     pub(super) effects: Vec<(Effect, Vec<u8>)>,
     /// A file that differed between two readings.
     pub(super) overtaken: Option<Vec<u8>>,
+    /// For each renamed file, the path where it was before this draft.
+    pub(crate) origins: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// The removed paths, by their spelling in lower case.
+    removed: HashMap<String, Vec<u8>>,
     real_folders: HashMap<Vec<u8>, bool>,
     umask: Option<u32>,
 }
@@ -71,18 +67,20 @@ impl<'a> Draft<'a> {
     pub(crate) fn begin(site: &'a Site, section: &'a Section<'a>) -> Result<Self> {
         let id = Id::new();
         let folder = site.own.create_folder(APPLYING)?.join(format!("{id}-{:x}", section.key()));
-        let spool = Spool::create(folder).map_err(|error| Error::state(site.own.path(), error))?;
-        let (files, real_folders) = Default::default();
+        let spool =
+            Spool::create(site, folder).map_err(|error| Error::state(site.own.path(), error))?;
         Ok(Self {
             site,
             section,
             id,
             spool,
-            files,
+            files: BTreeMap::new(),
             offers: Vec::new(),
             effects: Vec::new(),
             overtaken: None,
-            real_folders,
+            origins: BTreeMap::new(),
+            removed: HashMap::new(),
+            real_folders: HashMap::new(),
             umask: None,
         })
     }
@@ -169,7 +167,21 @@ impl<'a> Draft<'a> {
     pub(crate) fn remove(&mut self, path: &[u8]) -> Result<()> {
         self.version(path)?;
         self.files.entry(path.to_vec()).or_default().after = Some((None, 0));
+        self.removed.insert(lower_case(path), path.to_vec());
         Ok(())
+    }
+
+    /// Gives the file at `path` the owner and attributes of the one that it was renamed from.
+    pub(crate) fn rename_from(&mut self, path: &[u8], source: &[u8]) -> Result<()> {
+        let is_second_move = self.version(source)?.is_none();
+        let first = self.origins.get(source).filter(|_| is_second_move);
+        self.origins.insert(path.to_vec(), first.map_or(source, Vec::as_slice).to_vec());
+        Ok(())
+    }
+
+    /// What the new file at `path` has to take over.
+    pub(super) fn traits(&self, path: &[u8]) -> Option<&Traits> {
+        self.files[self.origins.get(path).map_or(path, Vec::as_slice)].traits.as_ref()
     }
 
     /// Leaves `path` as it is, and keeps this other version of it for the user's attention.
@@ -224,7 +236,7 @@ impl<'a> Draft<'a> {
     }
 
     fn find(&mut self, path: &[u8]) -> Result<Found> {
-        if !self.is_real_folder(parent(path)) {
+        if !self.is_real_folder(parent(path)) || self.is_removed_by_another_name(path) {
             return Ok(Found::Nothing);
         }
         match Found::at(&self.site.file(path)).map_err(|error| self.unreadable(path, error))? {
@@ -233,6 +245,18 @@ impl<'a> Draft<'a> {
             }
             found => Ok(found),
         }
+    }
+
+    /// On a disk that ignores letter case, a rename from `a` to `A` would find its own source.
+    fn is_removed_by_another_name(&self, path: &[u8]) -> bool {
+        let inode = |path: &[u8]| {
+            let found = fs::symlink_metadata(self.site.file(path)).ok()?;
+            (found.nlink() == 1).then(|| identity(&found))
+        };
+        let other = (!self.removed.is_empty()).then(|| self.removed.get(&lower_case(path)));
+        other.flatten().is_some_and(|other| {
+            other != path && inode(other).is_some_and(|other| Some(other) == inode(path))
+        })
     }
 
     fn remember(&mut self, path: &[u8], found: &Found, before: Option<Version>) -> Result<()> {
@@ -261,14 +285,16 @@ impl<'a> Draft<'a> {
     }
 
     fn inherit(&mut self, path: &[u8], origin: Option<&[u8]>, executable: bool) -> Result<u32> {
-        let source = origin.unwrap_or(path);
-        self.version(source)?;
-        let file = &self.files[source];
-        let model =
-            file.after.and_then(|(after, _)| after).filter(|_| origin.is_none()).or(file.before);
-        if let (Some(traits), Some(_)) = (file.traits.clone(), origin) {
-            self.files.entry(path.to_vec()).or_default().traits = Some(traits);
-        }
+        let model = match origin {
+            Some(source) => {
+                self.rename_from(path, source)?;
+                self.files[&self.origins[path]].before
+            }
+            None => {
+                let file = &self.files[path];
+                file.after.and_then(|(after, _)| after).or(file.before)
+            }
+        };
         Ok(match model.filter(|model| !model.is_symlink()) {
             Some(model) if model.is_executable() == executable => model.mode,
             Some(model) if executable => model.mode | 0o100 | (model.mode & 0o044) >> 2,
@@ -282,6 +308,10 @@ impl<'a> Draft<'a> {
     }
 }
 
+fn lower_case(path: &[u8]) -> String {
+    String::from_utf8_lossy(path).to_lowercase()
+}
+
 pub(super) fn parent(path: &[u8]) -> &[u8] {
     &path[..memchr::memrchr(b'/', path).unwrap_or(0)]
 }
@@ -292,84 +322,4 @@ pub(super) fn refusal(path: &[u8], problem: &str, hint: &str) -> Error {
         format!("{} {problem}; nothing was written", printable::text(path)),
         hint,
     )
-}
-
-/// The transaction's folder and the file that becomes its record. Dropping it removes both, unless
-/// it has been released.
-pub(super) struct Spool {
-    pub(super) folder: PathBuf,
-    path: PathBuf,
-    pub(super) file: File,
-    unwritten: Vec<u8>,
-    written: u64,
-    pub(super) is_released: bool,
-}
-
-impl Spool {
-    const BUFFER: usize = 1 << 18;
-
-    fn create(folder: PathBuf) -> io::Result<Self> {
-        disk::create_folder(&folder, 0o700)?;
-        state::hand_over(&folder);
-        let path = folder.join(Phase::Draft.name());
-        let file = disk::create(&path, 0o600).inspect_err(|_| drop(fs::remove_dir(&folder)))?;
-        state::hand_over(&path);
-        Ok(Self { folder, path, file, unwritten: Vec::new(), written: 0, is_released: false })
-    }
-
-    pub(super) fn length(&self) -> u64 {
-        self.written + self.unwritten.len() as u64
-    }
-
-    fn append(
-        &mut self,
-        content: impl Read,
-        likely_size: u64,
-        mode: u32,
-    ) -> io::Result<(Version, u64)> {
-        let offset = self.length();
-        let version = pour(content, likely_size, mode, |piece| {
-            self.unwritten.extend_from_slice(piece);
-            if self.unwritten.len() >= Self::BUFFER { self.flush(&[]) } else { Ok(()) }
-        })?;
-        Ok((version, offset))
-    }
-
-    /// Writes out what is buffered, and then `more`.
-    pub(super) fn flush(&mut self, more: &[u8]) -> io::Result<()> {
-        self.unwritten.extend_from_slice(more);
-        disk::write(&self.file, &self.path, &self.unwritten)?;
-        self.written = self.length();
-        self.unwritten.clear();
-        Ok(())
-    }
-
-    pub(super) fn read(&self, offset: u64, size: u64) -> io::Result<Vec<u8>> {
-        let on_disk = self.written.saturating_sub(offset).min(size) as usize;
-        let mut bytes = vec![0; on_disk];
-        self.file.read_exact_at(&mut bytes, offset)?;
-        let start = offset.saturating_sub(self.written) as usize;
-        bytes.extend_from_slice(&self.unwritten[start..][..size as usize - on_disk]);
-        Ok(bytes)
-    }
-
-    pub(super) fn copy(&self, offset: u64, size: u64, to: &File, path: &Path) -> io::Result<()> {
-        let mut starts = (0..size).step_by(Self::BUFFER);
-        starts.try_for_each(|start| {
-            disk::write(
-                to,
-                path,
-                &self.read(offset + start, (size - start).min(Self::BUFFER as u64))?,
-            )
-        })
-    }
-}
-
-impl Drop for Spool {
-    fn drop(&mut self) {
-        if !self.is_released {
-            // What stays is cleared by the next recovery.
-            let _ = super::retire::discard(&self.folder);
-        }
-    }
 }

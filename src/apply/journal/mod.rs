@@ -20,6 +20,11 @@
 //! recovery that dies is recovered in the same way. The record needs no update, and no sync, between
 //! the two flushes.
 //!
+//! **Power loss.** The first flush makes the slots and the record durable, and the second the swaps
+//! and the name `journal`. New folders are flushed before a file moves into them. All that is asked of
+//! the disk is that a rename happens whole or not at all. Once every file has been swapped, success
+//! may have been reported, so recovery never goes back from there.
+//!
 //! **A writer that bypasses Interlock.** After the swap, what came out is compared with what was
 //! read. If it differs, everything is swapped back and the change is worked out again. Whatever is in
 //! a slot at the end and is not what the record expects is marked `.saved`, and the user is told.
@@ -27,13 +32,17 @@
 //! **Owner.** The folder's name holds the key of the section that owns it, so it reads as abandoned
 //! at the very instant when its path locks end. Recovery takes those locks first.
 
+mod check;
+mod commit;
 mod draft;
 mod record;
 pub(crate) mod recover;
 mod retire;
+mod spool;
 mod stage;
 mod swap;
 
-pub(crate) use draft::{Commit, Draft, Permissions};
+pub(crate) use commit::Commit;
+pub(crate) use draft::{Draft, Permissions};
 pub(crate) use record::{APPLYING, Effect, KEPT, Transaction};
 pub(crate) use retire::{ATTENTION, SEEN, entries, slot_number};

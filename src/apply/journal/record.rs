@@ -3,7 +3,6 @@
 //! The record's file is the new content of every change, end to end, then a frame, then that frame's
 //! offset as 64 little-endian bits.
 
-use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Seek as _};
@@ -83,19 +82,22 @@ pub(crate) struct Transaction<'a> {
     pub(super) phase: Phase,
     pub(crate) record: Record,
     /// The changes whose old file some program still has open for writing.
-    pub(super) still_written: RefCell<Vec<usize>>,
+    pub(super) still_written: Vec<usize>,
+    pub(super) durable: bool,
 }
 
 /// Why a folder gave no transaction.
 pub(crate) enum Missing {
     /// It never had a whole record, so nothing in the working tree was touched.
     NeverBegun,
+    /// It holds none at all.
+    NoRecord,
     Unreadable(String),
 }
 
 impl<'a> Transaction<'a> {
     pub(super) fn new(site: &'a Site, folder: PathBuf, phase: Phase, record: Record) -> Self {
-        Self { site, folder, phase, record, still_written: RefCell::default() }
+        Self { site, folder, phase, record, still_written: Vec::new(), durable: true }
     }
 
     pub(crate) fn load(site: &'a Site, folder: PathBuf) -> Result<Self, Missing> {
@@ -112,11 +114,14 @@ impl<'a> Transaction<'a> {
                 }
             };
         }
-        Err(Missing::NeverBegun)
+        Err(Missing::NoRecord)
     }
 
     pub(crate) fn is_done(&self) -> bool {
+        // A power cut can keep the move to `kept/` and lose the name `done`, but never `undone`.
         self.phase == Phase::Done
+            || (self.phase == Phase::Journal
+                && self.folder.parent().is_some_and(|parent| parent.ends_with(KEPT)))
     }
 
     pub(crate) fn changes(&self) -> &[Change] {
@@ -141,6 +146,18 @@ impl<'a> Transaction<'a> {
         disk::rename(&self.record_file(), &self.folder.join(phase.name()))?;
         self.phase = phase;
         Ok(())
+    }
+
+    pub(super) fn sync(&self, paths: &[PathBuf]) -> io::Result<()> {
+        if self.durable { disk::sync(paths) } else { Ok(()) }
+    }
+
+    pub(super) fn sync_folder(&self) -> io::Result<()> {
+        self.sync(std::slice::from_ref(&self.folder))
+    }
+
+    pub(super) fn effect_file(&self, number: usize) -> PathBuf {
+        self.folder.join(format!("effect-{number}"))
     }
 
     pub(super) fn target(&self, index: usize) -> PathBuf {
@@ -230,6 +247,7 @@ impl Record {
             Effect::Stage => true,
         };
         self.places.len() == self.operation.changes.len()
+            && self.offers.iter().all(|(path, _)| stays_inside(path))
             && self.operation.changes.iter().all(|change| stays_inside(&change.path))
             && self.effects.iter().all(effect_stays_inside)
     }

@@ -9,14 +9,13 @@ use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 
 use super::record::{APPLYING, Missing, Phase, Transaction, look};
-use super::retire::{discard, entries};
-use super::swap::Forward;
+use super::retire::{discard, entries, folders_inside_tree, slot_number};
+use super::swap::{Forward, Stop};
 use crate::apply::Progress;
 use crate::barrier::{self, Caller, Guard, Request, Section};
 use crate::repo::place::Root;
 use crate::repo::site::Site;
 use crate::repo::state::State;
-use crate::store::log;
 use crate::sys::disk;
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -76,22 +75,28 @@ pub(crate) fn all(request: &Request) -> Result<Vec<Recovered>> {
 pub(crate) fn before_bulk(section: &Section<'_>) -> Result<()> {
     let Some(chain) = section.found() else { return Ok(()) };
     for entry in entries(&State::of(chain.own())?.path().join(APPLYING)).unwrap_or_default() {
-        let Ok(inner) = fs::read_link(&entry) else {
-            settle(&Site::of(chain.clone())?, entry, section.caller())?;
-            continue;
-        };
-        if section.reaches(&inner) {
-            if let Some(site) = Site::find(&inner)
-                .ok()
-                .filter(|site| site.root() == inner && inner.starts_with(section.root()))
-            {
-                abandoned(&site.own)
-                    .into_iter()
-                    .try_for_each(|folder| settle(&site, folder, section.caller()).map(drop))?;
+        match fs::read_link(&entry) {
+            Ok(inner) => settle_inner(section, &section.root().join(inner), &entry)?,
+            Err(_) if entry.is_dir() => {
+                settle(&Site::of(chain.clone())?, entry, section.caller())?;
             }
-            let _ = fs::remove_file(entry);
+            Err(_) => {}
         }
     }
+    Ok(())
+}
+
+fn settle_inner(section: &Section<'_>, inner: &Path, link: &Path) -> Result<()> {
+    if !section.reaches(inner) {
+        return Ok(());
+    }
+    let is_inner = |site: &Site| site.root() == inner && inner.starts_with(section.root());
+    if let Some(site) = Site::find(inner).ok().filter(is_inner) {
+        for folder in abandoned(&site.own) {
+            settle(&site, folder, section.caller())?;
+        }
+    }
+    let _ = fs::remove_file(link);
     Ok(())
 }
 
@@ -101,17 +106,19 @@ pub(crate) fn set_aside(request: &Request) -> Result<Vec<PathBuf>> {
     let mut request = request.edit_of([Vec::new()]);
     request.recovering = true;
     let section = Guard::enter(request)?;
-    let mut moved = Vec::new();
-    for folder in abandoned(&site.own)
+    abandoned(&site.own)
         .into_iter()
         .filter(|folder| settle(&site, folder.clone(), section.caller()).is_err())
-    {
-        let destination =
-            site.shared.create_folder("abandoned")?.join(folder.file_name().unwrap_or_default());
-        disk::rename(&folder, &destination).map_err(|error| Error::state(&folder, error))?;
-        moved.push(destination);
-    }
-    Ok(moved)
+        .map(|folder| give_up(&site, &folder))
+        .collect()
+}
+
+fn give_up(site: &Site, folder: &Path) -> Result<PathBuf> {
+    let destination =
+        site.shared.create_folder("abandoned")?.join(folder.file_name().unwrap_or_default());
+    disk::rename(folder, &destination).map_err(|error| Error::state(folder, error))?;
+    untell_outer_checkouts(site, folder);
+    Ok(destination)
 }
 
 /// `None` if there was nothing to settle. The caller excludes every other writer of its files.
@@ -119,15 +126,21 @@ fn settle(site: &Site, folder: PathBuf, caller: &Caller) -> Result<Option<Recove
     let mut transaction = match Transaction::load(site, folder.clone()) {
         Ok(transaction) => transaction,
         Err(Missing::Unreadable(why)) => {
-            return Err(stuck(&folder, &format!("its journal cannot be read: {why}")));
+            return Err(stuck(site, &folder, &format!("its journal cannot be read: {why}")));
         }
-        Err(Missing::NeverBegun) if !folder.is_dir() => return Ok(None),
-        Err(Missing::NeverBegun) => {
-            untell_outer_checkouts(site, &folder);
-            return discard(&folder).map(|()| None).map_err(|error| Error::state(&folder, error));
+        Err(Missing::NoRecord) if !folder.is_dir() => return Ok(None),
+        // After a power cut these are new files. If someone removed the journal, they are old ones.
+        Err(Missing::NoRecord) if has_slots(site, &folder) => {
+            let place = printable::path(give_up(site, &folder)?);
+            caller.tell(&format!("an interrupted apply has no journal; its files are in {place}"));
+            return Ok(None);
+        }
+        Err(Missing::NoRecord | Missing::NeverBegun) => {
+            let discarded = discard(site, &folder);
+            return discarded.map(|()| None).map_err(|error| Error::state(&folder, error));
         }
     };
-    transaction.settle(caller).map_err(|error| stuck(&folder, &error.to_string()))?;
+    transaction.settle(caller).map_err(|error| stuck(site, &folder, &error.to_string()))?;
     let (id, files) = (transaction.record.operation.id.to_string(), transaction.changes().len());
     let outcome =
         if transaction.is_done() { "all of it is in place" } else { "none of it is in place" };
@@ -135,24 +148,49 @@ fn settle(site: &Site, folder: PathBuf, caller: &Caller) -> Result<Option<Recove
     Ok(Some(Recovered { id, applied: transaction.is_done(), files }))
 }
 
+fn has_slots(site: &Site, folder: &Path) -> bool {
+    let inside = folders_inside_tree(site, folder).unwrap_or_default();
+    let mut folders = inside.iter().map(|(_, inside)| inside.as_path()).chain([folder]);
+    folders.any(|folder| {
+        !entries(folder).is_ok_and(|files| files.iter().all(|file| slot_number(file).is_none()))
+    })
+}
+
+#[derive(PartialEq)]
+enum Course {
+    Back,
+    /// And back, if that fails.
+    Forward,
+    /// Every file has been swapped, so success may have been reported.
+    OnlyForward,
+}
+
 impl Transaction<'_> {
     fn settle(&mut self, caller: &Caller) -> Result<()> {
-        let unreadable = |error| Error::io("read the files of", &self.folder, error);
-        if self.phase == Phase::Journal
-            && self.goes_forward().map_err(unreadable)?
-            && self.forward(Forward::Recovering, &Progress::default()).is_ok()
-        {
+        if self.phase == Phase::Journal && self.finish_swapping()? {
             self.sync_tree()?;
-            log::append(&self.site.shared, &self.record.operation)?;
-            self.enter(Phase::Done).map_err(|error| Error::state(&self.folder, error))?;
+            self.mark_done()?;
         }
         match self.phase {
-            Phase::Done | Phase::Undone => self.retire(true, true, caller).map(drop),
-            Phase::Draft | Phase::Journal | Phase::Undoing => self.abort(true, caller).map(drop),
+            Phase::Done | Phase::Undone => self.retire(true, caller).map(drop),
+            Phase::Draft | Phase::Journal | Phase::Undoing => self.abort(caller).map(drop),
         }
     }
 
-    fn goes_forward(&self) -> std::io::Result<bool> {
+    /// False if the change has to be put back.
+    fn finish_swapping(&self) -> Result<bool> {
+        let course =
+            self.course().map_err(|error| Error::io("read the files of", &self.folder, error))?;
+        if course == Course::Back {
+            return Ok(false);
+        }
+        match self.forward(Forward::Recovering, &Progress::default()) {
+            Err(Stop::Failed(error)) if course == Course::OnlyForward => Err(error),
+            outcome => Ok(outcome.is_ok() || course == Course::OnlyForward),
+        }
+    }
+
+    fn course(&self) -> std::io::Result<Course> {
         let (mut waiting, mut saved_ahead, mut saved_behind) = (0, false, false);
         for (index, change) in self.changes().iter().enumerate() {
             // A folder is there only until this change's own deletions have emptied it.
@@ -164,29 +202,38 @@ impl Transaction<'_> {
                 saved_behind |= found.is_some() && !self.is_new(index, found);
             }
         }
-        Ok(waiting == 0 || (waiting < self.changes().len() && (saved_behind || !saved_ahead)))
+        Ok(match waiting {
+            0 => Course::OnlyForward,
+            _ if waiting == self.changes().len() || (saved_ahead && !saved_behind) => Course::Back,
+            _ => Course::Forward,
+        })
     }
 }
 
-pub(super) fn stuck(folder: &Path, why: &str) -> Error {
+pub(super) fn stuck(site: &Site, folder: &Path, why: &str) -> Error {
     let message = format!(
         "the apply in {} is unfinished, and cannot be settled: {why}",
         printable::path(folder)
     );
-    let hint = "Mend the cause and run `interlock recover`. To go on with the files as they are, run `interlock recover --abandon`.";
+    let recover = format!("interlock -C {} recover", printable::pasteable(site.root()));
+    let hint = format!(
+        "Mend the cause and run `{recover}`. To go on with the files as they are, run `{recover} --abandon`."
+    );
     Error::new(ErrorKind::RecoveryRequired, message, hint)
 }
 
 /// Lets an outer bulk change find this transaction without searching its tree. Returns the folders
 /// to sync. An outer checkout whose state cannot be written is left out.
-pub(super) fn tell_outer_checkouts(site: &Site, folder: &Path) -> Vec<PathBuf> {
+pub(super) fn tell_outer_checkouts(site: &Site, folder: &Path) -> Result<Vec<PathBuf>> {
     let tell = |outer: &Root| {
-        let applying = State::of(outer).ok()?.create_folder(APPLYING).ok()?;
-        disk::symlink(site.root().as_os_str(), &applying.join(folder.file_name()?))
-            .ok()
-            .map(|()| applying)
+        let applying = State::of(outer)?.create_folder(APPLYING)?;
+        let inner = site.root().strip_prefix(&outer.path).unwrap_or(site.root());
+        disk::symlink(inner.as_os_str(), &applying.join(folder.file_name().unwrap_or_default()))
+            .map_err(|error| Error::state(&applying, error))?;
+        Ok(applying)
     };
-    outer_roots(site).iter().filter_map(tell).collect()
+    let is_closed = |error: &Error| matches!(error.kind(), ErrorKind::ReadOnly | ErrorKind::Lookup);
+    outer_roots(site).iter().map(tell).filter(|told| !told.as_ref().is_err_and(is_closed)).collect()
 }
 
 pub(super) fn untell_outer_checkouts(site: &Site, folder: &Path) {

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use super::record::{Phase, Transaction, look};
 use crate::apply::Progress;
-use crate::repo::place::resolve;
-use crate::store::version::Found;
+use crate::repo::place::{identity, resolve};
+use crate::store::version::{Found, Version};
 use crate::sys::disk;
 use crate::{Error, Result};
 
@@ -21,71 +21,93 @@ pub(super) enum Forward {
     Recovering,
 }
 
-/// Why going forward ended early, at this change.
+/// Why going forward ended early.
 pub(super) enum Stop {
-    Surprise(usize),
-    Failed(usize, io::Error),
-}
-
-impl Stop {
-    /// The surprising change, or the failure.
-    pub(super) fn into_result(self, transaction: &Transaction<'_>) -> Result<usize> {
-        match self {
-            Self::Surprise(index) => Ok(index),
-            Self::Failed(index, error) => {
-                Err(Error::io("replace", &transaction.target(index), error))
-            }
-        }
-    }
+    /// Someone else changed this path.
+    Surprise(Vec<u8>),
+    Failed(Error),
 }
 
 impl Transaction<'_> {
+    /// Deletions go first, so that a file can give way to a folder, and a folder to a file.
     pub(super) fn forward(&self, mode: Forward, progress: &Progress) -> Result<(), Stop> {
-        let count = self.changes().len();
-        for (done, index) in self.deletions_first().enumerate() {
+        let (count, mut done) = (self.changes().len(), 0);
+        let mut swap = |index| {
+            done += 1;
             progress.tell(count + done, 2 * count);
-            match self.swap_in(index, mode) {
-                Err(error)
-                    if mode == Forward::Live
-                        && matches!(
-                            error.kind(),
-                            Io::NotFound | Io::AlreadyExists | Io::NotADirectory
-                        ) =>
-                {
-                    return Err(Stop::Surprise(index));
-                }
-                swapped => swapped.map_err(|error| Stop::Failed(index, error))?,
+            self.swap_in(index, mode).map_err(|error| self.stop(index, error))
+        };
+        self.deletions().try_for_each(&mut swap)?;
+        self.make_new_folders(mode)?;
+        self.writes().try_for_each(swap)
+    }
+
+    /// Durably, or a power cut could take a file away along with the folder that it moved into.
+    fn make_new_folders(&self, mode: Forward) -> Result<(), Stop> {
+        let (mut made, mut unsynced) = (BTreeSet::new(), BTreeSet::new());
+        for index in self.writes().filter(|&index| self.record.places[index].new_folders > 0) {
+            let target = self.target(index);
+            let folder = target.parent().unwrap_or(&target);
+            if made.contains(folder) {
+                continue;
             }
+            let mut make = || {
+                if mode == Forward::Recovering {
+                    if !exists(&self.slot(index))? {
+                        return Ok(());
+                    }
+                    self.check_folder(&target)?;
+                }
+                made.insert(folder.to_owned());
+                unsynced.extend(self.folders_above(index).skip(1));
+                create_folders(folder).map(drop)
+            };
+            make().map_err(|error| self.stop(index, error))?;
+        }
+        self.sync(&Vec::from_iter(unsynced))
+            .map_err(|error| Stop::Failed(Error::io("sync", self.site.root(), error)))
+    }
+
+    fn stop(&self, index: usize, error: io::Error) -> Stop {
+        match error.kind() {
+            Io::NotFound | Io::AlreadyExists | Io::NotADirectory => self.surprise(index),
+            _ => Stop::Failed(Error::io("replace", &self.target(index), error)),
+        }
+    }
+
+    fn surprise(&self, index: usize) -> Stop {
+        Stop::Surprise(self.changes()[index].path.clone())
+    }
+
+    /// Stops at the first change whose old file is not the one that was read.
+    pub(super) fn check_displaced(&mut self) -> Result<(), Stop> {
+        for index in 0..self.changes().len() {
+            let Some(before) = self.changes()[index].before else { continue };
+            let (found, is_written) =
+                self.displaced(index).map_err(|error| self.stop(index, error))?;
+            // A file that leaves its mount is copied, and a later write would not reach the copy.
+            if found != Some(before) || (is_written && self.record.places[index].beside.is_some()) {
+                return Err(self.surprise(index));
+            }
+            self.still_written.extend(is_written.then_some(index));
         }
         Ok(())
     }
 
-    /// The first change whose old file is not the one that was read.
-    pub(super) fn first_surprise(&self) -> Result<Option<usize>, Stop> {
-        for (index, change) in
-            self.changes().iter().enumerate().filter(|(_, change)| change.before.is_some())
-        {
-            let compare = || {
-                let found = match change.after.map(|_| Found::at(&self.slot(index))).transpose()? {
-                    None | Some(Found::Nothing) => Found::at(&self.aside(index))?,
-                    Some(found) => found,
-                };
-                // Asked first, so that a write is either seen now or comes from a known writer.
-                if matches!(&found, Found::File(file, _) if disk::has_writer(file)) {
-                    self.still_written.borrow_mut().push(index);
-                }
-                found.version()
-            };
-            if compare().map_err(|error| Stop::Failed(index, error))? != change.before {
-                return Ok(Some(index));
-            }
-        }
-        Ok(None)
+    /// The file that came out, and whether a program has it open for writing.
+    fn displaced(&self, index: usize) -> io::Result<(Option<Version>, bool)> {
+        let in_slot = self.changes()[index].after.map(|_| Found::at(&self.slot(index)));
+        let found = match in_slot.transpose()? {
+            None | Some(Found::Nothing) => Found::at(&self.aside(index))?,
+            Some(found) => found,
+        };
+        // Asked first, so that a write is either seen now or comes from a known writer.
+        let is_written = matches!(&found, Found::File(file, _) if disk::has_writer(file));
+        Ok((found.version()?, is_written))
     }
 
     pub(super) fn backward(&self) -> Result<()> {
-        let order: Vec<usize> = self.deletions_first().collect();
-        order.into_iter().rev().try_for_each(|index| {
+        self.deletions().chain(self.writes()).rev().try_for_each(|index| {
             self.swap_back(index).map_err(|error| Error::io("put back", &self.target(index), error))
         })
     }
@@ -94,17 +116,11 @@ impl Transaction<'_> {
     pub(super) fn sync_tree(&self) -> Result<()> {
         let mut folders = BTreeSet::new();
         for (index, place) in self.record.places.iter().enumerate() {
-            folders.extend(
-                self.target(index)
-                    .ancestors()
-                    .skip(1)
-                    .take(1 + usize::from(place.new_folders))
-                    .map(Path::to_owned),
-            );
+            folders.extend(self.folders_above(index));
             folders.extend(place.beside.map(|_| self.slot_folder(index)));
         }
         let folders: Vec<PathBuf> = folders.into_iter().chain([self.folder.clone()]).collect();
-        disk::sync(&folders).map_err(|error| Error::io("sync", self.site.root(), error))
+        self.sync(&folders).map_err(|error| Error::io("sync", self.site.root(), error))
     }
 
     /// Whether the change's file has not been touched yet.
@@ -112,19 +128,27 @@ impl Transaction<'_> {
         Ok(!exists(&self.aside(index))?
             && match self.changes()[index].after {
                 Some(_) => {
-                    self.is_new(index, look(&self.slot(index))?) && !self.is_half_moved(index)
+                    self.is_new(index, look(&self.slot(index))?)
+                        && !is_same_file(&self.slot(index), &self.target(index))
                 }
                 None => exists(&self.target(index))?,
             })
     }
 
-    /// So that a file can give way to a folder, and a folder to a file.
-    fn deletions_first(&self) -> impl Iterator<Item = usize> {
-        let with = |new_file: bool| {
-            (0..self.changes().len())
-                .filter(move |&index| self.changes()[index].after.is_some() == new_file)
-        };
-        with(false).chain(with(true))
+    pub(super) fn deletions(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.changes().len()).filter(|&index| self.changes()[index].after.is_none())
+    }
+
+    fn writes(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.changes().len()).filter(|&index| self.changes()[index].after.is_some())
+    }
+
+    /// The folders that the change's file alters, innermost first.
+    fn folders_above(&self, index: usize) -> impl Iterator<Item = PathBuf> {
+        let count = 1 + usize::from(self.record.places[index].new_folders);
+        std::iter::successors(Some(self.target(index)), |path| path.parent().map(Path::to_owned))
+            .skip(1)
+            .take(count)
     }
 
     fn swap_in(&self, index: usize, mode: Forward) -> io::Result<()> {
@@ -132,7 +156,7 @@ impl Transaction<'_> {
             (&self.changes()[index], self.target(index), self.slot(index), self.aside(index));
         let mut replaces = change.before.is_some();
         if mode == Forward::Recovering {
-            if self.is_half_moved(index) {
+            if is_same_file(&slot, &target) {
                 return disk::remove(&slot);
             }
             if change.after.is_some() && !self.is_new(index, look(&slot)?)
@@ -156,46 +180,55 @@ impl Transaction<'_> {
     }
 
     fn swap_back(&self, index: usize) -> io::Result<()> {
-        let (change, target, slot, aside) =
-            (&self.changes()[index], self.target(index), self.slot(index), self.aside(index));
-        if self.check_folder(&target).is_err() {
-            return Ok(());
+        let (target, aside) = (self.target(index), self.aside(index));
+        match self.check_folder(&target) {
+            // Nothing of ours is there, and what was displaced stays as a kept copy.
+            Err(error) if error.kind() == Io::NotADirectory => return Ok(()),
+            checked => checked?,
         }
-        if self.is_half_moved(index) {
-            disk::remove(&slot)?;
-        }
-        if change.after.is_some() {
-            let (in_slot, in_place) = (look(&slot)?, look(&target)?);
-            let is_in_place = self.is_new(index, in_place);
-            // A draft's slots may have been lost or emptied by a power cut.
-            let trusts_slots = self.phase != Phase::Draft;
-            match in_slot {
-                _ if self.is_new(index, in_slot) => {}
-                None if is_in_place
-                    || (trusts_slots
-                        && in_place.is_some_and(|found| found.mode != 0)
-                        && (change.before.is_none() || exists(&aside)?)) =>
-                {
-                    disk::rename(&target, &slot)?;
-                }
-                Some(old)
-                    if in_slot == change.before
-                        || (is_in_place && (trusts_slots || old.size > 0)) =>
-                {
-                    if in_place.is_none() {
-                        place(&slot, &target)?;
-                    } else {
-                        disk::exchange(&slot, &target)?;
-                    }
-                }
-                // Two strangers' saves: the later stays in the file, and the earlier is kept.
-                _ => {}
-            }
+        if self.changes()[index].after.is_some() {
+            self.take_back(index)?;
             self.remove_empty_folders(index, self.record.places[index].new_folders.into());
         }
+        if is_same_file(&aside, &target) {
+            return disk::remove(&aside);
+        }
         match exists(&aside)?.then(|| place(&aside, &target)) {
-            Some(Err(error)) if error.kind() != Io::AlreadyExists => Err(error),
-            _ => Ok(()),
+            // A stranger's save is in the way, and stays.
+            Some(Err(error)) if matches!(error.kind(), Io::AlreadyExists | Io::NotADirectory) => {
+                Ok(())
+            }
+            placed => placed.unwrap_or(Ok(())),
+        }
+    }
+
+    /// Returns the new file, or a save that has replaced it, to the slot.
+    fn take_back(&self, index: usize) -> io::Result<()> {
+        let (before, target, slot) =
+            (self.changes()[index].before, self.target(index), self.slot(index));
+        if is_same_file(&slot, &target) {
+            disk::remove(&slot)?;
+        }
+        let in_slot = look(&slot)?;
+        if self.is_new(index, in_slot) {
+            return Ok(());
+        }
+        let in_place = look(&target)?;
+        let is_in_place = self.is_new(index, in_place);
+        // A draft's slots may have been lost or emptied by a power cut.
+        let trusts_slots = self.phase != Phase::Draft;
+        let Some(old) = in_slot else {
+            let was_moved = before.is_none() || exists(&self.aside(index))?;
+            let is_file = in_place.is_some_and(|found| found.mode != 0);
+            let goes_back = was_moved && (is_in_place || (trusts_slots && is_file));
+            return if goes_back { disk::rename(&target, &slot) } else { Ok(()) };
+        };
+        let was_exchanged = in_slot == before || (is_in_place && (trusts_slots || old.size > 0));
+        match in_place {
+            // Two strangers' saves: the later stays in the file, and the earlier is kept.
+            _ if !was_exchanged => Ok(()),
+            None => place(&slot, &target),
+            Some(_) => disk::exchange(&slot, &target).map(drop),
         }
     }
 
@@ -215,21 +248,13 @@ impl Transaction<'_> {
         }
     }
 
-    /// Where a move is a link and an unlink, both names can be the same file.
-    fn is_half_moved(&self, index: usize) -> bool {
-        let identity = |path: PathBuf| {
-            fs::symlink_metadata(path).ok().map(|found| crate::repo::place::identity(&found))
-        };
-        identity(self.slot(index)).is_some_and(|slot| Some(slot) == identity(self.target(index)))
-    }
-
     /// A folder may have been replaced by a symlink since the record was written.
     fn check_folder(&self, target: &Path) -> io::Result<()> {
         let folder = target.parent().unwrap_or(target);
         if resolve(folder)? == folder {
             Ok(())
         } else {
-            Err(io::Error::other("its folder has become a symlink"))
+            Err(io::Error::new(Io::NotADirectory, "its folder has become a symlink"))
         }
     }
 }
@@ -239,6 +264,12 @@ pub(super) fn exists(path: &Path) -> io::Result<bool> {
         Err(error) if matches!(error.kind(), Io::NotFound | Io::NotADirectory) => Ok(false),
         found => found.map(|_| true),
     }
+}
+
+/// Where a move is a link and an unlink, one that was cut short leaves both names.
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    let inode = |path| fs::symlink_metadata(path).ok().map(|found| identity(&found));
+    inode(one).is_some_and(|one| Some(one) == inode(other))
 }
 
 /// A second old file, saved by a stranger while the first was aside, must not replace the first.
@@ -256,26 +287,40 @@ fn place(from: &Path, to: &Path) -> io::Result<()> {
     for _ in 0..8 {
         match disk::rename_new(from, to) {
             Err(error) if error.kind() == Io::NotFound => {
-                create_folders(to.parent().unwrap_or(to))?
+                disk::sync(&create_folders(to.parent().unwrap_or(to))?)?
             }
-            Err(error) if error.kind() == Io::AlreadyExists && remove_empty_tree(to) => {}
+            Err(error) if error.kind() == Io::AlreadyExists && remove_empty_tree(to)? => {}
             placed => return placed,
         }
     }
     Err(Io::NotFound.into())
 }
 
-fn create_folders(folder: &Path) -> io::Result<()> {
-    match (disk::create_folder(folder, 0o777), folder.parent()) {
-        (Err(error), Some(parent)) if error.kind() == Io::NotFound => create_folders(parent),
-        (Err(error), _) if error.kind() == Io::AlreadyExists => Ok(()),
-        (created, _) => created,
+/// Returns the folders that it added to.
+fn create_folders(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let missing: Vec<&Path> = folder.ancestors().take_while(|folder| !folder.is_dir()).collect();
+    for folder in missing.iter().rev() {
+        match disk::create_folder(folder, 0o777) {
+            Err(error) if error.kind() != Io::AlreadyExists => return Err(error),
+            _ => {}
+        }
     }
+    Ok(missing.into_iter().filter_map(Path::parent).map(Path::to_owned).collect())
 }
 
-fn remove_empty_tree(folder: &Path) -> bool {
-    fs::symlink_metadata(folder).is_ok_and(|found| found.is_dir())
-        && fs::read_dir(folder)
-            .is_ok_and(|entries| entries.flatten().all(|entry| remove_empty_tree(&entry.path())))
-        && disk::remove_folder(folder).is_ok()
+/// False if there is more than empty folders.
+fn remove_empty_tree(folder: &Path) -> io::Result<bool> {
+    match fs::symlink_metadata(folder) {
+        Ok(found) if found.is_dir() => {}
+        found => return Ok(found.is_err()),
+    }
+    for entry in fs::read_dir(folder)? {
+        if !remove_empty_tree(&entry?.path())? {
+            return Ok(false);
+        }
+    }
+    match disk::remove_folder(folder) {
+        Err(error) if error.kind() == Io::DirectoryNotEmpty => Ok(false),
+        removed => removed.map(|()| true),
+    }
 }

@@ -55,21 +55,6 @@ pub(crate) fn merge_file(
     }
 }
 
-/// The merge with both sides of each conflict between markers, which carry the two labels.
-/// `None` if a side is not text.
-pub(crate) fn render_conflict(
-    path: &RelPath,
-    base: Option<&Entry>,
-    ours: Option<&Entry>,
-    theirs: Option<&Entry>,
-    labels: [&str; 2],
-) -> Option<Vec<u8>> {
-    let absent = Entry::plain([]);
-    let [base, ours, theirs] = [base, ours, theirs].map(|side| Text::of(side.unwrap_or(&absent)));
-    let (base, ours, theirs) = (base?, ours?, theirs?);
-    ours.respell(text::mark_conflicts(&base.body, &ours.body, &theirs.body, grain(path), labels))
-}
-
 fn merge_entries(path: &RelPath, base: &Entry, ours: &Entry, theirs: &Entry) -> Option<Entry> {
     if [ours, theirs].iter().any(|side| side.kind.is_symlink() != base.kind.is_symlink()) {
         return (base == ours).then(|| theirs.clone());

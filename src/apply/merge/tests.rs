@@ -86,17 +86,6 @@ fn utf16_and_modes_merge() {
 }
 
 #[test]
-fn a_conflict_is_rendered_with_both_sides() {
-    let [base, ours, theirs, binary] =
-        ["a\nb\nc", "a\r\nb\r\nours", "A\nb\ntheirs", "\0"].map(Entry::plain);
-    let render =
-        |theirs| render_conflict(&path("f"), Some(&base), Some(&ours), theirs, ["here", "there"]);
-    let expected = "A\r\nb\r\n<<<<<<< here\r\nours\r\n=======\r\ntheirs\r\n>>>>>>> there\r\n";
-    assert_eq!(render(Some(&theirs)).unwrap(), expected.as_bytes());
-    assert_eq!(render(Some(&binary)), None);
-}
-
-#[test]
 fn a_diff_shows_modes_links_and_binary_files() {
     let render = |old: Option<&Entry>, new: Option<&Entry>| {
         let mut out = Vec::new();

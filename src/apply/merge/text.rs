@@ -22,29 +22,6 @@ pub(crate) fn merge_text(
     theirs: &[u8],
     grain: Grain,
 ) -> Result<Vec<u8>, Collision> {
-    match merge_marking(base, ours, theirs, grain, ["", ""]) {
-        (merged, None) => Ok(merged),
-        (_, Some(conflict)) => Err(conflict),
-    }
-}
-
-pub(super) fn mark_conflicts(
-    base: &[u8],
-    ours: &[u8],
-    theirs: &[u8],
-    grain: Grain,
-    labels: [&str; 2],
-) -> Vec<u8> {
-    merge_marking(base, ours, theirs, grain, labels).0
-}
-
-fn merge_marking(
-    base: &[u8],
-    ours: &[u8],
-    theirs: &[u8],
-    grain: Grain,
-    [our_label, their_label]: [&str; 2],
-) -> (Vec<u8>, Option<Collision>) {
     let [base_lines, our_lines, their_lines] =
         [base, ours, theirs].map(|text| Lines::new(text).map(|line| line.text).collect::<Vec<_>>());
     let our_endings: Vec<Ending> = Lines::new(ours).filter_map(|line| line.ending).collect();
@@ -52,7 +29,6 @@ fn merge_marking(
     let ending_at = |line: usize| our_endings.get(line).copied().or(fallback).unwrap_or(Ending::Lf);
 
     let mut merged = Joiner::with_capacity(ours.len());
-    let mut first_conflict = None;
     let mut ending = ending_at(0);
     for piece in sequence::merge(&base_lines, &our_lines, &their_lines) {
         let mut push = |lines: &[&[u8]]| lines.iter().for_each(|text| merged.push(text, ending));
@@ -65,23 +41,17 @@ fn merge_marking(
             Piece::Conflict { base, ours, theirs } => {
                 let collision = Collision { in_base: base.start, in_ours: ours.start };
                 let sides = [&base_lines[base], &our_lines[ours], &their_lines[theirs]];
-                if let Some(text) = (grain == Grain::Words).then(|| merge_words(sides)).flatten() {
-                    push(&Lines::new(&text).map(|line| line.text).collect::<Vec<_>>());
-                    continue;
-                }
-                first_conflict.get_or_insert(collision);
-                push(&[format!("<<<<<<< {our_label}").as_bytes()]);
-                push(sides[1]);
-                push(&[b"======="]);
-                push(sides[2]);
-                push(&[format!(">>>>>>> {their_label}").as_bytes()]);
+                let text = (grain == Grain::Words).then(|| merge_words(sides)).flatten();
+                push(
+                    &Lines::new(&text.ok_or(collision)?).map(|line| line.text).collect::<Vec<_>>(),
+                );
             }
         }
     }
     let [in_base, in_ours, in_theirs] =
         [base, ours, theirs].map(|text| text.is_empty() || text.ends_with(b"\n"));
     let final_newline = if in_ours == in_base { in_theirs } else { in_ours };
-    (merged.finish(final_newline || first_conflict.is_some()), first_conflict)
+    Ok(merged.finish(final_newline))
 }
 
 /// Merges the colliding lines of base, ours and theirs, word by word.

@@ -2,7 +2,7 @@
 
 use super::memory::{Memory, Tree};
 use crate::apply::content::{Entry, RelPath, is_binary};
-use crate::apply::merge::{Outcome, merge_file, render_conflict, render_diff};
+use crate::apply::merge::{Outcome, merge_file, render_diff};
 
 fn path() -> RelPath {
     RelPath::new("f").expect("a plain name")
@@ -30,7 +30,6 @@ pub fn round_trip(old: &[u8], new: &[u8], other: &[u8]) {
     let (base, theirs, ours) = (base.as_ref(), theirs.as_ref(), ours.as_ref());
     let prose = RelPath::new("f.md").expect("a plain name");
     let _ = merge_file(&prose, base, ours, theirs);
-    render_conflict(&prose, base, ours, theirs, ["ours", "theirs"]);
     assert_eq!(merge_file(&prose, base, ours, base), Outcome::Keep);
 
     if old == new || is_binary(old) || is_binary(new) {

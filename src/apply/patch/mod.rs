@@ -48,11 +48,6 @@ impl<'a> Patch<'a> {
         parse::changes(input).map(|changes| Self { changes })
     }
 
-    /// Every path read or written, as the patch spells it. Some may repeat.
-    pub(crate) fn paths(&self) -> impl Iterator<Item = &[u8]> {
-        self.changes.iter().flat_map(Change::paths).map(|name| &**name)
-    }
-
     /// `prefix` is the current folder, relative to the top. `below_top` gives an absolute path
     /// relative to the top, or `None` if it is elsewhere.
     pub(crate) fn locate(

@@ -146,7 +146,6 @@ fn each_file_is_read_once_and_names_are_freed_first() {
         ["remove g", "current f", "put f", "original g", "current h", "put h from g"]
     );
     let patch = Patch::parse(patch.as_bytes()).unwrap();
-    assert!(patch.paths().eq([b"f", b"g", b"h"]));
     assert!(patch.locate(b"sub", &|_| None).unwrap().paths().eq(&["sub/f", "g", "h"].map(path)));
 }
 

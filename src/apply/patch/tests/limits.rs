@@ -39,7 +39,7 @@ fn a_replacement_may_not_multiply_past_the_limit() {
 #[test]
 fn the_number_of_files_is_limited() {
     let deletions = |count| envelope(&"*** Delete File: f\n".repeat(count));
-    assert_eq!(Patch::parse(deletions(250_000).as_bytes()).unwrap().paths().count(), 250_000);
+    assert_eq!(Patch::parse(deletions(250_000).as_bytes()).unwrap().changes.len(), 250_000);
     assert_refused(
         Patch::parse(deletions(250_001).as_bytes()),
         ErrorKind::Invalid,

@@ -1,0 +1,103 @@
+//! Takes a draft through its states.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::draft::Draft;
+use super::record::{Phase, Record, Transaction};
+use super::recover;
+use super::swap::{Forward, Stop};
+use crate::apply::{Progress, keeps_changing};
+use crate::store::operation::Operation;
+use crate::{Error, Result};
+
+/// How a commit ended.
+#[must_use]
+pub(crate) enum Commit {
+    Done(Operation),
+    /// Someone else changed this path meanwhile. Nothing has been written.
+    Overtaken(Vec<u8>),
+}
+
+impl Draft<'_> {
+    /// Puts the change in place. `operation` gets this draft's id and changes.
+    pub(crate) fn commit(
+        mut self,
+        operation: Operation,
+        durable: bool,
+        progress: &Progress,
+    ) -> Result<Commit> {
+        if let Some(path) = self.overtaken.take() {
+            return Ok(Commit::Overtaken(path));
+        }
+        let changes = self.check()?;
+        let places = match self.places(&changes) {
+            // Another change has just emptied a folder, and removed it.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Ok(Commit::Overtaken(b".".to_vec()));
+            }
+            places => places.map_err(|error| self.unwritable(error))?,
+        };
+        let record = Record {
+            operation: Operation { id: self.id, changes, ..operation },
+            places,
+            offers: self.offers.iter().map(|(path, version, _)| (path.clone(), *version)).collect(),
+            effects: self.effects.iter().map(|(effect, _)| effect.clone()).collect(),
+        };
+        let mut transaction =
+            Transaction::new(self.site, self.spool.folder.clone(), Phase::Draft, record);
+        transaction.durable = durable;
+
+        let mut unsynced = self.stage(&transaction, progress)?;
+        self.files.clear();
+        unsynced.extend(recover::tell_outer_checkouts(self.site, &transaction.folder)?);
+        self.seal(&mut transaction, unsynced).map_err(|error| self.unwritable(error))?;
+
+        let caller = self.section.caller();
+        let Err(stop) = transaction.swap_all(progress) else {
+            // The change stands. Whatever fails from here on is finished by the next writer.
+            if let Err(error) = transaction.complete(caller) {
+                caller.tell(&format!(
+                    "the change is in place, but {error}; the next writer finishes that"
+                ));
+            }
+            return Ok(Commit::Done(transaction.record.operation));
+        };
+        let saves = transaction
+            .abort(caller)
+            .map_err(|error| recover::stuck(self.site, &transaction.folder, &error.to_string()))?;
+        match stop {
+            Stop::Failed(error) => Err(error),
+            Stop::Surprise(path) if saves == 0 => Ok(Commit::Overtaken(path)),
+            // Another try would bury the save that had to be moved out of its file.
+            Stop::Surprise(path) => Err(keeps_changing(&path)),
+        }
+    }
+
+    /// Writes the record, and makes it the journal once all is durable.
+    fn seal(
+        &mut self,
+        transaction: &mut Transaction<'_>,
+        mut unsynced: Vec<PathBuf>,
+    ) -> io::Result<()> {
+        self.spool.flush(&transaction.record.trailer(self.spool.length())?)?;
+        unsynced.extend([transaction.record_file(), transaction.folder.clone()]);
+        unsynced.extend(transaction.folder.parent().map(Path::to_owned));
+        transaction.sync(&unsynced)?;
+        transaction.enter(Phase::Journal)?;
+        self.spool.is_released = true;
+        Ok(())
+    }
+}
+
+impl Transaction<'_> {
+    fn swap_all(&mut self, progress: &Progress) -> Result<(), Stop> {
+        self.forward(Forward::Live, progress)?;
+        self.check_displaced()?;
+        self.sync_tree().map_err(Stop::Failed)
+    }
+
+    pub(super) fn unwritable(&self, error: io::Error) -> Error {
+        Error::state(&self.folder, error)
+    }
+}
