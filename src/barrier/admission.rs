@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::board::Folders;
 use super::flag::{Flag, Level, SectionId};
 use super::names::{Directory, Nameplates};
-use super::paths::{Rivals, below_top};
+use super::paths::{Rivals, below_top, has_list};
 use super::protocol::{self, Obstacle, Party, Verdict};
 use super::request::Request;
 use super::status::{Participant, SectionKind};
@@ -226,9 +226,14 @@ impl Admission {
             .iter()
             .chain(&self.party.callers_own)
             .any(|&section| !self.party.has_joined(section));
+        let holds_paths = self.boards.paths_board().is_some_and(|board| {
+            lineage.iter().any(|section| has_list(self.boards.path(board), section.tag()))
+        });
         let own_board = self.own_board();
         for (board, claim) in self.party.claims.iter_mut().enumerate() {
-            claim.out_of_order = holds_config || (holds_elsewhere && Some(board) > own_board);
+            claim.out_of_order = holds_config
+                || (holds_elsewhere && Some(board) > own_board)
+                || (holds_paths && Some(board) == self.boards.paths_board());
         }
         Ok(())
     }

@@ -6,7 +6,8 @@
 //! arrival order, and ends with its holder. A list that cannot be read counts as overlapping.
 //!
 //! A descendant does not see its ancestors, and so borrows their paths. It still raises its own
-//! flags, so siblings take turns and an ancestor's death frees nothing that is in use.
+//! flags, so siblings take turns and an ancestor's death frees nothing that is in use. It passes the
+//! strangers in the line, who may be waiting for its ancestor.
 //!
 //! A list is a count, that many sorted hashes of paths, and the sorted hashes of their folders, all
 //! as little-endian 64-bit words.
@@ -120,6 +121,10 @@ impl Drop for Rivals {
     fn drop(&mut self) {
         let _ = fs::remove_file(list_of(&self.folder, self.tag));
     }
+}
+
+pub(super) fn has_list(folder: &Path, tag: Tag) -> bool {
+    list_of(folder, tag).exists()
 }
 
 fn list_of(folder: &Path, tag: Tag) -> PathBuf {

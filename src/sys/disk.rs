@@ -236,10 +236,10 @@ pub(crate) type Attributes = Vec<(CString, Vec<u8>)>;
 
 pub(crate) fn attributes(file: &File) -> io::Result<Attributes> {
     const LARGEST: usize = 1 << 16;
-    match rustix::fs::flistxattr(file, &mut [0u8; 0]) {
-        Ok(0) | Err(Errno::OPNOTSUPP) => return Ok(Vec::new()),
-        other => other?,
-    };
+    // Most files have none. No name fits in one byte.
+    if matches!(rustix::fs::flistxattr(file, &mut [0u8; 1]), Ok(0) | Err(Errno::OPNOTSUPP)) {
+        return Ok(Vec::new());
+    }
     let mut names = vec![0; LARGEST];
     let length = rustix::fs::flistxattr(file, &mut names[..])?;
     let mut value = vec![0; LARGEST];

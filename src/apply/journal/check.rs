@@ -17,7 +17,9 @@ impl Draft<'_> {
                 let hint = "Replacing it would part it from the others. Edit it in place, inside `interlock edit --path FILE -- …`.";
                 return Err(refusal(path, "has other hard links", hint));
             }
-            if path.split(|&byte| byte == b'/').any(|name| name.len() > 255) {
+            if path.split(|&byte| byte == b'/').any(|name| name.len() > 255)
+                || self.site.root().as_os_str().len() + 1 + path.len() > 4095
+            {
                 return Err(refusal(
                     path,
                     "has a name that is too long for this disk",

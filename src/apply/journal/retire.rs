@@ -71,7 +71,7 @@ impl Transaction<'_> {
             self.run_effects()?;
         }
         if is_scattered {
-            self.gather().map_err(failure)?;
+            self.gather(caller).map_err(failure)?;
         }
         let sorted = match unchecked || !self.record.offers.is_empty() {
             true => self.sort_out(caller).map_err(failure)?,
@@ -125,10 +125,15 @@ impl Transaction<'_> {
     }
 
     /// Brings the slots that were inside the working tree into the transaction's folder.
-    fn gather(&self) -> io::Result<()> {
+    fn gather(&self, caller: &Caller) -> io::Result<()> {
         let (folders, mut unsynced) = (folders_inside_tree(self.site, &self.folder)?, Vec::new());
         for (_, folder) in &folders {
-            for slot in entries(folder)?.iter().filter(|slot| slot_number(slot).is_some()) {
+            for slot in &entries(folder)? {
+                let Some(index) = slot_number(slot) else { continue };
+                // Going back must need no space.
+                if !self.is_done() && self.fate(index, slot, caller)? == Fate::Dropped {
+                    continue;
+                }
                 let copy = self.folder.join(slot.file_name().unwrap_or_default());
                 if disk::rename(slot, &copy).is_err() {
                     copy_file(slot, &copy)?;
