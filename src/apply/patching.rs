@@ -63,7 +63,11 @@ fn prefix(site: &Site, here: &Path) -> Vec<u8> {
 }
 
 pub(super) fn fill(site: &Site, patch: &LocatedPatch<'_>, draft: &mut Draft<'_>) -> Result<()> {
-    with_conversions(site, |conversions| patch.resolve(&mut Desk { site, draft, conversions }))
+    with_conversions(site, |conversions| {
+        let mut desk = Desk { site, draft, conversions, latest: None };
+        patch.resolve(&mut desk)?;
+        desk.hand_in()
+    })
 }
 
 /// Lends the checkout's conversions to `work`. Fails if a setting that they needed was unreadable.
@@ -83,6 +87,15 @@ struct Desk<'a, 'draft, 'conversions> {
     site: &'a Site,
     draft: &'a mut Draft<'draft>,
     conversions: Conversions<'conversions>,
+    /// Held back, so that many edits of one file in a row reach the disk as one.
+    latest: Option<(RelPath, Entry)>,
+}
+
+impl Desk<'_, '_, '_> {
+    fn hand_in(&mut self) -> Result<()> {
+        let latest = self.latest.take();
+        latest.map_or(Ok(()), |(path, entry)| self.draft.put_entry(path.as_bytes(), &entry, None))
+    }
 }
 
 impl Workspace for Desk<'_, '_, '_> {
@@ -91,14 +104,24 @@ impl Workspace for Desk<'_, '_, '_> {
     }
 
     fn current(&mut self, path: &RelPath) -> Result<Option<Entry>> {
-        self.draft.current(path.as_bytes())
+        match &self.latest {
+            Some((latest, entry)) if latest == path => Ok(Some(entry.clone())),
+            _ => self.hand_in().and_then(|()| self.draft.current(path.as_bytes())),
+        }
     }
 
     fn put(&mut self, path: &RelPath, entry: Entry, origin: Option<&RelPath>) -> Result<()> {
-        self.draft.put_entry(path.as_bytes(), &entry, origin.map(RelPath::as_bytes))
+        self.latest.take_if(|(latest, _)| latest == path && origin.is_none());
+        self.hand_in()?;
+        if let Some(origin) = origin {
+            return self.draft.put_entry(path.as_bytes(), &entry, Some(origin.as_bytes()));
+        }
+        self.latest = Some((path.clone(), entry));
+        Ok(())
     }
 
     fn remove(&mut self, path: &RelPath) -> Result<()> {
+        self.hand_in()?;
         self.draft.remove(path.as_bytes())
     }
 

@@ -95,7 +95,8 @@ fn line_of(text: &[u8], at: usize) -> usize {
 /// Takes `length` bytes. A CRLF counts as one, unless the match is literal.
 fn take<'a>(rest: &mut &'a [u8], length: usize, is_literal: bool) -> &'a [u8] {
     let width = |at: usize| 1 + usize::from(!is_literal && rest[at..].starts_with(b"\r\n"));
-    let end = (0..length).fold(0, |at, _| at + width(at));
+    let is_plain = memchr::memchr(b'\r', &rest[..length]).is_none();
+    let end = if is_plain { length } else { (0..length).fold(0, |at, _| at + width(at)) };
     let taken;
     (taken, *rest) = rest.split_at(end);
     taken
