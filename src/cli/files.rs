@@ -1,21 +1,20 @@
 //! `apply`, `plan`, `sync`, `recover` and `kept`.
 
-use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal as _, Read as _};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::Args;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 
 use super::arguments::{Globals, parse_duration};
+use super::meter::Meter;
 use super::output::{self, Output};
 use crate::apply::patch::MAX_PATCH_BYTES;
 use crate::{
-    ApplyOptions, Error, ErrorKind, FileChange, KeptCopy, Receipt, Result, SyncOptions, printable,
+    ApplyOptions, Error, ErrorKind, FileChange, KeptCopy, Receipt, Recovered, Result, SyncOptions,
+    printable,
 };
 
 #[derive(Args)]
@@ -117,21 +116,8 @@ impl Writing {
         if output.json || !io::stderr().is_terminal() {
             return options;
         }
-        let (started, bar) = (Instant::now(), OnceLock::new());
-        options.progress(move |done, total| {
-            if started.elapsed() > Duration::from_millis(500) {
-                let style = || {
-                    ProgressStyle::with_template("writing {wide_bar} {percent}%")
-                        .unwrap_or_else(|_| ProgressStyle::default_bar())
-                };
-                bar.get_or_init(|| {
-                    ProgressBar::new(total as u64)
-                        .with_style(style())
-                        .with_finish(ProgressFinish::AndClear)
-                })
-                .set_position(done as u64);
-            }
-        })
+        let meter = Meter::start();
+        options.progress(move |done, total| meter.show(done, total))
     }
 }
 
@@ -154,7 +140,11 @@ pub(super) fn plan(globals: &Globals, plan: Plan) -> Result<()> {
         let _ =
             io::Write::write_all(&mut io::stderr(), &output::for_stream(&plan.diff, &io::stderr()));
     }
-    output.result(|| format!("{}\n", plan.id), || json!({ "id": plan.id, "files": files_json(&plan.files), "diff": String::from_utf8_lossy(&plan.diff) }))
+    let diff = || String::from_utf8_lossy(&plan.diff);
+    output.result(
+        || format!("{}\n", plan.id),
+        || json!({ "id": plan.id, "files": files_json(&plan.files), "diff": diff() }),
+    )
 }
 
 pub(super) fn sync(globals: &Globals, sync: Sync) -> Result<()> {
@@ -212,16 +202,19 @@ pub(super) fn recover(globals: &Globals, recover: &Recover) -> Result<()> {
             attention.len()
         ));
     }
-    let line = |one: &crate::Recovered| {
+    let line = |one: &Recovered| {
         format!("{} {}\n", one.id, if one.applied { "applied" } else { "undone" })
     };
-    output.result(
-        || recovered.iter().map(line).collect::<String>(),
-        || {
-            let recovered: Value = recovered.iter().map(|one| json!({ "id": one.id, "applied": one.applied, "files": one.files })).collect();
-            json!({ "recovered": recovered, "abandoned": abandoned.iter().map(output::path).collect::<Value>(), "attention": copies_json(&attention) })
-        },
-    )
+    let object =
+        |one: &Recovered| json!({ "id": one.id, "applied": one.applied, "files": one.files });
+    let report = || {
+        json!({
+            "recovered": recovered.iter().map(object).collect::<Value>(),
+            "abandoned": abandoned.iter().map(output::path).collect::<Value>(),
+            "attention": copies_json(&attention),
+        })
+    };
+    output.result(|| recovered.iter().map(line).collect::<String>(), report)
 }
 
 pub(super) fn kept(globals: &Globals, kept: Kept) -> Result<()> {
@@ -255,11 +248,16 @@ pub(super) fn kept(globals: &Globals, kept: Kept) -> Result<()> {
 }
 
 pub(super) fn print_receipt(receipt: &Receipt, output: Output) -> Result<()> {
-    output.result(|| format!("{}\n", receipt.id), || json!({ "id": receipt.id, "files": files_json(&receipt.files), "repeated": receipt.repeated }))
+    let Receipt { id, files, repeated } = receipt;
+    output.result(
+        || format!("{id}\n"),
+        || json!({ "id": id, "files": files_json(files), "repeated": repeated }),
+    )
 }
 
 pub(super) fn files_json(files: &[FileChange]) -> Value {
-    files.iter().map(|file| json!({ "path": output::path(&file.path), "action": file.action.code(), "hash": file.hash })).collect()
+    let object = |FileChange { path, action, hash }: &FileChange| json!({ "path": output::path(path), "action": action.code(), "hash": hash });
+    files.iter().map(object).collect()
 }
 
 pub(super) fn files_text(files: &[FileChange]) -> String {
@@ -270,7 +268,15 @@ pub(super) fn files_text(files: &[FileChange]) -> String {
 }
 
 fn copies_json(copies: &[KeptCopy]) -> Value {
-    let object = |copy: &KeptCopy| json!({ "id": copy.id, "path": output::path(&copy.path), "time": output::time(copy.time), "actor": copy.actor, "attention": copy.needs_attention });
+    let object = |copy: &KeptCopy| {
+        json!({
+            "id": copy.id,
+            "path": output::path(&copy.path),
+            "time": output::time(copy.time),
+            "actor": copy.actor,
+            "attention": copy.needs_attention,
+        })
+    };
     copies.iter().map(object).collect()
 }
 
@@ -278,7 +284,7 @@ fn copies_json(copies: &[KeptCopy]) -> Value {
 fn read_patch(globals: &Globals, file: Option<PathBuf>) -> Result<Vec<u8>> {
     let mut patch = Vec::new();
     let limit = MAX_PATCH_BYTES as u64 + 1;
-    let Some(file) = file.filter(|file| file.as_os_str() != OsString::from("-")) else {
+    let Some(file) = file.filter(|file| file.as_os_str() != "-") else {
         if io::stdin().is_terminal() {
             return Err(Error::new(
                 ErrorKind::Usage,

@@ -191,7 +191,7 @@ pub(super) fn history(globals: &Globals, history: &History) -> Result<()> {
 pub(super) fn gc(globals: &Globals) -> Result<()> {
     let done = globals.checkout().gc()?;
     globals.output().result(
-        || format!("dropped: {}, freed: {}, kept: {}\n", done.dropped, indicatif::HumanBytes(done.freed_bytes), indicatif::HumanBytes(done.kept_bytes)),
+        || format!("dropped: {}, freed: {}, kept: {}\n", done.dropped, output::size(done.freed_bytes), output::size(done.kept_bytes)),
         || json!({ "dropped": done.dropped, "freed_bytes": done.freed_bytes, "kept_bytes": done.kept_bytes }),
     )
 }

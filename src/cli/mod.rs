@@ -3,6 +3,7 @@
 mod arguments;
 mod files;
 mod history;
+mod meter;
 mod output;
 mod reports;
 mod sections;

@@ -89,6 +89,14 @@ pub(super) fn ago(time: SystemTime) -> String {
     format!("{} ago", duration::show(Duration::from_secs(seconds)))
 }
 
+pub(super) fn size(bytes: u64) -> String {
+    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
+    match units.into_iter().find(|(power, _)| bytes >> power > 0) {
+        Some((power, unit)) => format!("{:.2} {unit}", bytes as f64 / (1u64 << power) as f64),
+        None => format!("{bytes} B"),
+    }
+}
+
 /// JSON has no bytes: what is not UTF-8 becomes U+FFFD.
 pub(super) fn path(path: impl AsRef<Path>) -> Value {
     path.as_ref().to_string_lossy().into()
