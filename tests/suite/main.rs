@@ -1,5 +1,6 @@
 //! Tests with real processes and real Git. They are one program, so that it is linked once.
 
+mod apply;
 mod checkpoints;
 mod command_line;
 mod commits;
