@@ -2,6 +2,7 @@
 //!
 //! `cargo bench` runs all groups, and `cargo bench -- barrier` those whose name is given.
 
+mod apply;
 mod barrier;
 mod harness;
 mod history;
@@ -11,7 +12,8 @@ use harness::Bench;
 type Group = (&'static str, fn(&Bench));
 
 fn main() {
-    let groups: &[Group] = &[("barrier", barrier::run), ("history", history::run)];
+    let groups: &[Group] =
+        &[("barrier", barrier::run), ("apply", apply::run), ("history", history::run)];
     let Some(bench) = Bench::enter() else { return };
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

@@ -1,0 +1,157 @@
+//! What an apply costs beside `git apply`, and how that grows.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use crate::harness::*;
+
+const MIB: f64 = (1 << 20) as f64;
+const DURABLE: &[&str] = &["apply"];
+const NO_SYNC: &[&str] = &["apply", "--no-sync"];
+
+/// A repository, a patch and its reverse, which are applied in turn.
+struct Seesaw {
+    top: PathBuf,
+    patches: [PathBuf; 2],
+    turn: usize,
+}
+
+impl Seesaw {
+    /// One line changes in each file.
+    fn files(bench: &Bench, name: &str, files: usize) -> Self {
+        let top = bench.repository(&format!("{name}-{files}"), files);
+        let diff = |[old, new]: [&str; 2], number: usize| {
+            let (name, line) = (file_name(number), |line| format!("{line} of file {number}\n"));
+            let context = |lines: [u8; 3]| lines.map(|at| line(format!(" line {at}"))).concat();
+            format!("diff --git a/{name} b/{name}\n--- a/{name}\n+++ b/{name}\n@@ -8,7 +8,7 @@\n")
+                + &context([7, 8, 9])
+                + &line(format!("-{old} 10"))
+                + &line(format!("+{new} 10"))
+                + &context([11, 12, 13])
+        };
+        Self::new(top, |words| (0..files).map(|number| diff(words, number)).collect())
+    }
+
+    /// Every tenth line of one file changes, by a diff or by JSON edits.
+    fn lines(bench: &Bench, changes: usize, json: bool) -> Self {
+        let top = bench.repository(&format!("lines-{changes}-{json}"), 1);
+        let content: String = (0..10 * changes).map(|at| format!("line {at};\n")).collect();
+        fs::write(top.join("long"), content).unwrap();
+        Self::new(top, |[old, new]| {
+            let places = (0..changes).map(|change| 10 * change + 1);
+            let hunk = |at: usize| {
+                let (above, below) = (at - 1, at + 1);
+                format!(
+                    "@@ -{at},3 +{at},3 @@\n line {above};\n-{old} {at};\n+{new} {at};\n line {below};\n"
+                )
+            };
+            let edit = |at| {
+                format!(
+                    r#"{{"op":"replace","path":"long","old":"{old} {at};","new":"{new} {at};"}}"#
+                )
+            };
+            match json {
+                true => format!(r#"{{"edits":[{}]}}"#, Vec::from_iter(places.map(edit)).join(",")),
+                false => {
+                    String::from("--- a/long\n+++ b/long\n") + &String::from_iter(places.map(hunk))
+                }
+            }
+        })
+    }
+
+    fn new(top: PathBuf, patch: impl Fn([&str; 2]) -> String) -> Self {
+        let patches = [["line", "LINE"], ["LINE", "line"]].map(|words| {
+            let file = top.with_extension(format!("{}.patch", words[0].as_bytes()[0]));
+            fs::write(&file, patch(words)).unwrap();
+            file
+        });
+        Self { top, patches, turn: 0 }
+    }
+
+    fn next(&mut self, program: &str, arguments: &[&str]) -> Command {
+        let mut next = command(&self.top, program, arguments);
+        next.arg(&self.patches[self.turn % 2]);
+        self.turn += 1;
+        next
+    }
+
+    /// From a flushed disk, so that neither side pays for the other's writes.
+    fn time(&mut self, program: &str, arguments: &[&str]) -> Duration {
+        flush(&self.top);
+        time(&mut self.next(program, arguments))
+    }
+
+    fn report_memory(&mut self, case: &str) {
+        let budget = 32.0 + 2.0 * fs::metadata(&self.patches[0]).unwrap().len() as f64 / MIB;
+        report_memory(case, &self.next(INTERLOCK, NO_SYNC), budget);
+    }
+}
+
+fn flush(folder: &Path) {
+    rustix::fs::syncfs(fs::File::open(folder).unwrap()).unwrap();
+}
+
+pub fn run(bench: &Bench) {
+    for (files, rounds) in [(1, 301), (100, 41), (10_000, 5)] {
+        let [mut ours, mut peer] = ["ours", "peer"].map(|name| Seesaw::files(bench, name, files));
+        for (arguments, target) in [(NO_SYNC, 1.1), (DURABLE, 2.0)] {
+            let times =
+                medians(rounds, || ours.time(INTERLOCK, arguments), || peer.time("git", DURABLE));
+            let case = format!("`{}` beside `git apply`, files: {files}", arguments.join(" "));
+            report(&case, times, target);
+        }
+        match files {
+            1 => beside_unflushed_writes(bench, &mut ours, &mut peer),
+            10_000 => growth(bench, &mut ours),
+            _ => {}
+        }
+    }
+    memory(bench);
+}
+
+fn beside_unflushed_writes(bench: &Bench, ours: &mut Seesaw, peer: &mut Seesaw) {
+    let build = bench.home.join("build");
+    for (arguments, target) in [(NO_SYNC, 1.1), (DURABLE, 2.0)] {
+        fs::write(&build, vec![1; 300_000_000]).unwrap();
+        let times = medians(
+            201,
+            || time(&mut ours.next(INTERLOCK, arguments)),
+            || time(&mut peer.next("git", DURABLE)),
+        );
+        fs::remove_file(&build).unwrap();
+        let case = format!("`{}`, one file, beside 300 MB unflushed", arguments.join(" "));
+        report(&case, times, target);
+    }
+}
+
+fn growth(bench: &Bench, many_files: &mut Seesaw) {
+    let compare = |case: &str, large: &mut Seesaw, mut small: Seesaw| {
+        let times =
+            medians(5, || large.time(INTERLOCK, DURABLE), || small.time(INTERLOCK, DURABLE));
+        report(case, times, 12.0);
+    };
+    compare("10,000 files beside 1,000", many_files, Seesaw::files(bench, "ours", 1000));
+    let lines = |changes, json| Seesaw::lines(bench, changes, json);
+    compare(
+        "100,000 hunks in a file beside 10,000",
+        &mut lines(100_000, false),
+        lines(10_000, false),
+    );
+    compare("1,000 JSON edits of a file beside 100", &mut lines(1000, true), lines(100, true));
+    many_files.report_memory("memory, 10,000 files");
+}
+
+fn memory(bench: &Bench) {
+    Seesaw::files(bench, "ours", 100_000).report_memory("memory, 100,000 files");
+    let lines = 1 << 20;
+    let header = format!("--- /dev/null\n+++ b/large\n@@ -0,0 +1,{lines} @@\n");
+    let add = |_: [&str; 2]| header.clone() + &format!("+{:126}\n", "text").repeat(lines);
+    Seesaw::new(bench.repository("one-large", 1), add).report_memory("memory, a new 128 MiB file");
+    let mut small_patch = Seesaw::lines(bench, 1, false);
+    let mut long = fs::read(small_patch.top.join("long")).unwrap();
+    long.extend(b"more lines here\n".repeat(4 << 20));
+    fs::write(small_patch.top.join("long"), long).unwrap();
+    small_patch.report_memory("memory, one line of a 64 MiB file");
+}
