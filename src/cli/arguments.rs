@@ -92,7 +92,7 @@ pub(super) enum Subcommand {
     Doctor,
 }
 
-#[derive(Args)]
+#[derive(Args, Debug, Default)]
 pub(super) struct Edit {
     /// Queue for this long if a bulk change waits or runs [default: refuse at once]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
@@ -107,7 +107,7 @@ pub(super) struct Edit {
     pub(super) body: Body,
 }
 
-#[derive(Args)]
+#[derive(Args, Debug, Default)]
 pub(super) struct Bulk {
     /// Wait for this long at most [default: 60s]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
@@ -122,7 +122,7 @@ pub(super) struct Bulk {
     pub(super) body: Body,
 }
 
-#[derive(Args)]
+#[derive(Args, Debug, Default)]
 #[group(required = true, multiple = false)]
 pub(super) struct Body {
     /// Run no command: print one JSON line once inside, and leave when stdin closes
@@ -147,6 +147,9 @@ pub(super) fn parse_duration(text: &str) -> Result<Duration, String> {
 
 /// `None` once help or the version has been printed.
 pub(super) fn parse(words: &[OsString]) -> Result<Option<(Globals, Subcommand)>> {
+    if let Some(subcommand) = super::shortcut::parse(words) {
+        return Ok(Some((Globals::default(), subcommand)));
+    }
     // Every word after `git` is Git's, even one that is also an option of ours.
     let git = words
         .get(subcommand_position(words)..)

@@ -7,6 +7,7 @@ mod meter;
 mod output;
 mod reports;
 mod sections;
+mod shortcut;
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt as _;

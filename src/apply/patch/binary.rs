@@ -29,6 +29,8 @@ pub(super) struct Binary<'a> {
 
 impl Binary<'_> {
     /// `None` if the data is damaged or not of its stated size.
+    // Inlined, its state would cost every patch a dozen pages of stack.
+    #[inline(never)]
     pub(super) fn inflate(&self) -> Option<Vec<u8>> {
         let packed = Base85 { lines: Lines::new(self.lines), decoded: io::Cursor::default() };
         let mut bytes = Vec::new();

@@ -1,0 +1,58 @@
+//! Reads the plainest calls of the busiest commands. Setting up the full parser would be a tenth of
+//! their time.
+
+use std::ffi::OsString;
+
+use super::arguments::{Body, Bulk, Edit, Subcommand};
+use super::files::Apply;
+
+/// `None` leaves the call to the full parser.
+pub(super) fn parse(words: &[OsString]) -> Option<Subcommand> {
+    let body = |command: &[OsString]| Body { hold: false, command: command.to_vec() };
+    match (words.get(1)?.to_str()?, &words[2..]) {
+        ("edit", [dashes, command @ ..]) if dashes == "--" && !command.is_empty() => {
+            Some(Subcommand::Edit(Edit { body: body(command), ..Edit::default() }))
+        }
+        ("bulk", [dashes, command @ ..]) if dashes == "--" && !command.is_empty() => {
+            Some(Subcommand::Bulk(Bulk { body: body(command), ..Bulk::default() }))
+        }
+        ("apply", [flag, rest @ ..]) if flag == "--no-sync" => apply(rest, true),
+        ("apply", rest) => apply(rest, false),
+        _ => None,
+    }
+}
+
+fn apply(words: &[OsString], no_sync: bool) -> Option<Subcommand> {
+    let file = match words {
+        [] => None,
+        [file] if file == "-" || *file.as_encoded_bytes().first()? != b'-' => Some(file.into()),
+        _ => return None,
+    };
+    Some(Subcommand::Apply(Apply::plain(file, no_sync)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_the_full_parser() {
+        let words = |line: &str| Vec::from_iter(line.split(' ').map(OsString::from));
+        let show = |subcommand| match subcommand {
+            Subcommand::Edit(edit) => format!("{edit:?}"),
+            Subcommand::Bulk(bulk) => format!("{bulk:?}"),
+            Subcommand::Apply(apply) => format!("{apply:?}"),
+            _ => unreachable!(),
+        };
+        for line in
+            ["edit -- a --json --", "bulk -- --hold", "apply", "apply -", "apply --no-sync f"]
+        {
+            let full = super::super::arguments::parse(&words(&format!("interlock --json {line}")));
+            let short = parse(&words(&format!("interlock {line}")));
+            assert_eq!(show(short.unwrap()), show(full.unwrap().unwrap().1));
+        }
+        for line in ["edit --", "edit --hold", "apply --help", "apply f --json", "apply "] {
+            assert!(parse(&words(&format!("interlock {line}"))).is_none(), "{line}");
+        }
+    }
+}
