@@ -198,7 +198,12 @@ fn a_file_that_is_open_for_writing_is_never_copied_to_another_mount() {
     );
     std::io::Write::write_all(&mut held, SAVE.as_bytes()).unwrap();
     drop(held);
-    eventually("no fork has the file open", || repo.interlock("recover").run().status.success());
-    assert!(!find_the_save(&repo, "changed", "changed: interlock kept", ""));
+    let mut told = String::new();
+    eventually("no fork has the file open", || {
+        let recovery = repo.interlock("recover").run();
+        told += &recovery.stderr;
+        recovery.status.success()
+    });
+    assert!(!find_the_save(&repo, "changed", &told, ""));
     assert_eq!(Tree::of(&repo.path).0[std::path::Path::new("link")], Node::Link("added".into()));
 }

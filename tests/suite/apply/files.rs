@@ -177,6 +177,8 @@ fn a_path_that_leaves_the_checkout_or_enters_git_is_refused() {
         repo.apply(edits([write("a.txt", ""), write(path, "")])).run().fails(65, "invalid");
         repo.apply(edits([rename("a.txt", path)])).run().fails(65, "invalid");
     }
+    let message = repo.apply(edits([write("out/file", "")])).run().fails(65, "invalid");
+    assert!(message.contains("leaves the checkout through a symlink"), "{message}");
     for link in ["leak", "config"] {
         repo.apply(change(link, "one", "two")).run().fails(65, "invalid");
         repo.apply(edits([write(link, "")])).run().fails(65, "invalid");
