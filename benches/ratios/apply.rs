@@ -139,7 +139,7 @@ fn growth(bench: &Bench, many_files: &mut Seesaw) {
         &mut lines(100_000, false),
         lines(10_000, false),
     );
-    compare("1,000 JSON edits of a file beside 100", &mut lines(1000, true), lines(100, true));
+    compare("10,000 JSON edits beside 1,000", &mut lines(10_000, true), lines(1000, true));
     many_files.report_memory("memory, 10,000 files");
 }
 
