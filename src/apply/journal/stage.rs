@@ -174,6 +174,10 @@ fn dress(file: &fs::File, slot: &Path, change: &Change, traits: Option<&Traits>)
         if changes_owner {
             std::os::unix::fs::fchown(file, Some(*user), Some(*group))?;
         }
+        if !attributes.is_empty() && made.mode() & 0o200 == 0 {
+            // Even its owner cannot give attributes to a read-only file.
+            disk::set_mode(file, slot, 0o600)?;
+        }
         disk::set_attributes(file, attributes)?;
     }
     if made.mode() != mode
