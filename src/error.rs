@@ -19,6 +19,8 @@ pub enum ErrorKind {
     Invalid,
     /// The folder cannot be examined, or now is another checkout.
     Lookup,
+    /// The store cannot be reached.
+    Unavailable,
     /// What was read no longer holds. Nothing was written.
     Stale,
     /// The change overlaps someone else's. Nothing was written.
@@ -39,6 +41,12 @@ pub enum ErrorKind {
     Owned,
     /// One of Git's hooks refused the commit.
     HookFailed,
+    /// Another actor has claimed the path. Nothing was written.
+    Claimed,
+    /// The lease behind a fencing token is over, or a later one has been used.
+    Fenced,
+    /// A command that must not run twice was started, and nobody knows how it ended.
+    OutcomeUnknown,
     /// The command to run exists, but cannot be started.
     CommandNotRunnable,
     /// The command to run does not exist.
@@ -61,6 +69,7 @@ impl ErrorKind {
             Self::Usage => ("usage", 2),
             Self::Invalid => ("invalid", 65),
             Self::Lookup => ("lookup", 66),
+            Self::Unavailable => ("unavailable", 69),
             Self::Stale => ("stale", 73),
             Self::Conflict => ("conflict", 73),
             Self::Io => ("io", 74),
@@ -71,6 +80,9 @@ impl ErrorKind {
             Self::RecoveryRequired => ("recovery_required", 77),
             Self::Owned => ("owned", 77),
             Self::HookFailed => ("hook_failed", 1),
+            Self::Claimed => ("claimed", 77),
+            Self::Fenced => ("fenced", 77),
+            Self::OutcomeUnknown => ("unknown", 77),
             Self::CommandNotRunnable => ("command_not_runnable", 126),
             Self::CommandNotFound => ("command_not_found", 127),
         }

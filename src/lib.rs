@@ -42,6 +42,7 @@ mod git;
 mod history;
 mod printable;
 mod repo;
+mod state;
 mod store;
 mod sys;
 
@@ -50,6 +51,7 @@ mod sys;
 pub use apply::patch::fuzzing;
 pub use apply::{
     Action, ApplyOptions, FileChange, KeptCopy, Plan, Receipt, Recovered, SyncOptions, SyncReport,
+    UpdateOptions,
 };
 #[cfg(feature = "tokio")]
 pub use barrier::AsyncGuard;
@@ -61,4 +63,8 @@ pub use git::{Commit, CommitOptions, Git};
 pub use history::{
     Checkpoint, CheckpointOptions, Collected, Event, RestoreOptions, RestoreReport, Uncommitted,
     UndoOptions,
+};
+pub use state::{
+    Claim, Fact, Facts, Fence, Lock, LockGuard, LockOptions, LockRequest, OnceOptions, Outcome,
+    SingleFlight,
 };

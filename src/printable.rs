@@ -4,7 +4,8 @@ use std::fmt::Write as _;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 
-/// One line of text: control codes, direction overrides and invalid UTF-8 become escapes.
+/// One line of text: control codes, direction overrides and invalid UTF-8 become escapes, and the
+/// password of a store's URL becomes stars.
 pub(crate) fn text(bytes: impl AsRef<[u8]>) -> String {
     let mut shown = String::new();
     for chunk in bytes.as_ref().utf8_chunks() {
@@ -19,7 +20,28 @@ pub(crate) fn text(bytes: impl AsRef<[u8]>) -> String {
             let _ = write!(shown, "\\x{byte:02x}");
         }
     }
-    shown
+    if shown.contains("postgres") { without_passwords(&shown) } else { shown }
+}
+
+fn without_passwords(line: &str) -> String {
+    let hide = |word: &str| {
+        let schemes = ["postgres://", "postgresql://"];
+        let Some(start) = schemes.iter().find_map(|name| Some(word.find(name)? + name.len()))
+        else {
+            return word.to_owned();
+        };
+        let mut word = word.to_owned();
+        if let Some(at) = word.find("password=").map(|at| at + "password=".len()) {
+            word.replace_range(at..word[at..].find('&').map_or(word.len(), |end| at + end), "***");
+        }
+        if let Some((user, _)) = word.get(start..).and_then(|rest| rest.rsplit_once('@'))
+            && let Some(colon) = user.find(':')
+        {
+            word.replace_range(start + colon + 1..start + user.len(), "***");
+        }
+        word
+    };
+    line.split(' ').map(hide).collect::<Vec<_>>().join(" ")
 }
 
 /// A path as one line of text.
@@ -62,6 +84,16 @@ mod tests {
     fn control_codes_and_invalid_bytes_are_escaped() {
         assert_eq!(text(b"a\x1b[2J\n\xe9\xc3\xa9"), "a\\u{1b}[2J\\n\\xe9é");
         assert_eq!(text("\u{202e}x"), "\\u{202e}x");
+    }
+
+    #[test]
+    fn passwords_of_stores_are_hidden() {
+        assert_eq!(
+            text("x --store=postgres://u:a@b/c@h:1/d y"),
+            "x --store=postgres://u:***@h:1/d y"
+        );
+        assert_eq!(text("postgresql://h?password=s@:&a=b"), "postgresql://h?password=***&a=b");
+        assert_eq!(text("postgres://u@h:5432/d"), "postgres://u@h:5432/d");
     }
 
     #[test]

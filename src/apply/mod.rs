@@ -15,6 +15,7 @@ mod physical;
 pub(crate) mod plan;
 pub(crate) mod receipt;
 pub(crate) mod sync;
+pub(crate) mod update;
 
 pub use journal::recover::Recovered;
 pub use kept::KeptCopy;
@@ -23,12 +24,14 @@ pub(crate) use options::Progress;
 pub use plan::Plan;
 pub use receipt::{Action, FileChange, Receipt};
 pub use sync::{SyncOptions, SyncReport};
+pub use update::UpdateOptions;
 
 use self::journal::{Commit, Draft};
 use crate::barrier::{Guard, Request};
 use crate::repo::site::Site;
+use crate::state::permit;
 use crate::store::content::Pin;
-use crate::store::operation::Operation;
+use crate::store::operation::{Kind, Operation};
 use crate::{Error, ErrorKind, Result, printable};
 
 /// What filling a draft came to.
@@ -75,6 +78,10 @@ pub(crate) fn transact(
         section.epoch()?.require(token)?;
     }
     let pin = Pin::hold(&site.shared)?;
+    if options.fence.is_some() {
+        // A writer whose lease is over hears that, and not that its change no longer fits.
+        permit(section.caller(), site, [], options.fence)?;
+    }
     let mut overtaken = Vec::new();
     for _ in 0..MOST_TRIES {
         let mut draft = Draft::begin(site, &section)?;
@@ -82,6 +89,12 @@ pub(crate) fn transact(
             Filled::Commit(operation) => operation,
             Filled::Answer(receipt) => return Ok(receipt),
         };
+        // A claim never stands in the way of bringing back work that was lost.
+        if options.fence.is_some()
+            || matches!(operation.kind, Kind::Apply | Kind::Sync | Kind::Update)
+        {
+            permit(section.caller(), site, draft.changed_paths(), options.fence)?;
+        }
         if let Some(key) = &key {
             key.record_in(&mut draft)?;
         }

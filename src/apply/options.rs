@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Options;
+use crate::{Fence, Options};
 
 /// How to write files.
 #[derive(Clone, Debug)]
@@ -11,13 +11,20 @@ use crate::Options;
 pub struct ApplyOptions {
     pub(crate) section: Options,
     pub(crate) key: Option<String>,
+    pub(crate) fence: Option<Fence>,
     pub(crate) durable: bool,
     pub(crate) progress: Progress,
 }
 
 impl Default for ApplyOptions {
     fn default() -> Self {
-        Self { section: Options::new(), key: None, durable: true, progress: Progress::default() }
+        Self {
+            section: Options::new(),
+            key: None,
+            fence: None,
+            durable: true,
+            progress: Progress::default(),
+        }
     }
 }
 
@@ -44,6 +51,13 @@ impl ApplyOptions {
     /// nothing, and with another payload it is [`Invalid`](crate::ErrorKind::Invalid).
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into());
+        self
+    }
+
+    /// Fails as [`Fenced`](crate::ErrorKind::Fenced) if the lock or claim with this token is over,
+    /// or a file has been written with a higher one.
+    pub fn fence(mut self, fence: Fence) -> Self {
+        self.fence = Some(fence);
         self
     }
 

@@ -15,14 +15,14 @@ use crate::{Error, ErrorKind, Result};
 static OWNERS: Mutex<Vec<(Owner, SectionId)>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Owner {
+pub(crate) enum Owner {
     Thread(ThreadId),
     #[cfg(feature = "tokio")]
     Task(tokio::task::Id),
 }
 
 impl Owner {
-    fn current() -> Self {
+    pub(crate) fn current() -> Self {
         #[cfg(feature = "tokio")]
         if let Some(task) = tokio::task::try_id() {
             return Self::Task(task);
@@ -37,6 +37,15 @@ impl Owner {
 
 fn owners() -> MutexGuard<'static, Vec<(Owner, SectionId)>> {
     OWNERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(feature = "tokio")]
+impl Request {
+    /// For a thread that enters on behalf of the calling task, and must not wait for its sections.
+    pub(crate) fn for_another_thread(mut self) -> Self {
+        self.callers_own = Owner::current().sections();
+        self
+    }
 }
 
 #[derive(Debug)]

@@ -29,6 +29,7 @@ pub(crate) use flag::Level;
 #[cfg(feature = "tokio")]
 pub use guard::AsyncGuard;
 pub use guard::Guard;
+pub(crate) use guard::Owner;
 pub(crate) use paths::{below_top, holds_paths, sweep_path_lists};
 pub use request::Options;
 pub(crate) use request::{Caller, Request};

@@ -80,9 +80,17 @@ pub(crate) struct Caller {
     pub(crate) duties: Option<&'static dyn Duties>,
     pub(crate) listener: Option<Listener>,
     pub(crate) signals: Signals,
+    /// The URL of a store on a server. It may hold a password.
+    pub(crate) store: Option<String>,
 }
 
 impl Caller {
+    /// Makes `command` act as this caller, on the same store.
+    pub(crate) fn bequeath(&self, command: &mut std::process::Command) {
+        command.envs(self.actor.iter().map(|actor| ("INTERLOCK_ACTOR", actor)));
+        command.envs(self.store.iter().map(|store| ("INTERLOCK_STORE", store)));
+    }
+
     /// Tells the user something in one line that is safe to print.
     pub(crate) fn tell(&self, notice: &str) {
         if let Some(listener) = &self.listener {

@@ -249,15 +249,17 @@ impl Section<'_> {
         Ok(())
     }
 
+    /// Lets `command` join this section, and act as its caller.
+    pub(crate) fn bequeath(&self, command: &mut Command) {
+        self.caller().bequeath(command.env(lineage::VARIABLE, self.id()));
+    }
+
     pub(crate) fn run_witnessed(
         &self,
         mut command: Command,
         witnesses: &[&Witness],
     ) -> Result<ExitStatus> {
-        command.env(lineage::VARIABLE, self.id());
-        if let Some(actor) = &self.caller().actor {
-            command.env("INTERLOCK_ACTOR", actor);
-        }
+        self.bequeath(&mut command);
         let program: OsString = command.get_program().to_owned();
         let locks: Vec<BorrowedFd<'_>> = self
             .admission

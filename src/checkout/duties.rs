@@ -14,6 +14,7 @@ use crate::history::safeguard::{Aftermath, Safeguard};
 use crate::history::watch::Watch;
 use crate::repo::site::Site;
 use crate::repo::state::State;
+use crate::state::permit;
 use crate::store::operation::Kind;
 
 pub(super) struct BuiltIn;
@@ -37,7 +38,9 @@ impl Duties for BuiltIn {
 
     fn watch(&self, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Option<Epilogue>> {
         let Some(chain) = section.found() else { return Ok(None) };
-        let watch = Watch::begin(Site::of(chain.clone())?, section, paths)?;
+        let site = Site::of(chain.clone())?;
+        permit(section.caller(), &site, paths.iter().map(Vec::as_slice), None)?;
+        let watch = Watch::begin(site, section, paths)?;
         let (caller, label) = (Arc::clone(section.caller()), section.label().to_owned());
         Ok(Some(Box::new(move || watch.end(&caller, &label))))
     }

@@ -3,6 +3,8 @@
 mod duties;
 mod files;
 mod history;
+mod state;
+mod update;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -57,6 +59,7 @@ impl Checkout {
         let caller = Caller {
             actor: actor.map(|name| name.to_string_lossy().into_owned()),
             duties: Some(&duties::BuiltIn),
+            store: std::env::var_os("INTERLOCK_STORE").map(|url| url.to_string_lossy().into()),
             ..Caller::default()
         };
         Self { path, caller: Arc::new(caller) }

@@ -6,15 +6,15 @@ use std::time::Duration;
 use clap::error::ErrorKind as Complaint;
 use clap::{Args, Parser, ValueEnum};
 
-use super::{files, history};
+use super::{files, history, state};
 use crate::repo::duration;
 use crate::{Error, ErrorKind, Result, printable};
 
 const LADDER: &str = "\
 Separate before serializing. Take the first rung that fits:
-  1. Separate     give each actor its own worktree: interlock git worktree add
-  2. Compare      write only if what was read still holds: apply, sync, commit
-  3. Serialize    where one writer is a real invariant: edit, bulk, git
+  1. Separate     give each actor its own worktree or key: git worktree add, facts
+  2. Compare      write only if what was read still holds: apply, sync, commit, update
+  3. Serialize    where one writer is a real invariant: edit, bulk, git, lock, claim, once
   4. Converge     after any crash there is one outcome: recover, undo, checkpoint
 
 To guard every `git` in this shell: eval \"$(interlock env)\"";
@@ -41,6 +41,9 @@ pub(super) struct Globals {
     /// Print results, notices and errors as JSON
     #[arg(long, global = true)]
     pub(super) json: bool,
+    /// Keep locks, claims, `once` and facts in postgres://… [default: $INTERLOCK_STORE, else local]
+    #[arg(long, value_name = "URL", global = true)]
+    pub(super) store: Option<String>,
 }
 
 #[derive(clap::Subcommand)]
@@ -66,6 +69,19 @@ pub(super) enum Subcommand {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Replace a file with a filter's output, as one step
+    Update(super::update::Update),
+    /// Share values without waiting: each actor writes its own, and a read merges them
+    #[command(subcommand)]
+    Facts(state::Facts),
+    /// Run a command once, and give every caller its output and status
+    Once(state::Once),
+    /// Run a command while holding named locks
+    Lock(state::Lock),
+    /// Lease paths, so that other actors' writes there are refused, and print the token
+    Claim(state::Claim),
+    /// Give up your claims
+    Release(state::Release),
     /// Print shell lines that put a guarding `git` first on PATH
     Env {
         /// The syntax to print [default: fish if $SHELL is fish, else sh]
@@ -179,7 +195,7 @@ fn subcommand_position(words: &[OsString]) -> usize {
     let mut at = 1;
     while let Some(option) = words.get(at).filter(|word| word.as_encoded_bytes().starts_with(b"-"))
     {
-        at += if option == "-C" || option == "--as" { 2 } else { 1 };
+        at += if option == "-C" || option == "--as" || option == "--store" { 2 } else { 1 };
     }
     at
 }

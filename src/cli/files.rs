@@ -41,6 +41,9 @@ pub(super) struct Apply {
     /// Refuse unless the epoch still has this token
     #[arg(long, value_name = "TOKEN")]
     epoch: Option<String>,
+    /// Refuse unless the lock or claim with this token is still held
+    #[arg(long, value_name = "TOKEN")]
+    fence: Option<String>,
     #[command(flatten)]
     writing: Writing,
 }
@@ -130,6 +133,7 @@ impl Writing {
 pub(super) fn apply(globals: &Globals, apply: Apply) -> Result<()> {
     let mut options = ApplyOptions { key: apply.key, ..apply.writing.options(globals.output()) };
     options.section.epoch = apply.epoch;
+    options.fence = apply.fence.map(|token| token.parse()).transpose()?;
     let receipt = match apply.plan {
         Some(id) => globals.checkout().apply_plan(&id, options)?,
         None => globals.checkout().apply(&read_patch(globals, apply.file)?, options)?,

@@ -8,6 +8,8 @@ mod output;
 mod reports;
 mod sections;
 mod shortcut;
+mod state;
+mod update;
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt as _;
@@ -66,6 +68,12 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
         Subcommand::Commit(commit) => done(history::commit(globals, commit)),
         Subcommand::History(options) => done(history::history(globals, &options)),
         Subcommand::Gc => done(history::gc(globals)),
+        Subcommand::Update(update) => update::update(globals, update),
+        Subcommand::Facts(action) => done(state::facts(globals, action)),
+        Subcommand::Once(once) => state::once(globals, once),
+        Subcommand::Lock(lock) => state::lock(globals, lock),
+        Subcommand::Claim(claim) => done(state::claim(globals, claim)),
+        Subcommand::Release(release) => done(state::release(globals, release)),
         Subcommand::Epoch => done(reports::epoch(&checkout, output)),
         Subcommand::Status => done(reports::status(&checkout, output)),
         Subcommand::Doctor => reports::doctor(&checkout, output),
@@ -101,6 +109,7 @@ impl Globals {
         let checkout = Checkout::at(self.folder().unwrap_or_else(|| ".".into()));
         let checkout =
             checkout.relaying_signals().with_notices(move |notice| output.notice(notice));
+        let checkout = self.store.iter().fold(checkout, Checkout::with_store);
         match &self.actor {
             Some(name) => checkout.with_actor(name),
             None => checkout,

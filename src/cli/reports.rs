@@ -41,6 +41,7 @@ pub(super) fn status(checkout: &Checkout, output: Output) -> Result<()> {
     }
     let unowned: Vec<&Path> =
         uncommitted.iter().filter(|file| file.unowned).map(|file| file.path.as_path()).collect();
+    let shared = super::state::Report::of(checkout)?;
     let text = || {
         let mut text =
             format!("{}, epoch {}\n", printable::path(status.epoch.root()), status.epoch.number());
@@ -54,7 +55,8 @@ pub(super) fn status(checkout: &Checkout, output: Output) -> Result<()> {
         for command in &status.interrupted {
             let _ = writeln!(text, "interrupted: {command}");
         }
-        if status.holders.is_empty() && status.waiters.is_empty() {
+        text.push_str(&shared.text());
+        if status.holders.is_empty() && status.waiters.is_empty() && !shared.has_locks() {
             text.push_str("nobody holds or waits\n");
         }
         let owned = by_actor
@@ -79,6 +81,7 @@ pub(super) fn status(checkout: &Checkout, output: Output) -> Result<()> {
             .map(|(actor, files)| json!({ "actor": actor, "files": paths(files) }))
             .collect();
         object["unowned"] = paths(&unowned);
+        shared.add_to(&mut object);
         object
     })
 }

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 
 use super::arguments::{Body, Bulk, Edit, Subcommand};
 use super::files::Apply;
+use super::state::Lock;
 
 /// `None` leaves the call to the full parser.
 pub(super) fn parse(words: &[OsString]) -> Option<Subcommand> {
@@ -15,6 +16,10 @@ pub(super) fn parse(words: &[OsString]) -> Option<Subcommand> {
         }
         ("bulk", [dashes, command @ ..]) if dashes == "--" && !command.is_empty() => {
             Some(Subcommand::Bulk(Bulk { body: body(command), ..Bulk::default() }))
+        }
+        ("lock", [name, dashes, command @ ..]) if dashes == "--" && !command.is_empty() => {
+            let name = name.to_str().filter(|name| !name.starts_with('-'))?;
+            Some(Subcommand::Lock(Lock::plain(&[name], command.to_vec())))
         }
         ("apply", [flag, rest @ ..]) if flag == "--no-sync" => apply(rest, true),
         ("apply", rest) => apply(rest, false),
@@ -42,16 +47,29 @@ mod tests {
             Subcommand::Edit(edit) => format!("{edit:?}"),
             Subcommand::Bulk(bulk) => format!("{bulk:?}"),
             Subcommand::Apply(apply) => format!("{apply:?}"),
+            Subcommand::Lock(lock) => format!("{lock:?}"),
             _ => unreachable!(),
         };
-        for line in
-            ["edit -- a --json --", "bulk -- --hold", "apply", "apply -", "apply --no-sync f"]
-        {
+        for line in [
+            "edit -- a --json --",
+            "bulk -- --hold",
+            "lock x -- a --",
+            "apply",
+            "apply -",
+            "apply --no-sync f",
+        ] {
             let full = super::super::arguments::parse(&words(&format!("interlock --json {line}")));
             let short = parse(&words(&format!("interlock {line}")));
             assert_eq!(show(short.unwrap()), show(full.unwrap().unwrap().1));
         }
-        for line in ["edit --", "edit --hold", "apply --help", "apply f --json", "apply "] {
+        for line in [
+            "edit --",
+            "edit --hold",
+            "lock --shared -- a",
+            "apply --help",
+            "apply f --json",
+            "apply ",
+        ] {
             assert!(parse(&words(&format!("interlock {line}"))).is_none(), "{line}");
         }
     }

@@ -94,6 +94,11 @@ impl State {
         }
     }
 
+    /// Gives a new `file` the state's owner, and those of its permission bits that are in `bits`.
+    pub(crate) fn adopt(&self, file: &File, bits: u32) -> io::Result<()> {
+        fs::metadata(&self.folder).map(|folder| share_like(file, &folder, bits))
+    }
+
     fn create(&self) -> io::Result<()> {
         if self.in_git {
             create_like_parent(&self.folder)

@@ -4,4 +4,8 @@ pub(crate) mod content;
 pub(crate) mod frame;
 pub(crate) mod log;
 pub(crate) mod operation;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
+pub(crate) mod records;
+pub(crate) mod sqlite;
 pub(crate) mod version;

@@ -13,6 +13,13 @@ pub(crate) fn open_folder(path: &Path) -> io::Result<File> {
     Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
 }
 
+/// A nameless file with this content, to be read from its start.
+#[cfg(feature = "cli")]
+pub(crate) fn in_memory(content: &[u8]) -> io::Result<File> {
+    let file = File::from(rustix::fs::memfd_create(c"input", rustix::fs::MemfdFlags::CLOEXEC)?);
+    std::os::unix::fs::FileExt::write_all_at(&file, content, 0).map(|()| file)
+}
+
 /// Whether the absolute `path` is a folder that is spelled without symlinks or `..`. It takes one
 /// walk of the path, where `realpath` takes one for each component.
 pub(crate) fn is_physical_folder(path: &Path) -> bool {

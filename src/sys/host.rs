@@ -11,6 +11,12 @@ pub(crate) fn uptime_millis() -> u64 {
     now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
 }
 
+/// This machine's name.
+#[cfg(feature = "postgres")]
+pub(crate) fn name() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
+}
+
 /// Differs after every reboot. Empty where `/proc` is missing.
 pub(crate) fn boot_id() -> Vec<u8> {
     std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()

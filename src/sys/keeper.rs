@@ -23,6 +23,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 
+use super::fuse::Fuse;
 use super::range_lock;
 use super::signals::{Relay, Set};
 
@@ -92,14 +93,25 @@ impl Witness {
 
 /// Runs `command` to its end, with `locks` held open for at least that long.
 pub(crate) fn run(
-    mut command: Command,
+    command: Command,
     locks: &[BorrowedFd<'_>],
     witnesses: &[&Witness],
     signals: Signals,
 ) -> io::Result<Ended> {
+    run_fused(command, locks, witnesses, None, signals)
+}
+
+/// Like [`run`]. If `fuse` burns down first, the keeper stops the command.
+pub(crate) fn run_fused(
+    mut command: Command,
+    locks: &[BorrowedFd<'_>],
+    witnesses: &[&Witness],
+    fuse: Option<&Fuse>,
+    signals: Signals,
+) -> io::Result<Ended> {
     let relay = (signals == Signals::Relayed).then(Relay::begin);
     let (from_command, to_keeper) = io::pipe()?;
-    let keeper = Keeper::fork(&from_command, locks, witnesses)?;
+    let keeper = Keeper::fork(&from_command, locks, witnesses, fuse)?;
     let mask = relay.as_ref().map(|relay| relay.before);
     let announce = move || {
         rustix::io::write(&to_keeper, &std::process::id().to_ne_bytes())?;
@@ -114,6 +126,12 @@ pub(crate) fn run(
         Some(relay) => relay.wait(&mut child)?,
         None => (child.wait()?, false),
     };
+    if fuse.is_some_and(Fuse::has_blown) {
+        // It is still stopping the command's descendants.
+        let _ = rustix::io::retry_on_intr(|| {
+            rustix::process::waitpid(Some(keeper.0), WaitOptions::empty())
+        });
+    }
     drop(keeper);
     witnesses.iter().for_each(|witness| witness.testify());
     Ok(Ended { status, signalled })
@@ -126,10 +144,12 @@ impl Keeper {
         from_command: &PipeReader,
         locks: &[BorrowedFd<'_>],
         witnesses: &[&Witness],
+        fuse: Option<&Fuse>,
     ) -> io::Result<Self> {
         let mut kept: Vec<RawFd> = locks.iter().map(|lock| lock.as_raw_fd()).collect();
         kept.push(from_command.as_raw_fd());
         kept.extend(witnesses.iter().map(|witness| witness.record.as_raw_fd()));
+        kept.extend(fuse.into_iter().flat_map(Fuse::descriptors));
         kept.sort_unstable();
 
         let mask = Set::all().block();
@@ -140,7 +160,7 @@ impl Keeper {
             close_all_but(&kept);
             let _ = rustix::thread::set_name(c"section-keeper");
             let _ = rustix::process::chdir(c"/");
-            outlast(from_command, witnesses);
+            outlast(from_command, witnesses, fuse);
             witnesses.iter().for_each(|witness| witness.testify());
             // SAFETY: ends the child without running the parent's destructors.
             unsafe { libc::_exit(0) }
@@ -167,13 +187,16 @@ impl Drop for Keeper {
 }
 
 /// Returns when the command has ended, or will never start.
-fn outlast(mut from_command: &PipeReader, witnesses: &[&Witness]) {
+fn outlast(mut from_command: &PipeReader, witnesses: &[&Witness], fuse: Option<&Fuse>) {
     let mut announced = [0; 4];
     if from_command.read_exact(&mut announced).is_err() {
         return;
     }
     let pid = u32::from_ne_bytes(announced);
     let handle = super::process::handle(pid);
+    if let (Some(fuse), Ok(handle)) = (fuse, &handle) {
+        fuse.guard(pid, handle);
+    }
     let mut tick = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
     loop {
         let ended = match &handle {

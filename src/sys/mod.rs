@@ -7,8 +7,10 @@ pub(crate) mod disk;
 #[cfg(debug_assertions)]
 mod fault;
 pub(crate) mod fs;
+pub(crate) mod fuse;
 pub(crate) mod host;
 pub(crate) mod keeper;
+pub(crate) mod lifeline;
 pub(crate) mod process;
 pub(crate) mod range_lock;
 pub(crate) mod signals;

@@ -105,6 +105,17 @@ impl Drop for Relay {
     }
 }
 
+/// Starts a thread that takes no signal, so that a [`Relay`] on another thread still gets them all.
+#[cfg(feature = "postgres")]
+pub(crate) fn spawn_deaf<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<std::thread::JoinHandle<T>> {
+    let before = Set::all().block();
+    let spawned = std::thread::Builder::new().name("interlock".into()).spawn(work);
+    before.restore();
+    spawned
+}
+
 /// Undoes an inherited "ignore SIGCHLD", under which children leave no exit status.
 #[cfg(feature = "cli")]
 pub(crate) fn keep_exit_statuses() {

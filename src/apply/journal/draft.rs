@@ -89,6 +89,10 @@ impl<'a> Draft<'a> {
         self.id
     }
 
+    pub(crate) fn section(&self) -> &'a Section<'a> {
+        self.section
+    }
+
     pub(crate) fn site(&self) -> &'a Site {
         self.site
     }
@@ -208,6 +212,12 @@ impl<'a> Draft<'a> {
             .filter_map(change)
             .filter(|change| change.before != change.after)
             .collect()
+    }
+
+    /// The paths of [`changes`](Self::changes).
+    pub(crate) fn changed_paths(&self) -> impl Iterator<Item = &[u8]> {
+        let is_changed = |file: &Tracked| file.after.is_some_and(|(after, _)| after != file.before);
+        self.files.iter().filter(move |(_, file)| is_changed(file)).map(|(path, _)| &path[..])
     }
 
     /// Whether `path` is a folder now, and is reached through no symlink.

@@ -101,6 +101,7 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
     let Selection { mut changes, unowned } = Selection::make(&job, &ledger, &survey)?;
     let mut private = None;
     if let Some(hooks) = &hooks {
+        job.permit(&changes)?;
         let branch = site.branch();
         drop(section);
         let tree = private.insert(hooks.prepare(&job, &survey, &changes)?);
@@ -115,6 +116,7 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
     if changes.is_empty() {
         return Err(nothing_to_commit(&unowned));
     }
+    job.permit(&changes)?;
     let id = write_commit(&git, &config, survey.head.as_deref(), &changes, &message)?;
     let subject =
         String::from_utf8_lossy(message.split(|&byte| byte == b'\n').next().unwrap_or_default())
@@ -153,6 +155,12 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
 impl<'a> Job<'a> {
     fn actor(&self) -> Option<&str> {
         self.request.caller.actor.as_deref()
+    }
+
+    /// Refuses what another actor has claimed.
+    fn permit(&self, changes: &[Difference]) -> Result<()> {
+        let paths = changes.iter().map(|(path, ..)| &path[..]);
+        crate::state::permit(&self.request.caller, self.site, paths, None)
     }
 
     /// Whether this owner's changes of `path` belong in the commit.

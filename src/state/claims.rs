@@ -1,0 +1,260 @@
+//! Claims: leases on paths, across all worktrees of a repository or all clones in a namespace.
+//!
+//! **Resource:** a path, relative to the top. **Invariant:** the live claims that cover it are all
+//! one actor's. **States:** live → live by renewal, and live → gone by expiry or release.
+//!
+//! A claim is checked and recorded in one exclusive transaction, which first *deletes* the expired
+//! ones. So no clock, however it jumps, can bring back a claim that another has replaced.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt as _, OsStringExt as _};
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use super::Fence;
+use super::client::Client;
+use super::glob::{self, Glob};
+use crate::repo::{duration, place};
+use crate::store::records::{Access, Row, Transaction, millis};
+use crate::{Error, ErrorKind, Result, printable};
+
+const DEFAULT_TTL: Duration = Duration::from_secs(15 * 60);
+const LONGEST_GLOB: usize = 1024;
+
+/// A lease on paths.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Claim {
+    /// Who holds it.
+    pub actor: String,
+    /// What it covers, relative to the checkout's top.
+    pub globs: Vec<OsString>,
+    /// Its fencing token.
+    pub fence: Fence,
+    /// How long it lasts if its actor does nothing more.
+    pub remaining: Duration,
+}
+
+/// One glob of a live claim.
+pub(super) struct Lease {
+    pub(super) token: u64,
+    pub(super) actor: String,
+    area: Area,
+    remaining: Duration,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Area {
+    text: Vec<u8>,
+    covers_below: bool,
+    glob: Glob,
+}
+
+impl Area {
+    /// `written` is relative to `folder`.
+    fn of(client: &Client, folder: &Path, written: &OsStr) -> Result<Self> {
+        let invalid = |complaint: &str| {
+            let message = format!("the glob `{}` {complaint}", printable::path(written));
+            let hint = "Name paths in the checkout with `*`, `?`, `[…]` and `**`, one glob to an argument.";
+            Error::new(ErrorKind::Invalid, message, hint)
+        };
+        if written.is_empty() || written.as_bytes().contains(&0) {
+            return Err(invalid("is empty or has a NUL"));
+        }
+        // A path that exists, such as `app/[id]`, means itself.
+        let is_plain = |part: &Component<'_>| {
+            !part.as_os_str().as_bytes().iter().any(|&b| glob::is_special(b))
+        };
+        let exists = folder.join(written).symlink_metadata().is_ok();
+        let parts: Vec<Component<'_>> = Path::new(written).components().collect();
+        let (plain, wild) =
+            parts.split_at(parts.iter().take_while(|part| exists || is_plain(part)).count());
+        if wild.contains(&Component::ParentDir) {
+            return Err(invalid("has `..` after a wildcard"));
+        }
+        let base = folder.join(plain.iter().collect::<PathBuf>());
+        let base = place::resolve(&base).map_err(|error| Error::lookup(&base, error))?;
+        let inside =
+            base.strip_prefix(&client.root.path).map_err(|_| invalid("is outside the checkout"))?;
+        let mut text =
+            PathBuf::from(OsString::from_vec(glob::escape(inside.as_os_str().as_bytes())));
+        text.extend(wild);
+        let text = if text.as_os_str().is_empty() {
+            "**".into()
+        } else {
+            text.into_os_string().into_vec()
+        };
+        let covers_below = match wild.last() {
+            None => !base.is_file(),
+            Some(last) => last.as_os_str() == "*" || written.as_bytes().ends_with(b"/"),
+        };
+        if text.len() > LONGEST_GLOB {
+            return Err(invalid("is longer than 1,024 bytes"));
+        }
+        Ok(Self { glob: Glob::parse(&text, covers_below).map_err(invalid)?, text, covers_below })
+    }
+
+    fn all(client: &Client, folder: &Path, globs: &[OsString]) -> Result<Vec<Self>> {
+        let mut areas =
+            globs.iter().map(|glob| Self::of(client, folder, glob)).collect::<Result<Vec<_>>>()?;
+        areas.sort_by(|one, other| {
+            (&one.text, other.covers_below).cmp(&(&other.text, one.covers_below))
+        });
+        areas.dedup_by(|one, other| one.text == other.text);
+        Ok(areas)
+    }
+}
+
+impl Lease {
+    pub(super) fn covers(&self, paths: &Glob) -> bool {
+        self.area.glob.overlaps(paths)
+    }
+
+    /// The refusal of another actor's work on `what`.
+    pub(super) fn refusal(&self, what: &[u8]) -> Error {
+        let (actor, glob) = (printable::text(&self.actor), printable::text(&self.area.text));
+        let (what, left) = (printable::text(what), duration::show(self.remaining));
+        Error::new(
+            ErrorKind::Claimed,
+            format!("`{what}` is claimed by {actor}, as `{glob}`, for {left} more"),
+            format!(
+                "Work on other paths, or ask {actor} to run `interlock release`. `interlock status` lists the claims."
+            ),
+        )
+    }
+
+    fn read(row: &Row, now: u64) -> Option<Self> {
+        let (text, covers_below) = (row.bytes(1).to_vec(), row.number(2) != 0);
+        Some(Self {
+            token: row.number(0),
+            area: Area { glob: Glob::parse(&text, covers_below).ok()?, text, covers_below },
+            actor: row.text(3),
+            remaining: Duration::from_millis(row.number(4).saturating_sub(now)),
+        })
+    }
+}
+
+/// Sorted by token, then glob.
+pub(super) fn live(transaction: &mut Transaction<'_>) -> Result<Vec<Lease>> {
+    let (now, clock) = (transaction.now, transaction.clock.as_slice().into());
+    let rows = transaction.query(
+        "SELECT token, glob, covers_below, actor, expires FROM claims
+         WHERE namespace = $1 AND expires > $2 AND clock = $3 ORDER BY token, glob",
+        [now.into(), clock],
+    )?;
+    Ok(rows.iter().filter_map(|row| Lease::read(row, now)).collect())
+}
+
+/// Starts the actor's live claims on a full term.
+pub(super) fn renew(exclusive: &mut Transaction<'_>, actor: &str) -> Result<()> {
+    let (now, clock) = (exclusive.now.into(), exclusive.clock.as_slice().into());
+    let sql = "UPDATE claims SET expires = $2 + ttl
+               WHERE namespace = $1 AND expires > $2 AND clock = $3 AND actor = $4";
+    exclusive.query(sql, [now, clock, actor.into()]).map(drop)
+}
+
+/// Claiming the same globs again renews that claim, and gives the same token.
+pub(crate) fn claim(
+    client: &Client,
+    folder: &Path,
+    globs: &[OsString],
+    ttl: Option<Duration>,
+) -> Result<Claim> {
+    if !client.root.is_git() {
+        let message = format!("{} is not in a Git repository", printable::path(folder));
+        return Err(Error::new(ErrorKind::Lookup, message, "Outside Git, use `interlock lock`."));
+    }
+    let actor = client.named_actor("a claim", "it keeps the other actors out")?;
+    let areas = Area::all(client, folder, globs)?;
+    let ttl = match ttl {
+        Some(ttl) => ttl,
+        None => client.duration_setting("interlock.claimttl")?.unwrap_or(DEFAULT_TTL),
+    };
+    if areas.is_empty() || millis(ttl) == 0 {
+        let (message, hint) =
+            ("a claim needs a glob and some time", "Try `interlock claim 'src/**' --ttl 15m`.");
+        return Err(Error::new(ErrorKind::Invalid, message, hint));
+    }
+    let token = client.transaction(Access::Exclusive, |turn| {
+        let (now, clock) = (turn.now, turn.clock.clone());
+        let sql = "DELETE FROM claims WHERE namespace = $1 AND (expires <= $2 OR clock <> $3)";
+        turn.query(sql, [now.into(), clock.as_slice().into()])?;
+        let leases = live(turn)?;
+        for lease in leases.iter().filter(|lease| lease.actor != actor) {
+            if let Some(area) = areas.iter().find(|area| lease.covers(&area.glob)) {
+                return Err(lease.refusal(&area.text));
+            }
+        }
+        let is_same = |claim: &&[Lease]| {
+            claim[0].actor == actor
+                && claim
+                    .iter()
+                    .map(|lease| &lease.area.text)
+                    .eq(areas.iter().map(|area| &area.text))
+        };
+        let token = match leases.chunk_by(|one, other| one.token == other.token).find(is_same) {
+            Some(same) => same[0].token,
+            None => client.draw_token(turn)?,
+        };
+        turn.query("DELETE FROM claims WHERE namespace = $1 AND token = $2", [token.into()])?;
+        renew(turn, actor)?;
+        for area in &areas {
+            turn.query(
+                "INSERT INTO claims VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+                [
+                    token.into(),
+                    area.text.as_slice().into(),
+                    u64::from(area.covers_below).into(),
+                    actor.into(),
+                    millis(ttl).into(),
+                    clock.as_slice().into(),
+                    (now + millis(ttl)).into(),
+                ],
+            )?;
+        }
+        Ok(token)
+    })?;
+    let globs = areas.into_iter().map(|area| OsString::from_vec(area.text)).collect();
+    Ok(Claim { actor: actor.to_owned(), globs, fence: Fence(token), remaining: ttl })
+}
+
+/// Gives up the caller's claims on these globs, or all of them if there is none.
+pub(crate) fn release(client: &Client, folder: &Path, globs: &[OsString]) -> Result<()> {
+    let actor = client.named_actor("a release", "it gives up only that actor's claims")?;
+    let areas = Area::all(client, folder, globs)?;
+    if !client.has_records() {
+        return Ok(());
+    }
+    let kept = client.transaction(Access::Exclusive, |turn| {
+        let sql = "DELETE FROM claims WHERE namespace = $1 AND actor = $2";
+        if areas.is_empty() {
+            turn.query(sql, [actor.into()])?;
+        }
+        for area in &areas {
+            turn.query(
+                &format!("{sql} AND glob = $3"),
+                [actor.into(), area.text.as_slice().into()],
+            )?;
+        }
+        let mut leases = live(turn)?.into_iter().filter(|lease| lease.actor == actor);
+        Ok(leases.find(|lease| areas.iter().any(|area| lease.covers(&area.glob))))
+    })?;
+    if let Some(lease) = kept {
+        let glob = printable::text(&lease.area.text);
+        client.caller.tell(&format!("your claim on `{glob}` stays: name it as it was claimed"));
+    }
+    Ok(())
+}
+
+/// The live claims, oldest first.
+pub(crate) fn list(client: &Client) -> Result<Vec<Claim>> {
+    let leases =
+        if client.has_records() { client.transaction(Access::Shared, live)? } else { Vec::new() };
+    let claim = |leases: &[Lease]| Claim {
+        actor: leases[0].actor.clone(),
+        globs: leases.iter().map(|lease| OsString::from_vec(lease.area.text.clone())).collect(),
+        fence: Fence(leases[0].token),
+        remaining: leases[0].remaining,
+    };
+    Ok(leases.chunk_by(|one, other| one.token == other.token).map(claim).collect())
+}

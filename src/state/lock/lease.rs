@@ -1,0 +1,215 @@
+//! A request's place among those of many machines.
+//!
+//! A server cannot tell a dead holder from a cut cable, so each entry is a lease on the server's
+//! clock, and whoever finds one expired removes it. The holder counts its lease on its own clock
+//! from *before* it asked, so its count ends first. It renews six times a lease. Once two thirds
+//! have passed without a renewal its command gets `SIGTERM`, and at five sixths `SIGKILL`.
+//!
+//! A renewal and a removal meet on one row, so one of them sees the other. Every step finds its
+//! entry by id, so a step whose answer was lost can be made again.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::entry::Entry;
+use super::order::{self, Verdict};
+use super::{Step, Waiting};
+use crate::state::task::Cancel;
+use crate::store::postgres::{self, Address, Postgres};
+use crate::store::records::{Access, Transaction, millis};
+use crate::sys::fuse::{self, Fuse};
+use crate::sys::signals;
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub(super) struct Place {
+    entry: Entry,
+    lease: Duration,
+    pub(super) fuse: Arc<Fuse>,
+    /// Until the grant; then the renewer has it.
+    seat: Option<Seat>,
+    renewer: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    next_look: Instant,
+}
+
+/// A connection that removes its entry when dropped.
+#[derive(Debug)]
+struct Seat {
+    server: Postgres,
+    id: u64,
+    may_be_listed: bool,
+}
+
+impl Place {
+    pub(super) fn new(address: &Address, entry: Entry) -> Result<Self> {
+        let mut server = Postgres::listening(address)?;
+        // The caller retries, so that it can also say so, give up and be cancelled.
+        server.patience = Duration::from_millis(500);
+        Ok(Self {
+            seat: Some(Seat { server, id: entry.id, may_be_listed: false }),
+            entry,
+            lease: address.lease,
+            fuse: Arc::new(Fuse::new(address.lease / 6).map_err(no_timer)?),
+            renewer: None,
+            next_look: Instant::now(),
+        })
+    }
+
+    pub(super) fn step(&mut self) -> Result<Step> {
+        let Some(seat) = &mut self.seat else { return Ok(Step::Granted(self.entry.token)) };
+        let (subscribe, lease) = (seat.server.subscriber(), self.lease);
+        let stepped = seat.server.transaction(Access::Exclusive, |transaction| {
+            seat.may_be_listed = true;
+            step(transaction, &mut self.entry, lease, &subscribe)
+        });
+        let (step, asked_at, rest) = match stepped {
+            Err(error) if seat.server.may_recover() => return Ok(Step::Stalled(error)),
+            stepped => stepped?,
+        };
+        self.next_look = Instant::now() + rest;
+        self.begin_holding(step, asked_at)
+    }
+
+    fn begin_holding(&mut self, step: Step, asked_at: Duration) -> Result<Step> {
+        if let Step::Granted(token) = step
+            && let Some(seat) = self.seat.take()
+        {
+            self.entry.token = token;
+            let (fuse, lease) = (Arc::clone(&self.fuse), self.lease);
+            fuse.set(asked_at + lease * 2 / 3).map_err(no_timer)?;
+            let (keep, dropped) = mpsc::channel();
+            let renewer = signals::spawn_deaf(move || seat.renew(lease, &fuse, &dropped));
+            self.renewer = Some((keep, renewer.map_err(no_timer)?));
+        }
+        Ok(step)
+    }
+
+    /// Returns true once another step may get further or is due, and false after `limit`.
+    pub(super) fn sleep(
+        &self,
+        waiting: &Waiting,
+        limit: Duration,
+        cancel: &Cancel,
+    ) -> Result<bool> {
+        let due = self.next_look.saturating_duration_since(Instant::now()).min(waiting.next_look);
+        let news = self.seat.as_ref().map(|seat| seat.server.news());
+        Ok(cancel.sleep(news, limit.min(due))? || due <= limit)
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        if let Some((keep, renewer)) = self.renewer.take() {
+            drop(keep);
+            let _ = renewer.join();
+        }
+    }
+}
+
+impl Seat {
+    fn renew(mut self, lease: Duration, fuse: &Fuse, dropped: &mpsc::Receiver<()>) {
+        (self.server.answer_limit, self.server.patience) =
+            (self.server.answer_limit.min(lease / 4), Duration::ZERO);
+        let mut pause = lease / 6;
+        while dropped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            let asked_at = fuse::now();
+            let renewed = self.server.transaction(Access::Shared, |transaction| {
+                let (now, until) = (transaction.now, transaction.now + millis(lease));
+                transaction.query(
+                    "UPDATE queue SET expires = $4
+                     WHERE namespace = $1 AND id = $2 AND expires > $3 RETURNING id",
+                    [self.id.into(), now.into(), until.into()],
+                )
+            });
+            pause = if renewed.is_ok() { lease / 6 } else { lease / 30 };
+            if let Ok(rows) = renewed {
+                let is_lost = rows.is_empty();
+                let _ = fuse.set(if is_lost { Duration::ZERO } else { asked_at + lease * 2 / 3 });
+            }
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        if self.may_be_listed {
+            // Should this fail, the lease ends by itself.
+            self.server.answer_limit = Duration::from_secs(2);
+            self.server.patience = Duration::from_secs(1);
+            let _ = self.server.transaction(Access::Exclusive, |turn| leave(turn, self.id));
+        }
+    }
+}
+
+/// Also returns the moment from which the lease counts, and how long the caller may rest.
+fn step(
+    transaction: &mut Transaction<'_>,
+    entry: &mut Entry,
+    lease: Duration,
+    subscribe: impl Fn(u64),
+) -> Result<(Step, Duration, Duration)> {
+    let now = transaction.now;
+    transaction.query("DELETE FROM queue WHERE namespace = $1 AND expires <= $2", [now.into()])?;
+    let mut entries = list(transaction)?;
+    let me = match entries.iter().position(|listed| listed.id == entry.id) {
+        Some(me) => me,
+        None => {
+            entry.ticket = postgres::draw(transaction)?;
+            super::keep_listed_ancestors(entry, &entries)?;
+            entries.push(entry.clone());
+            entries.len() - 1
+        }
+    };
+    let verdict = match entries[me].holds() {
+        true => Verdict::Grant,
+        false => order::decide(&entries, me, now),
+    };
+    let mut rest = lease / 3;
+    match verdict {
+        Verdict::Grant if entries[me].holds() => {}
+        Verdict::Grant => entries[me].token = postgres::draw(transaction)?,
+        Verdict::Wait { behind, .. } => {
+            subscribe(entries[behind].id);
+            rest = rest.min(Duration::from_millis(entries[behind].deadline.saturating_sub(now)));
+        }
+        Verdict::Deadlock(_) => {
+            leave(transaction, entry.id)?;
+            return Ok((Step::of(&verdict, &entries, 0), Duration::ZERO, rest));
+        }
+    }
+    let (listed, asked_at) = (&entries[me], fuse::now());
+    transaction.query(
+        "INSERT INTO queue
+         VALUES ($1, $2, $3, $4, (extract(epoch FROM clock_timestamp()) * 1000)::bigint + $5, $6)
+         ON CONFLICT (namespace, id) DO UPDATE SET token = $4, expires = excluded.expires",
+        [
+            listed.id.into(),
+            listed.ticket.into(),
+            listed.token.into(),
+            millis(lease).into(),
+            listed.encode().as_slice().into(),
+        ],
+    )?;
+    Ok((Step::of(&verdict, &entries, listed.token), asked_at, rest))
+}
+
+fn leave(transaction: &mut Transaction<'_>, id: u64) -> Result<()> {
+    transaction.query("DELETE FROM queue WHERE namespace = $1 AND id = $2", [id.into()])?;
+    postgres::announce(transaction, id)
+}
+
+/// Every entry, expired or not. Its deadline is the end of its lease.
+pub(super) fn list(transaction: &mut Transaction<'_>) -> Result<Vec<Entry>> {
+    let sql = "SELECT id, ticket, token, expires, request FROM queue WHERE namespace = $1";
+    let rows = transaction.query(sql, [])?;
+    Ok(rows
+        .iter()
+        .filter_map(|row| Entry::decode([0, 1, 2, 3].map(|at| row.number(at)), row.bytes(4)))
+        .collect())
+}
+
+fn no_timer(error: std::io::Error) -> Error {
+    Error::io("keep watch over", "a lease".as_ref(), error)
+}

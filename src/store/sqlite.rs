@@ -1,0 +1,142 @@
+//! Records on one machine.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{ErrorCode, OpenFlags};
+
+use super::records::{Access, Connection, Row, Transaction, Value};
+use crate::repo::state::State;
+use crate::sys::host;
+use crate::{Error, ErrorKind, Result, printable};
+
+const FILE: &str = "records.sqlite";
+const VERSION: u64 = 1;
+const SCHEMA: &str = "
+    CREATE TABLE claims (
+        namespace BLOB NOT NULL, token INTEGER NOT NULL, glob BLOB NOT NULL,
+        covers_below INTEGER NOT NULL, actor BLOB NOT NULL, ttl INTEGER NOT NULL,
+        clock BLOB NOT NULL, expires INTEGER NOT NULL);
+    CREATE TABLE fences (
+        namespace BLOB NOT NULL, path BLOB NOT NULL, token INTEGER NOT NULL,
+        PRIMARY KEY (namespace, path)) WITHOUT ROWID;
+    PRAGMA user_version = 1;";
+
+/// The database in a state folder. Its clock is the time since boot, which nobody can set.
+#[derive(Debug)]
+pub(crate) struct Sqlite {
+    connection: rusqlite::Connection,
+    path: PathBuf,
+}
+
+impl Sqlite {
+    /// One `stat`. What cannot be examined counts as there, so that opening it reports why.
+    pub(crate) fn exists(state: &State) -> bool {
+        !matches!(state.path().join(FILE).try_exists(), Ok(false))
+    }
+
+    /// `patience` bounds each wait for another process's transaction.
+    pub(crate) fn open(state: &State, patience: Duration) -> Result<Self> {
+        // Closing the descriptor that made the file would drop another thread's locks on it.
+        static CREATING: Mutex<()> = Mutex::new(());
+        let path = state.path().join(FILE);
+        let creating = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
+        if !Self::exists(state) {
+            state.create_file(FILE, &[]).map_err(|error| Error::state(state.path(), error))?;
+        }
+        drop(creating);
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let open = || {
+            let connection = rusqlite::Connection::open_with_flags(&path, flags)?;
+            connection.busy_timeout(patience)?;
+            Ok(connection)
+        };
+        let mut database =
+            Self { connection: open().map_err(|error| failure(&path, error))?, path };
+        if database.version()? == 0 {
+            database.batch("BEGIN IMMEDIATE")?;
+            if database.version()? == 0 {
+                database.batch(SCHEMA)?;
+            }
+            database.batch("COMMIT")?;
+        }
+        Ok(database)
+    }
+
+    pub(crate) fn transaction<T>(
+        &mut self,
+        access: Access,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.batch(if access == Access::Exclusive { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+        let (now, clock) = (host::uptime_millis(), host::boot_id());
+        let done = work(&mut Transaction { connection: self, namespace: &[], now, clock })
+            .and_then(|value| self.batch("COMMIT").map(|()| value));
+        if done.is_err() {
+            let _ = self.batch("ROLLBACK");
+        }
+        done
+    }
+
+    fn version(&mut self) -> Result<u64> {
+        match self.query("PRAGMA user_version", Vec::new())?.first().map_or(0, |row| row.number(0))
+        {
+            version @ ..=VERSION => Ok(version),
+            _ => Err(Error::newer_format(&self.path)),
+        }
+    }
+
+    fn batch(&self, sql: &str) -> Result<()> {
+        self.connection.execute_batch(sql).map_err(|error| failure(&self.path, error))
+    }
+}
+
+impl Connection for Sqlite {
+    fn query(&mut self, sql: &str, parameters: Vec<Value>) -> Result<Vec<Row>> {
+        let parameters = parameters.iter().map(|value| match value {
+            Value::Null => ValueRef::Null,
+            Value::Number(number) => ValueRef::Integer(*number),
+            Value::Bytes(bytes) => ValueRef::Blob(bytes),
+        });
+        let run = || {
+            // SQLite would number `$2` by where it first appears.
+            let mut statement = self.connection.prepare(&sql.replace('$', "?"))?;
+            let width = statement.column_count();
+            let read = |row: &rusqlite::Row<'_>| {
+                let value = |column| match row.get_ref(column) {
+                    Ok(ValueRef::Integer(number)) => Value::Number(number),
+                    Ok(ValueRef::Blob(bytes) | ValueRef::Text(bytes)) => bytes.into(),
+                    _ => Value::Null,
+                };
+                Ok(Row((0..width).map(value).collect()))
+            };
+            statement.query_map(rusqlite::params_from_iter(parameters), read)?.collect()
+        };
+        let rows: rusqlite::Result<Vec<Row>> = run();
+        rows.map_err(|error| failure(&self.path, error))
+    }
+}
+
+fn failure(path: &Path, error: rusqlite::Error) -> Error {
+    let as_io = |kind| io::Error::new(kind, printable::text(error.to_string()));
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Error::new(
+            ErrorKind::Timeout,
+            format!("another process keeps {} locked", printable::path(path)),
+            format!("It may be paused: `fuser -v {}` names it.", printable::pasteable(path)),
+        ),
+        Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied | ErrorCode::CannotOpen) => {
+            Error::state(path, as_io(io::ErrorKind::PermissionDenied))
+        }
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Error::new(
+            ErrorKind::Io,
+            format!("{} is damaged", printable::path(path)),
+            format!("`rm {}` ends all claims, and loses no work.", printable::pasteable(path)),
+        ),
+        Some(ErrorCode::DiskFull) => Error::io("write", path, as_io(io::ErrorKind::StorageFull)),
+        _ => Error::io("use", path, as_io(io::ErrorKind::Other)),
+    }
+}
