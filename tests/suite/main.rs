@@ -16,5 +16,6 @@ mod nesting;
 mod ownership;
 mod sections;
 mod settlers;
+mod state;
 mod support;
 mod undoing;

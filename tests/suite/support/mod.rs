@@ -2,6 +2,7 @@
 
 mod actors;
 mod gate;
+pub mod postgres;
 mod process;
 
 use std::fs;
@@ -47,6 +48,7 @@ struct Home {
     path: PathBuf,
     /// Whom commands run as, where that is not the test's own user.
     user: Option<u32>,
+    store: std::sync::OnceLock<String>,
     _folder: tempfile::TempDir,
 }
 
@@ -79,7 +81,10 @@ fn new_home(user: Option<u32>) -> Dir {
         [protocol \"file\"]\nallow = always\n[maintenance]\nauto = false\n[gc]\nauto = 0\n";
     fs::write(path.join(".gitconfig"), config).unwrap();
     std::os::unix::fs::chown(&path, user, user).unwrap();
-    Dir { path: path.clone(), home: Home { path, user, _folder: folder }.into() }
+    Dir {
+        path: path.clone(),
+        home: Home { path, user, store: Default::default(), _folder: folder }.into(),
+    }
 }
 
 impl Dir {
@@ -112,6 +117,7 @@ impl Dir {
         let mut command = Command::new(program);
         command.current_dir(&self.path).env_clear().env("PATH", path).env("HOME", &self.home.path);
         command.env("GIT_CONFIG_NOSYSTEM", "1").env("LANG", "C.UTF-8").process_group(0);
+        command.envs(self.home.store.get().map(|url| ("INTERLOCK_STORE", url)));
         if let Some(user) = self.home.user {
             command.uid(user).gid(user);
         }

@@ -1,0 +1,12 @@
+//! Shared state. What holds on both stores is tested on both, by the same code.
+
+mod claims;
+mod enforcement;
+mod facts;
+mod histories;
+mod library;
+mod locks;
+mod machine;
+mod once;
+mod server;
+mod update;

@@ -1,0 +1,226 @@
+//! A real PostgreSQL of a test's own, behind a cable that the test can cut.
+
+use std::io::{Read as _, Write as _};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::{fs, thread};
+
+use rustix::process::Signal;
+
+use super::{Dir, Run as _, Running, eventually, signal, unprivileged_sandbox};
+
+/// Names a file in which each test that got a server is listed. With it set, none is skipped.
+const ROLL: &str = "INTERLOCK_TEST_POSTGRES";
+pub const PASSWORD: &str = "hunter2secret";
+
+pub struct Server {
+    pub home: Dir,
+    programs: PathBuf,
+    process: Option<Running>,
+    pub port: u16,
+}
+
+impl Server {
+    /// `None`, with a word to whoever runs the tests, where PostgreSQL is not installed.
+    pub fn start() -> Option<Self> {
+        let test = thread::current().name().unwrap().to_owned();
+        let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+        let path = std::env::var_os("PATH").unwrap();
+        let mut folders =
+            versions.map(|version| version.path().join("bin")).chain(std::env::split_paths(&path));
+        let programs = folders.find(|folder| folder.join("initdb").exists());
+        let Some(programs) = programs.filter(|_| cfg!(feature = "postgres")) else {
+            assert!(std::env::var_os(ROLL).is_none(), "PostgreSQL is required");
+            // Past the harness, which hides what a passing test prints.
+            let line = format!("skipped, for want of PostgreSQL: {test}\n");
+            std::io::stderr().write_all(line.as_bytes()).unwrap();
+            return None;
+        };
+        let home = unprivileged_sandbox();
+        home.write("password", PASSWORD);
+        // SCRAM takes a debug build long, so it is left to the test of TLS.
+        let setup = "-D data -U test --pwfile password --auth md5 --no-sync --locale C";
+        home.command(programs.join("initdb")).args(setup.split(' ')).ok();
+        let mut server = Self { home, programs, process: None, port: 5432 };
+        server.boot("-c listen_addresses=");
+        if let Some(roll) = std::env::var_os(ROLL) {
+            let mut roll = fs::File::options().append(true).create(true).open(roll).unwrap();
+            roll.write_all(format!("{test}\n").as_bytes()).unwrap();
+        }
+        Some(server)
+    }
+
+    pub fn boot(&mut self, settings: &str) {
+        let (folder, port) = (self.home.text(), self.port);
+        let arguments = format!("-D data -k {folder} -p {port} -c fsync=off {settings}");
+        let mut postgres = self.home.command(self.programs.join("postgres"));
+        let process = self.process.insert(postgres.args(arguments.split(' ')).start());
+        eventually("the server is up", || {
+            assert!(process.is_running(), "{}", process.stderr());
+            process.stderr().contains("ready to accept connections")
+        });
+    }
+
+    /// Without a checkpoint, so that the next start is a crash recovery.
+    pub fn crash(&mut self) {
+        if let Some(process) = self.process.take() {
+            signal(process.pid(), Signal::QUIT);
+            process.finish();
+        }
+    }
+
+    pub fn restart(&mut self) {
+        self.crash();
+        self.boot("-c listen_addresses=");
+    }
+
+    pub fn url(&self, lease: &str) -> String {
+        url(self.home.text(), lease)
+    }
+
+    pub fn sql(&self, sql: &str) -> String {
+        let mut psql = self.home.command(self.programs.join("psql"));
+        let port = self.port.to_string();
+        psql.args([
+            "-XAt",
+            "-h",
+            self.home.text(),
+            "-p",
+            &port,
+            "-U",
+            "test",
+            "postgres",
+            "-c",
+            sql,
+        ]);
+        psql.env("PGPASSWORD", PASSWORD).ok()
+    }
+
+    pub fn cable(&self) -> Cable {
+        let cable = Cable { folder: self.home.mkdir("cable"), state: Arc::default() };
+        let listener = UnixListener::bind(cable.folder.path.join(".s.PGSQL.5432")).unwrap();
+        let (server, state) = (self.home.path.join(".s.PGSQL.5432"), Arc::clone(&cable.state));
+        thread::spawn(move || {
+            for near in listener.incoming().flatten().take_while(|_| !state.is_gone.load(SeqCst)) {
+                let Ok(far) = UnixStream::connect(&server) else { continue };
+                let (near, far) = (Arc::new(near), Arc::new(far));
+                state.ends.lock().unwrap().push(Arc::downgrade(&near));
+                for (from, to) in [(near.clone(), far.clone()), (far, near)] {
+                    let state = Arc::clone(&state);
+                    thread::spawn(move || state.carry(&from, &to));
+                }
+            }
+        });
+        cable
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.crash();
+    }
+}
+
+fn url(socket_folder: &str, lease: &str) -> String {
+    format!(
+        "postgres://test:{PASSWORD}@/postgres?host={socket_folder}&namespace=test&lease={lease}"
+    )
+}
+
+pub struct Cable {
+    folder: Dir,
+    state: Arc<Wires>,
+}
+
+#[derive(Default)]
+struct Wires {
+    is_silent: AtomicBool,
+    is_gone: AtomicBool,
+    ends: Mutex<Vec<std::sync::Weak<UnixStream>>>,
+}
+
+impl Wires {
+    fn carry(&self, mut from: &UnixStream, mut to: &UnixStream) {
+        let mut buffer = [0; 8192];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            if !self.is_silent.load(SeqCst) && to.write_all(&buffer[..length]).is_err() {
+                break;
+            }
+        }
+        let _ = to.shutdown(Shutdown::Both);
+    }
+}
+
+impl Cable {
+    pub fn url(&self, lease: &str) -> String {
+        url(self.folder.text(), lease)
+    }
+
+    /// Drops all traffic from now on, and tells neither end.
+    pub fn silence(&self) {
+        self.state.is_silent.store(true, SeqCst);
+    }
+
+    /// Closes every connection. New ones work.
+    pub fn reset(&self) {
+        for end in self.state.ends.lock().unwrap().drain(..).filter_map(|end| end.upgrade()) {
+            let _ = end.shutdown(Shutdown::Both);
+        }
+        self.state.is_silent.store(false, SeqCst);
+    }
+}
+
+impl Drop for Cable {
+    fn drop(&mut self) {
+        self.state.is_gone.store(true, SeqCst);
+        let _ = UnixStream::connect(self.folder.path.join(".s.PGSQL.5432"));
+    }
+}
+
+/// Makes two tests of each function, which takes a repository: one for each store.
+macro_rules! on_both_stores {
+    ($($test:ident),* $(,)?) => {
+        mod local {
+            $(#[test]
+            fn $test() {
+                super::$test($crate::support::repository());
+            })*
+        }
+
+        mod postgres {
+            $(#[test]
+            fn $test() {
+                let Some(server) = $crate::support::postgres::Server::start() else { return };
+                super::$test($crate::support::repository().on_store(server.url("4s")));
+            })*
+        }
+    };
+}
+pub(crate) use on_both_stores;
+
+impl Dir {
+    /// Makes every command in this home use the store.
+    pub fn on_store(self, url: String) -> Self {
+        self.home.store.set(url).unwrap();
+        self
+    }
+
+    /// Returns once this many hold or wait for named locks and `once` keys.
+    #[track_caller]
+    pub fn until_lockers(&self, count: usize) {
+        eventually("the lockers lined up", || {
+            self.json("status")["locks"].as_array().unwrap().len() == count
+        });
+    }
+
+    /// Starts a command, and returns once it is the `position`th to hold or wait for a lock.
+    #[track_caller]
+    pub fn line_up(&self, position: usize, command: &mut std::process::Command) -> Running {
+        let running = command.start();
+        self.until_lockers(position);
+        running
+    }
+}
