@@ -6,6 +6,7 @@ mod apply;
 mod barrier;
 mod harness;
 mod history;
+mod state;
 
 use harness::Bench;
 
@@ -13,7 +14,7 @@ type Group = (&'static str, fn(&Bench));
 
 fn main() {
     let groups: &[Group] =
-        &[("barrier", barrier::run), ("apply", apply::run), ("history", history::run)];
+        &[("barrier", barrier::run), ("apply", apply::run), ("history", history::run), ("state", state::run)];
     let Some(bench) = Bench::enter() else { return };
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
