@@ -77,7 +77,7 @@ impl Fuse {
         family.freeze();
         family.signal(Signal::TERM);
         family.signal(Signal::CONT);
-        for (_, member) in family.members.iter().flatten() {
+        for (_, member) in family.members() {
             let left = kill_at.saturating_sub(now()).try_into().unwrap_or_default();
             let _ = rustix::event::poll(&mut [PollFd::new(member, PollFlags::IN)], Some(&left));
         }
@@ -94,8 +94,12 @@ struct Family {
 impl Family {
     const LARGEST: usize = 4096;
 
+    fn members(&self) -> impl Iterator<Item = &(u32, OwnedFd)> {
+        self.members.iter().map_while(Option::as_ref)
+    }
+
     fn has(&self, pid: u32) -> bool {
-        self.members.iter().flatten().any(|(member, handle)| *member == pid && !is_ready(handle))
+        self.members().any(|(member, handle)| *member == pid && !is_ready(handle))
     }
 
     fn add(&mut self, pid: u32) -> bool {
@@ -110,7 +114,7 @@ impl Family {
     }
 
     fn signal(&self, signal: Signal) {
-        for (_, member) in self.members.iter().flatten() {
+        for (_, member) in self.members() {
             let _ = pidfd_send_signal(member, signal);
         }
     }

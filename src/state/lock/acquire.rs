@@ -175,7 +175,7 @@ impl Place {
         }
     }
 
-    fn sleep(&self, waiting: &Waiting, limit: Duration, cancel: &Cancel) -> Result<bool> {
+    fn sleep(&mut self, waiting: &Waiting, limit: Duration, cancel: &Cancel) -> Result<bool> {
         match self {
             Self::Local(place) => place.sleep(waiting, limit, cancel),
             #[cfg(feature = "postgres")]

@@ -31,6 +31,8 @@ pub(super) struct Place {
     /// Until the grant; then the renewer has it.
     seat: Option<Seat>,
     renewer: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    /// The id of the entry that it waits for.
+    behind: u64,
     next_look: Instant,
 }
 
@@ -53,6 +55,7 @@ impl Place {
             lease: address.lease,
             fuse: Arc::new(Fuse::new(address.lease / 6).map_err(no_timer)?),
             renewer: None,
+            behind: 0,
             next_look: Instant::now(),
         })
     }
@@ -62,7 +65,10 @@ impl Place {
         let (subscribe, lease) = (seat.server.subscriber(), self.lease);
         let stepped = seat.server.transaction(Access::Exclusive, |transaction| {
             seat.may_be_listed = true;
-            step(transaction, &mut self.entry, lease, &subscribe)
+            step(transaction, &mut self.entry, lease, |id| {
+                self.behind = id;
+                subscribe(id);
+            })
         });
         let (step, asked_at, rest) = match stepped {
             Err(error) if seat.server.may_recover() => return Ok(Step::Stalled(error)),
@@ -86,16 +92,34 @@ impl Place {
         Ok(step)
     }
 
-    /// Returns true once another step may get further or is due, and false after `limit`.
+    /// Returns true once another step may get further and false at the latest after `limit`.
     pub(super) fn sleep(
-        &self,
+        &mut self,
         waiting: &Waiting,
         limit: Duration,
         cancel: &Cancel,
     ) -> Result<bool> {
-        let due = self.next_look.saturating_duration_since(Instant::now()).min(waiting.next_look);
-        let news = self.seat.as_ref().map(|seat| seat.server.news());
-        Ok(cancel.sleep(news, limit.min(due))? || due <= limit)
+        let Some(seat) = &mut self.seat else { return Ok(true) };
+        let due = self.next_look.saturating_duration_since(Instant::now());
+        if cancel.sleep(Some(seat.server.news()), limit.min(due).min(waiting.next_look))?
+            || waiting.next_look <= limit.min(due)
+        {
+            return Ok(true);
+        }
+        if limit < due {
+            return Ok(false);
+        }
+        // Keeping one's place takes no turn, or a crowd of waiters would use up all the turns.
+        let rest = seat.server.transaction(Access::Shared, |own| {
+            let is_listed = extend(own, seat.id, self.lease)?;
+            let sql = "SELECT expires FROM queue WHERE namespace = $1 AND id = $2";
+            let awaited = own.query(sql, [self.behind.into()])?;
+            let left = awaited.first().and_then(|row| row.number(0).checked_sub(own.now));
+            Ok(left.filter(|_| is_listed).map(Duration::from_millis))
+        });
+        let Ok(Some(rest)) = rest else { return Ok(true) };
+        self.next_look = Instant::now() + rest.min(self.lease / 3);
+        Ok(false)
     }
 }
 
@@ -115,18 +139,11 @@ impl Seat {
         let mut pause = lease / 6;
         while dropped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
             let asked_at = fuse::now();
-            let renewed = self.server.transaction(Access::Shared, |transaction| {
-                let (now, until) = (transaction.now, transaction.now + millis(lease));
-                transaction.query(
-                    "UPDATE queue SET expires = $4
-                     WHERE namespace = $1 AND id = $2 AND expires > $3 RETURNING id",
-                    [self.id.into(), now.into(), until.into()],
-                )
-            });
+            let renewed =
+                self.server.transaction(Access::Shared, |own| extend(own, self.id, lease));
             pause = if renewed.is_ok() { lease / 6 } else { lease / 30 };
-            if let Ok(rows) = renewed {
-                let is_lost = rows.is_empty();
-                let _ = fuse.set(if is_lost { Duration::ZERO } else { asked_at + lease * 2 / 3 });
+            if let Ok(is_held) = renewed {
+                let _ = fuse.set(if is_held { asked_at + lease * 2 / 3 } else { Duration::ZERO });
             }
         }
     }
@@ -148,7 +165,7 @@ fn step(
     transaction: &mut Transaction<'_>,
     entry: &mut Entry,
     lease: Duration,
-    subscribe: impl Fn(u64),
+    subscribe: impl FnOnce(u64),
 ) -> Result<(Step, Duration, Duration)> {
     let now = transaction.now;
     transaction.query("DELETE FROM queue WHERE namespace = $1 AND expires <= $2", [now.into()])?;
@@ -193,6 +210,14 @@ fn step(
         ],
     )?;
     Ok((Step::of(&verdict, &entries, listed.token), asked_at, rest))
+}
+
+/// Starts a live entry on a full lease, and says whether it was live.
+fn extend(transaction: &mut Transaction<'_>, id: u64, lease: Duration) -> Result<bool> {
+    let (now, until) = (transaction.now, transaction.now + millis(lease));
+    let sql = "UPDATE queue SET expires = $4
+               WHERE namespace = $1 AND id = $2 AND expires > $3 RETURNING id";
+    Ok(!transaction.query(sql, [id.into(), now.into(), until.into()])?.is_empty())
 }
 
 fn leave(transaction: &mut Transaction<'_>, id: u64) -> Result<()> {

@@ -53,7 +53,7 @@ impl Operation {
 
 fn perform(repo: &Dir, clock: &AtomicU64, client: u64, kind: Kind, dice: [u8; 32]) -> Operation {
     let mut command = match kind {
-        Kind::Increment => repo.wrap("lock counter", INCREMENT),
+        Kind::Increment => repo.wrap("lock counter --wait 40s", INCREMENT),
         Kind::Once(key) => repo.wrap(&format!("once {key}"), "echo $$"),
         Kind::Put(value) => repo.interlock(&format!("facts put k {value}")),
         Kind::Get => repo.interlock("facts get k --merge sum"),

@@ -15,10 +15,10 @@ const NOBODY_IS_LEFT: &str = "flock --nonblock alive true";
 #[test]
 fn a_holder_that_is_cut_off_stops_its_command_before_the_next_starts() {
     let Some(server) = Server::start() else { return };
-    let (repo, cable) = (repository().on_store(server.url("3s")), server.cable());
+    let (repo, cable) = (repository().on_store(server.url("6s")), server.cable());
     let gate = repo.gate("holder");
     let holder =
-        repo.wrap(&format!("--store {} lock x", cable.url("3s")), &stubborn(&gate)).start();
+        repo.wrap(&format!("--store {} lock x", cable.url("6s")), &stubborn(&gate)).start();
     gate.reached();
     let next = repo.line_up(2, &mut repo.wrap("lock x", NOBODY_IS_LEFT));
     cable.silence();
@@ -29,7 +29,7 @@ fn a_holder_that_is_cut_off_stops_its_command_before_the_next_starts() {
 #[test]
 fn the_command_of_a_paused_or_killed_holder_is_stopped_too() {
     let Some(server) = Server::start() else { return };
-    let repo = repository().on_store(server.url("3s"));
+    let repo = repository().on_store(server.url("6s"));
     for (name, mishap) in [("paused", Signal::STOP), ("killed", Signal::KILL)] {
         let gate = repo.gate(name);
         let holder = repo.wrap("lock x", &stubborn(&gate)).start();
