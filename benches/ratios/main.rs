@@ -13,8 +13,12 @@ use harness::Bench;
 type Group = (&'static str, fn(&Bench));
 
 fn main() {
-    let groups: &[Group] =
-        &[("barrier", barrier::run), ("apply", apply::run), ("history", history::run), ("state", state::run)];
+    let groups: &[Group] = &[
+        ("barrier", barrier::run),
+        ("apply", apply::run),
+        ("history", history::run),
+        ("state", state::run),
+    ];
     let Some(bench) = Bench::enter() else { return };
     let chosen: Vec<String> =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
