@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fs;
 use std::path::Path;
+use std::process::Stdio;
 
 use crate::harness::*;
 
@@ -37,7 +38,8 @@ pub fn run(bench: &Bench) {
 
         let edit_then = |program: &str, arguments: &[&str]| {
             shell(&top, &script());
-            time(&mut command(&top, program, arguments))
+            // Each save names the folders that jj ignores.
+            time(command(&top, program, arguments).stderr(Stdio::null()))
         };
         let save = || edit_then(INTERLOCK, &["checkpoint", "save"]);
         report(
