@@ -67,7 +67,17 @@ pub fn unprivileged_sandbox() -> Dir {
     new_home(rustix::process::geteuid().is_root().then_some(NOBODY))
 }
 
+/// A shell's background job ignores the keyboard's signals, and so would every command of a test.
+#[allow(unsafe_code)]
+fn heed_the_keyboard() {
+    for signal in [libc::SIGINT, libc::SIGQUIT] {
+        // SAFETY: the default disposition runs none of our code.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
 fn new_home(user: Option<u32>) -> Dir {
+    heed_the_keyboard();
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().canonicalize().unwrap();
     fs::create_dir(path.join("bin")).unwrap();
