@@ -149,6 +149,10 @@ impl Error {
     pub(crate) fn spawn(program: &std::ffi::OsStr, source: io::Error) -> Self {
         let kind = match source.kind() {
             io::ErrorKind::NotFound => ErrorKind::CommandNotFound,
+            // One closed folder on PATH makes a missing program look forbidden.
+            io::ErrorKind::PermissionDenied if is_missing_from_path(program) => {
+                return Self::spawn(program, io::Error::from_raw_os_error(libc::ENOENT));
+            }
             _ => ErrorKind::CommandNotRunnable,
         };
         let hint =
@@ -170,6 +174,12 @@ impl Error {
     pub fn hint(&self) -> &str {
         &self.hint
     }
+}
+
+fn is_missing_from_path(program: &std::ffi::OsStr) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    !program.as_encoded_bytes().contains(&b'/')
+        && !std::env::split_paths(&path).any(|folder| folder.join(program).exists())
 }
 
 impl fmt::Display for Error {

@@ -198,6 +198,14 @@ fn a_command_that_fails_or_cannot_start_reopens_admission() {
 }
 
 #[test]
+fn a_closed_folder_on_path_does_not_hide_that_a_command_is_missing() {
+    let home = unprivileged_sandbox();
+    let script = "mkdir -m 0 closed; PATH=~/closed:$PATH interlock edit -- no-such-program";
+    home.sh(script).run().fails(127, "command_not_found");
+    home.chmod("closed", 0o700);
+}
+
+#[test]
 fn killing_only_the_wrapper_does_not_free_its_command() {
     let repo = repository();
     let gate = repo.gate("bulk");
