@@ -61,7 +61,12 @@ pub(crate) fn shell_word(word: &[u8]) -> Vec<u8> {
 
 /// A word or path for a hint that the user pastes.
 pub(crate) fn pasteable(word: impl AsRef<std::ffi::OsStr>) -> String {
-    text(shell_word(word.as_ref().as_bytes()))
+    pasteable_bytes(word.as_ref().as_bytes())
+}
+
+/// The same, for a path or ref as Git spells it.
+pub(crate) fn pasteable_bytes(word: &[u8]) -> String {
+    text(shell_word(word))
 }
 
 /// A command line for a message.

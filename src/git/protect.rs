@@ -121,10 +121,9 @@ impl<'a> Protection<'a> {
         }
         let mut marks =
             Vec::from_iter(matches!(risk.role, Role::Unstash(_)).then_some(Mark::Revives));
-        if let (Some(_), Ok(after)) = (
-            scene.actor(),
-            scene.actor().map_or(Ok(Marks::default()), |_| Marks::now(&scene, &risk.role)),
-        ) {
+        if scene.actor().is_some()
+            && let Ok(after) = Marks::now(&scene, &risk.role)
+        {
             let chose_branch =
                 risk.role == Role::Switch && status.is_some_and(|status| status.success());
             marks.extend((chose_branch || after.branch != before.branch).then_some(Mark::Switched));

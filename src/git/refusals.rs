@@ -123,7 +123,7 @@ fn check_files(
         .iter()
         .filter(is_mine_alone)
         .take(20)
-        .map(|file| printable::text(printable::shell_word(&[b":/", &file.path[..]].concat())))
+        .map(|file| printable::pasteable_bytes(&[b":/", &file.path[..]].concat()))
         .collect();
     let mine = if mine.is_empty() { "FILE".into() } else { mine.join(" ") };
     let hint = match discards {

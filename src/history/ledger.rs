@@ -198,7 +198,7 @@ impl<'a> Ledger<'a> {
                 continue;
             };
             let short = |name: &[u8]| match name.strip_prefix(b"refs/heads/") {
-                Some(name) => printable::text(printable::shell_word(name)),
+                Some(name) => printable::pasteable_bytes(name),
                 None => "--detach".into(),
             };
             let (path, then, now) = (printable::text(path), short(then), short(&branch));

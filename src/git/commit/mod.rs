@@ -300,7 +300,7 @@ fn nothing_to_commit(unowned: &[Vec<u8>]) -> Error {
         [first, ..] => {
             let hint = format!(
                 "Name the ones to commit: `interlock commit -m MESSAGE {}`.",
-                printable::text(printable::shell_word(first))
+                printable::pasteable_bytes(first)
             );
             Error::new(
                 ErrorKind::Invalid,

@@ -127,7 +127,7 @@ fn entangled(path: &[u8], beneath: Owner<'_>, is_active: bool) -> Error {
         }
         false => format!(
             "Take both changes: `interlock commit -m MESSAGE {}`.",
-            printable::text(printable::shell_word(path))
+            printable::pasteable_bytes(path)
         ),
     };
     Error::new(ErrorKind::Conflict, message, hint)

@@ -34,9 +34,7 @@ impl Server {
         let programs = folders.find(|folder| folder.join("initdb").exists());
         let Some(programs) = programs.filter(|_| cfg!(feature = "postgres")) else {
             assert!(std::env::var_os(ROLL).is_none(), "PostgreSQL is required");
-            // Past the harness, which hides what a passing test prints.
-            let line = format!("skipped, for want of PostgreSQL: {test}\n");
-            std::io::stderr().write_all(line.as_bytes()).unwrap();
+            super::skip(&format!("{test}, for want of PostgreSQL"));
             return None;
         };
         let home = unprivileged_sandbox();
