@@ -30,6 +30,8 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("Interlock runs on Linux. What a port needs is in src/sys/.");
 
+#[cfg(feature = "cli")]
+mod agents;
 mod apply;
 mod barrier;
 mod checkout;
@@ -41,6 +43,8 @@ mod error;
 mod git;
 mod history;
 mod printable;
+#[cfg(feature = "cli")]
+mod prove;
 mod repo;
 mod state;
 mod store;

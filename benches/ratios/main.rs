@@ -6,7 +6,9 @@ mod apply;
 mod barrier;
 mod harness;
 mod history;
+mod hooks;
 mod state;
+mod workers;
 
 use harness::Bench;
 
@@ -18,6 +20,8 @@ fn main() {
         ("apply", apply::run),
         ("history", history::run),
         ("state", state::run),
+        ("workers", workers::run),
+        ("hooks", hooks::run),
     ];
     let Some(bench) = Bench::enter() else { return };
     let chosen: Vec<String> =

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::error::ErrorKind as Complaint;
 use clap::{Args, Parser, ValueEnum};
 
-use super::{files, history, state};
+use super::{agents, files, history, manual, prove, state, watch};
 use crate::repo::duration;
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -22,7 +22,7 @@ To guard every `git` in this shell: eval \"$(interlock env)\"";
 /// Lets many agents, editors and scripts work on one Git repository without losing each other's work
 #[derive(Parser)]
 #[command(name = "interlock", bin_name = "interlock", version, after_help = LADDER)]
-struct CommandLine {
+pub(super) struct CommandLine {
     #[command(flatten)]
     globals: Globals,
     #[command(subcommand)]
@@ -106,6 +106,24 @@ pub(super) enum Subcommand {
     Gc,
     /// Check what this disk and set-up support, and what is unguarded
     Doctor,
+    /// Show actors, holders, claims, workers and events, live
+    Watch(watch::Watch),
+    /// Install hooks, so that Claude Code, Codex and Gemini CLI take part
+    Setup(agents::Setup),
+    /// Answer one of an agent's hooks
+    Hook(agents::Hook),
+    /// Serve Interlock's tools over MCP, on stdio
+    Mcp,
+    /// Start a command many times at the same instant, and check the result
+    Race(prove::Race),
+    /// Report the files that actors or commands share, and what to do about each
+    Audit(prove::Audit),
+    /// Run the same concurrent work without and with Interlock
+    Demo(prove::Demo),
+    /// Print a shell's completions
+    Completions(manual::Completions),
+    /// Print the man page
+    Man,
 }
 
 #[derive(Args, Debug, Default)]

@@ -1,15 +1,20 @@
 //! The `interlock` command: arguments and output. Not part of the library's interface.
 
+mod agents;
 mod arguments;
 mod files;
 mod history;
+mod manual;
+mod mcp;
 mod meter;
 mod output;
+mod prove;
 mod reports;
 mod sections;
 mod shortcut;
 mod state;
 mod update;
+mod watch;
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt as _;
@@ -74,6 +79,15 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
         Subcommand::Lock(lock) => state::lock(globals, lock),
         Subcommand::Claim(claim) => done(state::claim(globals, claim)),
         Subcommand::Release(release) => done(state::release(globals, release)),
+        Subcommand::Watch(options) => done(watch::watch(globals, options)),
+        Subcommand::Setup(setup) => done(agents::setup(globals, setup)),
+        Subcommand::Hook(hook) => agents::hook(globals, hook),
+        Subcommand::Mcp => done(mcp::serve(globals)),
+        Subcommand::Race(race) => prove::race(globals, race),
+        Subcommand::Audit(audit) => prove::audit(globals, audit),
+        Subcommand::Demo(demo) => prove::demo(globals, demo),
+        Subcommand::Completions(shell) => done(manual::completions(shell)),
+        Subcommand::Man => done(manual::man()),
         Subcommand::Epoch => done(reports::epoch(&checkout, output)),
         Subcommand::Status => done(reports::status(&checkout, output)),
         Subcommand::Doctor => reports::doctor(&checkout, output),

@@ -1,21 +1,29 @@
 //! Tests with real processes and real Git. They are one program, so that it is linked once.
 
+mod agents;
 mod apply;
 mod checkpoints;
 mod command_line;
 mod commits;
 mod epochs;
+mod formats;
 mod git_guard;
 mod git_killed;
 mod git_transparency;
 mod identity;
+mod interface;
 mod library;
 #[cfg(feature = "tokio")]
 mod library_async;
+mod mcp;
 mod nesting;
 mod ownership;
+mod prove;
 mod sections;
 mod settlers;
+mod soak;
 mod state;
 mod support;
 mod undoing;
+mod watch;
+mod workers;

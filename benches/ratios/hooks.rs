@@ -1,0 +1,5 @@
+//! Hooks.
+
+use crate::harness::Bench;
+
+pub fn run(_: &Bench) {}

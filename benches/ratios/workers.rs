@@ -1,0 +1,5 @@
+//! Workers.
+
+use crate::harness::Bench;
+
+pub fn run(_: &Bench) {}

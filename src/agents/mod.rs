@@ -1,0 +1,3 @@
+//! Coding agents: their hooks, their settings, and the MCP server.
+
+pub(crate) mod mcp;

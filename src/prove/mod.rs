@@ -1,0 +1,1 @@
+//! Evidence about users' own commands.

@@ -1,0 +1,1 @@
+//! `race`, `audit` and `demo`.

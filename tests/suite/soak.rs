@@ -1,0 +1,1 @@
+//! Many actors under random kills.
