@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use super::checkpoint::Record;
 use super::ledger::{Ledger, Side};
 use super::survey::{Depth, Dirty, Survey};
+use crate::repo::config::Config;
 use crate::repo::real_git::Launcher;
 use crate::repo::site::Site;
 use crate::store::log;
@@ -109,12 +110,7 @@ pub(crate) fn uncommitted(site: &Site) -> Result<Vec<Uncommitted>> {
         return Ok(Vec::new());
     }
     let (git, ledger) = (Launcher::at(site.root())?, Ledger::read(site)?);
-    let shows_untracked = !matches!(
-        crate::repo::config::Config::of(site.chain.own())?.get("status.showuntrackedfiles")?,
-        Some(b"no" | b"false")
-    );
-    let survey =
-        Survey::take(&git, if shows_untracked { Depth::Untracked } else { Depth::Tracked })?;
+    let survey = Survey::take(&git, Depth::Untracked.if_shown(&Config::of(site.chain.own())?)?)?;
     let recorded: Vec<&Dirty> =
         survey.files.iter().filter(|file| ledger.has_seen(&file.path)).collect();
     let attributed = ledger.attribute(&git, &recorded, Side::Disk)?;

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 
 use crate::Result;
+use crate::repo::config::Config;
 use crate::repo::real_git::Launcher;
 use crate::store::operation::IndexEntry;
 
@@ -47,6 +48,14 @@ pub(crate) enum Depth {
     Tracked,
     Untracked,
     Ignored,
+}
+
+impl Depth {
+    /// With `status.showUntrackedFiles` off, as in a home folder's repository, untracked files are
+    /// not the project's.
+    pub(crate) fn if_shown(self, config: &Config) -> Result<Self> {
+        Ok(if config.is_off("status.showuntrackedfiles")? { Self::Tracked } else { self })
+    }
 }
 
 impl Survey {

@@ -101,6 +101,17 @@ impl Config {
         Ok(self.get(key)?.is_some_and(|value| !off(value)))
     }
 
+    /// Whether a key that is on by default has been turned off. Git writes some such keys into
+    /// every repository as `name = true`, which is told without starting Git.
+    pub(crate) fn is_off(&self, key: &str) -> Result<bool> {
+        let name = key.rsplit('.').next().unwrap_or(key);
+        let is_plainly_on = self.text.as_deref().is_some_and(|text| {
+            memchr::memmem::find_iter(text, name)
+                .all(|at| text[at + name.len()..].starts_with(b" = true\n"))
+        });
+        Ok(!is_plainly_on && self.get(key)?.is_some() && !self.is_on(key)?)
+    }
+
     pub(crate) fn duration(&self, key: &str) -> Result<Option<Duration>> {
         let parse = |value: &[u8]| {
             str::from_utf8(value).ok().and_then(duration::parse).ok_or_else(|| {

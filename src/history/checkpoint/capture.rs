@@ -105,17 +105,12 @@ pub(crate) fn take(
     scope: &Scope,
 ) -> Result<Captured> {
     let (config, mut wanted) = (Config::of(site.chain.own())?, Wanted::default());
-    // With this setting, as in a home folder's repository, untracked files are not the project's.
-    let shows_untracked = || {
-        git.ask(["config", "status.showUntrackedFiles"])
-            .map(|answer| !matches!(answer.stdout.trim_ascii(), b"no" | b"false"))
+    let depth = match scope.uncommitted {
+        true => Depth::Ignored.if_shown(&config)?,
+        false => Depth::Tracked,
     };
-    let lists_untracked = scope.uncommitted
-        && ((site.git_dir.is_some() && config.surely_lacks("showuntrackedfiles"))
-            || shows_untracked()?);
     let mut survey = Survey::default();
     if scope.uncommitted {
-        let depth = if lists_untracked { Depth::Ignored } else { Depth::Tracked };
         let (surveyed, hidden) = std::thread::scope(|threads| {
             let hidden = threads.spawn(|| survey::hidden_files(git, site.git_dir.as_deref()));
             (
@@ -186,7 +181,7 @@ pub(crate) fn take(
         automatic: true,
         worktree: site.worktree(),
         extent: [Extent::Nothing, Extent::Tracked, Extent::Everything]
-            [usize::from(scope.uncommitted) + usize::from(lists_untracked)],
+            [usize::from(scope.uncommitted) + usize::from(depth == Depth::Ignored)],
         head: survey.head.clone(),
         files: files.into_iter().collect(),
         staged,
