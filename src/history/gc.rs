@@ -23,7 +23,7 @@ use crate::repo::state::State;
 use crate::store::content::{self, Batch, Pin};
 use crate::store::operation::Id;
 use crate::store::version::{Found, Hash};
-use crate::store::{frame, log};
+use crate::store::{frame, log, presence};
 use crate::sys::disk;
 use crate::{Error, Result, barrier};
 
@@ -112,6 +112,7 @@ pub(crate) fn collect(site: &Site, pace: Pace) -> Result<Collected> {
     };
     reset(STAMP).and_then(|()| reset(GROWTH))?;
 
+    presence::sweep(&site.shared, retention.max(DAY));
     let mut items = items(site, pace)?;
     let mut users: HashMap<Hash, usize> = HashMap::new();
     for hash in items

@@ -1,7 +1,6 @@
 //! The log, read for what it says about owners.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::time::Duration;
 
 use super::authorship::{Authorship, Owner};
 use super::objects::{self, Blobs, Forms};
@@ -57,14 +56,8 @@ impl<'a> Ledger<'a> {
             underway::all(site).into_iter().flat_map(by_path).collect();
         let (all, config, worktree) =
             (log::read(&site.shared)?, Config::of(site.chain.own())?, site.worktree());
-        let lately =
-            config.duration("interlock.activefor")?.unwrap_or(Duration::from_secs(30 * 60));
-        let active = all
-            .iter()
-            .filter(|operation| operation.id.age() < lately)
-            .filter_map(|operation| operation.actor.clone())
-            .chain(underway.values().cloned())
-            .collect();
+        let mut active = super::activity::active(site, &config, &all)?;
+        active.extend(underway.values().cloned());
         let mut by_path: HashMap<Vec<u8>, Vec<_>> = HashMap::new();
         for (position, operation) in
             all.iter().enumerate().filter(|(_, operation)| operation.worktree == worktree)
@@ -73,8 +66,7 @@ impl<'a> Ledger<'a> {
                 by_path.entry(change.path.clone()).or_default().push((position, index));
             }
         }
-        let trusts_modes =
-            config.surely_lacks("filemode = false") || config.is_on("core.filemode")?;
+        let trusts_modes = !config.is_off("core.filemode")?;
         Ok(Self { site, all, by_path, underway, active, trusts_modes })
     }
 

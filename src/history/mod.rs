@@ -4,6 +4,7 @@
 //! never stored: [`ledger`] works it out from the log, HEAD and the file as it is now. So commits,
 //! resets and editors that bypass Interlock cannot make it wrong, only unknown.
 
+pub(crate) mod activity;
 pub(crate) mod authorship;
 pub(crate) mod checkpoint;
 pub(crate) mod gc;

@@ -19,7 +19,14 @@ use crate::{Error, Result};
 
 const FILE: &str = "log";
 
+/// For an operation that its actor has just done, which makes that actor active.
 pub(crate) fn append(state: &State, operation: &Operation) -> Result<()> {
+    operation.actor.iter().for_each(|actor| super::presence::forget_ended(state, actor));
+    append_on_behalf(state, operation)
+}
+
+/// For one whose actor may have ended since.
+pub(crate) fn append_on_behalf(state: &State, operation: &Operation) -> Result<()> {
     let (mut file, path) = lock(state)?;
     let mut write = || {
         file.seek(io::SeekFrom::End(0))?;

@@ -10,6 +10,7 @@ pub(crate) mod fs;
 pub(crate) mod fuse;
 pub(crate) mod host;
 pub(crate) mod keeper;
+pub(crate) mod life;
 pub(crate) mod lifeline;
 pub(crate) mod process;
 pub(crate) mod range_lock;

@@ -1,0 +1,223 @@
+//! Which actor a running agent is.
+//!
+//! An agent may start outside a repository and work in several, so names are kept in the user's
+//! state, in `agents/`:
+//!
+//! | File | Says |
+//! |---|---|
+//! | `session-HASH` | The actor of a conversation, so that a resume is the same actor |
+//! | `process-KEY` | The conversation that a process acted in last, for `/clear` and the MCP server |
+//! | `name-HASH` | That a name is taken, and who had it last |
+//!
+//! **Invariant:** a conversation has one name, and two that run side by side have different ones.
+//! A new name and a new conversation's file are each made only if absent, so of two hooks that race
+//! one wins and the other reads what it wrote. All else is replaced whole.
+
+use std::io::{self, Write as _};
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, fs};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::Agent;
+use crate::repo::site::Site;
+use crate::repo::state::user_folder;
+use crate::store::{frame, presence};
+use crate::sys::life::{self, Life};
+use crate::{Error, Result, sys};
+
+const WORDS: &str = "alder aspen badger beech birch bison cedar coral crane dingo eagle egret elm \
+    falcon fern finch fox gecko hazel heron ibis iris ivy jay juniper kite koala lark lemur lily \
+    lynx maple marten mink moose moss newt oak olive orca otter owl panda pike pine plover poppy \
+    puffin quail raven reed robin rowan sage seal swift tapir teal tern tulip vole willow wren yak";
+/// Longer than changes stay uncommitted, and than the agents keep a conversation.
+const REMEMBERED_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
+
+/// A hooked agent whose process is running.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Running {
+    /// Its actor.
+    pub(crate) name: String,
+    /// `claude`, `codex` or `gemini`.
+    pub(crate) kind: &'static str,
+    pub(crate) pid: u32,
+}
+
+/// The actor of the hooked agent that this process descends from. Ask anew for each request: an
+/// agent has no name before its first hook, and takes another's when it resumes that conversation.
+#[allow(dead_code)]
+pub(crate) fn hooked_actor() -> Option<String> {
+    let registry = Registry::open().ok()?;
+    life::ancestors().find_map(|process| Some(registry.of_process(&process.life())?.actor))
+}
+
+/// The running agents that have worked in any worktree of the repository, sorted by name.
+#[allow(dead_code)]
+pub(crate) fn running(site: &Site) -> Vec<Running> {
+    let describe = |presence: presence::Presence| {
+        let kind = Agent::named(&presence.kind)?.code();
+        let running = Running { name: presence.actor, kind, pid: presence.process.pid };
+        presence.process.is_running()?.then_some(running)
+    };
+    let mut agents: Vec<Running> = presence::all(&site.shared).filter_map(describe).collect();
+    agents.sort();
+    agents
+}
+
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(super) struct Identity {
+    pub(super) actor: String,
+    pub(super) session: String,
+    /// `None` where `/proc` does not show it.
+    pub(super) process: Option<Life>,
+}
+
+impl Identity {
+    /// The identity of the agent that has called this hook. `continues` is whether a conversation
+    /// that is new carries on the process's last one, as after `/clear`.
+    pub(super) fn of_hook(
+        agent: Agent,
+        session: &str,
+        given_name: Option<&str>,
+        continues: bool,
+    ) -> Result<Self> {
+        let (registry, process) = (Registry::open()?, agent_process(agent));
+        let file = format!("session-{}", &blake3::hash(session.as_bytes()).to_hex()[..32]);
+        let last = process.as_ref().and_then(|process| registry.of_process(process));
+        let named =
+            |actor: String| Self { actor, session: session.into(), process: process.clone() };
+        if let Some(last) = last.as_ref().filter(|last| last.session == session)
+            && given_name.is_none_or(|name| name == last.actor)
+        {
+            return Ok(last.clone());
+        }
+
+        let known = registry.load(&file);
+        let inherited = known.clone().or(last.filter(|_| continues)).map(|earlier| earlier.actor);
+        let inherited = inherited.map(named).filter(|heir| !registry.is_in_use_beside(heir));
+        let mut identity = match given_name.map(|name| named(name.into())).or(inherited) {
+            Some(identity) => identity,
+            None => registry.draw(agent, named)?,
+        };
+        if known.is_some() || !registry.write(&file, &identity, Over::Nothing)? {
+            match registry.load(&file).filter(|_| known.is_none() && given_name.is_none()) {
+                Some(winner) => identity.actor = winner.actor,
+                None => _ = registry.write(&file, &identity, Over::Anything)?,
+            }
+        }
+        if given_name.is_none() {
+            registry.write(&name_file(&identity.actor), &identity, Over::Anything)?;
+        }
+        if let Some(process) = &process {
+            registry.write(&process_file(process), &identity, Over::Anything)?;
+        }
+        Ok(identity)
+    }
+}
+
+/// The nearest ancestor that is no shell. A shell in between would end long before the agent.
+fn agent_process(agent: Agent) -> Option<Life> {
+    const GO_BETWEENS: [&str; 9] =
+        ["sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "nu", "timeout"];
+    let announced = env::var("CLAUDE_PID").ok().filter(|_| agent == Agent::Claude);
+    announced.and_then(|pid| Life::of(pid.parse().ok()?)).or_else(|| {
+        let is_shell = |name: &[u8]| GO_BETWEENS.iter().any(|shell| shell.as_bytes() == name);
+        life::ancestors().find(|process| !is_shell(&process.name)).map(|process| process.life())
+    })
+}
+
+fn process_file(process: &Life) -> String {
+    format!("process-{}", process.key())
+}
+
+fn name_file(actor: &str) -> String {
+    format!("name-{}", &blake3::hash(actor.as_bytes()).to_hex()[..32])
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Over {
+    Nothing,
+    Anything,
+}
+
+pub(super) struct Registry {
+    pub(super) folder: PathBuf,
+}
+
+impl Registry {
+    pub(super) fn open() -> Result<Self> {
+        Ok(Self { folder: user_folder("XDG_STATE_HOME", ".local/state")?.join("agents") })
+    }
+
+    /// Forgets what is old, so that names come free again.
+    pub(super) fn sweep(&self) {
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            let age = entry.metadata().and_then(|file| file.modified()).map(|then| then.elapsed());
+            if age.is_ok_and(|age| age.is_ok_and(|age| age > REMEMBERED_FOR)) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+
+    /// False if something was in the way.
+    pub(super) fn put(&self, name: &str, content: &[u8], over: Over) -> Result<bool> {
+        let put = || {
+            use std::os::unix::fs::DirBuilderExt as _;
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+            let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
+            draft.write_all(content)?;
+            match over {
+                Over::Nothing => draft.persist_noclobber(self.folder.join(name)),
+                Over::Anything => draft.persist(self.folder.join(name)),
+            }
+            .map_err(io::Error::from)
+        };
+        match put() {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            put => put.map(|_| true).map_err(|error| Error::state(&self.folder, error)),
+        }
+    }
+
+    fn write(&self, name: &str, identity: &Identity, over: Over) -> Result<bool> {
+        let frame = frame::encode(identity).map_err(|error| Error::state(&self.folder, error))?;
+        self.put(name, &frame, over)
+    }
+
+    fn load(&self, name: &str) -> Option<Identity> {
+        frame::load(&self.folder.join(name)).ok()?
+    }
+
+    fn of_process(&self, process: &Life) -> Option<Identity> {
+        self.load(&process_file(process)).filter(|found| found.process.as_ref() == Some(process))
+    }
+
+    /// Whether another process is going on with another conversation under this name.
+    fn is_in_use_beside(&self, heir: &Identity) -> bool {
+        let holder = self.load(&name_file(&heir.actor)).and_then(|holder| holder.process);
+        let rival = holder.filter(|process| {
+            Some(process) != heir.process.as_ref() && process.is_running() == Some(true)
+        });
+        rival
+            .and_then(|process| self.of_process(&process))
+            .is_some_and(|rival| rival.actor == heir.actor && rival.session != heir.session)
+    }
+
+    /// Takes a name such as `claude-otter`, or `claude-otter-7` once the plain ones run short.
+    fn draw(&self, agent: Agent, named: impl Fn(String) -> Identity) -> Result<Identity> {
+        let words: Vec<&str> = WORDS.split(' ').collect();
+        let mut attempts = 0;
+        loop {
+            let (random, numbers) = (sys::host::random(), 1u64 << (attempts / 4).min(32));
+            let name = format!("{}-{}", agent.code(), words[random as u32 as usize % words.len()]);
+            let identity = named(match (random >> 32) % numbers {
+                0 => name,
+                number => format!("{name}-{}", number + 1),
+            });
+            if self.write(&name_file(&identity.actor), &identity, Over::Nothing)? {
+                return Ok(identity);
+            }
+            attempts += 1;
+        }
+    }
+}

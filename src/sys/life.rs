@@ -1,0 +1,108 @@
+//! One run of one process, told apart from every later process that gets its id.
+
+use std::fs::{self, File};
+use std::io::Read as _;
+use std::os::unix::fs::MetadataExt as _;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::host;
+
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Life {
+    pub(crate) pid: u32,
+    /// In clock ticks since the boot.
+    started: u64,
+    boot: Vec<u8>,
+    /// The PID namespace in which `pid` means this process.
+    namespace: u64,
+}
+
+impl Life {
+    /// `None` if no such process runs.
+    pub(crate) fn of(pid: u32) -> Option<Self> {
+        Facts::of(pid).map(|facts| facts.life())
+    }
+
+    /// `None` where that cannot be seen, as from a sandbox with process ids of its own.
+    pub(crate) fn is_running(&self) -> Option<bool> {
+        let (boot, namespace) = (host::boot_id(), own_namespace());
+        if boot != self.boot {
+            return (!boot.is_empty()).then_some(false);
+        }
+        if namespace != self.namespace {
+            return None;
+        }
+        match Facts::of(self.pid) {
+            Some(facts) => Some(facts.started == self.started),
+            // `/proc` may hide other users' processes.
+            None => super::process::is_gone(self.pid).then_some(false),
+        }
+    }
+
+    /// A file name that no other process of this boot has.
+    pub(crate) fn key(&self) -> String {
+        format!("{}-{}-{:x}", self.pid, self.started, self.namespace)
+    }
+}
+
+/// What the kernel says of a running process.
+pub(crate) struct Facts {
+    pid: u32,
+    /// The first 15 bytes of its program's name.
+    pub(crate) name: Vec<u8>,
+    parent: u32,
+    started: u64,
+}
+
+impl Facts {
+    fn of(pid: u32) -> Option<Self> {
+        let mut line = [0; 1024];
+        let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
+        // The name may hold anything, also brackets.
+        let line = &line[..length];
+        let (open, close) = (memchr::memchr(b'(', line)?, memchr::memrchr(b')', line)?);
+        let mut fields = str::from_utf8(&line[close + 1..]).ok()?.split_ascii_whitespace();
+        fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
+        Some(Self {
+            pid,
+            name: line.get(open + 1..close)?.to_vec(),
+            parent: fields.next()?.parse().ok()?,
+            started: fields.nth(17)?.parse().ok()?,
+        })
+    }
+
+    pub(crate) fn life(&self) -> Life {
+        let Self { pid, started, .. } = *self;
+        Life { pid, started, boot: host::boot_id(), namespace: own_namespace() }
+    }
+}
+
+/// This process's parent, its parent, and so on.
+pub(crate) fn ancestors() -> impl Iterator<Item = Facts> {
+    let mut next = std::os::unix::process::parent_id();
+    std::iter::from_fn(move || Facts::of(next).inspect(|facts| next = facts.parent))
+}
+
+fn own_namespace() -> u64 {
+    fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_life_ends_with_its_process_and_is_not_that_of_a_namesake() {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let life = Life::of(child.id()).unwrap();
+        assert_eq!(life.is_running(), Some(true));
+        assert_eq!(Life { started: life.started - 1, ..life.clone() }.is_running(), Some(false));
+        assert_eq!(Life { boot: b"earlier".into(), ..life.clone() }.is_running(), Some(false));
+        assert_eq!(Life { namespace: 1, ..life.clone() }.is_running(), None);
+        child.wait().unwrap();
+        assert_eq!(life.is_running(), Some(false));
+    }
+}
