@@ -94,7 +94,7 @@ impl Area {
         Ok(Self { glob: Glob::parse(&text, covers_below).map_err(invalid)?, text, covers_below })
     }
 
-    fn all(client: &Client, folder: &Path, globs: &[OsString]) -> Result<Vec<Self>> {
+    pub(super) fn all(client: &Client, folder: &Path, globs: &[OsString]) -> Result<Vec<Self>> {
         let mut areas =
             globs.iter().map(|glob| Self::of(client, folder, glob)).collect::<Result<Vec<_>>>()?;
         areas.sort_by(|one, other| {
@@ -175,47 +175,54 @@ pub(crate) fn claim(
             ("a claim needs a glob and some time", "Try `interlock claim 'src/**' --ttl 15m`.");
         return Err(Error::new(ErrorKind::Invalid, message, hint));
     }
-    let token = client.transaction(Access::Exclusive, |turn| {
-        let (now, clock) = (turn.now, turn.clock.clone());
-        let sql = "DELETE FROM claims WHERE namespace = $1 AND (expires <= $2 OR clock <> $3)";
-        turn.query(sql, [now.into(), clock.as_slice().into()])?;
-        let leases = live(turn)?;
-        for lease in leases.iter().filter(|lease| lease.actor != actor) {
-            if let Some(area) = areas.iter().find(|area| lease.covers(&area.glob)) {
-                return Err(lease.refusal(&area.text));
-            }
-        }
-        let is_same = |claim: &&[Lease]| {
-            claim[0].actor == actor
-                && claim
-                    .iter()
-                    .map(|lease| &lease.area.text)
-                    .eq(areas.iter().map(|area| &area.text))
-        };
-        let token = match leases.chunk_by(|one, other| one.token == other.token).find(is_same) {
-            Some(same) => same[0].token,
-            None => client.draw_token(turn)?,
-        };
-        turn.query("DELETE FROM claims WHERE namespace = $1 AND token = $2", [token.into()])?;
-        renew(turn, actor)?;
-        for area in &areas {
-            turn.query(
-                "INSERT INTO claims VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-                [
-                    token.into(),
-                    area.text.as_slice().into(),
-                    u64::from(area.covers_below).into(),
-                    actor.into(),
-                    millis(ttl).into(),
-                    clock.as_slice().into(),
-                    (now + millis(ttl)).into(),
-                ],
-            )?;
-        }
-        Ok(token)
-    })?;
+    let token =
+        client.transaction(Access::Exclusive, |turn| grant(client, turn, actor, &areas, ttl))?;
     let globs = areas.into_iter().map(|area| OsString::from_vec(area.text)).collect();
     Ok(Claim { actor: actor.to_owned(), globs, fence: Fence(token), remaining: ttl })
+}
+
+/// The exclusive transaction of a claim. Returns its token.
+pub(super) fn grant(
+    client: &Client,
+    turn: &mut Transaction<'_>,
+    actor: &str,
+    areas: &[Area],
+    ttl: Duration,
+) -> Result<u64> {
+    let (now, clock) = (turn.now, turn.clock.clone());
+    let sql = "DELETE FROM claims WHERE namespace = $1 AND (expires <= $2 OR clock <> $3)";
+    turn.query(sql, [now.into(), clock.as_slice().into()])?;
+    let leases = live(turn)?;
+    for lease in leases.iter().filter(|lease| lease.actor != actor) {
+        if let Some(area) = areas.iter().find(|area| lease.covers(&area.glob)) {
+            return Err(lease.refusal(&area.text));
+        }
+    }
+    let is_same = |claim: &&[Lease]| {
+        claim[0].actor == actor
+            && claim.iter().map(|lease| &lease.area.text).eq(areas.iter().map(|area| &area.text))
+    };
+    let token = match leases.chunk_by(|one, other| one.token == other.token).find(is_same) {
+        Some(same) => same[0].token,
+        None => client.draw_token(turn)?,
+    };
+    turn.query("DELETE FROM claims WHERE namespace = $1 AND token = $2", [token.into()])?;
+    renew(turn, actor)?;
+    for area in areas {
+        turn.query(
+            "INSERT INTO claims VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+            [
+                token.into(),
+                area.text.as_slice().into(),
+                u64::from(area.covers_below).into(),
+                actor.into(),
+                millis(ttl).into(),
+                clock.as_slice().into(),
+                (now + millis(ttl)).into(),
+            ],
+        )?;
+    }
+    Ok(token)
 }
 
 /// Gives up the caller's claims on these globs, or all of them if there is none.
@@ -225,25 +232,29 @@ pub(crate) fn release(client: &Client, folder: &Path, globs: &[OsString]) -> Res
     if !client.has_records() {
         return Ok(());
     }
-    let kept = client.transaction(Access::Exclusive, |turn| {
-        let sql = "DELETE FROM claims WHERE namespace = $1 AND actor = $2";
-        if areas.is_empty() {
-            turn.query(sql, [actor.into()])?;
-        }
-        for area in &areas {
-            turn.query(
-                &format!("{sql} AND glob = $3"),
-                [actor.into(), area.text.as_slice().into()],
-            )?;
-        }
-        let mut leases = live(turn)?.into_iter().filter(|lease| lease.actor == actor);
-        Ok(leases.find(|lease| areas.iter().any(|area| lease.covers(&area.glob))))
-    })?;
+    let kept = client.transaction(Access::Exclusive, |turn| give_up(turn, actor, &areas))?;
     if let Some(lease) = kept {
         let glob = printable::text(&lease.area.text);
         client.caller.tell(&format!("your claim on `{glob}` stays: name it as it was claimed"));
     }
     Ok(())
+}
+
+/// The exclusive transaction of a release. Returns a lease that still covers one of the areas.
+pub(super) fn give_up(
+    turn: &mut Transaction<'_>,
+    actor: &str,
+    areas: &[Area],
+) -> Result<Option<Lease>> {
+    let sql = "DELETE FROM claims WHERE namespace = $1 AND actor = $2";
+    if areas.is_empty() {
+        turn.query(sql, [actor.into()])?;
+    }
+    for area in areas {
+        turn.query(&format!("{sql} AND glob = $3"), [actor.into(), area.text.as_slice().into()])?;
+    }
+    let mut leases = live(turn)?.into_iter().filter(|lease| lease.actor == actor);
+    Ok(leases.find(|lease| areas.iter().any(|area| lease.covers(&area.glob))))
 }
 
 /// The live claims, oldest first.

@@ -32,7 +32,6 @@ pub(crate) fn permit<'a>(
     if fence.is_none() && !(client.root.is_git() && client.has_records()) {
         return Ok(());
     }
-    let top = site.root();
     let paths: Vec<&Path> =
         paths.into_iter().map(|path| OsStr::from_bytes(path).as_ref()).collect();
     let actor = client.caller.actor.as_deref();
@@ -42,18 +41,27 @@ pub(crate) fn permit<'a>(
             return check_claims(client, &leases, &paths, actor);
         }
     }
-    client.transaction(Access::Exclusive, |turn| {
-        let leases = claims::live(turn)?;
-        // A claim's token speaks for its actor.
-        let bearer = leases.iter().find(|lease| Some(Fence(lease.token)) == fence);
-        let actor = actor.or(bearer.map(|lease| lease.actor.as_str()));
-        if let Some(fence) = fence {
-            check_lease(client, turn, &leases, &paths, fence)?;
-            paths.iter().try_for_each(|path| raise_fence(turn, &top.join(path), fence))?;
-        }
-        check_claims(client, &leases, &paths, actor)?;
-        actor.map_or(Ok(()), |actor| claims::renew(turn, actor))
-    })
+    client.transaction(Access::Exclusive, |turn| admit(client, turn, &paths, actor, fence))
+}
+
+/// The exclusive transaction of a write that has a token, or whose actor has claims.
+pub(super) fn admit(
+    client: &Client,
+    turn: &mut Transaction<'_>,
+    paths: &[&Path],
+    actor: Option<&str>,
+    fence: Option<Fence>,
+) -> Result<()> {
+    let leases = claims::live(turn)?;
+    // A claim's token speaks for its actor.
+    let bearer = leases.iter().find(|lease| Some(Fence(lease.token)) == fence);
+    let actor = actor.or(bearer.map(|lease| lease.actor.as_str()));
+    if let Some(fence) = fence {
+        check_lease(client, turn, &leases, paths, fence)?;
+        paths.iter().try_for_each(|path| raise_fence(turn, &client.root.path.join(path), fence))?;
+    }
+    check_claims(client, &leases, paths, actor)?;
+    actor.map_or(Ok(()), |actor| claims::renew(turn, actor))
 }
 
 fn covering(client: &Client, path: &Path, leases: &[&Lease]) -> Option<usize> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::Result;
 
 /// A parameter, or a column of a result.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Value {
     Null,
     Number(i64),
@@ -31,7 +31,7 @@ impl From<&str> for Value {
 }
 
 #[derive(Debug)]
-pub(crate) struct Row(pub(super) Vec<Value>);
+pub(crate) struct Row(pub(crate) Vec<Value>);
 
 impl Row {
     pub(crate) fn number(&self, column: usize) -> u64 {
@@ -62,14 +62,14 @@ pub(crate) enum Access {
     Exclusive,
 }
 
-pub(super) trait Connection {
+pub(crate) trait Connection {
     fn query(&mut self, sql: &str, parameters: Vec<Value>) -> Result<Vec<Row>>;
 }
 
 /// An open transaction.
 pub(crate) struct Transaction<'a> {
-    pub(super) connection: &'a mut dyn Connection,
-    pub(super) namespace: &'a [u8],
+    pub(crate) connection: &'a mut dyn Connection,
+    pub(crate) namespace: &'a [u8],
     /// Milliseconds on the store's clock, read after the transaction got its turn.
     pub(crate) now: u64,
     /// Names that clock. Times that were read on another mean nothing.

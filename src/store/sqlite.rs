@@ -66,6 +66,12 @@ impl Sqlite {
         Ok(database)
     }
 
+    /// An empty database without a schema, which stands in for a server in a model.
+    #[cfg(all(test, feature = "postgres"))]
+    pub(crate) fn in_memory() -> Self {
+        Self { connection: rusqlite::Connection::open_in_memory().unwrap(), path: PathBuf::new() }
+    }
+
     pub(crate) fn transaction<T>(
         &mut self,
         access: Access,

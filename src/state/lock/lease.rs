@@ -53,7 +53,7 @@ impl Place {
             seat: Some(Seat { server, id: entry.id, may_be_listed: false }),
             entry,
             lease: address.lease,
-            fuse: Arc::new(Fuse::new(address.lease / 6).map_err(no_timer)?),
+            fuse: Arc::new(Fuse::new(grace(address.lease)).map_err(no_timer)?),
             renewer: None,
             behind: 0,
             next_look: Instant::now(),
@@ -84,7 +84,7 @@ impl Place {
         {
             self.entry.token = token;
             let (fuse, lease) = (Arc::clone(&self.fuse), self.lease);
-            fuse.set(asked_at + lease * 2 / 3).map_err(no_timer)?;
+            fuse.set(stop_at(asked_at, lease, true)).map_err(no_timer)?;
             let (keep, dropped) = mpsc::channel();
             let renewer = signals::spawn_deaf(move || seat.renew(lease, &fuse, &dropped));
             self.renewer = Some((keep, renewer.map_err(no_timer)?));
@@ -143,7 +143,7 @@ impl Seat {
                 self.server.transaction(Access::Shared, |own| extend(own, self.id, lease));
             pause = if renewed.is_ok() { lease / 6 } else { lease / 30 };
             if let Ok(is_held) = renewed {
-                let _ = fuse.set(if is_held { asked_at + lease * 2 / 3 } else { Duration::ZERO });
+                let _ = fuse.set(stop_at(asked_at, lease, is_held));
             }
         }
     }
@@ -160,8 +160,18 @@ impl Drop for Seat {
     }
 }
 
+/// When a holder's command gets `SIGTERM`, given the answer to what it asked at `asked_at`.
+pub(super) fn stop_at(asked_at: Duration, lease: Duration, is_held: bool) -> Duration {
+    if is_held { asked_at + lease * 2 / 3 } else { Duration::ZERO }
+}
+
+/// From then until `SIGKILL`.
+pub(super) fn grace(lease: Duration) -> Duration {
+    lease / 6
+}
+
 /// Also returns the moment from which the lease counts, and how long the caller may rest.
-fn step(
+pub(super) fn step(
     transaction: &mut Transaction<'_>,
     entry: &mut Entry,
     lease: Duration,
@@ -213,14 +223,14 @@ fn step(
 }
 
 /// Starts a live entry on a full lease, and says whether it was live.
-fn extend(transaction: &mut Transaction<'_>, id: u64, lease: Duration) -> Result<bool> {
+pub(super) fn extend(transaction: &mut Transaction<'_>, id: u64, lease: Duration) -> Result<bool> {
     let (now, until) = (transaction.now, transaction.now + millis(lease));
     let sql = "UPDATE queue SET expires = $4
                WHERE namespace = $1 AND id = $2 AND expires > $3 RETURNING id";
     Ok(!transaction.query(sql, [id.into(), now.into(), until.into()])?.is_empty())
 }
 
-fn leave(transaction: &mut Transaction<'_>, id: u64) -> Result<()> {
+pub(super) fn leave(transaction: &mut Transaction<'_>, id: u64) -> Result<()> {
     transaction.query("DELETE FROM queue WHERE namespace = $1 AND id = $2", [id.into()])?;
     postgres::announce(transaction, id)
 }

@@ -12,6 +12,8 @@ mod entry;
 #[cfg(feature = "postgres")]
 mod lease;
 mod local;
+#[cfg(all(test, feature = "postgres"))]
+mod model;
 mod order;
 mod table;
 
