@@ -51,6 +51,12 @@ pub enum ErrorKind {
     CommandNotRunnable,
     /// The command to run does not exist.
     CommandNotFound,
+    /// The worktree is being used, or holds work that has not landed.
+    InUse,
+    /// The merged result failed its check. Nothing has landed.
+    CheckFailed,
+    /// The work was cancelled before its end.
+    Cancelled,
 }
 
 impl ErrorKind {
@@ -85,6 +91,9 @@ impl ErrorKind {
             Self::OutcomeUnknown => ("unknown", 77),
             Self::CommandNotRunnable => ("command_not_runnable", 126),
             Self::CommandNotFound => ("command_not_found", 127),
+            Self::InUse => ("in_use", 77),
+            Self::CheckFailed => ("check_failed", 1),
+            Self::Cancelled => ("cancelled", 1),
         }
     }
 }

@@ -142,9 +142,11 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
 fn choose(site: &Site, caller: &Caller, which: &Which) -> Result<Vec<Operation>> {
     let (mut operations, worktree) = (log::read(&site.shared)?, site.worktree());
     let is_revertible = |operation: &Operation| {
-        !operation.changes.is_empty()
-            || !operation.restagings().is_empty()
-            || operation.checkpoint().is_some()
+        // Putting back the files of a landing would leave its commit in place.
+        operation.kind != Kind::Land
+            && (!operation.changes.is_empty()
+                || !operation.restagings().is_empty()
+                || operation.checkpoint().is_some())
     };
     let is_callers = |operation: &Operation| {
         operation.actor == caller.actor

@@ -27,6 +27,10 @@ impl Id {
         u64::from_str_radix(text, 16).ok().filter(|_| is_id).map(Self)
     }
 
+    pub(crate) fn number(self) -> u64 {
+        self.0
+    }
+
     pub(crate) fn time(self) -> SystemTime {
         UNIX_EPOCH + Duration::from_millis(self.0 >> 20)
     }
@@ -64,6 +68,8 @@ pub(crate) enum Kind {
     Bulk,
     Commit,
     Checkpoint,
+    /// Brings a checkout's files up to a branch that is being advanced.
+    Land,
 }
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -123,6 +129,7 @@ impl Kind {
             Self::Bulk => "bulk",
             Self::Commit => "commit",
             Self::Checkpoint => "checkpoint",
+            Self::Land => "land",
         }
     }
 }

@@ -13,9 +13,20 @@ use crate::repo::state::State;
 use crate::sys::host;
 use crate::{Error, ErrorKind, Result, printable};
 
-const FILE: &str = "records.sqlite";
 const VERSION: u64 = 1;
-const SCHEMA: &str = "
+
+/// One database of the state.
+#[derive(Debug)]
+pub(crate) struct Schema {
+    pub(crate) file: &'static str,
+    pub(crate) tables: &'static str,
+    /// Completes "`rm FILE` …".
+    pub(crate) if_removed: &'static str,
+}
+
+const RECORDS: Schema =
+    Schema { file: "records.sqlite", tables: CLAIMS, if_removed: "ends all claims" };
+const CLAIMS: &str = "
     CREATE TABLE claims (
         namespace BLOB NOT NULL, token INTEGER NOT NULL, glob BLOB NOT NULL,
         covers_below INTEGER NOT NULL, actor BLOB NOT NULL, ttl INTEGER NOT NULL,
@@ -30,22 +41,37 @@ const SCHEMA: &str = "
 pub(crate) struct Sqlite {
     connection: rusqlite::Connection,
     path: PathBuf,
+    schema: &'static Schema,
 }
 
 impl Sqlite {
     /// One `stat`. What cannot be examined counts as there, so that opening it reports why.
     pub(crate) fn exists(state: &State) -> bool {
-        !matches!(state.path().join(FILE).try_exists(), Ok(false))
+        Self::has(state, &RECORDS)
+    }
+
+    pub(crate) fn has(state: &State, schema: &Schema) -> bool {
+        !matches!(state.path().join(schema.file).try_exists(), Ok(false))
     }
 
     /// `patience` bounds each wait for another process's transaction.
     pub(crate) fn open(state: &State, patience: Duration) -> Result<Self> {
+        Self::open_as(state, &RECORDS, patience)
+    }
+
+    pub(crate) fn open_as(
+        state: &State,
+        schema: &'static Schema,
+        patience: Duration,
+    ) -> Result<Self> {
         // Closing the descriptor that made the file would drop another thread's locks on it.
         static CREATING: Mutex<()> = Mutex::new(());
-        let path = state.path().join(FILE);
+        let path = state.path().join(schema.file);
         let creating = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
-        if !Self::exists(state) {
-            state.create_file(FILE, &[]).map_err(|error| Error::state(state.path(), error))?;
+        if !Self::has(state, schema) {
+            state
+                .create_file(schema.file, &[])
+                .map_err(|error| Error::state(state.path(), error))?;
         }
         drop(creating);
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -54,12 +80,15 @@ impl Sqlite {
             connection.busy_timeout(patience)?;
             Ok(connection)
         };
-        let mut database =
-            Self { connection: open().map_err(|error| failure(&path, error))?, path };
+        let mut database = Self {
+            connection: open().map_err(|error| failure(&path, schema, error))?,
+            path,
+            schema,
+        };
         if database.version()? == 0 {
             database.batch("BEGIN IMMEDIATE")?;
             if database.version()? == 0 {
-                database.batch(SCHEMA)?;
+                database.batch(schema.tables)?;
             }
             database.batch("COMMIT")?;
         }
@@ -96,7 +125,7 @@ impl Sqlite {
     }
 
     fn batch(&self, sql: &str) -> Result<()> {
-        self.connection.execute_batch(sql).map_err(|error| failure(&self.path, error))
+        self.connection.execute_batch(sql).map_err(|error| failure(&self.path, self.schema, error))
     }
 }
 
@@ -111,6 +140,8 @@ impl Connection for Sqlite {
             // SQLite would number `$2` by where it first appears.
             let mut statement = self.connection.prepare(&sql.replace('$', "?"))?;
             let width = statement.column_count();
+            // A statement need not name the namespace.
+            let parameters = parameters.take(statement.parameter_count());
             let read = |row: &rusqlite::Row<'_>| {
                 let value = |column| match row.get_ref(column) {
                     Ok(ValueRef::Integer(number)) => Value::Number(number),
@@ -122,11 +153,11 @@ impl Connection for Sqlite {
             statement.query_map(rusqlite::params_from_iter(parameters), read)?.collect()
         };
         let rows: rusqlite::Result<Vec<Row>> = run();
-        rows.map_err(|error| failure(&self.path, error))
+        rows.map_err(|error| failure(&self.path, self.schema, error))
     }
 }
 
-fn failure(path: &Path, error: rusqlite::Error) -> Error {
+fn failure(path: &Path, schema: &Schema, error: rusqlite::Error) -> Error {
     let as_io = |kind| io::Error::new(kind, printable::text(error.to_string()));
     match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Error::new(
@@ -140,7 +171,11 @@ fn failure(path: &Path, error: rusqlite::Error) -> Error {
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Error::new(
             ErrorKind::Io,
             format!("{} is damaged", printable::path(path)),
-            format!("`rm {}` ends all claims, and loses no work.", printable::pasteable(path)),
+            format!(
+                "`rm {}` {}, and loses no work.",
+                printable::pasteable(path),
+                schema.if_removed
+            ),
         ),
         Some(ErrorCode::DiskFull) => Error::io("write", path, as_io(io::ErrorKind::StorageFull)),
         _ => Error::io("use", path, as_io(io::ErrorKind::Other)),
