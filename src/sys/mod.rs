@@ -9,6 +9,8 @@ mod fault;
 pub(crate) mod fs;
 pub(crate) mod fuse;
 pub(crate) mod host;
+#[cfg(feature = "cli")]
+pub(crate) mod job;
 pub(crate) mod keeper;
 pub(crate) mod life;
 pub(crate) mod lifeline;

@@ -1,1 +1,118 @@
 //! The MCP server.
+//!
+//! It holds no lock and no state between calls. Every tool but `read` runs this same program with
+//! `--json`, so a tool and its command cannot differ, what a Git hook prints reaches the model, and
+//! nothing can touch the protocol's stdin and stdout. A cancelled call is a killed command, which
+//! every command survives whole or not at all.
+
+mod answer;
+mod call;
+mod read;
+mod tools;
+
+use std::os::fd::AsFd as _;
+use std::path::{Path, PathBuf};
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+
+use self::answer::Answer;
+use self::call::Call;
+use crate::{Error, ErrorKind, Result, printable};
+
+const INSTRUCTIONS: &str = "\
+Other agents and people may be changing this Git checkout while you work. These tools keep you from \
+losing each other's work, and they also work where your sandbox has `.git` read-only. Paths are \
+absolute, or relative to the checkout's top folder. Use `commit` in place of `git add` and \
+`git commit`, and `undo` in place of `git checkout`, `reset` or `stash`. A failure has a `code`, \
+and a `hint` that gives the next step.";
+
+#[derive(Clone)]
+pub(crate) struct Server {
+    folder: PathBuf,
+    actor: Option<String>,
+    store: Option<String>,
+}
+
+impl Server {
+    pub(crate) fn new(folder: PathBuf, actor: Option<String>, store: Option<String>) -> Self {
+        let actor = actor.or_else(|| std::env::var("INTERLOCK_ACTOR").ok());
+        Self { folder, actor: actor.filter(|name| !name.is_empty()), store }
+    }
+
+    /// Returns when stdin has closed and the calls under way have ended.
+    pub(crate) fn serve(self) -> Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+        let runtime =
+            runtime.map_err(|error| Error::io("start", Path::new("the server"), error))?;
+        runtime.block_on(async {
+            match rmcp::serve_server(self, rmcp::transport::stdio()).await {
+                Ok(service) => service.waiting().await.map(drop).map_err(broken),
+                Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+                Err(error) => Err(broken(error)),
+            }
+        })
+    }
+
+    /// Asked for each call, because an agent's hooks may name it after it has started the server.
+    fn actor(&self) -> String {
+        // The client's id and not the server's, so that the name outlasts a restart of the server.
+        let by_client = || format!("mcp-{}", std::os::unix::process::parent_id());
+        self.actor.clone().unwrap_or_else(by_client)
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("interlock", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = serde_json::from_str(include_str!("tools.json")).map_err(internal)?;
+        Ok(ListToolsResult::with_all_items(tools))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Some(tool) = tools::named(&request.name) else {
+            let message = format!("there is no tool `{}`", printable::text(&*request.name));
+            return Err(ErrorData::invalid_params(message, None));
+        };
+        let (cancelled, _hangs_up_when_dropped) = std::io::pipe().map_err(internal)?;
+        let server = self.clone();
+        let work = tokio::task::spawn_blocking(move || {
+            let arguments = request.arguments.unwrap_or_default().into();
+            let call = Call::new(&server, cancelled.as_fd());
+            call.and_then(|call| tool(&call, arguments)).unwrap_or_else(Answer::from)
+        });
+        match context.ct.run_until_cancelled(work).await {
+            Some(answer) => Ok(answer.map_err(internal)?.into_result().into()),
+            None => Err(internal("the call was cancelled")),
+        }
+    }
+}
+
+fn internal(error: impl ToString) -> ErrorData {
+    ErrorData::internal_error(error.to_string(), None)
+}
+
+fn broken(error: impl ToString) -> Error {
+    Error::new(
+        ErrorKind::Invalid,
+        format!("cannot talk to the MCP client: {}", printable::text(error.to_string())),
+        "Have an MCP client start `interlock mcp` as a stdio server.",
+    )
+}

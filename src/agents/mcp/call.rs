@@ -1,0 +1,139 @@
+//! One call of a tool: who makes it, where, and the command that carries it out.
+
+use std::fs::File;
+use std::io::{self, Read as _, Seek as _};
+use std::os::fd::BorrowedFd;
+use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use super::Server;
+use super::answer::Answer;
+use crate::barrier::default_wait;
+use crate::repo::config::Config;
+use crate::repo::place::Chain;
+use crate::{Error, ErrorKind, Result, sys};
+
+/// Clients give a tool a minute, and the model should hear whom it waited for.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// Still this program after an upgrade has replaced its file.
+const PROGRAM: &str = "/proc/self/exe";
+
+pub(super) struct Call<'a> {
+    pub(super) chain: Chain,
+    pub(super) actor: String,
+    store: Option<&'a str>,
+    cancelled: BorrowedFd<'a>,
+}
+
+/// A command line without the program.
+pub(super) struct Words(Vec<String>);
+
+impl Words {
+    pub(super) fn new(subcommand: &str) -> Self {
+        Self(subcommand.split(' ').map(str::to_owned).collect())
+    }
+
+    pub(super) fn flag(mut self, name: &str, is_set: bool) -> Self {
+        self.0.extend(is_set.then(|| name.to_owned()));
+        self
+    }
+
+    /// In one word, so that no value is taken for an option.
+    pub(super) fn option(mut self, name: &str, value: Option<String>) -> Self {
+        self.0.extend(value.map(|value| format!("{name}={value}")));
+        self
+    }
+
+    /// Comes last.
+    pub(super) fn operands(mut self, operands: impl IntoIterator<Item = String>) -> Self {
+        self.0.push("--".into());
+        self.0.extend(operands);
+        self
+    }
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(server: &'a Server, cancelled: BorrowedFd<'a>) -> Result<Self> {
+        let chain = Chain::find(&server.folder)?;
+        Ok(Self { chain, actor: server.actor(), store: server.store.as_deref(), cancelled })
+    }
+
+    pub(super) fn top(&self) -> &Path {
+        &self.chain.own().path
+    }
+
+    pub(super) fn patience(&self) -> Result<Duration> {
+        Ok(default_wait(&Config::of(self.chain.own())?)?.min(LONGEST_WAIT))
+    }
+
+    /// The start of a command that takes `--wait`.
+    pub(super) fn waiting(&self, subcommand: &str) -> Result<Words> {
+        let wait = format!("{}ms", self.patience()?.as_millis());
+        Ok(Words::new(subcommand).option("--wait", Some(wait)))
+    }
+
+    /// For a command that prints an object, or nothing.
+    pub(super) fn run(&self, words: Words) -> Result<Answer> {
+        self.feed(words, &[], "")
+    }
+
+    /// The command's result goes under the key `name`.
+    pub(super) fn run_into(&self, name: &str, words: Words) -> Result<Answer> {
+        self.feed(words, &[], name)
+    }
+
+    pub(super) fn feed(&self, words: Words, input: &[u8], name: &str) -> Result<Answer> {
+        let mut command = self.command(&words);
+        let mut run = || {
+            // Files, so that nothing waits for a hook's daemon to close a pipe.
+            let (stdout, stderr) = (sys::fs::in_memory(&[])?, sys::fs::in_memory(&[])?);
+            command.stdin(sys::fs::in_memory(input)?);
+            command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+            let status = sys::job::run(&mut command, self.cancelled)?;
+            io::Result::Ok((status, Answer::of_command(name, &content(stdout)?, &content(stderr)?)))
+        };
+        let (status, mut answer) = run().map_err(not_started)?;
+        if status.signal().is_some() {
+            // At once, so that nobody reads half a change until the next writer comes.
+            let mut recover = self.command(&Words::new("recover"));
+            let _ = recover.stdin(Stdio::null()).stdout(Stdio::null()).status();
+        }
+        match (status.success(), status.signal(), answer.field("error")) {
+            // Whatever looked like an error was a hook's.
+            (true, ..) => drop(answer.take("error")),
+            (false, None, Some(_)) => {}
+            _ => {
+                let message = format!("the command ended with {status}");
+                let hint = "It took effect whole or not at all. See which with `status` or `read`.";
+                return Err(Error::new(ErrorKind::Io, message, hint));
+            }
+        }
+        Ok(answer)
+    }
+
+    fn command(&self, words: &Words) -> Command {
+        let mut command = Command::new(PROGRAM);
+        command.arg0("interlock").arg("--json").args(&words.0).current_dir(self.top());
+        command.env("PWD", self.top()).env("INTERLOCK_ACTOR", &self.actor);
+        command.envs(self.store.map(|store| ("INTERLOCK_STORE", store)));
+        command
+    }
+}
+
+fn content(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
+}
+
+fn not_started(error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::InvalidInput | io::ErrorKind::ArgumentListTooLong => Error::new(
+            ErrorKind::Invalid,
+            "an argument holds a NUL character, or is too long",
+            "Keep each text but a patch under 128 KiB, and free of NUL.",
+        ),
+        _ => Error::spawn(PROGRAM.as_ref(), error),
+    }
+}

@@ -1,0 +1,194 @@
+//! From each tool's arguments to its command. `tools.json` describes the same arguments to models.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::answer::Answer;
+use super::call::{Call, Words};
+use super::read::read;
+use crate::{Error, ErrorKind, Result, printable};
+
+type Tool = fn(&Call<'_>, Value) -> Result<Answer>;
+
+pub(super) fn named(name: &str) -> Option<Tool> {
+    Some(match name {
+        "status" => |call, arguments| status(call, parse(arguments)?),
+        "read" => |call, arguments| read(call, parse(arguments)?),
+        "apply" => |call, arguments| apply(call, parse(arguments)?),
+        "claim" => |call, arguments| claim(call, parse(arguments)?),
+        "release" => |call, arguments| release(call, parse(arguments)?),
+        "checkpoint" => |call, arguments| checkpoint(call, parse(arguments)?),
+        "undo" => |call, arguments| undo(call, parse(arguments)?),
+        "commit" => |call, arguments| commit(call, parse(arguments)?),
+        "facts" => |call, arguments| facts(call, parse(arguments)?),
+        "inbox" => |call, arguments| inbox(call, parse(arguments)?),
+        _ => return None,
+    })
+}
+
+/// Some models fill in every argument, with `null` for those that they do not mean.
+fn parse<T: DeserializeOwned>(mut arguments: Value) -> Result<T> {
+    if let Value::Object(object) = &mut arguments {
+        object.retain(|_, value| !value.is_null());
+    }
+    serde_json::from_value(arguments).map_err(|error| usage(&printable::text(error.to_string())))
+}
+
+fn usage(message: &str) -> Error {
+    Error::new(ErrorKind::Usage, message, "Call it again, with the arguments of its description.")
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Status {}
+
+fn status(call: &Call<'_>, _: Status) -> Result<Answer> {
+    Ok(call.run(Words::new("status"))?.with("you", &*call.actor))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Apply {
+    edits: Option<Vec<Map<String, Value>>>,
+    patch: Option<String>,
+    key: Option<String>,
+    epoch: Option<String>,
+    fence: Option<String>,
+}
+
+fn apply(call: &Call<'_>, Apply { edits, patch, key, epoch, fence }: Apply) -> Result<Answer> {
+    let patch = match (edits, patch) {
+        (None, Some(patch)) => patch,
+        (Some(mut edits), None) => {
+            for edit in &mut edits {
+                edit.retain(|_, value| !value.is_null());
+                // A model replaces no whole file that it has not read.
+                if edit.get("op").is_some_and(|op| op == "write") {
+                    edit.entry("expect").or_insert("absent".into());
+                }
+            }
+            json!({ "edits": edits }).to_string()
+        }
+        _ => return Err(usage("exactly one of `edits` and `patch` is needed")),
+    };
+    let words = call.waiting("apply")?.option("--key", key).option("--epoch", epoch);
+    call.feed(words.option("--fence", fence), patch.as_bytes(), "")
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Claim {
+    globs: Vec<String>,
+    ttl: Option<String>,
+}
+
+fn claim(call: &Call<'_>, Claim { globs, ttl }: Claim) -> Result<Answer> {
+    call.run(Words::new("claim").option("--ttl", ttl).operands(globs))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Release {
+    #[serde(default)]
+    globs: Vec<String>,
+}
+
+fn release(call: &Call<'_>, Release { globs }: Release) -> Result<Answer> {
+    call.run(Words::new("release").operands(globs))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Checkpoint {
+    action: String,
+    id: Option<String>,
+    label: Option<String>,
+    #[serde(default)]
+    pin: bool,
+    #[serde(default)]
+    paths: Vec<String>,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+fn checkpoint(call: &Call<'_>, checkpoint: Checkpoint) -> Result<Answer> {
+    let Checkpoint { action, id, label, pin, paths, dry_run } = checkpoint;
+    match (&*action, id) {
+        ("save", _) => {
+            call.run(Words::new("checkpoint save").option("--label", label).flag("--pin", pin))
+        }
+        ("list", _) => {
+            let mut answer = call.run_into("checkpoints", Words::new("checkpoint list"))?;
+            // So that a long list loses its oldest.
+            if let Some(Value::Array(checkpoints)) = answer.field("checkpoints") {
+                checkpoints.reverse();
+            }
+            Ok(answer)
+        }
+        ("diff", Some(id)) => call.run(Words::new("checkpoint diff").operands([id])),
+        ("restore", Some(id)) => {
+            let words = call.waiting("checkpoint restore")?.flag("--dry-run", dry_run);
+            call.run(words.operands([id].into_iter().chain(paths)))
+        }
+        _ => Err(usage("`action` is `save` or `list`, or `diff` or `restore` with an `id`")),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Undo {
+    id: Option<String>,
+    since: Option<String>,
+}
+
+fn undo(call: &Call<'_>, Undo { id, since }: Undo) -> Result<Answer> {
+    call.run(call.waiting("undo")?.option("--since", since).operands(id))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Commit {
+    message: String,
+    #[serde(default)]
+    paths: Vec<String>,
+}
+
+fn commit(call: &Call<'_>, Commit { message, paths }: Commit) -> Result<Answer> {
+    call.run(call.waiting("commit")?.option("--message", Some(message)).operands(paths))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Facts {
+    action: String,
+    key: Option<String>,
+    value: Option<String>,
+    merge: Option<String>,
+}
+
+fn facts(call: &Call<'_>, Facts { action, key, value, merge }: Facts) -> Result<Answer> {
+    match (&*action, key, value) {
+        ("get", key, _) => {
+            call.run_into("facts", Words::new("facts get").option("--merge", merge).operands(key))
+        }
+        ("put", Some(key), Some(value)) => call.run(Words::new("facts put").operands([key, value])),
+        ("drop", Some(key), _) => call.run(Words::new("facts drop").operands([key])),
+        _ => Err(usage(
+            "`action` is `get`, `put` with a `key` and a `value`, or `drop` with a `key`",
+        )),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Inbox {
+    ack: Option<String>,
+}
+
+fn inbox(call: &Call<'_>, Inbox { ack }: Inbox) -> Result<Answer> {
+    match ack {
+        Some(id) => call.run(Words::new("inbox ack").operands([id])),
+        None => call.run_into("outcomes", Words::new("inbox")),
+    }
+}

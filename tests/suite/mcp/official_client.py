@@ -1,0 +1,90 @@
+"""Drives every tool through the official client: official_client.py MODE VERSION."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from jsonschema import Draft202012Validator
+from mcp import Client, StdioServerParameters
+
+
+def sh(script):
+    return subprocess.check_output(script, shell=True, text=True).strip()
+
+
+async def main(mode, version):
+    server = StdioServerParameters(
+        command="interlock", args=["--as", "ann", "mcp"], env=dict(os.environ)
+    )
+    async with Client(server, mode=mode) as client:
+        assert client.protocol_version == version, client.protocol_version
+        assert "hint" in client.instructions
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        used = {name: set() for name in tools}
+
+        async def call(tool, /, fails=None, **arguments):
+            Draft202012Validator.check_schema(tools[tool].input_schema)
+            Draft202012Validator(tools[tool].input_schema).validate(arguments)
+            used[tool].update(["called", *arguments])
+            result = await client.call_tool(tool, arguments)
+            answer = result.structured_content
+            assert result.is_error == bool(fails), answer
+            assert answer.get("error", {}).get("code") == fails, answer
+            return answer
+
+        f = Path("f")
+        read = await call("read", path="f", offset=2, limit=2)
+        assert (read["content"], read["lines"], read["next_offset"]) == ("2\n3\n", 9, 4)
+        saved = await call("checkpoint", action="save", label="start", pin=True)
+        claim = await call("claim", globs=["f"], ttl="1h")
+        edit = {"op": "replace", "path": "f", "old": "2", "new": "two", "expect": read["hash"]}
+        guards = {"epoch": read["epoch"], "fence": claim["token"]}
+        applied = await call("apply", edits=[edit], key="first", **guards)
+        assert applied["files"][0]["hash"] == (await call("read", path="f"))["hash"]
+        assert "read" in (await call("apply", "stale", edits=[edit]))["error"]["hint"].lower()
+
+        status = await call("status")
+        assert status["you"] == "ann" and status["claims"][0]["globs"] == ["f"]
+        assert status["actors"] == [{"actor": "ann", "files": ["f"]}]
+        await call("release", globs=["f"])
+        sh("interlock --as bob update f -- sed s/9/nine/")
+
+        await call("undo", id=applied["id"])
+        assert "two" not in f.read_text() and "nine" in f.read_text()
+        await call("undo")
+        assert "two" in f.read_text()
+
+        listed = await call("checkpoint", action="list")
+        assert (listed["checkpoints"][0]["label"], saved["pinned"]) == ("start", True)
+        assert "-two" in (await call("checkpoint", action="diff", id=saved["id"]))["diff"]
+        restore = {"action": "restore", "id": saved["id"], "paths": ["f"]}
+        assert (await call("checkpoint", **restore, dry_run=True))["files"][0]["path"] == "f"
+        await call("checkpoint", "owned", **restore)
+
+        commit = await call("commit", message="--amend is only text\n\nBody", paths=["f"])
+        assert commit["id"] == sh("git rev-parse HEAD")
+        assert sh("git log -1 --format=%B") == "--amend is only text\n\nBody"
+        assert sh("git show HEAD:f | tr -d '\\n'") == "1two3456789"
+
+        saved = await call("checkpoint", action="save")
+        await call("apply", patch="*** Begin Patch\n*** Add File: new\n+x\n*** End Patch\n")
+        assert Path("new").read_text() == "x\n"
+        await call("undo", since=saved["id"])
+        assert not Path("new").exists()
+
+        await call("facts", action="put", key="-n", value="-3")
+        sh("interlock --as bob facts put -- -n 10")
+        assert (await call("facts", action="get", key="-n", merge="sum"))["facts"] == 7
+        await call("facts", action="drop", key="-n")
+        assert (await call("facts", action="get"))["facts"] == {"-n": {"bob": "10"}}
+
+        #INBOX
+
+        for name, tool in tools.items():
+            assert used[name] == {"called", *tool.input_schema["properties"]}, name
+        print(*tools)
+
+
+asyncio.run(main(*sys.argv[1:]))
