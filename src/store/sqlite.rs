@@ -98,7 +98,8 @@ impl Sqlite {
     /// An empty database without a schema, which stands in for a server in a model.
     #[cfg(all(test, feature = "postgres"))]
     pub(crate) fn in_memory() -> Self {
-        Self { connection: rusqlite::Connection::open_in_memory().unwrap(), path: PathBuf::new() }
+        let connection = rusqlite::Connection::open_in_memory().unwrap();
+        Self { connection, path: PathBuf::new(), schema: &RECORDS }
     }
 
     pub(crate) fn transaction<T>(
