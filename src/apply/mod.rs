@@ -31,6 +31,7 @@ use crate::barrier::{Guard, Request};
 use crate::repo::site::Site;
 use crate::state::permit;
 use crate::store::content::Pin;
+use crate::store::contention::{self, Outcome, Subject};
 use crate::store::operation::{Kind, Operation};
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -82,10 +83,18 @@ pub(crate) fn transact(
         // A writer whose lease is over hears that, and not that its change no longer fits.
         permit(section.caller(), site, [], options.fence)?;
     }
+    let note = |paths: &[&[u8]], outcome| {
+        contention::record(site, section.caller(), Subject::files(paths), outcome);
+    };
     let mut overtaken = Vec::new();
     for _ in 0..MOST_TRIES {
         let mut draft = Draft::begin(site, &section)?;
-        let operation = match fill(&mut draft)? {
+        let filled = fill(&mut draft).inspect_err(|error| {
+            if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Stale) {
+                note(draft.last_read().as_slice(), Outcome::Conflict);
+            }
+        });
+        let operation = match filled? {
             Filled::Commit(operation) => operation,
             Filled::Answer(receipt) => return Ok(receipt),
         };
@@ -105,7 +114,10 @@ pub(crate) fn transact(
                 duties.inspect(|duties| duties.after_writing(site));
                 return Ok(Receipt::new(operation.id, operation.changes));
             }
-            Commit::Overtaken(path) => overtaken = path,
+            Commit::Overtaken(path) => {
+                note(&[&path], Outcome::Bypassed);
+                overtaken = path;
+            }
         }
     }
     Err(keeps_changing(&overtaken))

@@ -13,7 +13,7 @@ use super::protocol::{self, Obstacle, Party, Verdict};
 use super::request::Request;
 use super::status::{Participant, SectionKind};
 use super::wait::{Nap, Wait, default_wait};
-use super::{Epoch, queue};
+use super::{Awaited, Delay, Epoch, queue};
 use crate::repo::config::Config;
 use crate::repo::duration;
 use crate::repo::place::Chain;
@@ -33,6 +33,8 @@ pub(super) struct Admission {
     pub(super) waited: bool,
     waits_only_for_paths: bool,
     wait: Option<Wait>,
+    // Last, so that it is reported when the flags are down.
+    delay: Option<Delay>,
 }
 
 impl Admission {
@@ -78,6 +80,7 @@ impl Admission {
             waited: false,
             waits_only_for_paths: false,
             wait: None,
+            delay: None,
         };
         let closed = admission
             .party
@@ -101,6 +104,7 @@ impl Admission {
                         .try_enter(&self.boards)
                         .map_err(|error| self.boards.failure(error))?
                     {
+                        self.delay.iter_mut().for_each(Delay::end);
                         self.end_wait()?;
                         self.look_up_again()?;
                         return Ok(None);
@@ -110,7 +114,10 @@ impl Admission {
                 }
                 Verdict::Deadlock(board, level) => return Err(self.deadlock(board, level)),
                 Verdict::Blocked(_) if self.wait.is_none() => self.line_up()?,
-                Verdict::Blocked(obstacle) => self.wait_for(obstacle)?,
+                Verdict::Blocked(obstacle) => {
+                    self.delay = self.delay.take().or_else(|| self.delay_by(&obstacle));
+                    self.wait_for(obstacle)?;
+                }
             }
         }
         Ok(self.wait.as_ref().map(Wait::nap))
@@ -192,6 +199,17 @@ impl Admission {
             self.request.caller.tell(&notice);
         }
         Ok(())
+    }
+
+    fn delay_by(&self, obstacle: &Obstacle) -> Option<Delay> {
+        let awaited = match &self.request.paths {
+            Some(paths) if Some(obstacle.board) == self.boards.paths_board() => {
+                Awaited::Paths(paths.clone())
+            }
+            _ if obstacle.flag.level == Level::Index => Awaited::Index,
+            _ => Awaited::Checkout,
+        };
+        Some(Delay::begin(&self.request.caller, self.chain.as_ref()?, awaited))
     }
 
     fn end_wait(&mut self) -> Result<()> {

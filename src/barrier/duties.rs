@@ -1,6 +1,6 @@
 //! Interlock's own settling, which the layers above the barrier supply.
 
-use super::{Request, Section};
+use super::{Delay, Request, Section};
 use crate::Result;
 use crate::repo::site::Site;
 
@@ -22,6 +22,9 @@ pub(crate) trait Duties: Send + Sync {
 
     /// Saves a checkpoint before a bulk change that asked for one.
     fn checkpoint(&self, section: &Section<'_>) -> Result<Epilogue>;
+
+    /// Runs after a party that had to wait has left, or has given up.
+    fn after_waiting(&self, delay: &Delay);
 
     /// Runs after a journaled change, when its locks have been let go.
     fn after_writing(&self, site: &Site);

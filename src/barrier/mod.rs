@@ -5,6 +5,7 @@
 
 mod admission;
 mod board;
+mod delay;
 mod duties;
 mod epoch;
 mod flag;
@@ -23,6 +24,7 @@ mod status;
 mod wait;
 
 pub(crate) use admission::config_lane;
+pub(crate) use delay::{Awaited, Delay};
 pub(crate) use duties::{Duties, Epilogue};
 pub use epoch::Epoch;
 pub(crate) use flag::Level;

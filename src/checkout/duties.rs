@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::apply::journal::recover;
-use crate::barrier::{Duties, Epilogue, Request, Section};
+use crate::barrier::{Awaited, Delay, Duties, Epilogue, Request, Section};
 use crate::git::commit::landing;
 use crate::git::interrupted;
 use crate::history::checkpoint::capture::Scope;
@@ -15,6 +15,7 @@ use crate::history::watch::Watch;
 use crate::repo::site::Site;
 use crate::repo::state::State;
 use crate::state::permit;
+use crate::store::contention::{self, Outcome, Subject};
 use crate::store::operation::Kind;
 
 pub(super) struct BuiltIn;
@@ -51,6 +52,18 @@ impl Duties for BuiltIn {
             Safeguard::take(&site, &git, &caller, section.label(), &Scope::ANYTHING, true)?;
         let aftermath = Aftermath { creates: true, ..Aftermath::default() };
         Ok(Box::new(move || safeguard.conclude(&git, &caller, Kind::Bulk, aftermath)))
+    }
+
+    fn after_waiting(&self, delay: &Delay) {
+        let subject = match &delay.awaited {
+            Awaited::Paths(paths) => Subject::files(paths.iter()),
+            Awaited::Index => Subject::Index,
+            Awaited::Checkout => Subject::Checkout,
+        };
+        if let Ok(site) = Site::of(delay.chain.clone()) {
+            let outcome = Outcome::waited(delay.time(), delay.gave_up());
+            contention::record(&site, &delay.caller, subject, outcome);
+        }
     }
 
     fn after_writing(&self, site: &Site) {

@@ -64,6 +64,22 @@ pub(crate) fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Result<(T, &[u8]), Un
     }
 }
 
+/// The records of a file of appended frames, past any that are torn. An error is a newer one.
+pub(super) fn scan<T: BorshDeserialize>(
+    mut rest: &[u8],
+) -> impl Iterator<Item = Result<T, Unreadable>> {
+    std::iter::from_fn(move || {
+        loop {
+            let start = memchr::memmem::find(rest, MAGIC)?;
+            let decoded = decode(&rest[start..]);
+            rest = decoded.as_ref().map_or(&rest[start + 1..], |(_, after)| after);
+            if !matches!(decoded, Err(Unreadable::Damaged)) {
+                return Some(decoded.map(|(record, _)| record));
+            }
+        }
+    })
+}
+
 /// A file that is one frame. `None` if there is none.
 pub(crate) fn load<T: BorshDeserialize>(path: &Path) -> Result<Option<T>> {
     match fs::read(path) {

@@ -10,7 +10,7 @@ use std::io::{self, Seek as _};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::frame::{self, Unreadable};
+use super::frame;
 use super::operation::Operation;
 use crate::repo::place::identity;
 use crate::repo::state::State;
@@ -44,16 +44,10 @@ pub(crate) fn read(state: &State) -> Result<Vec<Operation>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         read => read.map_err(|error| Error::io("read", &path, error))?,
     };
-    let (mut operations, mut seen, mut rest) = (Vec::new(), HashSet::new(), &bytes[..]);
-    while let Some(start) = memchr::memmem::find(rest, frame::MAGIC) {
-        match frame::decode::<Operation>(&rest[start..]) {
-            Ok((operation, after)) => {
-                operations.extend(seen.insert(operation.id).then_some(operation));
-                rest = after;
-            }
-            Err(Unreadable::Damaged) => rest = &rest[start + 1..],
-            Err(Unreadable::Newer) => return Err(Error::newer_format(&path)),
-        }
+    let (mut operations, mut seen) = (Vec::new(), HashSet::new());
+    for operation in frame::scan::<Operation>(&bytes) {
+        let operation = operation.map_err(|why| why.into_error(&path))?;
+        operations.extend(seen.insert(operation.id).then_some(operation));
     }
     Ok(operations)
 }

@@ -1,6 +1,7 @@
 //! What Interlock stores.
 
 pub(crate) mod content;
+pub(crate) mod contention;
 pub(crate) mod frame;
 pub(crate) mod log;
 pub(crate) mod operation;

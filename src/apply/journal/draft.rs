@@ -59,6 +59,7 @@ pub(crate) struct Draft<'a> {
     /// The removed paths, by their spelling in lower case.
     removed: HashMap<String, Vec<u8>>,
     real_folders: HashMap<Vec<u8>, bool>,
+    last_read: Option<Vec<u8>>,
     umask: Option<u32>,
 }
 
@@ -81,6 +82,7 @@ impl<'a> Draft<'a> {
             origins: BTreeMap::new(),
             removed: HashMap::new(),
             real_folders: HashMap::new(),
+            last_read: None,
             umask: None,
         })
     }
@@ -97,8 +99,14 @@ impl<'a> Draft<'a> {
         self.site
     }
 
+    /// The file that a conflict is about, since files are worked out one at a time.
+    pub(crate) fn last_read(&self) -> Option<&[u8]> {
+        self.last_read.as_deref()
+    }
+
     /// The file as it was before this draft.
     pub(crate) fn original(&mut self, path: &[u8]) -> Result<Option<Entry>> {
+        path.clone_into(self.last_read.get_or_insert_default());
         let found = self.find(path)?;
         let read = found.read().map_err(|error| self.unreadable(path, error))?;
         self.remember(path, &found, read.as_ref().map(|(version, _)| *version))?;

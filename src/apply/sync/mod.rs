@@ -23,6 +23,7 @@ use super::journal::Draft;
 use super::{ApplyOptions, Filled, Receipt, kept, transact};
 use crate::barrier::{Request, below_top};
 use crate::repo::site::Site;
+use crate::store::contention::{self, Outcome, Subject};
 use crate::store::frame;
 use crate::store::operation::{Kind, Operation};
 use crate::store::version::Version;
@@ -125,6 +126,11 @@ impl<'a> Call<'a> {
             transact(self.request, &self.site, paths, &writing, || blake3::hash(&[]), fill)?;
         let Some(merged) = outcome else { return Ok(None) };
         let id = (!self.options.dry_run).then_some(receipt.id);
+        if id.is_some() && !merged.conflicts.is_empty() {
+            let paths = merged.conflicts.iter().map(|path| path.as_os_str().as_encoded_bytes());
+            let caller = &self.request.caller;
+            contention::record(&self.site, caller, Subject::files(paths), Outcome::Conflict);
+        }
         for (name, offer @ (_, copy)) in &old.offered {
             if id.is_some() && merged.base.offered.get(name) != Some(offer) {
                 // Settled, or replaced by a later version. One that stays marked is only shown again.

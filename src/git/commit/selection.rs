@@ -7,6 +7,7 @@ use crate::history::ledger::{self, Holdings, Ledger, Side};
 use crate::history::objects::{self, Difference};
 use crate::history::survey::{Dirty, Survey};
 use crate::repo::real_git::Launcher;
+use crate::store::contention::{self, Outcome, Subject};
 use crate::store::operation::IndexEntry;
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -51,6 +52,8 @@ impl Selection {
             }
             if owners.iter().any(|&owner| takes(owner)) {
                 let view = authorship.with_only(takes).map_err(|beneath| {
+                    let subject = Subject::files([&file.path]);
+                    contention::record(job.site, &job.request.caller, subject, Outcome::Conflict);
                     entangled(&file.path, beneath, ledger.is_rival(beneath, job.actor()))
                 })?;
                 mine.extend(

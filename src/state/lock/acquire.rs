@@ -8,8 +8,10 @@ use super::lease;
 use super::order::Verdict;
 use super::{LockOptions, LockRequest, key, local};
 use crate::repo::duration;
+use crate::repo::site::Site;
 use crate::state::client::{Client, Store, check_name};
 use crate::state::task::Cancel;
+use crate::store::contention::{self, Outcome, Subject};
 use crate::store::records::millis;
 use crate::sys::{host, process};
 use crate::{Error, ErrorKind, Result};
@@ -107,6 +109,25 @@ impl Place {
         options: &LockOptions,
         cancel: &Cancel,
     ) -> Result<u64> {
+        let (started, mut awaited) = (Instant::now(), None);
+        let granted = self.wait(client, options, cancel, &mut awaited);
+        let outcome = Outcome::waited(started.elapsed(), granted.is_err());
+        if let Some(subject) = awaited
+            && let Ok(site) = Site::find(&client.root.path)
+        {
+            contention::record(&site, &client.caller, subject, outcome);
+        }
+        granted
+    }
+
+    /// `awaited` gets what stood in the way first.
+    fn wait(
+        &mut self,
+        client: &Client,
+        options: &LockOptions,
+        cancel: &Cancel,
+        awaited: &mut Option<Subject>,
+    ) -> Result<u64> {
         let started = Instant::now();
         let (mut known_patience, mut told) = (None, false);
         loop {
@@ -142,6 +163,10 @@ impl Place {
                     continue;
                 }
             };
+            awaited.get_or_insert_with(|| {
+                let names = waiting.awaited.names.join(" ");
+                if waiting.awaited.once { Subject::Once(names) } else { Subject::Lock(names) }
+            });
             let is_dying = waiting.awaited.host.is_none() && process::is_gone(waiting.awaited.pid);
             let end = if is_dying { patience.max(KEEPER_GRACE) } else { patience };
             if started.elapsed() >= end {
