@@ -1,1 +1,11 @@
 //! Evidence about users' own commands.
+//!
+//! [`race`] shows whether a command is safe beside copies of itself, and [`audit`] what actors or
+//! commands share. [`demo`] shows what is lost without Interlock.
+
+mod heat;
+pub(crate) mod race;
+mod stage;
+
+pub(crate) use heat::Ending;
+pub(crate) use stage::Stage;

@@ -3,6 +3,8 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod alarm;
+#[cfg(feature = "cli")]
+pub(crate) mod arrivals;
 pub(crate) mod disk;
 #[cfg(debug_assertions)]
 mod fault;
