@@ -3,6 +3,7 @@
 //! [`race`] shows whether a command is safe beside copies of itself, and [`audit`] what actors or
 //! commands share. [`demo`] shows what is lost without Interlock.
 
+pub(crate) mod audit;
 mod heat;
 pub(crate) mod race;
 mod stage;
