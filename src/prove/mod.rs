@@ -4,6 +4,7 @@
 //! commands share. [`demo`] shows what is lost without Interlock.
 
 pub(crate) mod audit;
+pub(crate) mod demo;
 mod heat;
 pub(crate) mod race;
 mod stage;
