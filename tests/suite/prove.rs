@@ -1,1 +1,0 @@
-//! `race`, `audit` and `demo`.
