@@ -101,3 +101,20 @@ fn the_epoch_counts_on_and_a_killed_git_is_named() {
     assert!(notice.contains("`git checkout -q 'HEAD~'` was interrupted"), "{notice}");
     assert_eq!(repo.epoch(), 6);
 }
+
+#[test]
+fn waits_and_conflicts_are_still_counted() {
+    let report = stored("contention-1").json("audit --since 36500d");
+    let keys = ["kind", "path", "name", "actors", "waits", "gave_up", "conflicts", "bypassed"];
+    let mut found = table(&report["shared"], &keys);
+    found.sort();
+    let expected = [
+        r#"checkout null null ["bo"] 1 1 0 0"#,
+        r#"file f null ["ann","bo"] 0 0 1 0"#,
+        r#"file g null ["ann"] 0 0 0 1"#,
+        r#"index null null ["bo"] 1 1 0 0"#,
+        r#"lock null port ["bo"] 1 1 0 0"#,
+        r#"once null key ["bo"] 1 1 0 0"#,
+    ];
+    assert_eq!(found, expected);
+}
