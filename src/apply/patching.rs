@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 
-use super::content::{Conversion, Conversions, Entry, RelPath};
-use super::journal::Draft;
+use super::content::{Conversion, Conversions, Entry, Opened, RelPath, Splice};
+use super::journal::{Draft, LargeFile};
 use super::patch::{LocatedPatch, Patch, Workspace, decode};
 use super::physical::Physical;
 use super::{ApplyOptions, Filled, Receipt, transact};
@@ -99,6 +99,19 @@ impl Desk<'_, '_, '_> {
 }
 
 impl Workspace for Desk<'_, '_, '_> {
+    type LargeFile = LargeFile;
+
+    fn open(&mut self, path: &RelPath) -> Result<Opened<LargeFile>> {
+        match &self.latest {
+            Some((latest, entry)) if latest == path => Ok(Opened::Whole(Some(entry.clone()))),
+            _ => self.hand_in().and_then(|()| self.draft.open(path.as_bytes())),
+        }
+    }
+
+    fn splice(&mut self, path: &RelPath, old: LargeFile, splices: &[Splice]) -> Result<()> {
+        self.draft.splice(path.as_bytes(), old, splices)
+    }
+
     fn original(&mut self, path: &RelPath) -> Result<Option<Entry>> {
         self.draft.original(path.as_bytes())
     }

@@ -3,6 +3,7 @@
 //! A frame is `\xffILK`, a version byte, the body's length (64 bits, little-endian), the body in
 //! Borsh, and the first 8 bytes of the body's BLAKE3 hash.
 
+use std::io::Write as _;
 use std::path::Path;
 use std::{fs, io};
 
@@ -15,6 +16,7 @@ use crate::{Error, ErrorKind, Result, printable};
 pub(super) const MAGIC: &[u8; 4] = b"\xffILK";
 const VERSION: u8 = 1;
 const HEADER: usize = 13;
+const PIECE: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Unreadable {
@@ -38,12 +40,44 @@ impl Unreadable {
 }
 
 pub(crate) fn encode(record: &impl BorshSerialize) -> io::Result<Vec<u8>> {
-    let mut frame = [&MAGIC[..], &[VERSION], &[0; 8]].concat();
-    record.serialize(&mut frame)?;
-    let (length, check) = (frame.len() - HEADER, blake3::hash(&frame[HEADER..]));
-    frame[HEADER - 8..HEADER].copy_from_slice(&(length as u64).to_le_bytes());
-    frame.extend_from_slice(&check.as_bytes()[..8]);
-    Ok(frame)
+    let mut frame = Vec::new();
+    write(record, |piece| frame.write_all(piece)).map(|()| frame)
+}
+
+/// Hands the frame to `emit`: a small one whole, and a large one in pieces.
+pub(crate) fn write(
+    record: &impl BorshSerialize,
+    mut emit: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    let length = borsh::object_length(record)? as u64;
+    let piece = [&MAGIC[..], &[VERSION], &length.to_le_bytes()].concat();
+    let mut body = Body { piece, unhashed: HEADER, hasher: blake3::Hasher::new(), emit: &mut emit };
+    record.serialize(&mut body)?;
+    let check = body.hasher.update(&body.piece[body.unhashed..]).finalize();
+    body.piece.extend_from_slice(&check.as_bytes()[..8]);
+    (body.emit)(&body.piece)
+}
+
+struct Body<'a> {
+    piece: Vec<u8>,
+    /// Where the body starts in `piece`.
+    unhashed: usize,
+    hasher: blake3::Hasher,
+    emit: &'a mut dyn FnMut(&[u8]) -> io::Result<()>,
+}
+
+impl io::Write for Body<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.piece.len() >= PIECE {
+            self.flush()?;
+        }
+        self.piece.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.hasher.update(&self.piece[std::mem::take(&mut self.unhashed)..]);
+        (self.emit)(&self.piece).map(|()| self.piece.clear())
+    }
 }
 
 /// The record at the start of `bytes`, and what follows it.
@@ -114,6 +148,18 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_large_frame_comes_in_pieces() {
+        let (record, mut pieces) = (Vec::from_iter(0..50_000_u32), Vec::new());
+        write(&record, |piece| {
+            pieces.push(piece.to_vec());
+            Ok(())
+        })
+        .unwrap();
+        assert_eq!(pieces.len(), 4);
+        assert_eq!(decode(&pieces.concat()), Ok((record, &[][..])));
+    }
 
     #[test]
     fn any_changed_or_missing_byte_is_noticed() {

@@ -1,6 +1,6 @@
 //! The repository's log of operations: frames, appended in the order in which they happened.
 //!
-//! An append is one write under a lock on the file, so frames never mix. A crash can leave a torn
+//! An append happens under a lock on the file, so frames never mix. A crash can leave a torn
 //! frame, which readers skip, or repeat one, which they read once. Trimming replaces the file under
 //! the same lock, so a writer checks that the file it has locked still has the name.
 
@@ -30,7 +30,7 @@ pub(crate) fn append_on_behalf(state: &State, operation: &Operation) -> Result<(
     let (mut file, path) = lock(state)?;
     let mut write = || {
         file.seek(io::SeekFrom::End(0))?;
-        disk::write(&file, &path, &frame::encode(operation)?)
+        frame::write(operation, |piece| disk::write(&file, &path, piece))
     };
     let written = write();
     let _ = range_lock::unlock(&file, range_lock::ALL);

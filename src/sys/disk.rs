@@ -124,20 +124,33 @@ pub(crate) fn is_failing(error: &io::Error) -> bool {
 
 /// Makes these files and folders durable. Symlinks and those that no longer exist are skipped.
 pub(crate) fn sync(paths: &[PathBuf]) -> io::Result<()> {
+    sync_lazily(paths.iter().cloned())
+}
+
+/// The same, for more paths than are worth holding at once.
+pub(crate) fn sync_lazily(mut paths: impl Iterator<Item = PathBuf> + Clone) -> io::Result<()> {
     // Past this, one flush of the whole disk is quicker, unless someone else has much unflushed.
     const MOST_ONE_BY_ONE: usize = 24;
-    if paths.len() > MOST_ONE_BY_ONE && sync_disks(paths)? {
+    if paths.clone().nth(MOST_ONE_BY_ONE).is_some() && sync_disks(paths.clone())? {
         return Ok(());
     }
-    paths.chunks(MOST_ONE_BY_ONE).try_for_each(sync_each)
+    while let some @ [_, ..] = &Vec::from_iter(paths.by_ref().take(MOST_ONE_BY_ONE))[..] {
+        sync_each(some)?;
+    }
+    Ok(())
 }
 
 /// False where a flush of the whole disk may not reach its server.
-fn sync_disks(paths: &[PathBuf]) -> io::Result<bool> {
-    let mut folders: Vec<&Path> = paths.iter().filter_map(|path| path.parent()).collect();
-    folders.dedup();
+fn sync_disks(paths: impl Iterator<Item = PathBuf>) -> io::Result<bool> {
+    let (mut folders, mut last) = (Vec::<PathBuf>::new(), None);
+    for path in paths {
+        let folder =
+            path.parent().filter(|folder| folders.last().is_none_or(|last| last != folder));
+        folders.extend(folder.map(Path::to_owned));
+        last = Some(path);
+    }
     let mut disks = Vec::new();
-    for folder in folders.into_iter().chain(paths.last().map(PathBuf::as_path)) {
+    for folder in folders.iter().chain(&last) {
         let Some(file) = open_to_sync(folder)? else { continue };
         let disk = file.metadata()?.dev();
         if !disks.contains(&disk) {

@@ -7,10 +7,12 @@ pub(super) mod encoding;
 mod filter;
 pub(super) mod lines;
 mod path;
+mod splice;
 
 pub(crate) use attributes::Conversions;
 pub(crate) use conversion::Conversion;
 pub(crate) use path::RelPath;
+pub(crate) use splice::{Opened, Splice, Spliced};
 
 /// What stands at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,9 +10,16 @@ use crate::{Error, ErrorKind, Result, printable};
 impl Draft<'_> {
     /// Returns the changes.
     pub(crate) fn check(&mut self) -> Result<Vec<Change>> {
-        let changes = self.changes();
-        for change in changes.iter().filter(|change| change.after.is_some()) {
-            let path = &change.path[..];
+        self.check_files().map(|()| self.changes())
+    }
+
+    pub(super) fn check_files(&mut self) -> Result<()> {
+        for at in 0..self.files.list.len() {
+            let file = &self.files.list[at];
+            if !file.is_changed() || file.new_version().is_none() {
+                continue;
+            }
+            let (path, is_folder) = (&file.path.clone()[..], file.is_folder);
             if self.traits(path).is_some_and(|traits| traits.links > 1) {
                 let hint = "Replacing it would part it from the others. Edit it in place, inside `interlock edit --path FILE -- …`.";
                 return Err(refusal(path, "has other hard links", hint));
@@ -26,12 +33,12 @@ impl Draft<'_> {
                     "Choose a shorter name.",
                 ));
             }
-            if self.files[path].is_folder && !self.is_emptied(path) {
+            if is_folder && !self.is_emptied(path) {
                 return Err(in_the_way(path, "is a folder that holds files"));
             }
             self.check_folders(path)?;
         }
-        Ok(changes)
+        Ok(())
     }
 
     fn is_emptied(&self, folder: &[u8]) -> bool {

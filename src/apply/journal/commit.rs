@@ -9,6 +9,7 @@ use super::recover;
 use super::swap::{Forward, Stop};
 use crate::apply::{Progress, keeps_changing};
 use crate::store::operation::Operation;
+use crate::sys::disk;
 use crate::{Error, Result};
 
 /// How a commit ended.
@@ -30,8 +31,9 @@ impl Draft<'_> {
         if let Some(path) = self.overtaken.take() {
             return Ok(Commit::Overtaken(path));
         }
-        let changes = self.check()?;
-        let places = match self.places(&changes) {
+        self.check_files()?;
+        let (changes, sources) = std::mem::take(&mut self.files).into_changes(&self.origins);
+        let places = match self.places(&changes, &sources) {
             // Another change has just emptied a folder, and removed it.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 return Ok(Commit::Overtaken(b".".to_vec()));
@@ -48,8 +50,7 @@ impl Draft<'_> {
             Transaction::new(self.site, self.spool.folder.clone(), Phase::Draft, record);
         transaction.durable = durable;
 
-        let mut unsynced = self.stage(&transaction, progress)?;
-        self.files.clear();
+        let mut unsynced = self.stage(&transaction, sources, progress)?;
         unsynced.extend(recover::tell_outer_checkouts(self.site, &transaction.folder)?);
         self.seal(&mut transaction, unsynced).map_err(|error| self.unwritable(error))?;
 
@@ -80,10 +81,13 @@ impl Draft<'_> {
         transaction: &mut Transaction<'_>,
         mut unsynced: Vec<PathBuf>,
     ) -> io::Result<()> {
-        self.spool.flush(&transaction.record.trailer(self.spool.length())?)?;
+        transaction.record.write_trailer(self.spool.length(), |piece| self.spool.push(piece))?;
+        self.spool.flush()?;
         unsynced.extend([transaction.record_file(), transaction.folder.clone()]);
         unsynced.extend(transaction.folder.parent().map(Path::to_owned));
-        transaction.sync(&unsynced)?;
+        if transaction.durable {
+            disk::sync_lazily(transaction.staged_files().chain(unsynced.iter().cloned()))?;
+        }
         transaction.enter(Phase::Journal)?;
         self.spool.is_released = true;
         Ok(())

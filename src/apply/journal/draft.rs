@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt as _;
+use std::sync::Arc;
 
+use super::files::{Files, Tracked, Traits};
 use super::record::{APPLYING, Effect};
 use super::spool::Spool;
 use crate::apply::content::{Entry, Kind};
@@ -27,29 +29,12 @@ pub(crate) enum Permissions<'a> {
     Exactly(u32),
 }
 
-/// What a file is besides its content and mode.
-#[derive(Clone, Debug)]
-pub(super) struct Traits {
-    pub(super) owner: (u32, u32),
-    pub(super) links: u64,
-    pub(super) attributes: disk::Attributes,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Tracked {
-    pub(super) before: Option<Version>,
-    pub(super) traits: Option<Traits>,
-    pub(super) is_folder: bool,
-    /// The new version, if any, and the offset of its content. `None` while untouched.
-    pub(super) after: Option<(Option<Version>, u64)>,
-}
-
 pub(crate) struct Draft<'a> {
     pub(super) site: &'a Site,
     pub(super) section: &'a Section<'a>,
     pub(super) id: Id,
     pub(super) spool: Spool<'a>,
-    pub(super) files: BTreeMap<Vec<u8>, Tracked>,
+    pub(super) files: Files,
     pub(super) offers: Vec<(Vec<u8>, Version, u64)>,
     pub(super) effects: Vec<(Effect, Vec<u8>)>,
     /// A file that differed between two readings.
@@ -75,7 +60,7 @@ impl<'a> Draft<'a> {
             section,
             id,
             spool,
-            files: BTreeMap::new(),
+            files: Files::default(),
             offers: Vec::new(),
             effects: Vec::new(),
             overtaken: None,
@@ -106,21 +91,25 @@ impl<'a> Draft<'a> {
 
     /// The file as it was before this draft.
     pub(crate) fn original(&mut self, path: &[u8]) -> Result<Option<Entry>> {
-        path.clone_into(self.last_read.get_or_insert_default());
         let found = self.find(path)?;
+        self.read(path, &found)
+    }
+
+    pub(super) fn read(&mut self, path: &[u8], found: &Found) -> Result<Option<Entry>> {
+        path.clone_into(self.last_read.get_or_insert_default());
         let read = found.read().map_err(|error| self.unreadable(path, error))?;
-        self.remember(path, &found, read.as_ref().map(|(version, _)| *version))?;
+        self.remember(path, found, read.as_ref().map(|(version, _)| *version))?;
         Ok(read.map(|(version, bytes)| Entry::of(&version, bytes)))
     }
 
     /// The same, without its content in memory.
     pub(crate) fn version(&mut self, path: &[u8]) -> Result<Option<Version>> {
-        if !self.files.contains_key(path) {
-            let found = self.find(path)?;
-            let version = found.version().map_err(|error| self.unreadable(path, error))?;
-            self.remember(path, &found, version)?;
+        if let Some(known) = self.files.get(path) {
+            return Ok(known.before);
         }
-        Ok(self.files[path].before)
+        let found = self.find(path)?;
+        let version = found.version().map_err(|error| self.unreadable(path, error))?;
+        self.remember(path, &found, version).map(|()| version)
     }
 
     /// The file as this draft has left it so far.
@@ -172,15 +161,21 @@ impl<'a> Draft<'a> {
             .spool
             .append(content, likely_size, mode)
             .map_err(|error| self.unwritable(error))?;
-        self.files.entry(path.to_vec()).or_default().after = Some((Some(version), offset));
+        self.leave(path, Some(version), offset);
         Ok(version)
     }
 
     pub(crate) fn remove(&mut self, path: &[u8]) -> Result<()> {
         self.version(path)?;
-        self.files.entry(path.to_vec()).or_default().after = Some((None, 0));
+        self.leave(path, None, 0);
         self.removed.insert(lower_case(path), path.to_vec());
         Ok(())
+    }
+
+    fn leave(&mut self, path: &[u8], version: Option<Version>, offset: u64) {
+        if let Some(file) = self.files.get_mut(path) {
+            file.after = Some((version, offset));
+        }
     }
 
     /// Gives the file at `path` the owner and attributes of the one that it was renamed from.
@@ -193,7 +188,11 @@ impl<'a> Draft<'a> {
 
     /// What the new file at `path` has to take over.
     pub(super) fn traits(&self, path: &[u8]) -> Option<&Traits> {
-        self.files[self.origins.get(path).map_or(path, Vec::as_slice)].traits.as_ref()
+        self.model(path)?.traits.as_deref()
+    }
+
+    fn model(&self, path: &[u8]) -> Option<&Tracked> {
+        self.files.get(self.origins.get(path).map_or(path, Vec::as_slice))
     }
 
     /// Leaves `path` as it is, and keeps this other version of it for the user's attention.
@@ -212,20 +211,20 @@ impl<'a> Draft<'a> {
 
     /// What would change, in the order of the paths.
     pub(crate) fn changes(&self) -> Vec<Change> {
-        let change = |(path, file): (&Vec<u8>, &Tracked)| {
-            Some(Change { path: path.clone(), before: file.before, after: file.after?.0 })
+        let change = |file: &Tracked| Change {
+            path: file.path.clone(),
+            before: file.before,
+            after: file.new_version(),
         };
-        self.files
-            .iter()
-            .filter_map(change)
-            .filter(|change| change.before != change.after)
-            .collect()
+        let changed = self.files.list.iter().filter(|file| file.is_changed());
+        let mut changes: Vec<Change> = changed.map(change).collect();
+        changes.sort_unstable_by(|one, other| one.path.cmp(&other.path));
+        changes
     }
 
-    /// The paths of [`changes`](Self::changes).
+    /// The paths of [`changes`](Self::changes), in any order.
     pub(crate) fn changed_paths(&self) -> impl Iterator<Item = &[u8]> {
-        let is_changed = |file: &Tracked| file.after.is_some_and(|(after, _)| after != file.before);
-        self.files.iter().filter(move |(_, file)| is_changed(file)).map(|(path, _)| &path[..])
+        self.files.list.iter().filter(|file| file.is_changed()).map(|file| &file.path[..])
     }
 
     /// Whether `path` is a folder now, and is reached through no symlink.
@@ -244,7 +243,7 @@ impl<'a> Draft<'a> {
         Error::state(self.site.own.path(), error)
     }
 
-    fn unreadable(&self, path: &[u8], error: io::Error) -> Error {
+    pub(super) fn unreadable(&self, path: &[u8], error: io::Error) -> Error {
         match error.kind() {
             io::ErrorKind::InvalidFilename => {
                 refusal(path, "has a name that is too long for this disk", "Choose a shorter name.")
@@ -253,7 +252,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn find(&mut self, path: &[u8]) -> Result<Found> {
+    pub(super) fn find(&mut self, path: &[u8]) -> Result<Found> {
         if !self.is_real_folder(parent(path)) || self.is_removed_by_another_name(path) {
             return Ok(Found::Nothing);
         }
@@ -277,7 +276,12 @@ impl<'a> Draft<'a> {
         })
     }
 
-    fn remember(&mut self, path: &[u8], found: &Found, before: Option<Version>) -> Result<()> {
+    pub(super) fn remember(
+        &mut self,
+        path: &[u8],
+        found: &Found,
+        before: Option<Version>,
+    ) -> Result<()> {
         if let Some(known) = self.files.get(path) {
             self.overtaken =
                 self.overtaken.take().or_else(|| (known.before != before).then(|| path.to_vec()));
@@ -287,18 +291,16 @@ impl<'a> Draft<'a> {
             Found::File(file, metadata) => {
                 let attributes =
                     disk::attributes(file).map_err(|error| self.unreadable(path, error))?;
-                Some(Traits {
+                Some(Arc::new(Traits {
                     owner: (metadata.uid(), metadata.gid()),
                     links: metadata.nlink(),
                     attributes,
-                })
+                }))
             }
             _ => None,
         };
-        self.files.insert(
-            path.to_vec(),
-            Tracked { before, traits, is_folder: matches!(found, Found::Folder), after: None },
-        );
+        let is_folder = matches!(found, Found::Folder);
+        self.files.add(Tracked { path: path.to_vec(), before, traits, is_folder, after: None });
         Ok(())
     }
 
@@ -306,12 +308,9 @@ impl<'a> Draft<'a> {
         let model = match origin {
             Some(source) => {
                 self.rename_from(path, source)?;
-                self.files[&self.origins[path]].before
+                self.model(path).and_then(|origin| origin.before)
             }
-            None => {
-                let file = &self.files[path];
-                file.after.and_then(|(after, _)| after).or(file.before)
-            }
+            None => self.files.get(path).and_then(|file| file.new_version().or(file.before)),
         };
         Ok(match model.filter(|model| !model.is_symlink()) {
             Some(model) if model.is_executable() == executable => model.mode,

@@ -35,6 +35,8 @@
 mod check;
 mod commit;
 mod draft;
+mod files;
+mod large;
 mod record;
 pub(crate) mod recover;
 mod retire;
@@ -44,5 +46,6 @@ mod swap;
 
 pub(crate) use commit::Commit;
 pub(crate) use draft::{Draft, Permissions};
+pub(crate) use large::LargeFile;
 pub(crate) use record::{APPLYING, Effect, KEPT, Transaction};
 pub(crate) use retire::{ATTENTION, SEEN, entries, slot_number};

@@ -214,9 +214,18 @@ pub(super) fn look(path: &Path) -> io::Result<Option<Version>> {
 impl Record {
     /// What follows `content_length` bytes of content.
     pub(crate) fn trailer(&self, content_length: u64) -> io::Result<Vec<u8>> {
-        let mut trailer = frame::encode(self)?;
-        trailer.extend(content_length.to_le_bytes());
+        let mut trailer = Vec::new();
+        self.write_trailer(content_length, |piece| io::Write::write_all(&mut trailer, piece))?;
         Ok(trailer)
+    }
+
+    pub(super) fn write_trailer(
+        &self,
+        content_length: u64,
+        mut emit: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        frame::write(self, &mut emit)?;
+        emit(&content_length.to_le_bytes())
     }
 
     fn read(file: &File) -> io::Result<Result<Self, Unreadable>> {

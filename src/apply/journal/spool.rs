@@ -47,16 +47,15 @@ impl<'a> Spool<'a> {
         mode: u32,
     ) -> io::Result<(Version, u64)> {
         let offset = self.length();
-        let version = pour(content, likely_size, mode, |piece| {
-            self.unwritten.extend_from_slice(piece);
-            if self.unwritten.len() >= Self::BUFFER { self.flush(&[]) } else { Ok(()) }
-        })?;
-        Ok((version, offset))
+        Ok((pour(content, likely_size, mode, |piece| self.push(piece))?, offset))
     }
 
-    /// Writes out what is buffered, and then `more`.
-    pub(super) fn flush(&mut self, more: &[u8]) -> io::Result<()> {
-        self.unwritten.extend_from_slice(more);
+    pub(super) fn push(&mut self, piece: &[u8]) -> io::Result<()> {
+        self.unwritten.extend_from_slice(piece);
+        if self.unwritten.len() >= Self::BUFFER { self.flush() } else { Ok(()) }
+    }
+
+    pub(super) fn flush(&mut self) -> io::Result<()> {
         disk::write(&self.file, &self.path, &self.unwritten)?;
         self.written = self.length();
         self.unwritten.clear();

@@ -8,7 +8,8 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 
-use super::draft::{Draft, Traits, parent, refusal};
+use super::draft::{Draft, parent, refusal};
+use super::files::{Source, Traits};
 use super::record::{Effect, Place, Transaction};
 use super::spool::Spool;
 use crate::apply::Progress;
@@ -19,11 +20,15 @@ use crate::sys::disk;
 use crate::{Error, Result};
 
 impl Draft<'_> {
-    pub(super) fn places(&mut self, changes: &[Change]) -> io::Result<Vec<Place>> {
+    pub(super) fn places(
+        &mut self,
+        changes: &[Change],
+        sources: &[Source],
+    ) -> io::Result<Vec<Place>> {
         let home = disk::mount_of(&self.spool.folder)?;
         let mut known: HashMap<(&[u8], bool), Option<u16>> = HashMap::new();
         let mut places = Vec::with_capacity(changes.len());
-        for change in changes {
+        for (change, &Source { offset, .. }) in changes.iter().zip(sources) {
             let mut folder = parent(&change.path);
             while !self.is_real_folder(folder) {
                 folder = parent(folder);
@@ -35,7 +40,6 @@ impl Draft<'_> {
                     *known.entry((folder, is_new)).or_insert(self.beside(folder, is_new, home)?)
                 }
             };
-            let offset = self.files[&change.path].after.map_or(0, |(_, offset)| offset);
             let new_folders = depth(parent(&change.path)) - depth(folder);
             places.push(Place { offset, beside, new_folders });
         }
@@ -59,10 +63,11 @@ impl Draft<'_> {
         Ok(Some(depth(top)))
     }
 
-    /// Fills the slots, and returns what has to be synced.
+    /// Fills the slots, and returns what has to be synced besides the changes' own.
     pub(super) fn stage(
         &self,
         transaction: &Transaction<'_>,
+        sources: Vec<Source>,
         progress: &Progress,
     ) -> Result<Vec<PathBuf>> {
         let (mut unsynced, count) = (Vec::new(), transaction.changes().len());
@@ -76,22 +81,26 @@ impl Draft<'_> {
             unsynced.extend(folder.parent().map(Path::to_owned));
             unsynced.push(folder);
         }
-        for index in 0..count {
+        for (index, source) in sources.iter().enumerate() {
             progress.tell(index, 2 * count);
-            unsynced.extend(self.stage_change(transaction, index)?);
+            self.stage_change(transaction, index, source)?;
         }
         self.stage_extras(transaction, &mut unsynced).map_err(|error| self.unwritable(error))?;
         Ok(unsynced)
     }
 
-    /// Returns the slot, if it is a file.
-    fn stage_change(&self, transaction: &Transaction<'_>, index: usize) -> Result<Option<PathBuf>> {
+    fn stage_change(
+        &self,
+        transaction: &Transaction<'_>,
+        index: usize,
+        source: &Source,
+    ) -> Result<()> {
         let (change, slot) = (&transaction.changes()[index], transaction.slot(index));
-        let Some(after) = &change.after else { return Ok(None) };
-        let filled = fill(&slot, after, &self.spool, transaction.record.places[index].offset);
-        let Some(file) = filled.map_err(|error| self.unwritable(error))? else { return Ok(None) };
-        match dress(&file, &slot, change, self.traits(&change.path)) {
-            Ok(()) => Ok(Some(slot)),
+        let Some(after) = &change.after else { return Ok(()) };
+        let filled = fill(&slot, after, &self.spool, source.offset);
+        let Some(file) = filled.map_err(|error| self.unwritable(error))? else { return Ok(()) };
+        match dress(&file, &slot, change, source.traits.as_deref()) {
+            Ok(()) => Ok(()),
             Err(error) if disk::is_failing(&error) => Err(self.unwritable(error)),
             Err(error) => Err(refusal(
                 &change.path,
@@ -126,6 +135,13 @@ impl Draft<'_> {
 }
 
 impl Transaction<'_> {
+    /// The changes' slots that hold a regular file.
+    pub(super) fn staged_files(&self) -> impl Iterator<Item = PathBuf> + Clone {
+        let is_file =
+            |&index: &usize| self.changes()[index].after.is_some_and(|new| !new.is_symlink());
+        (0..self.changes().len()).filter(is_file).map(|index| self.slot(index))
+    }
+
     /// Notes the slots' folders inside the working tree before they are made, so that they are found
     /// if the record is never written. Relative, because the checkout may be moved or copied.
     fn note_folders(&self, folders: &BTreeSet<PathBuf>) -> io::Result<()> {

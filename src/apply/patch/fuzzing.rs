@@ -9,7 +9,14 @@ fn path() -> RelPath {
 }
 
 fn applied(patch: &[u8], file: &[u8], base: &[u8]) -> Option<Tree> {
+    let [whole, in_pieces] = [false, true].map(|is_large| applied_as(patch, file, base, is_large));
+    assert_eq!(whole, in_pieces);
+    whole
+}
+
+fn applied_as(patch: &[u8], file: &[u8], base: &[u8], is_large: bool) -> Option<Tree> {
     let mut memory = Memory::new(Tree::from([(path(), Entry::plain(file))]));
+    memory.all_are_large = is_large;
     memory.blobs.push(base.to_vec());
     if let Err(error) = memory.apply("", patch) {
         let steers_the_terminal = |character: char| character.is_control() && character != '\n';

@@ -1,10 +1,13 @@
 //! A workspace in memory, for tests and fuzzing.
 
 use std::collections::BTreeMap;
+use std::io::{Cursor, Read as _};
 
 use super::{Patch, Workspace, decode};
 use crate::Result;
-use crate::apply::content::{Conversion, Conversions, Entry, RelPath, blob};
+use crate::apply::content::{
+    Conversion, Conversions, Entry, Opened, RelPath, Splice, Spliced, blob,
+};
 
 pub(crate) type Tree = BTreeMap<RelPath, Entry>;
 
@@ -14,6 +17,8 @@ pub(crate) struct Memory<'a> {
     pub(crate) current: Tree,
     pub(crate) blobs: Vec<Vec<u8>>,
     pub(crate) conversions: Option<Conversions<'a>>,
+    /// Whether every regular file is to be read in pieces.
+    pub(crate) all_are_large: bool,
     /// Each call but `conversion`, in order.
     pub(crate) calls: Vec<String>,
 }
@@ -33,6 +38,26 @@ impl Memory<'_> {
 }
 
 impl Workspace for Memory<'_> {
+    type LargeFile = Cursor<Vec<u8>>;
+
+    fn open(&mut self, path: &RelPath) -> Result<Opened<Self::LargeFile>> {
+        Ok(match self.current(path)? {
+            Some(file) if self.all_are_large && !file.kind.is_symlink() => {
+                Opened::Large(Cursor::new(file.bytes))
+            }
+            entry => Opened::Whole(entry),
+        })
+    }
+
+    fn splice(&mut self, path: &RelPath, old: Self::LargeFile, splices: &[Splice]) -> Result<()> {
+        self.calls.push(format!("splice {path}"));
+        assert_eq!(old.position(), old.get_ref().len() as u64);
+        let mut bytes = Vec::new();
+        Spliced::new(&old.get_ref()[..], splices).read_to_end(&mut bytes).expect("it is in memory");
+        self.current.entry(path.clone()).and_modify(|file| file.bytes = bytes);
+        Ok(())
+    }
+
     fn original(&mut self, path: &RelPath) -> Result<Option<Entry>> {
         self.calls.push(format!("original {path}"));
         Ok(self.original.get(path).cloned())

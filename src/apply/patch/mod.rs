@@ -65,7 +65,8 @@ impl<'a> Patch<'a> {
                 }
             })
         };
-        let changes = self.changes.into_iter().map(locate).collect::<Result<_>>()?;
+        let mut changes: Vec<_> = self.changes.into_iter().map(locate).collect::<Result<_>>()?;
+        changes.shrink_to_fit();
         Ok(LocatedPatch { changes })
     }
 }

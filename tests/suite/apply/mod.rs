@@ -4,6 +4,7 @@ mod against_git;
 mod cases;
 mod files;
 mod kept;
+mod large;
 mod library;
 mod plans;
 mod sync;

@@ -2,7 +2,8 @@
 //!
 //! Each step runs only if the one before leaves a hunk unplaced:
 //!
-//! 1. The hunks stand at their stated lines. This needs one pass and no index.
+//! 1. The hunks stand at their stated lines. This needs one pass and no index, so [`streamed`]
+//!    can do it without holding the text.
 //! 2. [`exact`] searches for all of a hunk's old lines.
 //! 3. The text that the patch was made from, if Git has it, allows a three-way merge.
 //! 4. [`nearby`] places each run of changed lines by what is left of its context.
@@ -13,9 +14,11 @@ mod index;
 mod misfit;
 mod nearby;
 mod splice;
+mod streamed;
 
 pub(super) use hunk::Hunk;
 pub(super) use misfit::{Misfit, Problem};
+pub(super) use streamed::splices;
 
 use self::hunk::{Run, Sign};
 use self::index::{Numbered, Text};

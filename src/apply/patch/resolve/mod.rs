@@ -3,6 +3,8 @@
 mod commit;
 mod content;
 mod replace;
+mod series;
+mod shortcuts;
 mod text;
 
 use std::collections::{HashMap, HashSet};
@@ -11,19 +13,27 @@ use self::commit::Commit;
 use super::change::{Body, Change, Format, Operation};
 use super::check_size;
 use super::parse::json::{Action, Expect};
-use crate::apply::content::{Conversion, Entry, Kind, RelPath};
+use crate::apply::content::{Conversion, Entry, Kind, Opened, RelPath, Splice};
 use crate::{Error, ErrorKind, Result};
 
 type FileChange<'a> = Change<'a, RelPath>;
 
 /// The files that a patch reads, and a place for what it makes of them.
 pub(crate) trait Workspace {
+    type LargeFile: std::io::Read;
+
     /// The file as it was before this patch, even if it has since been put or removed.
     fn original(&mut self, path: &RelPath) -> Result<Option<Entry>>;
 
     /// The file as this patch has left it so far. A folder whose files were all removed is `None`,
     /// and so is a path below a removed file.
     fn current(&mut self, path: &RelPath) -> Result<Option<Entry>>;
+
+    /// The same, except that a large file may be left to be read in pieces.
+    fn open(&mut self, path: &RelPath) -> Result<Opened<Self::LargeFile>>;
+
+    /// Changes a file from [`open`](Self::open) that has been read to its end.
+    fn splice(&mut self, path: &RelPath, old: Self::LargeFile, splices: &[Splice]) -> Result<()>;
 
     /// `origin` is the file that this one was renamed from.
     fn put(&mut self, path: &RelPath, entry: Entry, origin: Option<&RelPath>) -> Result<()>;
@@ -37,12 +47,13 @@ pub(crate) trait Workspace {
     fn conversion(&mut self, path: &RelPath) -> Result<Conversion>;
 }
 
-pub(super) fn all<'a>(
-    mut changes: &'a [FileChange<'a>],
-    workspace: &mut impl Workspace,
-) -> Result<()> {
+pub(super) fn all(changes: &[FileChange<'_>], workspace: &mut impl Workspace) -> Result<()> {
+    let mut changes = changes;
     let mut resolver = Resolver { workspace, touched: HashSet::new(), unpacked: 0 };
     while !changes.is_empty() {
+        if resolver.take_replacements(&mut changes)? {
+            continue;
+        }
         let commit = Commit::take(&mut changes, resolver.workspace)?;
         resolver.commit(&commit)?;
         if !changes.is_empty() {
@@ -81,7 +92,13 @@ impl<W: Workspace> Resolver<'_, W> {
             let old = match (&change.operation, change.source()) {
                 (Operation::Delete, _) => continue,
                 (Operation::Create, _) => None,
-                (_, None) => self.workspace.current(&change.path)?,
+                (_, None) => match self.workspace.open(&change.path)? {
+                    Opened::Whole(entry) => entry,
+                    Opened::Large(file) => match self.edit_in_pieces(change, file)? {
+                        true => continue,
+                        false => self.workspace.current(&change.path)?,
+                    },
+                },
                 (_, Some(source)) => match held.get(source) {
                     Some(entry) => entry.clone(),
                     None => self.workspace.original(source)?,

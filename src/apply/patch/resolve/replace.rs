@@ -62,7 +62,7 @@ pub(super) fn apply(
 }
 
 /// The number of matches, or an offset to show and what is wrong.
-fn check_matches(
+pub(super) fn check_matches(
     text: &[u8],
     old: &[u8],
     new: &[u8],

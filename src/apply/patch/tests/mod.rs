@@ -7,6 +7,7 @@ mod json;
 mod limits;
 mod merging;
 mod repository;
+mod shortcuts;
 
 use super::memory::{Memory, Tree};
 use crate::apply::content::{Entry, Kind, RelPath};
