@@ -70,6 +70,27 @@ impl ErrorKind {
         self.contract().1
     }
 
+    /// For the errors that starting a worker can give.
+    pub(crate) fn of_code(code: &str) -> Option<Self> {
+        use ErrorKind::*;
+        let known = [
+            Usage,
+            Invalid,
+            Lookup,
+            Unavailable,
+            Io,
+            ReadOnly,
+            Timeout,
+            Deadlock,
+            HookFailed,
+            CommandNotRunnable,
+            CommandNotFound,
+            InUse,
+            Cancelled,
+        ];
+        known.into_iter().find(|kind| kind.code() == code)
+    }
+
     fn contract(self) -> (&'static str, u8) {
         match self {
             Self::Usage => ("usage", 2),

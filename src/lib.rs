@@ -49,6 +49,7 @@ mod repo;
 mod state;
 mod store;
 mod sys;
+mod workers;
 
 #[cfg(fuzzing)]
 #[doc(hidden)]
@@ -72,3 +73,4 @@ pub use state::{
     Claim, Fact, Facts, Fence, Lock, LockGuard, LockOptions, LockRequest, OnceOptions, Outcome,
     SingleFlight,
 };
+pub use workers::{Delivery, LandOptions, Landing, LandingState, RunOptions, Worker, WorkerState};

@@ -28,4 +28,7 @@ pub(crate) trait Duties: Send + Sync {
 
     /// Runs after a journaled change, when its locks have been let go.
     fn after_writing(&self, site: &Site);
+
+    /// Refuses the removal of a worktree that a worker still needs.
+    fn before_removal(&self, section: &Section<'_>, site: &Site) -> Result<()>;
 }

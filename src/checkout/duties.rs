@@ -5,8 +5,7 @@ use std::sync::Arc;
 use crate::Result;
 use crate::apply::journal::recover;
 use crate::barrier::{Awaited, Delay, Duties, Epilogue, Request, Section};
-use crate::git::commit::landing;
-use crate::git::interrupted;
+use crate::git::{self, interrupted};
 use crate::history::checkpoint::capture::Scope;
 use crate::history::checkpoint::repository;
 use crate::history::gc;
@@ -17,6 +16,7 @@ use crate::repo::state::State;
 use crate::state::permit;
 use crate::store::contention::{self, Outcome, Subject};
 use crate::store::operation::Kind;
+use crate::workers::{Registry, removal};
 
 pub(super) struct BuiltIn;
 
@@ -25,7 +25,7 @@ impl Duties for BuiltIn {
         // First, because settling a restore writes the index.
         interrupted::settle_before(section)?;
         recover::before_bulk(section)?;
-        landing::settle(section)
+        git::settle_refs(section)
     }
 
     fn has_unfinished(&self, section: &Section<'_>) -> bool {
@@ -68,5 +68,9 @@ impl Duties for BuiltIn {
 
     fn after_writing(&self, site: &Site) {
         gc::if_due(site);
+    }
+
+    fn before_removal(&self, section: &Section<'_>, site: &Site) -> Result<()> {
+        removal::refuse_if_needed(&Registry::at(site.root(), section.caller())?)
     }
 }

@@ -6,7 +6,7 @@ use super::Checkout;
 use crate::apply::journal::recover;
 use crate::apply::{kept, patching, plan, sync};
 use crate::barrier::{Guard, Level, Request};
-use crate::git::commit::landing;
+use crate::git;
 use crate::repo::site::Site;
 use crate::{
     ApplyOptions, KeptCopy, Plan, Receipt, Recovered, Result, Section, SyncOptions, SyncReport,
@@ -81,8 +81,8 @@ impl Checkout {
     pub fn recover(&self) -> Result<Vec<Recovered>> {
         let request = self.recovery()?;
         let recovered = recover::all(&request)?;
-        if landing::is_pending(&Site::find(&self.path)?.own) {
-            landing::settle(&*Guard::enter(request.with_level(Level::Index))?)?;
+        if git::has_unsettled_refs(&Site::find(&self.path)?.own) {
+            git::settle_refs(&*Guard::enter(request.with_level(Level::Index))?)?;
         }
         Ok(recovered)
     }

@@ -126,7 +126,10 @@ impl Checkout {
     /// [`Timeout`](crate::ErrorKind::Timeout) if content is being saved the whole time.
     pub fn gc(&self) -> Result<Collected> {
         let site = Site::find(&self.path)?;
-        gc::collect(&site, gc::Pace::ByHand(default_wait(&Config::of(site.chain.own())?)?))
+        let workers = crate::workers::retention::collect(&self.registry()?)?;
+        let patience = default_wait(&Config::of(site.chain.own())?)?;
+        let collected = gc::collect(&site, gc::Pace::ByHand(patience))?;
+        Ok(Collected { dropped: collected.dropped + workers, ..collected })
     }
 
     /// A request that waits, also where it is an edit.

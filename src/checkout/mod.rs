@@ -5,6 +5,7 @@ mod files;
 mod history;
 mod state;
 mod update;
+mod workers;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -6,16 +6,17 @@ use std::time::Duration;
 use clap::error::ErrorKind as Complaint;
 use clap::{Args, Parser, ValueEnum};
 
-use super::{agents, files, history, manual, prove, state, watch};
+use super::{agents, files, history, manual, prove, state, watch, workers};
 use crate::repo::duration;
 use crate::{Error, ErrorKind, Result, printable};
 
 const LADDER: &str = "\
 Separate before serializing. Take the first rung that fits:
-  1. Separate     give each actor its own worktree or key: git worktree add, facts
+  1. Separate     give each actor its own worktree or key: run, land, facts
   2. Compare      write only if what was read still holds: apply, sync, commit, update
   3. Serialize    where one writer is a real invariant: edit, bulk, git, lock, claim, once
-  4. Converge     after any crash there is one outcome: recover, undo, checkpoint
+  4. Converge     after any crash there is one outcome: recover, undo, inbox
+  5. Prove        see whether your own commands are safe together: race, audit
 
 To guard every `git` in this shell: eval \"$(interlock env)\"";
 
@@ -49,6 +50,15 @@ pub(super) struct Globals {
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub(super) enum Subcommand {
+    /// Run a command as a worker, with a branch and a worktree of its own
+    Run(Box<workers::Run>),
+    /// See, wait for, cancel and remove workers
+    #[command(subcommand)]
+    Worker(workers::Worker),
+    /// Queue a worker's work, check the merged result, and advance the target
+    Land(workers::Land),
+    /// Take the outcomes of workers, each at least once
+    Inbox(workers::Inbox),
     /// Apply a patch, whole or not at all
     Apply(files::Apply),
     /// Preview a patch, and make a plan that applies exactly that

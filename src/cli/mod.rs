@@ -15,6 +15,7 @@ mod shortcut;
 mod state;
 mod update;
 mod watch;
+mod workers;
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt as _;
@@ -58,6 +59,10 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
     let (checkout, output) = (globals.checkout(), globals.output());
     let done = |result: Result<()>| result.map(|()| ExitStatus::default());
     match subcommand {
+        Subcommand::Run(run) => workers::run(globals, *run),
+        Subcommand::Worker(action) => workers::worker(globals, action),
+        Subcommand::Land(land) => workers::land(globals, land),
+        Subcommand::Inbox(inbox) => done(workers::inbox(globals, inbox)),
         Subcommand::Edit(edit) => sections::edit(globals, edit),
         Subcommand::Bulk(bulk) => sections::bulk(globals, bulk),
         Subcommand::Git { arguments } => {

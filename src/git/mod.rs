@@ -4,10 +4,12 @@
 //! that into a request to the barrier, and [`run`] carries it out. Inside the section, [`protect`]
 //! looks after the uncommitted work that [`risk`] finds at stake.
 
+pub(crate) mod advance;
 mod arguments;
 mod classify;
 mod command_line;
 pub(crate) mod commit;
+pub(crate) mod in_use;
 mod index_shield;
 pub(crate) mod interrupted;
 mod leave_out;
@@ -23,6 +25,18 @@ mod scene;
 mod shell_alias;
 pub(crate) mod shim;
 mod subcommands;
+pub(crate) mod worktrees;
 
 pub use commit::{Commit, CommitOptions};
 pub use run::Git;
+pub(crate) use scene::unfinished;
+
+/// Settles a commit or a landing that died between the index and the ref. `section` holds the index.
+pub(crate) fn settle_refs(section: &crate::Section<'_>) -> crate::Result<()> {
+    commit::landing::settle(section)?;
+    advance::settle(section)
+}
+
+pub(crate) fn has_unsettled_refs(state: &crate::repo::state::State) -> bool {
+    commit::landing::is_pending(state) || advance::is_pending(state)
+}

@@ -6,12 +6,13 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::process::ExitStatus;
 
+use super::arguments::Arguments;
 use super::leave_out::{self, Detour};
 use super::need::Invocation;
 use super::plan::Hold;
-use super::refusals;
 use super::risk::{Brings, Discards, Risk, Role};
 use super::scene::{Scene, unfinished};
+use super::{in_use, refusals};
 use crate::Result;
 use crate::barrier::Level;
 use crate::history::checkpoint::capture::Scope;
@@ -67,6 +68,11 @@ impl<'a> Protection<'a> {
         if scene.actor().is_some() && !ledger::is_forced() {
             let ledger = Ledger::read(&scene.site)?;
             refusals::check(&scene, &ledger, &risk, doomed.as_deref().unwrap_or_default())?;
+            if risk.discards == Discards::Worktree
+                && !hold.invocation.as_ref().is_some_and(is_forced)
+            {
+                in_use::refuse_removal(&scene)?;
+            }
             for step in &hold.script {
                 let risk = judge(step);
                 refusals::check(
@@ -154,6 +160,10 @@ impl Marks {
             tip,
         })
     }
+}
+
+fn is_forced(invocation: &Invocation) -> bool {
+    Arguments::scan(&invocation.arguments, "").has("-f --force")
 }
 
 /// The untracked and ignored paths that the command will delete or overwrite. `None` if that cannot

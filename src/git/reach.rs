@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::repository::{Layout, Repository};
 use crate::Result;
-use crate::repo::place::{read_pointer, resolve};
+use crate::repo::place::resolve;
 
 /// The submodules that are checked out. Holding one also holds those inside it.
 pub(super) fn submodules(repository: &Repository, top: &Path) -> Result<Vec<PathBuf>> {
@@ -49,12 +49,8 @@ pub(super) fn checkouts_within(path: &Path, top: &Path) -> Vec<PathBuf> {
 /// The worktree that `git worktree remove` takes `name` for: the only one whose path ends in those
 /// components, or else the one at that path.
 pub(super) fn worktree(repository: &Repository, layout: &Layout, name: &[u8]) -> Option<PathBuf> {
-    let entries = fs::read_dir(layout.common_dir.join("worktrees")).into_iter().flatten().flatten();
-    let pointers = entries.filter_map(|entry| {
-        Some(entry.path().join(read_pointer(&entry.path().join("gitdir"), b"").ok()?))
-    });
     let linked: Vec<PathBuf> =
-        pointers.filter_map(|dot_git| Some(dot_git.parent()?.to_owned())).collect();
+        super::worktrees::linked(&layout.common_dir).map(|linked| linked.top).collect();
     let main = layout
         .common_dir
         .parent()

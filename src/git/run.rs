@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
 
-use super::commit::landing;
 use super::index_shield;
 use super::interrupted::{self, Killed, Run};
 use super::plan::{Hold, Plan};
@@ -69,6 +68,12 @@ impl Git<'_> {
     /// Waits this long at most for the guard, in place of the setting `interlock.wait`.
     pub fn wait(mut self, limit: Duration) -> Self {
         self.request.options.wait = Some(limit);
+        self
+    }
+
+    /// For a command of our own, which `GIT_DIR` and its like must not redirect.
+    pub(crate) fn ignoring_environment(mut self) -> Self {
+        self.launcher.iter_mut().for_each(|launcher| launcher.obeys_environment = false);
         self
     }
 
@@ -179,7 +184,7 @@ fn run_unguarded(
         }
         _ => {}
     }
-    command.envs(caller.actor.as_ref().map(|actor| ("INTERLOCK_ACTOR", actor)));
+    caller.bequeath(&mut command);
     let ended = match mode {
         Mode::Replace => Err(command.exec()),
         _ => command.status(),
@@ -219,7 +224,7 @@ impl Guarded<'_> {
         }
         if let Some((_, index)) = hold.indexes.first() {
             outwait_stranger(&interrupted::lock_of(index), wait);
-            landing::settle(section)?;
+            super::settle_refs(section)?;
         }
         let protection = Scene::new(section, hold, launcher, label)?
             .map(|scene| Protection::prepare(scene, hold))

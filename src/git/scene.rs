@@ -103,7 +103,7 @@ fn option(name: &str, path: &Path) -> OsString {
 }
 
 /// The merge, rebase or the like that is under way, and the mark that tells it from any other.
-pub(super) fn unfinished(git_dir: &Path) -> Option<(&'static str, Mark)> {
+pub(crate) fn unfinished(git_dir: &Path) -> Option<(&'static str, Mark)> {
     let signs = [
         ("rebase-merge", "rebase"),
         ("rebase-apply", "rebase"),

@@ -7,13 +7,18 @@ pub(crate) fn is_turned_off() -> bool {
 /// Points the shim at this program. Those who run it meanwhile get the old link or the new.
 #[cfg(feature = "cli")]
 pub(crate) fn install() -> crate::Result<std::path::PathBuf> {
+    install_in(&crate::repo::state::user_folder("XDG_DATA_HOME", ".local/share")?)
+}
+
+/// The same, in a `folder` named `interlock`.
+#[cfg(feature = "cli")]
+pub(crate) fn install_in(folder: &std::path::Path) -> crate::Result<std::path::PathBuf> {
     use std::path::PathBuf;
     use std::{env, fs};
 
     use crate::Error;
-    use crate::repo::state::user_folder;
 
-    let shim = user_folder("XDG_DATA_HOME", ".local/share")?.join("bin/git");
+    let shim = folder.join("bin/git");
     let actual =
         env::current_exe().map_err(|error| Error::io("find", "this program".as_ref(), error))?;
     // A package manager's link on PATH outlives the versioned folder that it points into.

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 /// Makes `actor` active in all the repository's worktrees until the process `pid` ends, and no
 /// longer. `kind` says what runs, such as `worker`. It is safe against the reuse of that id.
-#[allow(dead_code)]
+#[cfg(feature = "cli")]
 pub(crate) fn live_as_long_as(site: &Site, actor: &str, kind: &str, pid: u32) -> Result<()> {
     let folder = std::path::PathBuf::from(format!("/proc/{pid}"));
     let missing = || Error::io("examine", &folder, std::io::ErrorKind::NotFound.into());

@@ -39,7 +39,7 @@ const GROWTH: &str = "grown";
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Collected {
-    /// How many checkpoints and operations were dropped.
+    /// How many checkpoints, operations and workers were dropped.
     pub dropped: usize,
     /// How many bytes that freed.
     pub freed_bytes: u64,
@@ -95,14 +95,17 @@ pub(crate) fn if_due(site: &Site) {
     }
 }
 
+pub(crate) fn retention(config: &Config) -> Result<Duration> {
+    Ok(config.duration("interlock.retention")?.unwrap_or(14 * DAY))
+}
+
 fn size_limit(config: &Config) -> Result<u64> {
     Ok(config.size("interlock.retentionsize")?.unwrap_or(2 << 30))
 }
 
 pub(crate) fn collect(site: &Site, pace: Pace) -> Result<Collected> {
     let config = Config::of(site.chain.own())?;
-    let (retention, limit) =
-        (config.duration("interlock.retention")?.unwrap_or(14 * DAY), size_limit(&config)?);
+    let (retention, limit) = (retention(&config)?, size_limit(&config)?);
     let _alone = Pin::exclude(
         &site.shared,
         if let Pace::ByHand(patience) = pace { patience } else { Duration::ZERO },

@@ -29,6 +29,10 @@ pub(crate) fn resolve(git: &Launcher, revision: &[u8]) -> Result<Option<String>>
     Ok(answer.status.success().then(|| text(&answer.stdout)))
 }
 
+pub(crate) fn is_ancestor(git: &Launcher, ancestor: &str, commit: &str) -> Result<bool> {
+    Ok(git.ask(["merge-base", "--is-ancestor", ancestor, commit])?.status.success())
+}
+
 /// Hands each object that exists to `consume`, with its size, without holding it in memory.
 pub(crate) fn stream(
     git: &Launcher,

@@ -14,9 +14,13 @@ pub(crate) struct Cancel(Option<PipeReader>);
 impl Cancel {
     /// Sleeps until `source` is ready, which it then says, or `limit` has passed.
     pub(crate) fn sleep(&self, source: Option<BorrowedFd<'_>>, limit: Duration) -> Result<bool> {
-        let cancelled = self.0.as_ref().map(|pipe| pipe.as_fd());
-        let woken = lifeline::sleep(source.into_iter().chain(cancelled), limit);
+        let woken = lifeline::sleep(source.into_iter().chain(self.source()), limit);
         self.check().map(|()| woken)
+    }
+
+    /// Becomes ready with the cancel.
+    pub(crate) fn source(&self) -> Option<BorrowedFd<'_>> {
+        self.0.as_ref().map(|pipe| pipe.as_fd())
     }
 
     pub(crate) fn check(&self) -> Result<()> {

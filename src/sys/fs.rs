@@ -76,3 +76,20 @@ pub(crate) fn remote_file_system(path: &Path) -> Option<&'static str> {
         _ => None,
     }
 }
+
+/// Writes all of `bytes`, also to a stream that another program has made non-blocking.
+#[cfg(feature = "cli")]
+pub(crate) fn write_patiently(stream: &File, mut bytes: &[u8]) -> io::Result<()> {
+    use rustix::event::{PollFd, PollFlags, poll};
+    use rustix::io::Errno;
+    while !bytes.is_empty() {
+        match rustix::io::write(stream, bytes) {
+            Ok(length) => bytes = &bytes[length..],
+            Err(Errno::AGAIN | Errno::INTR) => {
+                let _ = poll(&mut [PollFd::new(stream, PollFlags::OUT)], None);
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}

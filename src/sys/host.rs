@@ -30,6 +30,10 @@ pub(crate) fn random() -> u64 {
     }
 }
 
+pub(crate) fn user() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
 pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }

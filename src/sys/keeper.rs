@@ -222,10 +222,10 @@ fn outlast(mut from_command: &PipeReader, witnesses: &[&Witness], fuse: Option<&
 }
 
 /// `kept` is sorted.
-fn close_all_but(kept: &[RawFd]) {
+pub(super) fn close_all_but(kept: &[RawFd]) {
     let mut first = 0;
     for &next in kept.iter().chain(&[RawFd::MAX]) {
-        // SAFETY: this runs in the keeper, which uses no descriptor outside `kept`.
+        // SAFETY: this runs in a new process, which uses no descriptor outside `kept`.
         unsafe {
             if first < next && libc::syscall(libc::SYS_close_range, first, next - 1, 0) != 0 {
                 let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;

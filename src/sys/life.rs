@@ -12,7 +12,7 @@ use super::host;
 pub(crate) struct Life {
     pub(crate) pid: u32,
     /// In clock ticks since the boot.
-    started: u64,
+    pub(super) started: u64,
     boot: Vec<u8>,
     /// The PID namespace in which `pid` means this process.
     namespace: u64,
@@ -48,27 +48,32 @@ impl Life {
 
 /// What the kernel says of a running process.
 pub(crate) struct Facts {
-    pid: u32,
+    pub(crate) pid: u32,
     /// The first 15 bytes of its program's name.
     pub(crate) name: Vec<u8>,
-    parent: u32,
-    started: u64,
+    pub(crate) parent: u32,
+    pub(super) started: u64,
 }
 
 impl Facts {
-    fn of(pid: u32) -> Option<Self> {
+    /// `None` for one that has ended, even if nobody has reaped it.
+    pub(super) fn of(pid: u32) -> Option<Self> {
         let mut line = [0; 1024];
         let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
         // The name may hold anything, also brackets.
         let line = &line[..length];
         let (open, close) = (memchr::memchr(b'(', line)?, memchr::memrchr(b')', line)?);
         let mut fields = str::from_utf8(&line[close + 1..]).ok()?.split_ascii_whitespace();
-        fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
+        let (state, parent, threads) = (fields.next()?, fields.next()?, fields.nth(15)?);
+        // A process whose first thread has ended reads as a zombie while its others run.
+        if matches!(state, "Z" | "X") && matches!(threads, "0" | "1") {
+            return None;
+        }
         Some(Self {
             pid,
             name: line.get(open + 1..close)?.to_vec(),
-            parent: fields.next()?.parse().ok()?,
-            started: fields.nth(17)?.parse().ok()?,
+            parent: parent.parse().ok()?,
+            started: fields.nth(1)?.parse().ok()?,
         })
     }
 

@@ -36,6 +36,19 @@ pub(crate) fn watch(path: &Path) -> Option<File> {
     (rustix::io::read(&pipe, &mut [0]) == Err(Errno::AGAIN)).then_some(pipe)
 }
 
+/// Wakes the owner of a pipe that is used as a bell instead, if it has one.
+pub(crate) fn ring(path: &Path) {
+    // As a reader too, so that the owner's death raises no `SIGPIPE`. A full bell has been rung.
+    let _ = open(path, OFlags::RDWR).and_then(|bell| rustix::io::write(bell, &[0]));
+}
+
+/// Whether the bell has been rung since the last call.
+#[cfg(feature = "cli")]
+pub(crate) fn has_rung(bell: &File) -> bool {
+    let rings = std::iter::repeat_with(|| rustix::io::read(bell, &mut [0; 512]));
+    rings.take_while(|read| read.is_ok_and(|length| length > 0)).count() > 0
+}
+
 /// Sleeps until one of `sources` can be read or has hung up, and says whether one has.
 pub(crate) fn sleep<'a>(
     sources: impl IntoIterator<Item = BorrowedFd<'a>>,

@@ -6,6 +6,7 @@ pub(crate) mod alarm;
 #[cfg(feature = "cli")]
 pub(crate) mod arrivals;
 pub(crate) mod disk;
+pub(crate) mod family;
 #[cfg(debug_assertions)]
 mod fault;
 pub(crate) mod fs;
@@ -16,6 +17,8 @@ pub(crate) mod job;
 pub(crate) mod keeper;
 pub(crate) mod life;
 pub(crate) mod lifeline;
+#[cfg(feature = "cli")]
+pub(crate) mod parenthood;
 pub(crate) mod process;
 pub(crate) mod range_lock;
 pub(crate) mod signals;

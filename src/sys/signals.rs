@@ -18,10 +18,10 @@ const RELAYED: [i32; 7] = [
 
 /// A set of signals.
 #[derive(Clone, Copy)]
-pub(super) struct Set(libc::sigset_t);
+pub(super) struct Set(pub(super) libc::sigset_t);
 
 impl Set {
-    fn of(signals: impl IntoIterator<Item = i32>) -> Self {
+    pub(super) fn of(signals: impl IntoIterator<Item = i32>) -> Self {
         let mut set = MaybeUninit::zeroed();
         // SAFETY: `sigemptyset` initializes the set before anything reads it.
         unsafe {

@@ -234,7 +234,7 @@ impl Record {
             .filter(|head| Some(head) != self.old.as_ref() && site.branch() == self.branch);
         let (has_landed, mut changes) = match (&self.plan, head) {
             (Plan::Own { new, index, .. }, Some(head))
-                if git.ask(["merge-base", "--is-ancestor", new, &head])?.status.success() =>
+                if objects::is_ancestor(git, new, &head)? =>
             {
                 (true, if head == *new { index.clone() } else { Vec::new() })
             }

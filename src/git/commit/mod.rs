@@ -195,7 +195,7 @@ impl<'a> Job<'a> {
                 .with_extras(vec![(git_dir.clone(), Level::Index)]),
         )?;
         interrupted::settle(&git_dir, self.site.root(), section.caller());
-        landing::settle(&section)?;
+        super::settle_refs(&section)?;
         let ledger = Ledger::read(self.site)?;
         if self.actor().is_some() {
             refusals::check_unfinished(&ledger, &git_dir, self.actor())?;

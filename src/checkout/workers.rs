@@ -1,0 +1,254 @@
+//! Workers, their landings and their outcomes. Wherever an id is asked for, a name stands for the
+//! latest worker of that name.
+
+use std::process::Command;
+use std::time::Duration;
+
+use super::Checkout;
+use crate::Result;
+use crate::state::task::Cancel;
+#[cfg(feature = "tokio")]
+use crate::state::task::off_thread;
+use crate::workers::removal::{self, Manner};
+use crate::workers::{
+    Delivery, LandOptions, Landing, Registry, RunOptions, Worker, control, diff, inbox, land,
+    launch, log,
+};
+
+fn owned<I: AsRef<str>>(ids: impl IntoIterator<Item = I>) -> Vec<String> {
+    ids.into_iter().map(|id| id.as_ref().to_owned()).collect()
+}
+
+impl Checkout {
+    /// Starts a worker that outlives this process, and returns once it has its files or has had to
+    /// queue. Of `command`, the program, the arguments and the added or removed variables count.
+    /// Its supervisor is the `interlock` command, which must be installed.
+    ///
+    /// ```no_run
+    /// use interlock::{Checkout, LandOptions, RunOptions};
+    ///
+    /// let checkout = Checkout::at(".");
+    /// let mut command = std::process::Command::new("cargo");
+    /// let worker = checkout.start_worker(command.arg("fmt"), RunOptions::new())?;
+    /// if checkout.wait_for_workers([&worker.id], None)?[0].is_success() {
+    ///     checkout.land(&worker.id, LandOptions::new().check("cargo test"))?;
+    /// }
+    /// # Ok::<(), interlock::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InUse`](crate::ErrorKind::InUse) if its name or the worktree to resume is taken, and
+    /// [`Invalid`](crate::ErrorKind::Invalid) if there is nothing to start from.
+    pub fn start_worker(&self, command: &Command, options: RunOptions) -> Result<Worker> {
+        self.worker(&launch::start(&self.path, &self.caller, command, &options)?)
+    }
+
+    /// The workers that are live or have a worktree, and the latest 20 others, oldest first. Like
+    /// every look at a worker, this settles one whose supervisor has died.
+    ///
+    /// # Errors
+    ///
+    /// If the state cannot be read.
+    pub fn workers(&self) -> Result<Vec<Worker>> {
+        control::list(&self.registry()?, 20)
+    }
+
+    /// The same, with all that have been neither removed nor dropped by retention.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub fn all_workers(&self) -> Result<Vec<Worker>> {
+        control::list(&self.registry()?, u64::MAX)
+    }
+
+    /// One worker.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) for an unknown id, as everywhere.
+    pub fn worker(&self, id: &str) -> Result<Worker> {
+        control::show(&self.registry()?, id)
+    }
+
+    /// Sleeps until these workers have ended, or with no ids all that are live. Without a `limit`,
+    /// the setting `interlock.workerWait` is the deadline.
+    ///
+    /// # Errors
+    ///
+    /// [`Timeout`](crate::ErrorKind::Timeout), and [`Deadlock`](crate::ErrorKind::Deadlock) for the
+    /// worker that the caller runs in.
+    pub fn wait_for_workers<I: AsRef<str>>(
+        &self,
+        ids: impl IntoIterator<Item = I>,
+        limit: Option<Duration>,
+    ) -> Result<Vec<Worker>> {
+        control::wait(&self.registry()?, &owned(ids), limit, &Cancel::default())
+    }
+
+    /// Stops a worker and all its processes. Returns it in the final state that won, which may not
+    /// be [`Cancelled`](crate::WorkerState::Cancelled).
+    ///
+    /// # Errors
+    ///
+    /// [`Timeout`](crate::ErrorKind::Timeout) if its supervisor does not answer. The cancel stands.
+    pub fn cancel_worker(&self, id: &str) -> Result<Worker> {
+        control::cancel(&self.registry()?, id, &Cancel::default())
+    }
+
+    /// The end of what it has printed so far.
+    ///
+    /// # Errors
+    ///
+    /// If the log cannot be read.
+    pub fn worker_log(&self, id: &str) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        log::copy(&self.registry()?, id, log::Which::SoFar, &mut bytes).map(|()| bytes)
+    }
+
+    /// All that it has changed, committed or not, as a patch.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) for one that works in place.
+    pub fn worker_diff(&self, id: &str) -> Result<Vec<u8>> {
+        diff::of(&self.registry()?, id)
+    }
+
+    /// Removes its worktree and branch, unless they are gone.
+    ///
+    /// # Errors
+    ///
+    /// [`InUse`](crate::ErrorKind::InUse) if anything works there, or it holds work that has not landed.
+    pub fn remove_worker(&self, id: &str) -> Result<Worker> {
+        removal::remove(&self.registry()?, id, Manner::Careful)
+    }
+
+    /// Cancels it, saves its work as a checkpoint, and removes it.
+    ///
+    /// # Errors
+    ///
+    /// [`InUse`](crate::ErrorKind::InUse) while it is being landed, or if one of its processes
+    /// cannot be stopped.
+    pub fn force_remove_worker(&self, id: &str) -> Result<Worker> {
+        removal::remove(&self.registry()?, id, Manner::Forced)
+    }
+
+    /// Queues a worker that has ended, checks its work merged onto the target, and advances the
+    /// target. It can be repeated: work lands once.
+    ///
+    /// # Errors
+    ///
+    /// [`Conflict`](crate::ErrorKind::Conflict) and [`CheckFailed`](crate::ErrorKind::CheckFailed)
+    /// leave the target and the worktree as they were. [`InUse`](crate::ErrorKind::InUse) while
+    /// anything of the worker runs.
+    pub fn land(&self, id: &str, options: LandOptions) -> Result<Landing> {
+        land::one(&self.registry()?, Some(id), &options, &Cancel::default())
+    }
+
+    /// Lands every worker that has succeeded and has a worktree. One's failure stops no other.
+    ///
+    /// # Errors
+    ///
+    /// If the queue or the target cannot be used at all.
+    pub fn land_all(&self, options: LandOptions) -> Result<Vec<Result<Landing>>> {
+        land::all(&self.registry()?, &options, &Cancel::default())
+    }
+
+    /// The workers that wait to land or are being checked, in the order of their turns.
+    ///
+    /// # Errors
+    ///
+    /// If the state cannot be read.
+    pub fn land_queue(&self) -> Result<Vec<Worker>> {
+        land::queue(&self.registry()?)
+    }
+
+    /// Takes at most `most` outcomes. Each is hidden from other takers for `visibility`, or else
+    /// the setting `interlock.visibility`, and then comes again unless it has been acknowledged.
+    ///
+    /// # Errors
+    ///
+    /// If the state cannot be written.
+    pub fn take_outcomes(
+        &self,
+        most: usize,
+        visibility: Option<Duration>,
+    ) -> Result<Vec<Delivery>> {
+        inbox::take(&self.registry()?, most as u64, visibility)
+    }
+
+    /// At most `most` of the outcomes that have not been acknowledged, without taking them.
+    ///
+    /// # Errors
+    ///
+    /// If the state cannot be read.
+    pub fn peek_outcomes(&self, most: usize) -> Result<Vec<Delivery>> {
+        inbox::peek(&self.registry()?, most as u64)
+    }
+
+    /// The receipt for a [`Delivery`]: it is never handed out again. It can be repeated.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) if there is no such outcome.
+    pub fn acknowledge_outcome(&self, id: &str) -> Result<()> {
+        inbox::acknowledge(&self.registry()?, id)
+    }
+
+    pub(crate) fn registry(&self) -> Result<Registry> {
+        Registry::at(&self.path, &self.caller)
+    }
+
+    /// Makes this process the worker's supervisor.
+    #[cfg(feature = "cli")]
+    pub(crate) fn supervise(
+        &self,
+        command: &[std::ffi::OsString],
+        options: &RunOptions,
+        starter: Option<crate::workers::supervisor::Starter<'_>>,
+    ) -> Result<(std::process::ExitStatus, Option<Landing>)> {
+        crate::workers::supervisor::run(&self.path, &self.caller, command, options, starter)
+    }
+}
+
+#[cfg(feature = "tokio")]
+impl Checkout {
+    /// Like [`wait_for_workers`](Self::wait_for_workers), for a task. Dropping the future ends only
+    /// the wait.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub async fn wait_for_workers_async<I: AsRef<str>>(
+        &self,
+        ids: impl IntoIterator<Item = I>,
+        limit: Option<Duration>,
+    ) -> Result<Vec<Worker>> {
+        let (checkout, ids) = (self.clone(), owned(ids));
+        off_thread(move |cancel| control::wait(&checkout.registry()?, &ids, limit, cancel)).await
+    }
+
+    /// Like [`cancel_worker`](Self::cancel_worker), for a task. Dropping the future ends only the wait.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub async fn cancel_worker_async(&self, id: &str) -> Result<Worker> {
+        let (checkout, id) = (self.clone(), id.to_owned());
+        off_thread(move |cancel| control::cancel(&checkout.registry()?, &id, cancel)).await
+    }
+
+    /// Like [`land`](Self::land), for a task. Dropping the future leaves the queue, but a batch that
+    /// is being checked goes on to its end.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub async fn land_async(&self, id: &str, options: LandOptions) -> Result<Landing> {
+        let (checkout, id) = (self.clone(), id.to_owned());
+        off_thread(move |cancel| land::one(&checkout.registry()?, Some(&id), &options, cancel))
+            .await
+    }
+}

@@ -1,0 +1,103 @@
+//! Why a linked worktree must not be removed. The caller holds it as a bulk change.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+
+use super::scene::{Scene, unfinished};
+use super::worktrees;
+use crate::history::some_of;
+use crate::history::survey::{Depth, Survey};
+use crate::repo::real_git::Launcher;
+use crate::repo::site::Site;
+use crate::sys::process::{self, Process};
+use crate::{Error, ErrorKind, Result, printable};
+
+pub(super) fn refuse_removal(scene: &Scene<'_>) -> Result<()> {
+    let (site, duties) = (&scene.site, scene.section.caller().duties);
+    duties.map_or(Ok(()), |duties| duties.before_removal(scene.section, site))?;
+    let reason = user(site).map_or_else(|| work(site, &scene.git, None), |user| Ok(Some(user)))?;
+    reason.map_or(Ok(()), |reason| {
+        let message = format!("{} was not removed: {reason}", printable::path(site.root()));
+        let hint = format!(
+            "To save a checkpoint and remove it all the same: `git worktree remove --force {}`.",
+            printable::pasteable(site.root())
+        );
+        Err(Error::new(ErrorKind::InUse, message, hint))
+    })
+}
+
+/// Who is using it.
+pub(crate) fn user(site: &Site) -> Option<String> {
+    if site.git_dir.as_ref().is_some_and(|git_dir| git_dir.join("locked").exists()) {
+        return Some("it is locked by `git worktree lock`".into());
+    }
+    let works_here = |process: &Process| {
+        process.pid != std::process::id()
+            && process.working_folder().is_some_and(|folder| folder.starts_with(site.root()))
+    };
+    let pid = Process::all().ok()?.find(works_here)?.pid;
+    let line = printable::command_line(process::arguments(pid).unwrap_or_default().iter().take(4));
+    Some(format!("process {pid} (`{line}`) works in it"))
+}
+
+/// What would be lost with it and with `branch`, but for ignored files.
+pub(crate) fn work(site: &Site, git: &Launcher, branch: Option<&[u8]>) -> Result<Option<String>> {
+    let Some(git_dir) = &site.git_dir else { return Ok(None) };
+    if let Some((what, _)) = unfinished(git_dir) {
+        return Ok(Some(format!("it has an unfinished {what}")));
+    }
+    let survey = Survey::take(git, Depth::Untracked)?;
+    let mut paths = survey.files.iter().map(|file| &file.path).chain(&survey.nested).peekable();
+    if paths.peek().is_some() {
+        return Ok(Some(format!("it has uncommitted changes in {}", some_of(paths))));
+    }
+    history(git_dir, branch)
+}
+
+/// The same, of commits only. It needs no working tree.
+pub(crate) fn history(git_dir: &Path, branch: Option<&[u8]>) -> Result<Option<String>> {
+    if let Some(commit) = lone_commit(&worktrees::with_git_dir(git_dir)?, &[b"HEAD"], branch)? {
+        return Ok(Some(format!("its commit {commit} has not landed")));
+    }
+    let module = unpushed_submodule(git_dir)?;
+    Ok(module
+        .map(|module| format!("{} has commits that were never pushed", printable::path(module))))
+}
+
+/// A commit of `tips` or of `branch` that no other branch, tag or remote has.
+pub(crate) fn lone_commit(
+    git: &Launcher,
+    tips: &[&[u8]],
+    branch: Option<&[u8]>,
+) -> Result<Option<String>> {
+    let name = branch.and_then(|branch| branch.strip_prefix(b"refs/heads/"));
+    let except = name.map(|name| [b"--exclude=", name].concat());
+    let words = "rev-list -n1 --abbrev-commit --ignore-missing".split(' ').map(str::as_bytes);
+    let words = words.chain(tips.iter().copied()).chain(branch).chain([&b"--not"[..]]);
+    let words = words
+        .chain(except.as_deref())
+        .chain("--branches --tags --remotes --".split(' ').map(str::as_bytes));
+    let answer = git.feed(words.map(OsStr::from_bytes), &[])?;
+    Ok((!answer.is_empty()).then(|| printable::text(answer.trim_ascii())))
+}
+
+/// A linked worktree has clones of its own of its submodules, which go with it.
+pub(crate) fn unpushed_submodule(git_dir: &Path) -> Result<Option<PathBuf>> {
+    let mut unvisited = vec![git_dir.join("modules")];
+    while let Some(folder) = unvisited.pop() {
+        if !folder.join("HEAD").is_file() {
+            let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+            unvisited.extend(entries.map(|entry| entry.path()).filter(|path| !path.is_symlink()));
+            continue;
+        }
+        // Its own setting may name a working tree that is gone.
+        let question = "--work-tree=. rev-list -n1 --all --not --remotes --tags --".split(' ');
+        if !worktrees::with_git_dir(&folder)?.feed(question, &[])?.is_empty() {
+            return Ok(Some(folder));
+        }
+        unvisited.push(folder.join("modules"));
+    }
+    Ok(None)
+}

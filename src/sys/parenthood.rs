@@ -1,0 +1,175 @@
+//! What makes a process a supervisor: it adopts its orphaned descendants, and reads its signals from
+//! a descriptor. This changes the whole process, so only the command uses it.
+
+use std::fs::File;
+use std::io::{self, PipeWriter, Read as _, Write as _};
+use std::os::fd::{AsFd, AsRawFd as _, BorrowedFd, FromRawFd as _, OwnedFd};
+use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
+use std::process::{Command, ExitStatus};
+
+use rustix::io::{Errno, FdFlags};
+use rustix::process::{Pid, WaitOptions};
+
+use super::signals::Set;
+
+const HEEDED: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+
+/// A signal that asks this process to end.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Plea {
+    pub(crate) signal: i32,
+    /// Then the terminal has sent it to the whole process group.
+    pub(crate) from_keyboard: bool,
+}
+
+pub(crate) struct Parent {
+    signals: OwnedFd,
+    mask: Set,
+    /// The modes of the terminal on stdin.
+    terminal: Option<libc::termios>,
+}
+
+impl Parent {
+    /// Call it before starting any thread.
+    pub(crate) fn become_one() -> io::Result<Self> {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        // Under `nohup`, a hang-up is not meant for us.
+        let heeded = HEEDED.into_iter().filter(|&signal| !is_ignored(signal));
+        let set = Set::of(heeded.chain([libc::SIGCHLD]));
+        // SAFETY: the pointer is to a live set, and a descriptor that is returned is new.
+        let signals = unsafe {
+            match libc::signalfd(-1, &raw const set.0, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) {
+                -1 => return Err(io::Error::last_os_error()),
+                descriptor => OwnedFd::from_raw_fd(descriptor),
+            }
+        };
+        // SAFETY: `termios` is plain data, for which all zeroes is a value.
+        let terminal = unsafe {
+            let mut modes: libc::termios = std::mem::zeroed();
+            (libc::tcgetattr(0, &raw mut modes) == 0).then_some(modes)
+        };
+        Ok(Self { signals, mask: set.block(), terminal })
+    }
+
+    /// Starts `command` with the signals as they were, and with `heirloom` left open.
+    pub(crate) fn spawn(&self, mut command: Command, heirloom: BorrowedFd<'_>) -> io::Result<u32> {
+        let (mask, heirloom) = (self.mask, heirloom.as_raw_fd());
+        let prepare = move || {
+            mask.restore();
+            // SAFETY: the descriptor is borrowed until `spawn` has returned.
+            let heirloom = unsafe { BorrowedFd::borrow_raw(heirloom) };
+            Ok(rustix::io::fcntl_setfd(heirloom, FdFlags::empty())?)
+        };
+        // SAFETY: `prepare` makes only async-signal-safe calls and does not allocate.
+        unsafe { command.pre_exec(prepare) }.spawn().map(|child| child.id())
+    }
+
+    /// Those that have come since the last call.
+    pub(crate) fn pleas(&self) -> Vec<Plea> {
+        let mut pleas = Vec::new();
+        let mut facts = [0; size_of::<libc::signalfd_siginfo>()];
+        while rustix::io::read(&self.signals, &mut facts) == Ok(facts.len()) {
+            let field = |number: usize| i32::from_ne_bytes(facts.as_chunks().0[number]);
+            let (signal, code) = (field(0), field(2));
+            let from_keyboard =
+                code == libc::SI_KERNEL && matches!(signal, libc::SIGINT | libc::SIGQUIT);
+            pleas.extend((signal != libc::SIGCHLD).then_some(Plea { signal, from_keyboard }));
+        }
+        pleas
+    }
+
+    /// Reaps all that have ended, and says whether any child is left.
+    pub(crate) fn reap(&self, mut ended: impl FnMut(u32, ExitStatus)) -> bool {
+        loop {
+            match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) => {
+                    ended(pid.as_raw_pid() as u32, ExitStatus::from_raw(status.as_raw()));
+                }
+                Ok(None) => return true,
+                Err(Errno::INTR) => {}
+                Err(_) => return false,
+            }
+        }
+    }
+
+    /// For after a program that was given no time to do so. A background job leaves it alone.
+    pub(crate) fn restore_terminal(&self) {
+        if let Some(modes) = &self.terminal {
+            // SAFETY: the pointer is to live modes.
+            unsafe {
+                if libc::tcgetpgrp(0) == libc::getpgrp() {
+                    libc::tcsetattr(0, libc::TCSANOW, modes);
+                }
+            }
+        }
+    }
+}
+
+impl AsFd for Parent {
+    /// Readable when a child has ended or a plea has come.
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.signals.as_fd()
+    }
+}
+
+impl Drop for Parent {
+    fn drop(&mut self) {
+        let _ = rustix::process::set_child_subreaper(None);
+        self.pleas();
+        self.mask.restore();
+    }
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: `sigaction` is plain data, and with a null action the call only reads.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+pub(crate) enum Side {
+    /// The original process: success once the other has cut loose, or else how that one ended.
+    Caller(ExitStatus),
+    Detached(Tether),
+}
+
+/// Keeps the original process waiting, and its standard streams in use.
+pub(crate) struct Tether(PipeWriter);
+
+/// Goes on in a new process and session. The caller has one thread, and owns no descriptor.
+pub(crate) fn detach(name: &std::ffi::CStr) -> io::Result<Side> {
+    let (mut reader, writer) = io::pipe()?;
+    // SAFETY: the process has one thread.
+    let forked = unsafe { libc::fork() };
+    if forked == 0 {
+        drop(reader);
+        super::keeper::close_all_but(&[0, 1, 2, writer.as_raw_fd()]);
+        rustix::thread::set_name(name)?;
+        rustix::process::setsid()?;
+        return Ok(Side::Detached(Tether(writer)));
+    }
+    let child = Pid::from_raw(forked.max(0)).ok_or_else(io::Error::last_os_error)?;
+    drop(writer);
+    if reader.read_exact(&mut [0]).is_ok() {
+        return Ok(Side::Caller(ExitStatus::default()));
+    }
+    let wait = || rustix::process::waitpid(Some(child), WaitOptions::empty());
+    let status = rustix::io::retry_on_intr(wait)?.map_or(0, |(_, status)| status.as_raw());
+    Ok(Side::Caller(ExitStatus::from_raw(status)))
+}
+
+impl Tether {
+    /// Gives up the standard streams and the folder, and lets the original process end.
+    pub(crate) fn cut(mut self) {
+        if let Ok(nothing) = File::options().read(true).write(true).open("/dev/null") {
+            for stream in 0..=2 {
+                // SAFETY: the standard streams stay open, on another file.
+                unsafe { libc::dup2(nothing.as_raw_fd(), stream) };
+            }
+        }
+        let _ = rustix::process::chdir(c"/");
+        let _ = self.0.write_all(&[0]);
+    }
+}

@@ -1,0 +1,54 @@
+//! Runs a user's command with a deadline that holds even if the caller dies.
+
+use std::ffi::OsStr;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::process::ExitStatusExt as _;
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use crate::barrier::Caller;
+use crate::repo::{duration, real_git};
+use crate::sys::fuse::{self, Fuse};
+use crate::sys::keeper;
+use crate::{Error, ErrorKind, Result};
+
+/// `sh -c SCRIPT` in `folder`, without input.
+pub(super) fn shell(script: &[u8], folder: &Path) -> Command {
+    let mut command = Command::new("sh");
+    command.arg("-c").arg(OsStr::from_bytes(script)).stdin(Stdio::null());
+    real_git::forget_repository(command.current_dir(folder).env("PWD", folder));
+    command
+}
+
+/// How it failed, if it did. `locks` last as long as it does.
+pub(super) fn run(
+    command: Command,
+    limit: Duration,
+    locks: &[BorrowedFd<'_>],
+    caller: &Caller,
+) -> Result<Option<String>> {
+    let program = command.get_program().to_owned();
+    let failure = |error| Error::spawn(&program, error);
+    let fuse = Fuse::new((limit / 4).min(Duration::from_secs(10))).map_err(failure)?;
+    fuse.set(fuse::now() + limit).map_err(failure)?;
+    let ended =
+        keeper::run_fused(command, locks, &[], Some(&fuse), caller.signals).map_err(failure)?;
+    if ended.signalled {
+        return Err(Error::new(ErrorKind::Cancelled, "interrupted", "Run the command again."));
+    }
+    Ok(match fuse.has_blown() {
+        true => Some(format!("did not end within {}", duration::show(limit))),
+        false => complaint(ended.status),
+    })
+}
+
+/// Completes "the command …", unless it succeeded.
+pub(super) fn complaint(status: ExitStatus) -> Option<String> {
+    match status.code() {
+        Some(0) => None,
+        Some(code) => Some(format!("exited with {code}")),
+        None => Some(format!("was killed by signal {}", status.signal().unwrap_or_default())),
+    }
+}

@@ -1,0 +1,123 @@
+//! Looking at workers, waiting for them and cancelling them.
+
+use std::time::{Duration, Instant};
+
+use super::lifecycle::{Event, Phase};
+use super::record::Record;
+use super::{Registry, Worker, WorkerState, enclosing};
+use crate::barrier::default_wait;
+use crate::repo::duration;
+use crate::state::task::Cancel;
+use crate::{Error, ErrorKind, Result};
+
+const TELL_AFTER: Duration = Duration::from_secs(1);
+
+pub(crate) fn list(registry: &Registry, finished: u64) -> Result<Vec<Worker>> {
+    let records = registry.look_at_all(registry.read(|table| table.listed(finished))?)?;
+    records.iter().map(|record| Worker::of(registry, record)).collect()
+}
+
+pub(crate) fn show(registry: &Registry, id: &str) -> Result<Worker> {
+    Worker::of(registry, &registry.find(id)?)
+}
+
+/// With no ids, for all that are live but the caller's own.
+pub(crate) fn wait(
+    registry: &Registry,
+    ids: &[String],
+    limit: Option<Duration>,
+    cancel: &Cancel,
+) -> Result<Vec<Worker>> {
+    let (live, own) = (registry.live()?, enclosing());
+    let own = live.iter().find(|record| Some(record.id) == own);
+    // One that follows the caller's own, under the same key, cannot start either.
+    let awaits_caller = |record: &Record| {
+        let is_own = |other: &Record| {
+            own.is_some_and(|own| own.id == other.id || own.ancestors.contains(&other.id))
+        };
+        let shares_key =
+            |other: &Record| other.coalesce.is_some() && other.coalesce == record.coalesce;
+        record.is_live()
+            && (is_own(record) || live.iter().any(|other| is_own(other) && shares_key(other)))
+    };
+    let mut records = ids.iter().map(|id| registry.find(id)).collect::<Result<Vec<_>>>()?;
+    if ids.is_empty() {
+        records.extend(live.iter().filter(|record| !awaits_caller(record)).cloned());
+    } else if let Some(record) = records.iter().find(|record| awaits_caller(record)) {
+        let message = format!("{} cannot end before this command does", record.shown());
+        return Err(Error::new(ErrorKind::Deadlock, message, "Wait for it from outside."));
+    }
+    let mut wait = Wait::new(registry, registry.settings.patience(limit)?);
+    let one = |record| Worker::of(registry, &wait.until_ended(record, cancel)?);
+    records.into_iter().map(one).collect()
+}
+
+pub(crate) fn cancel(registry: &Registry, id: &str, cancel: &Cancel) -> Result<Worker> {
+    Worker::of(registry, &stop(registry, registry.find(id)?, cancel)?)
+}
+
+/// Returns the record in the final state that won.
+pub(super) fn stop(registry: &Registry, record: Record, cancel: &Cancel) -> Result<Record> {
+    if !record.is_live() {
+        return Ok(record);
+    }
+    registry.milestone("worker-cancel")?;
+    let record = registry.update(record.id, |record| {
+        record.hear(Event::Cancel, None);
+    })?;
+    registry.milestone("worker-ring")?;
+    registry.ring(record.id);
+    if !record.is_live() {
+        return Ok(record);
+    }
+    // One that was suspended from its terminal could stop nothing.
+    record.supervisor.member().inspect(|supervisor| supervisor.resume());
+    let limit =
+        Duration::from_millis(record.grace).saturating_add(default_wait(&registry.settings.0)?);
+    Wait::new(registry, super::settings::bounded(limit)).until_ended(record, cancel)
+}
+
+struct Wait<'a> {
+    registry: &'a Registry,
+    started: Instant,
+    limit: Duration,
+    has_told: bool,
+}
+
+impl<'a> Wait<'a> {
+    fn new(registry: &'a Registry, limit: Duration) -> Self {
+        Self { registry, started: Instant::now(), limit, has_told: false }
+    }
+
+    fn until_ended(&mut self, mut record: Record, cancel: &Cancel) -> Result<Record> {
+        let (registry, id) = (self.registry, record.id);
+        loop {
+            // Asked before the record is read, so that a landing's verdict is in it.
+            let is_supervised = registry.lifeline(id).is_some();
+            record = registry.look(registry.get(record.id)?)?;
+            let is_landing = is_supervised && record.lands && record.life.phase == Phase::Succeeded;
+            if !record.is_live() && !is_landing {
+                return Ok(record);
+            }
+            let state =
+                if is_landing { "landing" } else { WorkerState::of(record.life.phase).code() };
+            let waited = self.started.elapsed();
+            if waited >= self.limit {
+                let message = format!(
+                    "{} is still {state} after {}",
+                    record.shown(),
+                    duration::show(self.limit)
+                );
+                let hint = format!("Wait longer with `interlock worker wait --wait 1h {id}`.");
+                return Err(Error::new(ErrorKind::Timeout, message, hint));
+            }
+            if !self.has_told && waited >= TELL_AFTER {
+                self.has_told = true;
+                registry.caller.tell(&format!("waiting for {}, which is {state}", record.shown()));
+            }
+            let wake_at = if self.has_told { self.limit } else { self.limit.min(TELL_AFTER) };
+            registry.sleep(&[id], &Vec::from_iter(cancel.source()), wake_at - waited);
+            cancel.check()?;
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Commits what a worker has left uncommitted, as one bulk change of its worktree.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt as _;
+
+use super::LandOptions;
+use crate::barrier::{Guard, Level, Section};
+use crate::git::unfinished;
+use crate::history::objects;
+use crate::history::survey::{Depth, Dirty, Survey};
+use crate::repo::real_git::Launcher;
+use crate::repo::site::Site;
+use crate::workers::record::{Record, Route, as_path};
+use crate::workers::{Registry, log, worktree};
+use crate::{Error, ErrorKind, Result, printable};
+
+pub(super) enum Sealed {
+    At(String),
+    /// The conflicts of an earlier merge are still in these files.
+    Unresolved(Vec<Vec<u8>>),
+}
+
+pub(super) fn commit(
+    registry: &Registry,
+    record: &Record,
+    route: &Route,
+    options: &LandOptions,
+) -> Result<Sealed> {
+    let tree = record.require_tree("land")?;
+    let refusal = |kind, why: &str, hint: &str| {
+        Error::new(kind, format!("{} did not land: {why}", record.shown()), hint)
+    };
+    let tip = |git: &Launcher, name: &[u8]| {
+        let missing = || {
+            refusal(
+                ErrorKind::Invalid,
+                "it has no branch",
+                "Drop it with `interlock worker remove ID`.",
+            )
+        };
+        objects::resolve(git, name)?.map(Sealed::At).ok_or_else(missing)
+    };
+    let site = worktree::at(registry, as_path(&tree.path))?
+        .filter(|site| !worktree::was_never_filled(site));
+    let Some(site) = site else { return tip(&registry.git()?, &tree.branch) };
+    let section = Guard::enter(registry.request(
+        site.root(),
+        Level::Bulk,
+        &format!("land {}", record.id),
+    )?)?;
+    let (git, place) = (Launcher::at(site.root())?, printable::pasteable(site.root()));
+    let under_way = site.git_dir.as_deref().and_then(unfinished).map(|(what, _)| what);
+    if let Some(what) = under_way.filter(|&what| what != "merge") {
+        let hint = format!("Finish or abort it. See `git -C {place} status`.");
+        return Err(refusal(ErrorKind::Conflict, &format!("it has an unfinished {what}"), &hint));
+    }
+    if site.branch() == route.target {
+        let hint = format!("Move it to a branch of its own with `git -C {place} switch -c NAME`.");
+        return Err(refusal(ErrorKind::Invalid, "its worktree has the target itself open", &hint));
+    }
+    let survey = Survey::take(&git, Depth::Untracked)?;
+    let unresolved =
+        survey.files.iter().filter(|file| is_unresolved(&site, file, under_way.is_some()));
+    let unresolved: Vec<Vec<u8>> = unresolved.map(|file| file.path.clone()).collect();
+    if !unresolved.is_empty() {
+        return Ok(Sealed::Unresolved(unresolved));
+    }
+    if survey.files.is_empty() && under_way.is_none() {
+        return tip(&git, b"HEAD");
+    }
+    // Git would commit a nested repository as a submodule that nobody can fetch.
+    let nested = survey
+        .nested
+        .iter()
+        .map(|path| OsStr::from_bytes(&[b":(exclude,literal)", &path[..]].concat()).into());
+    let add = ["add", "--all", "--", "."].map(OsString::from).into_iter().chain(nested);
+    run(&section, add)?
+        .map_or(Ok(()), |complaint| Err(worktree::failure("git add", &complaint)))?;
+    if under_way.is_some()
+        || !git.ask(["diff-index", "--cached", "--quiet", "HEAD", "--"])?.status.success()
+    {
+        let message =
+            options.message.clone().unwrap_or_else(|| format!("Work of {}", record.name).into());
+        let words = ["commit".into(), "--quiet".into(), "--message".into(), message];
+        if let Some(complaint) =
+            run(&section, words.into_iter().chain(options.no_verify.then(|| "--no-verify".into())))?
+        {
+            let why = format!("its work could not be committed:{}", log::last_words(&complaint));
+            let hint = format!("Mend that in {place}, or see `--message` and `--no-verify`.");
+            return Err(refusal(ErrorKind::HookFailed, &why, &hint));
+        }
+    }
+    tip(&git, b"HEAD")
+}
+
+/// What Git said, if it failed.
+fn run(
+    section: &Section<'_>,
+    words: impl IntoIterator<Item = OsString>,
+) -> Result<Option<Vec<u8>>> {
+    let output = section.git(words).ignoring_environment().output()?;
+    Ok((!output.status.success()).then(|| [output.stdout, output.stderr].concat()))
+}
+
+/// A text whose markers have been edited away counts as resolved. A conflict that never had any,
+/// as over a deletion or in a binary file, needs its `git add`.
+fn is_unresolved(site: &Site, file: &Dirty, is_merging: bool) -> bool {
+    let has_stage = |stage| {
+        file.index.iter().any(|entry| entry.stage == stage && entry.mode & 0o170_000 == 0o100_000)
+    };
+    let is_unmerged = file.index.iter().any(|entry| entry.stage > 0);
+    if !is_unmerged && !is_merging {
+        return false;
+    }
+    let bytes =
+        objects::read(site, &file.path).ok().flatten().map(|file| file.bytes).unwrap_or_default();
+    let has_line =
+        |start: &[u8]| bytes.split(|&byte| byte == b'\n').any(|line| line.starts_with(start));
+    match is_unmerged {
+        true => {
+            !(has_stage(2) && has_stage(3))
+                || bytes.contains(&0)
+                || has_line(b"<<<<<<<")
+                || has_line(b">>>>>>>")
+        }
+        false => has_line(b"<<<<<<< HEAD") && has_line(b">>>>>>> "),
+    }
+}

@@ -1,0 +1,171 @@
+//! What is stored of a worker. Variants are only ever added at the end. Times are milliseconds
+//! since 1970.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::lifecycle::{Event, Life};
+use crate::store::operation::Id;
+use crate::store::records::millis;
+use crate::sys::life;
+use crate::{Error, ErrorKind, Result, printable};
+
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Record {
+    pub(super) id: Id,
+    /// Also its actor.
+    pub(super) name: String,
+    pub(super) command: Vec<Vec<u8>>,
+    /// The top of the checkout that it was started from.
+    pub(super) source: Vec<u8>,
+    /// `None` if it works in place.
+    pub(super) tree: Option<Tree>,
+    /// The workers that it was started from within.
+    pub(super) ancestors: Vec<Id>,
+    pub(super) coalesce: Option<String>,
+    /// How many may run at once, as its supervisor read it.
+    pub(super) cap: u32,
+    pub(super) grace: u64,
+    pub(super) notify: Option<Notify>,
+    /// Whether its supervisor lands it after a success.
+    pub(super) lands: bool,
+    pub(super) temp: Vec<u8>,
+    pub(super) supervisor: life::Life,
+    pub(super) life: Life,
+    pub(super) started: Option<u64>,
+    pub(super) ended: Option<u64>,
+    /// The wait status of the last attempt's command.
+    pub(super) status: Option<i32>,
+    /// What went wrong, other than the command.
+    pub(super) reason: Option<String>,
+    pub(super) landing: Option<Entry>,
+    /// Whether `worker remove` has been through.
+    pub(super) dismissed: bool,
+    /// Whether its folder in the state is still there.
+    pub(super) has_files: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(super) struct Tree {
+    pub(super) path: Vec<u8>,
+    /// A full name, as are the next two unless `from` is a commit's id.
+    pub(super) branch: Vec<u8>,
+    pub(super) from: Vec<u8>,
+    pub(super) target: Option<Vec<u8>>,
+    pub(super) holding: Holding,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(super) enum Holding {
+    Held,
+    /// To the worker that resumed it.
+    PassedOn(Id),
+    Removed,
+}
+
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(super) struct Notify {
+    pub(super) command: Vec<u8>,
+    /// How long one delivery is the notifier's alone.
+    pub(super) visibility: u64,
+    pub(super) failure: Option<String>,
+}
+
+/// A worker's latest place in the land queue.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(super) struct Entry {
+    pub(super) route: Route,
+    pub(super) tip: String,
+    pub(super) since: u64,
+    pub(super) verdict: Option<Verdict>,
+}
+
+/// Branches with the same route can be tested together.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(super) struct Route {
+    pub(super) target: Vec<u8>,
+    pub(super) remote: Option<Vec<u8>>,
+    pub(super) check: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(super) enum Verdict {
+    /// By this merge commit.
+    Landed(String),
+    /// The target had it all before, by this merge commit if by any.
+    Contained(Option<String>),
+    /// With the target.
+    Conflict(Vec<Vec<u8>>),
+    /// With the uncommitted changes of the checkout that has the target open.
+    Overlap(Vec<Vec<u8>>),
+    /// The text completes "it did not land: ".
+    CheckFailed(String),
+    Refused(String),
+}
+
+pub(super) fn now() -> u64 {
+    millis(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+pub(super) fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+pub(super) fn short(branch: &[u8]) -> &[u8] {
+    branch.strip_prefix(b"refs/heads/").unwrap_or(branch)
+}
+
+impl Record {
+    /// As [`Life::hear`], with the times.
+    pub(super) fn hear(&mut self, event: Event, attempt: Option<u32>) -> bool {
+        let now = now();
+        let reserved_until = self.notify.as_ref().map_or(0, |notify| now + notify.visibility);
+        let counted = self.life.hear(event, attempt, reserved_until);
+        if counted && event == Event::Start {
+            self.started.get_or_insert(now);
+        }
+        if counted && !self.is_live() {
+            self.ended = Some(now);
+        }
+        counted
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        !self.life.phase.is_final()
+    }
+
+    /// Its worktree, while that is its own.
+    pub(super) fn held(&self) -> Option<&Tree> {
+        self.tree.as_ref().filter(|tree| tree.holding == Holding::Held)
+    }
+
+    /// The same, for what cannot be done without one. `action` completes "nothing to …".
+    pub(super) fn require_tree(&self, action: &str) -> Result<&Tree> {
+        self.held().ok_or_else(|| {
+            let why = match self.tree.as_ref().map(|tree| tree.holding) {
+                None => "it works in place".into(),
+                Some(Holding::PassedOn(next)) => format!("worker {next} has resumed it"),
+                Some(_) => "its worktree has been removed".into(),
+            };
+            let message = format!("{} has nothing to {action}: {why}", self.shown());
+            Error::new(ErrorKind::Invalid, message, "See `interlock worker list`.")
+        })
+    }
+
+    pub(super) fn has_landed(&self) -> bool {
+        matches!(self.verdict(), Some(Verdict::Landed(_) | Verdict::Contained(_)))
+    }
+
+    pub(super) fn verdict(&self) -> Option<&Verdict> {
+        self.landing.as_ref()?.verdict.as_ref()
+    }
+
+    /// For a message.
+    pub(super) fn shown(&self) -> String {
+        format!("worker {} ({})", self.id, printable::text(&self.name))
+    }
+}

@@ -1,0 +1,231 @@
+//! Removes a worker's worktree and branch.
+//!
+//! **Invariant:** what goes is on another branch, or ignored, or in a checkpoint. The check and the
+//! removal are one bulk change of the worktree, under the repository's lock, so two removals cannot
+//! each count on the other's branch. The folder leaves its place in one rename. A removal that is
+//! killed leaves a whole worktree or none, and the next one tidies the rest.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::ErrorKind::NotFound;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::record::{Holding, Record, Tree, as_path, short};
+use super::registry::Role;
+use super::{Registry, Worker, control, survivors, worktree};
+use crate::barrier::{Caller, Guard, Level, config_lane};
+use crate::git::{in_use, worktrees};
+use crate::history::checkpoint::capture::Scope;
+use crate::history::objects;
+use crate::history::safeguard::{Aftermath, Safeguard};
+use crate::repo::real_git::Launcher;
+use crate::repo::site::Site;
+use crate::state::task::Cancel;
+use crate::store::operation::Kind;
+use crate::{Error, ErrorKind, Result, printable};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Manner {
+    Careful,
+    /// Cancels the worker, and saves what it would otherwise refuse for.
+    Forced,
+}
+
+pub(crate) fn remove(registry: &Registry, id: &str, manner: Manner) -> Result<Worker> {
+    let mut record = registry.find_holder(id)?;
+    if manner == Manner::Forced {
+        record = control::stop(registry, record, &Cancel::default())?;
+    }
+    clear_away(registry, &record, manner)?;
+    Worker::of(registry, &registry.update(record.id, |record| record.dismissed = true)?)
+}
+
+/// Leaves only the record.
+pub(super) fn clear_away(registry: &Registry, record: &Record, manner: Manner) -> Result<()> {
+    survivors::require_none(registry, record)?;
+    let mut role = None;
+    let record = registry.update_among(record.id, |record, _| {
+        if let Some(Holding::PassedOn(_)) = record.tree.as_ref().map(|tree| tree.holding) {
+            record.require_tree("remove")?;
+        }
+        registry.require_unattended(record, &[Role::Lander])?;
+        role = Some(registry.attend(record.id, Role::Remover)?);
+        Ok(())
+    })?;
+    let Some(tree) = record.held() else { return Ok(()) };
+    let removal = Removal { registry, record: &record, tree, manner };
+    // Another removal may get there first.
+    let site = || worktree::at(registry, as_path(&tree.path));
+    match site()?.map(|site| removal.dismantle(&site)) {
+        Some(Ok(())) => {}
+        Some(Err(error)) if site()?.is_some() => return Err(error),
+        _ => removal.tidy()?,
+    }
+    if let Some(error) =
+        fs::remove_dir_all(removal.trash()).err().filter(|error| error.kind() != NotFound)
+    {
+        registry.caller.tell(&Error::io("delete all of", &removal.trash(), error).to_string());
+    }
+    let mark = |record: &mut Record| {
+        record.tree.iter_mut().for_each(|tree| tree.holding = Holding::Removed)
+    };
+    registry.update(record.id, mark).map(drop)
+}
+
+/// For Git's own removal of the worktree that `registry` is at.
+pub(crate) fn refuse_if_needed(registry: &Registry) -> Result<()> {
+    let root = registry.site.root();
+    let Some(record) = registry.read(|table| table.holder_of(root.as_os_str().as_bytes()))? else {
+        return Ok(());
+    };
+    let record = registry.look(record)?;
+    survivors::require_none(registry, &record)?;
+    registry.require_unattended(&record, &[Role::Lander])?;
+    let branch = record.held().map(|tree| &tree.branch[..]);
+    let work = in_use::work(&registry.site, &Launcher::at(root)?, branch)?;
+    work.map_or(Ok(()), |work| Err(refusal(&record, &work)))
+}
+
+fn refusal(record: &Record, reason: &str) -> Error {
+    let id = record.id;
+    let message = format!("the worktree of {} was not removed: {reason}", record.shown());
+    let hint = format!(
+        "Use `interlock land {id}` for its work, or save a checkpoint and remove it with `interlock worker remove --force {id}`."
+    );
+    Error::new(ErrorKind::InUse, message, hint)
+}
+
+struct Removal<'a> {
+    registry: &'a Registry,
+    record: &'a Record,
+    tree: &'a Tree,
+    manner: Manner,
+}
+
+impl Removal<'_> {
+    fn trash(&self) -> PathBuf {
+        as_path(&self.tree.path).with_file_name(format!(".removed-{}", self.record.id))
+    }
+
+    fn dismantle(&self, site: &Site) -> Result<()> {
+        const MOMENT: Duration = Duration::from_secs(2);
+        let Self { registry, record, tree, manner } = *self;
+        let label = format!("worker remove {}", record.id);
+        let mut request = registry.request(site.root(), Level::Deep, &label)?;
+        let patient = request.options.clone();
+        request.options.wait = patient
+            .wait
+            .map(|wait| if manner == Manner::Careful { wait.min(MOMENT) } else { wait });
+        let section = Guard::enter(request).map_err(|error| match error.kind() {
+            ErrorKind::Timeout | ErrorKind::Deadlock => refusal(record, &error.to_string()),
+            _ => error,
+        })?;
+        let lane = vec![(config_lane(registry.common_dir()?), Level::Index)];
+        let _lane = Guard::enter(section.nested(Level::Edit, patient).with_extras(lane))?;
+        let (git, is_filled) = (Launcher::at(site.root())?, !worktree::was_never_filled(site));
+        let git_dir = site.git_dir.as_deref().unwrap_or(site.root());
+        if manner == Manner::Careful {
+            let reason = match in_use::user(site) {
+                None if is_filled => in_use::work(site, &git, Some(&tree.branch))?,
+                None => in_use::history(git_dir, Some(&tree.branch))?,
+                user => user,
+            };
+            reason.map_or(Ok(()), |reason| Err(refusal(record, &reason)))?;
+        }
+        let (scope, caller) = match manner {
+            Manner::Forced => (Scope::ANYTHING, Caller::clone(section.caller())),
+            // Only ignored files go. The small ones are saved, but their loss is no news.
+            Manner::Careful => (
+                Scope { ignored_entries: 1000, refs: false, ..Scope::ANYTHING },
+                Caller { listener: None, ..Caller::clone(section.caller()) },
+            ),
+        };
+        let scope = Scope { uncommitted: is_filled, ..scope };
+        let safeguard = Safeguard::take(site, &git, &caller, &label, &scope, false)?;
+        if manner == Manner::Forced {
+            self.save_submodules(git_dir)?;
+        }
+        let take_away = || {
+            registry.milestone("remove-tree")?;
+            fs::rename(site.root(), self.trash())
+                .map_err(|error| Error::io("move", site.root(), error))?;
+            registry.milestone("remove-entry")?;
+            forget(git_dir).and_then(|()| self.delete_branch())
+        };
+        let outcome = take_away();
+        safeguard.conclude(&registry.git()?, &caller, Kind::Git, Aftermath::default());
+        outcome
+    }
+
+    /// For a worktree that is gone. Whatever alone still leads to a commit stays.
+    fn tidy(&self) -> Result<()> {
+        let Self { registry, tree, .. } = *self;
+        let (common_dir, branch) = (registry.common_dir()?, Some(&tree.branch[..]));
+        let mut request = registry.request(common_dir, Level::Edit, "worker remove")?;
+        request.level = None;
+        let _lane =
+            Guard::enter(request.with_extras(vec![(config_lane(common_dir), Level::Index)]))?;
+        let is_its_entry = |linked: &worktrees::Linked| {
+            crate::repo::place::resolve(&linked.top).is_ok_and(|top| top == as_path(&tree.path))
+        };
+        // A locked one may be on a disk that is not mounted.
+        for linked in worktrees::linked(common_dir).filter(is_its_entry) {
+            match in_use::history(&linked.git_dir, None)? {
+                None if !linked.git_dir.join("locked").exists() => forget(&linked.git_dir)?,
+                _ => registry
+                    .caller
+                    .tell(&format!("kept Git's entry {}", printable::path(&linked.git_dir))),
+            }
+        }
+        match in_use::lone_commit(&registry.git()?, &[], branch)? {
+            None => self.delete_branch(),
+            Some(_) => {
+                let name = printable::text(short(&tree.branch));
+                registry
+                    .caller
+                    .tell(&format!("kept the branch {name}, whose commits have not landed"));
+                Ok(())
+            }
+        }
+    }
+
+    fn delete_branch(&self) -> Result<()> {
+        let (git, branch) = (self.registry.git()?, &self.tree.branch);
+        let words =
+            [b"branch", &b"--quiet"[..], b"-D", b"--", short(branch)].map(OsStr::from_bytes);
+        // Git keeps one that another worktree has open, and so do we.
+        if let Err(error) = git.feed_to_the_end(&words, &[])
+            && objects::resolve(&git, branch)?.is_some()
+        {
+            self.registry.caller.tell(&format!("kept its branch: {error}"));
+        }
+        Ok(())
+    }
+
+    /// A checkpoint holds their files, but not their commits.
+    fn save_submodules(&self, git_dir: &Path) -> Result<()> {
+        if in_use::unpushed_submodule(git_dir)?.is_some() {
+            let saved = self
+                .registry
+                .site
+                .shared
+                .create_folder("abandoned")?
+                .join(format!("{}-modules", self.record.id));
+            fs::rename(git_dir.join("modules"), &saved)
+                .map_err(|error| Error::state(&saved, error))?;
+            self.registry
+                .caller
+                .tell(&format!("its submodules' commits are in {}", printable::path(&saved)));
+        }
+        Ok(())
+    }
+}
+
+/// Drops Git's entry for a worktree. Without its pointer Git no longer lists it, and prunes the rest.
+pub(super) fn forget(git_dir: &Path) -> Result<()> {
+    let outcome =
+        fs::remove_file(git_dir.join("gitdir")).and_then(|()| fs::remove_dir_all(git_dir));
+    outcome.map_err(|error| Error::io("remove", git_dir, error))
+}

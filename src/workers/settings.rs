@@ -1,0 +1,80 @@
+//! The settings of workers, with their defaults.
+
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::repo::config::Config;
+use crate::{Error, ErrorKind, Result};
+
+const MINUTE: Duration = Duration::from_secs(60);
+/// Far beyond any wait, and safe to add to an instant.
+const LONGEST: Duration = Duration::from_secs(1 << 32);
+
+pub(super) struct Settings(pub(super) Config);
+
+impl Settings {
+    pub(super) fn cap(&self) -> Result<u32> {
+        self.number("interlock.workers", 8, 1..=100_000)
+    }
+
+    /// The first port of all, and how many each worker gets.
+    pub(super) fn ports(&self) -> Result<(u16, u16)> {
+        let first = self.number("interlock.firstport", 20_000, 1..=65_535)?;
+        Ok((first as u16, self.number("interlock.ports", 20, 0..=10_000)? as u16))
+    }
+
+    pub(super) fn grace(&self) -> Result<Duration> {
+        self.duration("interlock.grace", Duration::from_secs(10))
+    }
+
+    pub(super) fn retry_delay(&self) -> Result<Duration> {
+        self.duration("interlock.retrydelay", Duration::from_secs(1))
+    }
+
+    pub(super) fn log_size(&self) -> Result<u64> {
+        Ok(self.0.size("interlock.logsize")?.unwrap_or(16 << 20))
+    }
+
+    /// The deadline of a wait for other workers' work.
+    pub(super) fn patience(&self, chosen: Option<Duration>) -> Result<Duration> {
+        chosen.map_or_else(
+            || self.duration("interlock.workerwait", 24 * 60 * MINUTE),
+            |chosen| Ok(bounded(chosen)),
+        )
+    }
+
+    pub(super) fn visibility(&self) -> Result<Duration> {
+        self.duration("interlock.visibility", MINUTE)
+    }
+
+    pub(super) fn check_timeout(&self) -> Result<Duration> {
+        self.duration("interlock.checktimeout", 15 * MINUTE)
+    }
+
+    pub(super) fn batch(&self) -> Result<usize> {
+        Ok(self.number("interlock.landbatch", 8, 1..=1000)? as usize)
+    }
+
+    /// An empty value is none.
+    pub(super) fn text(&self, key: &str) -> Result<Option<&[u8]>> {
+        Ok(self.0.get(key)?.filter(|value| !value.is_empty()))
+    }
+
+    fn duration(&self, key: &str, default: Duration) -> Result<Duration> {
+        Ok(self.0.duration(key)?.map_or(default, bounded))
+    }
+
+    fn number(&self, key: &str, default: u32, allowed: RangeInclusive<u32>) -> Result<u32> {
+        let number = self.0.size(key)?.map_or(Some(default), |number| number.try_into().ok());
+        number.filter(|number| allowed.contains(number)).ok_or_else(|| {
+            let hint = format!("Use a number from {} to {}.", allowed.start(), allowed.end());
+            Error::new(ErrorKind::Invalid, format!("the setting {key} is out of range"), hint)
+        })
+    }
+}
+
+pub(super) fn bounded(duration: Duration) -> Duration {
+    duration.min(LONGEST)
+}

@@ -1,0 +1,218 @@
+//! One attempt: whatever set-up is still missing, and then the command.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::DirBuilder;
+use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::fs::DirBuilderExt as _;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+
+use super::output::Audience;
+use super::ports::Ports;
+use super::watch::Watch;
+use crate::git::{shim, unfinished, worktrees};
+use crate::history::{activity, some_of};
+use crate::repo::real_git;
+use crate::repo::site::Site;
+use crate::workers::record::{Record, Tree, Verdict, as_path};
+use crate::workers::worktree::{self, Stage};
+use crate::workers::{Registry, VARIABLE, bounded, include, log};
+use crate::{Error, ErrorKind, Result, printable};
+
+/// What a worker keeps from its first attempt to its last.
+pub(super) struct Kit {
+    /// The folder that it was started in, below its checkout's top.
+    below_top: PathBuf,
+    is_detached: bool,
+    /// Until its failed landing has been dealt with.
+    predecessor: Option<Record>,
+    may_exist: bool,
+    variables: Vec<(&'static str, Option<OsString>)>,
+    ports: Option<Ports>,
+}
+
+impl Kit {
+    pub(super) fn new(below_top: PathBuf, is_detached: bool, predecessor: Option<Record>) -> Self {
+        let may_exist = predecessor.is_some();
+        Self { below_top, is_detached, predecessor, may_exist, variables: Vec::new(), ports: None }
+    }
+
+    /// `has_files` is called when the worktree has them. `None` if the worker was called off first.
+    pub(super) fn attempt(
+        &mut self,
+        watch: &mut Watch<'_>,
+        has_files: impl FnOnce(&Record),
+    ) -> Result<Option<ExitStatus>> {
+        let (registry, record) = (watch.registry, watch.record.clone());
+        if self.variables.is_empty() {
+            self.variables = self.equip(registry, &record)?;
+        }
+        let tree = record.tree.as_ref().map(|tree| self.open(registry, tree)).transpose()?;
+        if let Some(tree) = tree.as_ref().filter(|tree| !Stage::Filled.is_done(tree)) {
+            if worktree::was_never_filled(tree) && !self.check_out(watch, tree)? {
+                return Ok(None);
+            }
+            let source = worktrees::at(registry.common_dir()?, as_path(&record.source));
+            source.map_or(Ok(()), |source| include::copy(&source, tree, &registry.caller))?;
+            Stage::Filled.finish(tree)?;
+        }
+        has_files(&record);
+        if let Some(tree) = tree.as_ref().filter(|tree| !Stage::Prepared.is_done(tree)) {
+            for (what, command) in worktree::preparations(registry, tree)? {
+                if !self.step(watch, what, command)? {
+                    return Ok(None);
+                }
+            }
+            Stage::Prepared.finish(tree)?;
+        }
+        if let (Some(predecessor), Some(tree)) = (self.predecessor.take(), &tree) {
+            self.merge_target(watch, tree, &predecessor)?;
+        }
+
+        let top = tree.as_ref().map_or(registry.site.root(), Site::root);
+        let folder: PathBuf = top.join(&self.below_top).components().collect();
+        let folder = if folder.is_dir() { &folder } else { top };
+        let mut words = record.command.iter().map(|word| OsStr::from_bytes(word));
+        let mut command = Command::new(words.next().unwrap_or_default());
+        command.args(words).current_dir(folder).env("PWD", folder);
+        self.run(watch, command, Audience::Both)
+    }
+
+    fn equip(
+        &mut self,
+        registry: &Registry,
+        record: &Record,
+    ) -> Result<Vec<(&'static str, Option<OsString>)>> {
+        let temp = as_path(&record.temp);
+        let (first_port, port_count) = registry.settings.ports()?;
+        activity::live_as_long_as(&registry.site, &record.name, "worker", std::process::id())?;
+        DirBuilder::new()
+            .mode(0o700)
+            .create(temp)
+            .map_err(|error| Error::io("make", temp, error))?;
+        let shim = shim::install().or_else(|_| shim::install_in(&temp.join("interlock")))?;
+        let others =
+            std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+        let others =
+            std::env::split_paths(&others).filter(|folder| Some(folder.as_path()) != shim.parent());
+        let path =
+            std::env::join_paths(shim.parent().map(Path::to_owned).into_iter().chain(others))
+                .map_err(|error| Error::io("put on PATH", &shim, std::io::Error::other(error)))?;
+        if port_count > 0 {
+            self.ports = Ports::reserve(first_port, port_count);
+            self.ports.is_none().then(|| {
+                registry.caller.tell("no range of ports is free; see interlock.firstPort")
+            });
+        }
+        let range = self.ports.as_ref().map(|ports| &ports.range);
+        let port = range.map(|range| OsString::from(range.start().to_string()));
+        let mut variables = vec![
+            (VARIABLE, Some(record.id.to_string().into())),
+            ("INTERLOCK_ACTOR", Some(record.name.as_str().into())),
+            ("INTERLOCK_SOURCE", Some(as_path(&record.source).into())),
+            ("INTERLOCK_PORT", port.clone()),
+            (
+                "INTERLOCK_PORTS",
+                range.map(|range| format!("{}-{}", range.start(), range.end()).into()),
+            ),
+            ("INTERLOCK_CONFLICTS", None),
+            ("INTERLOCK_CHECK_LOG", None),
+            ("TMPDIR", Some(temp.into())),
+            ("PATH", Some(path)),
+        ];
+        variables.extend(port.map(|port| ("PORT", Some(port))));
+        Ok(variables)
+    }
+
+    fn open(&mut self, registry: &Registry, tree: &Tree) -> Result<Site> {
+        let path = as_path(&tree.path);
+        let site = match worktree::at(registry, path)?.filter(|_| self.may_exist) {
+            Some(site) => site,
+            None => worktree::add(registry, path, Some(&tree.branch), &tree.from)?,
+        };
+        self.may_exist = true;
+        Ok(site)
+    }
+
+    fn check_out(&self, watch: &mut Watch<'_>, tree: &Site) -> Result<bool> {
+        // Only a checkout of ours that was killed can have left it.
+        let _ =
+            tree.git_dir.as_ref().map(|git_dir| std::fs::remove_file(git_dir.join("index.lock")));
+        let command = worktree::filling(watch.registry, tree, &["reset", "--hard"])?;
+        self.step(watch, "checking out its files", command)
+    }
+
+    /// Brings into the worktree what kept its last worker from landing, and says what that was.
+    fn merge_target(
+        &mut self,
+        watch: &mut Watch<'_>,
+        tree: &Site,
+        predecessor: &Record,
+    ) -> Result<()> {
+        /// Well below the kernel's limit for one variable.
+        const LONGEST_LIST: usize = 64 << 10;
+        let (registry, Some(entry)) = (watch.registry, &predecessor.landing) else { return Ok(()) };
+        match &entry.verdict {
+            Some(Verdict::Conflict(paths) | Verdict::Overlap(paths)) => {
+                registry.caller.tell(&format!("conflicts to resolve: {}", some_of(paths)));
+                let mut length = 0;
+                let fitting = paths.iter().take_while(|path| {
+                    length += path.len() + 1;
+                    length < LONGEST_LIST
+                });
+                let list = fitting.map(Vec::as_slice).collect::<Vec<_>>().join(&b'\n');
+                self.variables.push(("INTERLOCK_CONFLICTS", Some(OsStr::from_bytes(&list).into())));
+            }
+            Some(Verdict::CheckFailed(_)) => {
+                let output = registry.folder(predecessor.id).join(log::CHECK);
+                registry
+                    .caller
+                    .tell(&format!("the check that failed printed {}", printable::path(&output)));
+                self.variables.push(("INTERLOCK_CHECK_LOG", Some(output.into())));
+            }
+            _ => return Ok(()),
+        }
+        if tree.git_dir.as_deref().and_then(unfinished).is_none() {
+            let mut merge = Command::new("git");
+            merge
+                .args(["merge", "--quiet", "--no-edit", "--ff"])
+                .arg(as_path(&entry.route.local_name()));
+            merge.current_dir(tree.root()).stdin(Stdio::null());
+            // It is expected to stop at the conflicts.
+            self.run(watch, merge, Audience::Stderr)?;
+        }
+        Ok(())
+    }
+
+    /// False if the worker was called off.
+    fn step(&self, watch: &mut Watch<'_>, what: &str, command: Command) -> Result<bool> {
+        let status = self.run(watch, command, Audience::Stderr)?;
+        match status.map(bounded::complaint) {
+            Some(None) => Ok(true),
+            Some(Some(how)) if watch.is_still(crate::workers::lifecycle::Phase::Running) => {
+                let hint = format!("See `interlock worker logs {}`.", watch.record.id);
+                Err(Error::new(ErrorKind::HookFailed, format!("{what} {how}"), hint))
+            }
+            _ => Ok(false),
+        }
+    }
+
+    fn run(
+        &self,
+        watch: &mut Watch<'_>,
+        mut command: Command,
+        audience: Audience,
+    ) -> Result<Option<ExitStatus>> {
+        watch.registry.caller.bequeath(&mut command);
+        if watch.record.tree.is_some() {
+            real_git::forget_repository(&mut command);
+        }
+        for (name, value) in &self.variables {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        watch.run(command, if self.is_detached { Audience::Nobody } else { audience })
+    }
+}

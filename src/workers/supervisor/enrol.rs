@@ -1,0 +1,286 @@
+//! Makes a worker's record. Its name, its worktree's place, its key and its turn are all decided in
+//! that one transaction.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+
+use crate::history::objects;
+use crate::repo::real_git::Launcher;
+use crate::store::operation::Id;
+use crate::store::records::millis;
+use crate::sys::{life, lifeline};
+use crate::workers::lifecycle::{Event, Life};
+use crate::workers::queue::{self, Turn};
+use crate::workers::record::{Holding, Notify, Record, Tree, as_path};
+use crate::workers::registry::{BELL, FOLDER, LIFELINE, Role};
+use crate::workers::settings::bounded;
+use crate::workers::table::Table;
+use crate::workers::{Registry, RunOptions, enclosing, survivors, worktree};
+use crate::{Error, ErrorKind, Result, printable};
+
+pub(super) enum Enrolled {
+    New(Box<Seat>),
+    /// The trigger has become part of this worker, which has not started yet.
+    Joined(Box<Record>),
+}
+
+/// What makes this process a worker's supervisor. A disk may have no named pipes.
+pub(super) struct Seat {
+    pub(super) record: Record,
+    /// The worker whose worktree it has resumed.
+    pub(super) predecessor: Option<Record>,
+    pub(super) bell: Option<File>,
+    pub(super) lifeline: Option<File>,
+    pub(super) _role: File,
+}
+
+pub(super) fn enrol(
+    registry: &Registry,
+    command: &[OsString],
+    options: &RunOptions,
+) -> Result<Enrolled> {
+    let predecessor = options.resume.as_deref().map(|id| registry.find_holder(id)).transpose()?;
+    predecessor.iter().try_for_each(|record| survivors::require_none(registry, record))?;
+    let mut record = draft(registry, command, options, predecessor.as_ref())?;
+    let id = record.id;
+    // Frees the places and the names of the lost.
+    registry.live()?;
+    let role = registry.attend(id, Role::Supervisor)?;
+    let folder = registry.site.shared.create_folder(&format!("{FOLDER}/{id}"))?;
+    let [lifeline, bell] =
+        [LIFELINE, BELL].map(|name| lifeline::hold(&folder.join(name)).ok().map(|held| held.0));
+    registry.milestone("worker-enrol")?;
+    let joined = registry.write(|table| {
+        let mut live = table.live()?;
+        let mut same_key = live
+            .iter()
+            .filter(|other| other.coalesce.is_some() && other.coalesce == record.coalesce);
+        if let (Some(_), Some(next)) = (same_key.next(), same_key.next_back())
+            && registry.is_attended(next.id, Role::Supervisor)?
+        {
+            return Ok(Some(next.clone()));
+        }
+        match &predecessor {
+            Some(predecessor) => take_over(registry, table, predecessor.id, id)?,
+            None => make_unique(table, &mut record, options.name.is_some())?,
+        }
+        live.push(record.clone());
+        if matches!(queue::turn(&live, live.len() - 1), Turn::Go) {
+            record.hear(Event::Start, None);
+        }
+        table.put(&record).map(|()| None)
+    });
+    if !matches!(joined, Ok(None)) {
+        let _ = fs::remove_dir_all(folder);
+    }
+    Ok(match joined? {
+        Some(next) => Enrolled::Joined(next.into()),
+        None => Enrolled::New(Seat { record, predecessor, bell, lifeline, _role: role }.into()),
+    })
+}
+
+fn draft(
+    registry: &Registry,
+    command: &[OsString],
+    options: &RunOptions,
+    predecessor: Option<&Record>,
+) -> Result<Record> {
+    let (id, settings) = (Id::new(), &registry.settings);
+    let command = match predecessor {
+        Some(predecessor) if command.is_empty() => predecessor.command.clone(),
+        _ => command.iter().map(|word| word.as_bytes().to_vec()).collect(),
+    };
+    let name =
+        options.name.clone().or_else(|| Some(predecessor?.name.clone())).unwrap_or_else(|| {
+            let program = command.first().and_then(|program| as_path(program).file_name());
+            format!(
+                "{}-{}",
+                slug(&program.unwrap_or_default().to_string_lossy()),
+                &id.to_string()[12..]
+            )
+        });
+    for (what, text) in [("name", Some(&name)), ("key", options.coalesce.as_ref())] {
+        if text
+            .is_some_and(|text| !(1..=200).contains(&text.len()) || text.contains(char::is_control))
+        {
+            let hint = "Use 1 to 200 bytes, without control characters.";
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("that {what} cannot be used"),
+                hint,
+            ));
+        }
+    }
+    let tree = match predecessor {
+        Some(predecessor) => Some(predecessor.require_tree("resume")?.clone()),
+        None if options.in_place => None,
+        None => Some(plan_tree(registry, id, &name, options.from.as_deref())?),
+    };
+    if options.land && tree.as_ref().is_none_or(|tree| tree.target.is_none()) {
+        let hint = "Start it from a branch, as with `--from main`, and not in place.";
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            "the worker would have no branch to land on",
+            hint,
+        ));
+    }
+    let parent =
+        enclosing().map(|parent| registry.read(|table| table.get(parent))).transpose()?.flatten();
+    let visibility = millis(settings.visibility()?);
+    let notify = |command: &OsString| Notify {
+        command: command.as_bytes().to_vec(),
+        visibility,
+        failure: None,
+    };
+    let supervisor = life::Life::of(std::process::id()).ok_or_else(|| {
+        Error::io("examine", Path::new("/proc/self"), std::io::ErrorKind::NotFound.into())
+    })?;
+    let source =
+        predecessor.map_or(registry.site.root(), |predecessor| as_path(&predecessor.source));
+    Ok(Record {
+        id,
+        name,
+        command,
+        source: bytes(source),
+        tree,
+        ancestors: parent
+            .map(|parent| [parent.ancestors, vec![parent.id]].concat())
+            .unwrap_or_default(),
+        coalesce: options.coalesce.clone(),
+        cap: settings.cap()?,
+        grace: millis(options.grace.map_or_else(|| settings.grace(), |grace| Ok(bounded(grace)))?),
+        notify: options.notify.as_ref().map(notify),
+        lands: options.land,
+        temp: bytes(&temp_root().join(survivors::temp_name(id))),
+        supervisor,
+        life: Life::NEW,
+        started: None,
+        ended: None,
+        status: None,
+        reason: None,
+        landing: None,
+        dismissed: false,
+        has_files: true,
+    })
+}
+
+fn bytes(path: &Path) -> Vec<u8> {
+    path.as_os_str().as_bytes().to_vec()
+}
+
+/// Not inside the folder of an enclosing worker, which may end first.
+fn temp_root() -> PathBuf {
+    let mut root = std::path::absolute(std::env::temp_dir()).unwrap_or_else(|_| "/tmp".into());
+    if enclosing().is_some_and(|parent| root.ends_with(survivors::temp_name(parent))) {
+        root.pop();
+    }
+    root
+}
+
+/// Safe in a branch's name and a folder's.
+fn slug(name: &str) -> String {
+    let words =
+        name.split(|character: char| !(character.is_ascii_alphanumeric() || character == '_'));
+    let mut slug = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    slug.truncate(60);
+    if slug.is_empty() { "worker".into() } else { slug }
+}
+
+fn plan_tree(registry: &Registry, id: Id, name: &str, from: Option<&OsStr>) -> Result<Tree> {
+    let (home, git) = (worktree::home(registry)?, Launcher::at(registry.site.root())?);
+    let revision = from.map_or(&b"HEAD"[..], OsStr::as_bytes);
+    let commit =
+        objects::resolve(&git, &[revision, b"^{commit}"].concat())?.ok_or_else(|| match from {
+            Some(_) => {
+                let message = format!("there is no commit `{}`", printable::text(revision));
+                Error::new(ErrorKind::Invalid, message, "See `git branch --all`.")
+            }
+            None => Error::new(
+                ErrorKind::Invalid,
+                "there is no commit to start from",
+                "Make one, or use `--in-place`.",
+            ),
+        })?;
+    let current = registry.site.branch();
+    let full_name = match from {
+        Some(from) => {
+            let question =
+                ["rev-parse", "-q", "--verify", "--symbolic-full-name", "--end-of-options"]
+                    .map(OsStr::new);
+            git.ask(question.into_iter().chain([from]))?.stdout.trim_ascii().to_vec()
+        }
+        None => current.clone(),
+    };
+    let in_remote = full_name
+        .strip_prefix(b"refs/remotes/")
+        .and_then(|name| name.splitn(2, |&byte| byte == b'/').nth(1));
+    let target = match in_remote {
+        Some(branch) => [b"refs/heads/", branch].concat(),
+        None if full_name.starts_with(b"refs/heads/") => full_name.clone(),
+        None => current,
+    };
+    // A branch is read when the worker starts, which may be long after it has queued.
+    let from = if full_name == target || in_remote.is_some() { full_name } else { Vec::new() };
+    let tree = Tree {
+        path: bytes(&home.join(slug(name))),
+        branch: format!("refs/heads/interlock/{}", slug(name)).into_bytes(),
+        from: if from.is_empty() { commit.into_bytes() } else { from },
+        target: Some(target).filter(|target| !target.is_empty()),
+        holding: Holding::Held,
+    };
+    let is_taken = as_path(&tree.path).symlink_metadata().is_ok()
+        || objects::resolve(&git, &tree.branch)?.is_some();
+    Ok(if is_taken { with_suffix(tree, id) } else { tree })
+}
+
+fn with_suffix(tree: Tree, id: Id) -> Tree {
+    let suffix = format!("-{id}").into_bytes();
+    Tree {
+        path: [tree.path, suffix.clone()].concat(),
+        branch: [tree.branch, suffix].concat(),
+        ..tree
+    }
+}
+
+fn make_unique(table: &mut Table<'_, '_>, record: &mut Record, is_name_chosen: bool) -> Result<()> {
+    let is_rival = |other: &Record| {
+        (other.is_live() || other.held().is_some())
+            && (other.coalesce.is_none() || other.coalesce != record.coalesce)
+    };
+    match table.named(&record.name)?.filter(is_rival) {
+        Some(rival) if is_name_chosen => {
+            let id = rival.id;
+            let hint = format!(
+                "Choose another, go on with `interlock run --resume {id}`, or land or remove that one."
+            );
+            return Err(Error::new(
+                ErrorKind::InUse,
+                format!("{} has that name", rival.shown()),
+                hint,
+            ));
+        }
+        Some(_) => record.name = format!("{}-{}", record.name, record.id),
+        None => {}
+    }
+    if let Some(tree) = &record.tree
+        && table.holder_of(&tree.path)?.is_some()
+    {
+        record.tree = Some(with_suffix(tree.clone(), record.id));
+    }
+    Ok(())
+}
+
+fn take_over(
+    registry: &Registry,
+    table: &mut Table<'_, '_>,
+    predecessor: Id,
+    heir: Id,
+) -> Result<()> {
+    let Some(mut record) = table.get(predecessor)? else { return Ok(()) };
+    registry.require_unattended(&record, &[Role::Lander, Role::Remover])?;
+    record.tree =
+        Some(Tree { holding: Holding::PassedOn(heir), ..record.require_tree("resume")?.clone() });
+    table.put(&record)
+}

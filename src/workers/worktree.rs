@@ -1,0 +1,151 @@
+//! Makes a worktree, and makes it ready to use.
+//!
+//! Only its entry is made under the repository's lock. The files are checked out afterwards, so many
+//! workers start at once. Each finished stage leaves a mark, and an unfinished one can be repeated.
+
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::record::{as_path, short};
+use super::{Registry, bounded, log};
+use crate::barrier::Level;
+use crate::git::{Git, worktrees};
+use crate::history::objects;
+use crate::repo::place::{self, Chain};
+use crate::repo::real_git::{self, Launcher};
+use crate::repo::site::Site;
+use crate::repo::state::user_folder;
+use crate::{Error, ErrorKind, Result, printable, sys};
+
+#[derive(Clone, Copy)]
+pub(super) enum Stage {
+    /// It has its tracked and included files.
+    Filled,
+    Prepared,
+}
+
+impl Stage {
+    fn mark(self) -> &'static str {
+        match self {
+            Self::Filled => "filled",
+            Self::Prepared => "prepared",
+        }
+    }
+
+    pub(super) fn is_done(self, tree: &Site) -> bool {
+        tree.own.path().join(self.mark()).exists()
+    }
+
+    pub(super) fn finish(self, tree: &Site) -> Result<()> {
+        tree.own.open(self.mark()).map(drop)
+    }
+}
+
+/// Then its missing files are not deletions, and it holds nobody's work. Git writes the index last.
+pub(super) fn was_never_filled(tree: &Site) -> bool {
+    !Stage::Filled.is_done(tree)
+        && tree.git_dir.as_ref().is_some_and(|dir| !dir.join("index").exists())
+}
+
+/// The folder that holds this repository's worktrees. It may not exist yet.
+pub(super) fn home(registry: &Registry) -> Result<PathBuf> {
+    let common_dir = registry.common_dir()?;
+    let main = worktrees::main(common_dir);
+    let top = main.as_ref().map_or(common_dir, Site::root);
+    let name = top.file_name().unwrap_or(OsStr::new("repository"));
+    let is_outside_git = |folder: &Path| {
+        Chain::find_if_any(folder)
+            .is_ok_and(|chain| chain.is_none_or(|chain| !chain.own().is_git()))
+    };
+    let home = match (registry.settings.text("interlock.worktrees")?, top.parent()) {
+        (Some([b'~', b'/', below @ ..]), _) => {
+            std::env::home_dir().unwrap_or_default().join(as_path(below))
+        }
+        (Some(chosen), _) => top.join(as_path(chosen)),
+        (None, Some(parent)) if sys::fs::is_writable(parent) && is_outside_git(parent) => {
+            parent.join(OsString::from_iter([name, ".workers".as_ref()]))
+        }
+        (None, _) => {
+            let name =
+                OsString::from_iter([name, format!("-{}", fingerprint(common_dir)).as_ref()]);
+            user_folder("XDG_DATA_HOME", ".local/share")?.join("workers").join(name)
+        }
+    };
+    let home = place::resolve(&home).map_err(|error| Error::lookup(&home, error))?;
+    // There, tools would walk into them and `git clean` would delete them.
+    if main.is_some() && home.starts_with(top) {
+        let message =
+            format!("the worktrees would be in {}, inside the checkout", printable::path(&home));
+        let hint = "Choose a folder outside it with `git config interlock.worktrees DIR`.";
+        return Err(Error::new(ErrorKind::Invalid, message, hint));
+    }
+    Ok(home)
+}
+
+/// Tells repositories apart in a folder that they share.
+pub(super) fn fingerprint(common_dir: &Path) -> String {
+    blake3::hash(common_dir.as_os_str().as_bytes()).to_hex()[..8].to_owned()
+}
+
+/// The worktree at `path`, if that is one of this repository's.
+pub(super) fn at(registry: &Registry, path: &Path) -> Result<Option<Site>> {
+    Ok(worktrees::at(registry.common_dir()?, path).filter(|site| site.git_dir != site.common_dir))
+}
+
+/// Adds one without files, on a new `branch` or else detached.
+pub(super) fn add(
+    registry: &Registry,
+    path: &Path,
+    branch: Option<&[u8]>,
+    from: &[u8],
+) -> Result<Site> {
+    let head: &[&[u8]] = match branch {
+        Some(branch) => &[b"--no-track", b"-b", short(branch)],
+        // Over the entry of one that has been deleted.
+        None => &[b"--force", b"--detach"],
+    };
+    let start = "worktree add --quiet --no-checkout".split(' ').map(str::as_bytes);
+    let words = start.chain(head.iter().copied()).chain([b"--", path.as_os_str().as_bytes(), from]);
+    let (root, words) = (registry.site.root(), words.map(|word| OsStr::from_bytes(word).into()));
+    let request = registry.request(root, Level::Edit, "worktree add")?;
+    let git = Git::new(request, real_git::find(), Some(root.to_owned()), words.collect());
+    let output = git.ignoring_environment().output()?;
+    at(registry, path)?
+        .filter(|_| output.status.success())
+        .ok_or_else(|| failure("git worktree add", &output.stderr))
+}
+
+/// A Git command that writes many of its files, on all cores unless the user has chosen otherwise.
+pub(super) fn filling(registry: &Registry, tree: &Site, words: &[&str]) -> Result<Command> {
+    let is_chosen = registry.settings.0.get("checkout.workers")?.is_some();
+    let parallel: &[&str] = if is_chosen { &[] } else { &["-c", "checkout.workers=0"] };
+    let quiet = ["--quiet", "--no-recurse-submodules"];
+    let (name, rest) = words.split_at(1);
+    // The hook comes later, when its folder has been copied.
+    Ok(Launcher::at(tree.root())?
+        .quiet([parallel, &["-c", "core.hooksPath=/dev/null"], name, &quiet, rest].concat()))
+}
+
+/// What runs once it has its files, and what each is called in a message.
+pub(super) fn preparations(
+    registry: &Registry,
+    tree: &Site,
+) -> Result<Vec<(&'static str, Command)>> {
+    let git = Launcher::at(tree.root())?;
+    let head = objects::resolve(&git, b"HEAD")?.unwrap_or_default();
+    let mut hook = git.command();
+    hook.args(["hook", "run", "--ignore-missing", "post-checkout", "--"]);
+    hook.args([&"0".repeat(head.len()), &head, "1"]).stdin(std::process::Stdio::null());
+    let prepare = registry.settings.text("interlock.prepare")?;
+    let prepare = prepare.map(|script| ("interlock.prepare", bounded::shell(script, tree.root())));
+    Ok([("the post-checkout hook", hook)].into_iter().chain(prepare).collect())
+}
+
+pub(super) fn failure(what: &str, complaint: &[u8]) -> Error {
+    let message = format!("`{what}` failed:{}", log::last_words(complaint));
+    Error::new(ErrorKind::Io, message, "Mend what Git reports, then try again.")
+}
