@@ -177,12 +177,12 @@ impl Advance {
             changes.retain(|(path, new, _)| committed.get(path) != new.as_ref());
             Carriage { section, site, git, advance: self }.carry(&changes, Way::Back)?;
         }
-        // The new entries have lost their marks and their times. Without these, Git is only slower,
+        // The new entries have lost their times and their marks. Without these, Git is only slower,
         // or shows more files.
+        let _ = git.feed_to_the_end(&["update-index", "-q", "--refresh"].map(OsStr::new), &[]);
         if is_sparse(site)? {
             let _ = git.feed_to_the_end(&["sparse-checkout", "reapply"].map(OsStr::new), &[]);
         }
-        let _ = git.feed_to_the_end(&["update-index", "-q", "--refresh"].map(OsStr::new), &[]);
         disk::remove(&file(&site.own)).map_err(failure).map(|()| has_moved)
     }
 }

@@ -1,5 +1,5 @@
 mod picture;
-mod terminal;
+pub mod terminal;
 
 use std::os::unix::process::ExitStatusExt as _;
 
