@@ -133,6 +133,6 @@ pub fn report_memory(case: &str, measured: &Command, target_mib: f64) {
     );
 }
 
-fn verdict(is_met: bool) -> &'static str {
+pub fn verdict(is_met: bool) -> &'static str {
     if is_met { "" } else { " missed" }
 }

@@ -109,7 +109,9 @@ impl RunOptions {
     }
 
     fn arguments(&self) -> Vec<OsString> {
-        let millis = |duration: Duration| format!("{}ms", super::settings::bounded(duration).as_millis()).into();
+        let millis = |duration: Duration| {
+            format!("{}ms", super::settings::bounded(duration).as_millis()).into()
+        };
         let valued: [(&str, Option<OsString>); 9] = [
             ("--name=", self.name.clone().map(Into::into)),
             ("--from=", self.from.clone()),

@@ -3,6 +3,7 @@
 mod files;
 mod history;
 mod shared;
+mod workers;
 
 use serde_json::Value;
 

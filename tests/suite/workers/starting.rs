@@ -72,7 +72,8 @@ fn an_interactive_command_has_the_terminal_and_ctrl_c_is_its_own() {
     terminal.press("\x03");
     terminal.shows(&["caught"]);
     terminal.press("hello\n");
-    terminal.shows(&["got hello", "again"]);
+    terminal.shows(&["got hello"]);
+    terminal.shows(&["again"]);
     terminal.press("\x03");
     assert_eq!(running.finish().status.signal(), Some(libc::SIGINT));
     let worker = repo.worker("w");
