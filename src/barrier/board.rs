@@ -22,26 +22,40 @@ pub(super) trait Boards {
     /// One flag of another party in `span`.
     fn find(&self, board: usize, span: Range<u64>) -> io::Result<Option<Range<u64>>>;
 
+    /// The same, but also of a party that cannot be in the way, which may be costly to tell.
+    fn find_any(&self, board: usize, span: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        self.find(board, span)
+    }
+
     /// Wakes those who wait for a flag of `tag` on this board to fall.
     fn wake_watchers(&self, board: usize, tag: Tag);
 
     /// Every flag that stays in `span` while this runs. Not one step, so it can miss a hand-over.
     fn list(&self, board: usize, span: Range<u64>) -> io::Result<Vec<Range<u64>>> {
-        let (mut flags, mut unsearched) = (Vec::new(), Vec::new());
-        let mut next = Some(span);
-        while let Some(span) = next {
-            if let Some(found) = self.find(board, span.clone())? {
-                unsearched.extend([span.start..found.start, found.end..span.end]);
-                flags.push(found);
-            }
-            next = unsearched.pop();
-        }
-        Ok(flags)
+        search(span, |span| self.find(board, span)).collect()
     }
 
     fn entries(&self, board: usize, table: Table, span: Range<u64>) -> io::Result<Vec<Flag>> {
         Ok(self.list(board, span)?.iter().map(|found| table.decode(found)).collect())
     }
+}
+
+/// The flags that `find` finds in `span`, each only when it is asked for.
+pub(super) fn search(
+    span: Range<u64>,
+    find: impl Fn(Range<u64>) -> io::Result<Option<Range<u64>>>,
+) -> impl Iterator<Item = io::Result<Range<u64>>> {
+    let (mut first, mut unsearched) = (Some(span), Vec::new());
+    std::iter::from_fn(move || {
+        loop {
+            let span = first.take().or_else(|| unsearched.pop())?;
+            let Some(found) = find(span.clone()).transpose() else { continue };
+            if let Ok(found) = &found {
+                unsearched.extend([span.start..found.start, found.end..span.end]);
+            }
+            return Some(found);
+        }
+    })
 }
 
 /// Open folders. Holding them open also keeps their inode numbers from being reused.
@@ -110,20 +124,17 @@ impl Boards for Folders {
     fn find(&self, board: usize, span: Range<u64>) -> io::Result<Option<Range<u64>>> {
         let Some(rivals) = self.rivals.as_ref().filter(|_| self.paths_board() == Some(board))
         else {
-            return range_lock::find(self.file(board), span);
+            return self.find_any(board, span);
         };
         // Not one step, but nobody on this board relies on a hand-over.
-        let mut unsearched = vec![span];
-        while let Some(span) = unsearched.pop() {
-            match range_lock::find(self.file(board), span.clone())? {
-                Some(found) if flag::owner(&found).is_none_or(|tag| rivals.include(tag)) => {
-                    return Ok(Some(found));
-                }
-                Some(found) => unsearched.extend([span.start..found.start, found.end..span.end]),
-                None => {}
-            }
-        }
-        Ok(None)
+        let is_harmless =
+            |found: &Range<u64>| flag::owner(found).is_some_and(|tag| !rivals.include(tag));
+        let mut flags = search(span, |span| self.find_any(board, span));
+        flags.find(|found| !found.as_ref().is_ok_and(is_harmless)).transpose()
+    }
+
+    fn find_any(&self, board: usize, span: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        range_lock::find(self.file(board), span)
     }
 
     fn wake_watchers(&self, board: usize, tag: Tag) {

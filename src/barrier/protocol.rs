@@ -42,6 +42,8 @@ pub(super) struct Party {
     /// Sections that end only after this party's caller returns, but that it has not joined.
     pub(super) callers_own: Vec<SectionId>,
     pub(super) ticket: Option<u64>,
+    /// Those who were in line when it took its ticket and may still be, in their order.
+    pub(super) ahead: Vec<queue::Earlier>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -77,7 +79,7 @@ impl Party {
             .into_iter()
             .map(|level| Claim { level, ancestors: Vec::new(), out_of_order: false })
             .collect();
-        Self { id, claims, callers_own: Vec::new(), ticket: None }
+        Self { id, claims, callers_own: Vec::new(), ticket: None, ahead: Vec::new() }
     }
 
     /// On each board, joins the innermost section of `lineage` that is open, and the live ones

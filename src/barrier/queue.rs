@@ -5,14 +5,20 @@
 //! a ticket is later than all. Tickets and tags order all waiters in one line, and no waiter holds
 //! anything, so the first can only be waiting for a holder: no cycle, and nobody starves.
 //!
+//! The line is read once, to take the ticket. From then on only those who were in it can be in the
+//! way, since a later ticket is higher. Two who arrive at one instant may miss each other, and then
+//! either goes first.
+//!
 //! A waiter publishes its deadline, after which nobody gives way to it, even if it is stopped.
 //!
 //! A party inside a section that the line is waiting for passes the line, which could not move
 //! before it anyway. It still queues behind its siblings.
 
+use std::collections::HashMap;
 use std::io;
+use std::ops::Range;
 
-use super::board::Boards;
+use super::board::{Boards, search};
 use super::flag::{Flag, Level, Note, Scope, Table, Tag};
 use super::protocol::{Obstacle, Party};
 
@@ -29,15 +35,27 @@ impl Waiter {
     }
 }
 
+/// A waiter's flag on one board.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Earlier {
+    place: (u64, Tag),
+    board: usize,
+    flag: Range<u64>,
+}
+
+fn line(level: Level) -> Range<u64> {
+    Table::Listed.span(Scope::ROOT, level.conflicts())
+}
+
+fn read(boards: &impl Boards, board: usize, note: Note, tag: Tag) -> io::Result<Option<u64>> {
+    Ok(boards.find(board, note.span(tag))?.as_ref().map(Note::decode))
+}
+
 /// The waiters on `board` that conflict with `level`.
 pub(super) fn waiters(boards: &impl Boards, board: usize, level: Level) -> io::Result<Vec<Waiter>> {
     let mut waiters = Vec::new();
-    for flag in
-        boards.entries(board, Table::Listed, Table::Listed.span(Scope::ROOT, level.conflicts()))?
-    {
-        let read = |note: Note| {
-            Ok::<_, io::Error>(boards.find(board, note.span(flag.tag))?.as_ref().map(Note::decode))
-        };
+    for flag in boards.entries(board, Table::Listed, line(level))? {
+        let read = |note| read(boards, board, note, flag.tag);
         if let (Some(ticket), Some(deadline)) = (read(Note::Ticket)?, read(Note::Deadline)?) {
             waiters.push(Waiter { flag, ticket, deadline });
         }
@@ -47,14 +65,23 @@ pub(super) fn waiters(boards: &impl Boards, board: usize, level: Level) -> io::R
 
 /// Takes a place at the end of the line, until `deadline`.
 pub(super) fn step_in(party: &mut Party, boards: &impl Boards, deadline: u64) -> io::Result<()> {
-    let mut ticket = 0;
-    for board in 0..party.claims.len() {
-        ticket = waiters(boards, board, Level::Deep)?
-            .iter()
-            .fold(ticket, |ticket, waiter| ticket.max(waiter.ticket + 1));
+    let mut tickets = HashMap::new();
+    for (board, claim) in party.claims.iter().enumerate() {
+        for flag in search(line(Level::Deep), |span| boards.find_any(board, span)) {
+            let flag = flag?;
+            let Flag { tag, level, .. } = Table::Listed.decode(&flag);
+            if !tickets.contains_key(&tag) {
+                tickets.extend(read(boards, board, Note::Ticket, tag)?.map(|ticket| (tag, ticket)));
+            }
+            let ticket = tickets.get(&tag).filter(|_| claim.level.conflicts_with(level));
+            party.ahead.extend(ticket.map(|&ticket| Earlier { place: (ticket, tag), board, flag }));
+        }
     }
+    party.ahead.sort_unstable_by_key(|earlier| (earlier.place, earlier.board));
+    let ticket = tickets.into_values().max().map_or(0, |last| last + 1);
     party.ticket = Some(ticket);
-    for board in 0..party.claims.len() {
+    // Backwards, so that whoever sees it waiting for a checkout also sees it wait for the rest.
+    for board in (0..party.claims.len()).rev() {
         boards.raise(board, Note::Ticket.range(party.id.tag(), ticket))?;
         boards.raise(board, Note::Deadline.range(party.id.tag(), deadline))?;
         boards.raise(board, party.flag(board, Table::Listed, Scope::ROOT).range())?;
@@ -64,6 +91,7 @@ pub(super) fn step_in(party: &mut Party, boards: &impl Boards, deadline: u64) ->
 
 pub(super) fn step_out(party: &mut Party, boards: &impl Boards) -> io::Result<()> {
     if party.ticket.take().is_some() {
+        party.ahead = Vec::new();
         for board in 0..party.claims.len() {
             boards.lower(board, party.flag(board, Table::Listed, Scope::ROOT).range())?;
             boards.wake_watchers(board, party.id.tag());
@@ -72,42 +100,51 @@ pub(super) fn step_out(party: &mut Party, boards: &impl Boards) -> io::Result<()
     Ok(())
 }
 
-/// The last waiter that `party` must give way to. `own_levels` is what its caller already holds.
+/// A waiter that `party` must give way to: the last one, if it has a ticket. `own_levels` is what
+/// its caller already holds.
 pub(super) fn predecessor(
-    party: &Party,
+    party: &mut Party,
     boards: &impl Boards,
     own_levels: &[(usize, Level)],
     now: impl Fn() -> u64,
 ) -> io::Result<Option<Obstacle>> {
-    let mut earlier = Vec::new();
-    for (board, claim) in party.claims.iter().enumerate() {
-        let is_earlier = |waiter: &Waiter| {
-            party.ticket.is_none_or(|ticket| waiter.place() < (ticket, party.id.tag()))
+    let still_waiting = |board: usize, found: &Range<u64>| -> io::Result<Option<Obstacle>> {
+        let flag = Table::Listed.decode(found);
+        let until = read(boards, board, Note::Deadline, flag.tag)?.filter(|&until| until > now());
+        Ok(until.map(|_| Obstacle { board, flag, until }))
+    };
+    let mut right_of_way = None;
+    let mut gives_way = |party: &Party, waiter: &Obstacle| -> io::Result<bool> {
+        let (passes_all, siblings) = match &right_of_way {
+            Some(known) => known,
+            None => right_of_way
+                .insert((holds_up_the_line(boards, own_levels)?, siblings(party, boards)?)),
         };
-        let waiters = waiters(boards, board, claim.level)?.into_iter();
-        earlier.extend(
-            waiters
-                .filter(|waiter| is_earlier(waiter) && waiter.deadline > now())
-                .map(|waiter| (board, waiter)),
-        );
+        let passes = *passes_all || party.claims[waiter.board].out_of_order;
+        Ok(!passes || siblings.contains(&waiter.flag.tag))
+    };
+    for at in (0..party.ahead.len()).rev() {
+        let Earlier { board, flag, .. } = party.ahead[at].clone();
+        match boards.find(board, flag)?.map_or(Ok(None), |found| still_waiting(board, &found))? {
+            Some(waiter) if gives_way(party, &waiter)? => return Ok(Some(waiter)),
+            Some(_) => {}
+            None => drop(party.ahead.remove(at)),
+        }
     }
-    if !earlier.is_empty() {
-        let (passes_all, siblings) =
-            (holds_up_the_line(boards, own_levels)?, siblings(party, boards)?);
-        let passes = |board: usize| passes_all || party.claims[board].out_of_order;
-        earlier.retain(|&(board, waiter)| !passes(board) || siblings.contains(&waiter.flag.tag));
+    for (board, claim) in party.claims.iter().enumerate().filter(|_| party.ticket.is_none()) {
+        for found in search(line(claim.level), |span| boards.find(board, span)) {
+            match still_waiting(board, &found?)? {
+                Some(waiter) if gives_way(party, &waiter)? => return Ok(Some(waiter)),
+                _ => {}
+            }
+        }
     }
-    let last = earlier.into_iter().max_by_key(|(_, waiter)| waiter.place());
-    Ok(last.map(|(board, waiter)| Obstacle {
-        board,
-        flag: waiter.flag,
-        until: Some(waiter.deadline),
-    }))
+    Ok(None)
 }
 
 fn holds_up_the_line(boards: &impl Boards, own_levels: &[(usize, Level)]) -> io::Result<bool> {
     for &(board, level) in own_levels {
-        if boards.find(board, Table::Listed.span(Scope::ROOT, level.conflicts()))?.is_some() {
+        if boards.find(board, line(level))?.is_some() {
             return Ok(true);
         }
     }

@@ -113,9 +113,13 @@ impl Wait {
     }
 
     pub(super) fn nap(&self) -> Nap<'_> {
-        let (shortest, longest) = (Duration::from_millis(1), Duration::from_millis(100));
+        // Behind another waiter, the turn is far off, and a long line would keep the processors busy.
+        let is_behind = self.watched.is_some_and(|(obstacle, _)| obstacle.until.is_some());
+        let [instant, shortest, longest] =
+            [1, if is_behind { 20 } else { 1 }, 100].map(Duration::from_millis);
         let waited = self.started.elapsed();
-        let limit = (waited / 4).min(self.patience.saturating_sub(waited)).clamp(shortest, longest);
+        let left = self.patience.saturating_sub(waited).max(instant);
+        let limit = (waited / 4).clamp(shortest, longest).min(left);
         Nap { alarm: &self.alarm, limit }
     }
 
