@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use super::arguments::{Body, Bulk, Edit, Subcommand};
 use super::files::Apply;
 use super::state::Lock;
+use super::update::Update;
 
 /// `None` leaves the call to the full parser.
 pub(super) fn parse(words: &[OsString]) -> Option<Subcommand> {
@@ -23,6 +24,8 @@ pub(super) fn parse(words: &[OsString]) -> Option<Subcommand> {
         }
         ("apply", [flag, rest @ ..]) if flag == "--no-sync" => apply(rest, true),
         ("apply", rest) => apply(rest, false),
+        ("update", [flag, rest @ ..]) if flag == "--no-sync" => update(rest, true),
+        ("update", rest) => update(rest, false),
         _ => None,
     }
 }
@@ -34,6 +37,13 @@ fn apply(words: &[OsString], no_sync: bool) -> Option<Subcommand> {
         _ => return None,
     };
     Some(Subcommand::Apply(Apply::plain(file, no_sync)))
+}
+
+fn update(words: &[OsString], no_sync: bool) -> Option<Subcommand> {
+    let [file, dashes, filter @ ..] = words else { return None };
+    let is_plain =
+        *file.as_encoded_bytes().first()? != b'-' && dashes == "--" && !filter.is_empty();
+    is_plain.then(|| Subcommand::Update(Update::plain(file.into(), no_sync, filter.to_vec())))
 }
 
 #[cfg(test)]
@@ -48,6 +58,7 @@ mod tests {
             Subcommand::Bulk(bulk) => format!("{bulk:?}"),
             Subcommand::Apply(apply) => format!("{apply:?}"),
             Subcommand::Lock(lock) => format!("{lock:?}"),
+            Subcommand::Update(update) => format!("{update:?}"),
             _ => unreachable!(),
         };
         for line in [
@@ -57,6 +68,8 @@ mod tests {
             "apply",
             "apply -",
             "apply --no-sync f",
+            "update f -- a --no-sync",
+            "update --no-sync f -- a --",
         ] {
             let full = super::super::arguments::parse(&words(&format!("interlock --json {line}")));
             let short = parse(&words(&format!("interlock {line}")));
@@ -69,6 +82,8 @@ mod tests {
             "apply --help",
             "apply f --json",
             "apply ",
+            "update f --",
+            "update --show-version -- f",
         ] {
             assert!(parse(&words(&format!("interlock {line}"))).is_none(), "{line}");
         }
