@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use crate::harness::*;
 
@@ -103,7 +105,10 @@ pub fn run(bench: &Bench) {
             report(&case, times, target);
         }
         match files {
-            1 => beside_unflushed_writes(bench, &mut ours, &mut peer),
+            1 => {
+                floors(bench, &mut peer, "");
+                beside_unflushed_writes(bench, &mut ours, &mut peer);
+            }
             10_000 => growth(bench, &mut ours),
             _ => {}
         }
@@ -124,6 +129,53 @@ fn beside_unflushed_writes(bench: &Bench, ours: &mut Seesaw, peer: &mut Seesaw) 
         let case = format!("`{}`, one file, beside 300 MB unflushed", arguments.join(" "));
         report(&case, times, target);
     }
+    fs::write(&build, vec![1; 300_000_000]).unwrap();
+    floors(bench, peer, ", beside 300 MB unflushed");
+    fs::remove_file(&build).unwrap();
+}
+
+/// What no code of an apply can save: starting the command, and the disk's part of the journal.
+fn floors(bench: &Bench, peer: &mut Seesaw, condition: &str) {
+    let top = tempfile::tempdir_in(&bench.home).unwrap();
+    let top = top.path();
+    shell(top, "mkdir applying kept tree && echo old > tree/file");
+    let mut number = 0;
+    for (how, is_durable) in [("without", false), ("with", true)] {
+        // It is refused as soon as it looks for its patch.
+        let mut start = command(top, INTERLOCK, ["apply", "missing"]);
+        start.stderr(Stdio::null());
+        let floor = || {
+            let started = Instant::now();
+            assert!(!start.status().unwrap().success());
+            number += 1;
+            bare_journal(top, number, is_durable);
+            started.elapsed()
+        };
+        let (floor, peer) = medians(201, floor, || time(&mut peer.next("git", DURABLE)));
+        let ratio = floor.as_secs_f64() / peer.as_secs_f64();
+        let case = format!("floor: start-up and a bare journal, {how} `fsync`{condition}");
+        println!("| {case} | {floor:.2?} | {peer:.2?} | {ratio:.2}× | |");
+    }
+}
+
+fn bare_journal(top: &Path, number: usize, is_durable: bool) {
+    let sync = |paths: &[&Path]| {
+        for path in paths.iter().filter(|_| is_durable) {
+            fs::File::open(path).unwrap().sync_all().unwrap();
+        }
+    };
+    let [applying, kept, tree] = ["applying", "kept", "tree"].map(|name| top.join(name));
+    let folder = applying.join(number.to_string());
+    let [slot, draft, journal, done] =
+        ["0", "draft", "journal", "done"].map(|name| folder.join(name));
+    fs::create_dir(&folder).unwrap();
+    [&slot, &draft].into_iter().for_each(|file| fs::write(file, file_content(0)).unwrap());
+    sync(&[&slot, &draft, &folder, &applying]);
+    fs::rename(&draft, &journal).unwrap();
+    renameat_with(CWD, &slot, CWD, tree.join("file"), RenameFlags::EXCHANGE).unwrap();
+    sync(&[&tree, &folder]);
+    fs::rename(&journal, done).unwrap();
+    fs::rename(&folder, kept.join(number.to_string())).unwrap();
 }
 
 fn growth(bench: &Bench, many_files: &mut Seesaw) {

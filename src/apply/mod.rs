@@ -110,7 +110,7 @@ pub(crate) fn transact(
         match draft.commit(operation, options.durable, &options.progress)? {
             Commit::Done(operation) => {
                 let duties = section.caller().duties;
-                drop((pin, section));
+                drop((pin, section, fill));
                 duties.inspect(|duties| duties.after_writing(site));
                 return Ok(Receipt::new(operation.id, operation.changes));
             }

@@ -28,9 +28,11 @@ pub(crate) fn apply(request: &Request, input: &[u8], options: &ApplyOptions) -> 
             .update(&resolve(&request.path).map(|here| prefix(&site, &here)).unwrap_or_default())
             .finalize()
     };
-    transact(request, &site, paths, options, payload, |draft| {
-        fill(&site, &patch, draft)?;
-        Ok(Filled::Commit(Operation::new(Kind::Apply, "apply", &site, &request.caller)))
+    let site = &site;
+    // It takes the patch along, whose memory is then free for the receipt.
+    transact(request, site, paths, options, payload, move |draft| {
+        fill(site, &patch, draft)?;
+        Ok(Filled::Commit(Operation::new(Kind::Apply, "apply", site, &request.caller)))
     })
 }
 
@@ -63,6 +65,7 @@ fn prefix(site: &Site, here: &Path) -> Vec<u8> {
 }
 
 pub(super) fn fill(site: &Site, patch: &LocatedPatch<'_>, draft: &mut Draft<'_>) -> Result<()> {
+    draft.make_room_for(patch.paths().count());
     with_conversions(site, |conversions| {
         let mut desk = Desk { site, draft, conversions, latest: None };
         patch.resolve(&mut desk)?;

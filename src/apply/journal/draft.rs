@@ -72,6 +72,11 @@ impl<'a> Draft<'a> {
         })
     }
 
+    /// Saves growing a long list, which would leave its old copies behind in the heap.
+    pub(crate) fn make_room_for(&mut self, files: usize) {
+        self.files.list.reserve_exact(files);
+    }
+
     pub(crate) fn id(&self) -> Id {
         self.id
     }

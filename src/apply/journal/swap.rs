@@ -114,6 +114,9 @@ impl Transaction<'_> {
 
     /// Makes the swaps durable.
     pub(super) fn sync_tree(&self) -> Result<()> {
+        if !self.durable {
+            return Ok(());
+        }
         let mut folders = BTreeSet::new();
         for (index, place) in self.record.places.iter().enumerate() {
             folders.extend(self.folders_above(index));
