@@ -37,6 +37,7 @@ mod commit;
 mod draft;
 mod files;
 mod large;
+mod reading;
 mod record;
 pub(crate) mod recover;
 mod retire;
