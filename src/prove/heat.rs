@@ -228,6 +228,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_gate_that_closes_without_the_word_starts_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let run = |go: &str| {
+            let mut shell = std::process::Command::new("/bin/sh");
+            shell.args(["-c", STARTING_BLOCK, "sh", go, "touch", "ran"]).current_dir(&folder);
+            shell.output().unwrap();
+            folder.path().join("ran").exists()
+        };
+        assert_eq!([run("missing"), run(".")], [false, true]);
+    }
+
+    #[test]
     fn overlap_follows_from_the_order_of_starts_and_ends() {
         for (order, peak, overlapped) in
             [("()", 1, 0), ("()()()", 1, 0), ("(())()", 2, 2), ("(()())", 2, 3), ("()((()))", 3, 3)]

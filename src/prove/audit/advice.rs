@@ -182,7 +182,8 @@ mod tests {
 
     #[test]
     fn each_way_of_sharing_is_told_from_the_others() {
-        let cases: [(Region, &[Access], &[Access], Option<Sharing>); 15] = [
+        type Accesses = &'static [Access];
+        let cases: [(Region, Accesses, Accesses, Option<Sharing>); 15] = [
             (Elsewhere, &[Read], &[Read], None),
             (Elsewhere, &[Write], &[Look], None),
             (Elsewhere, &[Remove], &[Remove], None),
