@@ -4,6 +4,7 @@ mod actors;
 mod gate;
 pub mod postgres;
 mod process;
+mod terminal;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt as _;
@@ -16,6 +17,7 @@ pub use actors::project;
 pub use gate::Gate;
 pub use process::{Hold, Run, Running, signal};
 use serde_json::Value;
+pub use terminal::Terminal;
 
 /// Only ends a test that has already failed.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -1,11 +1,9 @@
 mod picture;
-pub mod terminal;
 
 use std::os::unix::process::ExitStatusExt as _;
 
 use rustix::process::Signal;
 
-use self::terminal::Terminal;
 use crate::support::*;
 
 const QUICKLY: &str = "watch --interval 20ms";

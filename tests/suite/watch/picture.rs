@@ -2,7 +2,6 @@
 
 use std::fmt::Write as _;
 
-use super::terminal::Terminal;
 use crate::support::*;
 
 const COLUMNS: u16 = 112;

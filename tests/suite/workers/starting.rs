@@ -5,7 +5,9 @@ use std::os::unix::process::ExitStatusExt as _;
 use rustix::process::Signal;
 
 use super::pausing;
-use crate::support::{Run as _, project, repository, sandbox, signal, unprivileged_sandbox};
+use crate::support::{
+    Run as _, Terminal, project, repository, sandbox, signal, unprivileged_sandbox,
+};
 
 #[test]
 fn a_worker_has_its_own_branch_worktree_actor_temp_folder_and_guarded_git() {
@@ -64,7 +66,7 @@ fn in_place_it_stays_in_the_folder_and_passes_on_streams_and_status() {
 #[test]
 fn an_interactive_command_has_the_terminal_and_ctrl_c_is_its_own() {
     let repo = repository();
-    let terminal = crate::watch::terminal::Terminal::new(&repo, 80, 24);
+    let terminal = Terminal::new(&repo, 80, 24);
     repo.script("../chat", "test -t 0 -a -t 1 || exit 9; trap 'echo caught' INT; echo ready\nuntil read -r line; do :; done; echo \"got $line\"; trap - INT; echo again; read -r line");
     let running =
         terminal.start(&format!("run --name w --retries 3 -- {}/chat", repo.home().text()));
@@ -270,7 +272,7 @@ fn commands_and_logs_are_shown_as_text() {
         !(repo.interlock("worker list").ok() + &repo.interlock("worker show w").ok())
             .contains('\x1b')
     );
-    let terminal = crate::watch::terminal::Terminal::new(&repo, 80, 24);
+    let terminal = Terminal::new(&repo, 80, 24);
     terminal.start("worker logs w").ok();
     terminal.shows(&["]0;x"]);
 }

@@ -9,7 +9,7 @@ use std::time::Instant;
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
-use crate::support::*;
+use super::{Dir, PATIENCE, Run as _, Running, eventually};
 
 pub struct Terminal {
     keyboard: File,
