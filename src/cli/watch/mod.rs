@@ -1,16 +1,18 @@
-//! `watch`: a live view that only reads.
+//! `watch`: a live view. It changes nothing, except that it settles lost workers as any look does.
 //!
-//! One thread looks at the checkout, one reads keys and one waits for signals. The main thread
-//! draws when any of them has news, so a slow disk or store never makes the keys wait.
+//! One thread looks at the checkout and one at the workers; one reads keys and one waits for
+//! signals. The main thread draws when any of them has news, so neither a slow store nor a lost
+//! worker makes the rest wait.
 
 mod look;
 mod panel;
 mod panels;
 mod screen;
+mod workers;
 
 use std::io::{self, IsTerminal as _};
 use std::path::Path;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -18,11 +20,11 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use self::look::Observer;
-use self::panel::View;
+use self::panel::{Panel, View};
 use self::screen::Screen;
 use super::arguments::{Globals, parse_duration};
 use super::{output, reports};
-use crate::{Error, Result, sys};
+use crate::{Checkout, Error, Result, sys};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -38,6 +40,7 @@ pub(super) struct Watch {
 
 enum News {
     View(View),
+    Workers(Vec<Panel>),
     Input(io::Result<Event>),
     Signal(i32),
 }
@@ -48,13 +51,13 @@ pub(super) fn watch(globals: &Globals, watch: Watch) -> Result<()> {
     }
     // A notice would be printed across the screen.
     let checkout = globals.checkout().with_notices(|_| {});
-    let mut observer = Observer::new(checkout);
+    let mut observer = Observer::new(checkout.clone());
     let first = observer.look()?;
     let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
     if watch.once || is_dumb || !io::stdout().is_terminal() {
-        return output::print(first.text());
+        return output::print(first.with(&workers::look(&checkout)).text());
     }
-    match live(observer, first, watch.interval.max(SHORTEST_INTERVAL)) {
+    match live(checkout, observer, first, watch.interval.max(SHORTEST_INTERVAL)) {
         Ok(None) => Ok(()),
         Ok(Some(signal)) => sys::signals::die_by(signal),
         Err(error) => Err(Error::io("use", Path::new("the terminal"), error)),
@@ -62,16 +65,27 @@ pub(super) fn watch(globals: &Globals, watch: Watch) -> Result<()> {
 }
 
 /// Returns the signal that ended it, if one did, with the terminal as it was found.
-fn live(observer: Observer, first: View, interval: Duration) -> io::Result<Option<i32>> {
+fn live(
+    checkout: Checkout,
+    mut observer: Observer,
+    mut view: View,
+    interval: Duration,
+) -> io::Result<Option<i32>> {
     let (tell, news) = mpsc::channel();
-    let (refresh, refreshes) = mpsc::channel();
     let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
     let [of_signals, of_input] = [tell.clone(), tell.clone()];
     thread::Builder::new().spawn(move || {
         signals.forever().try_for_each(|signal| of_signals.send(News::Signal(signal)).ok())
     })?;
-    thread::Builder::new().spawn(move || observe(observer, interval, &refreshes, &tell))?;
-    let mut screen = Screen::open(first)?;
+    let of_checkout = repeat(interval, tell.clone(), move |is_asked| {
+        if is_asked {
+            observer.forget();
+        }
+        News::View(observer.look().unwrap_or_else(|error| View::of_failure(&error)))
+    })?;
+    let of_workers = repeat(interval, tell, move |_| News::Workers(workers::look(&checkout)))?;
+    let _ = of_workers.send(());
+    let (mut screen, mut workers) = (Screen::open(view.clone())?, Vec::new());
     thread::Builder::new().spawn(
         move || {
             while of_input.send(News::Input(event::read())).is_ok() {}
@@ -80,39 +94,46 @@ fn live(observer: Observer, first: View, interval: Duration) -> io::Result<Optio
 
     screen.draw()?;
     for news in news {
+        let is_input = matches!(news, News::Input(_));
         match news {
             News::Signal(signal) => return Ok(Some(signal)),
-            News::View(view) if view == screen.view => continue,
-            News::View(view) => screen.view = view,
+            News::View(latest) => view = latest,
+            News::Workers(latest) => workers = latest,
             News::Input(input) => match input? {
                 Event::Key(key) if key.kind != KeyEventKind::Release => match key.code {
                     KeyCode::Char('c' | 'd') if key.modifiers == KeyModifiers::CONTROL => break,
                     KeyCode::Char('q') => break,
-                    KeyCode::Char('r') => drop(refresh.send(())),
+                    KeyCode::Char('r') => drop([&of_checkout, &of_workers].map(|ask| ask.send(()))),
                     other => screen.press(other),
                 },
                 _ => {}
             },
         }
-        screen.draw()?;
+        let whole = view.clone().with(&workers);
+        if is_input || whole != screen.view {
+            screen.view = whole;
+            screen.draw()?;
+        }
     }
     Ok(None)
 }
 
-fn observe(mut observer: Observer, interval: Duration, asks: &Receiver<()>, tell: &Sender<News>) {
+/// Looks on a thread of its own, after each pause and whenever the returned sender asks.
+fn repeat(
+    interval: Duration,
+    tell: Sender<News>,
+    mut look: impl FnMut(bool) -> News + Send + 'static,
+) -> io::Result<Sender<()>> {
+    const LONGEST_REST: Duration = Duration::from_secs(10);
+    let (ask, asks) = mpsc::channel();
     let mut pause = interval;
-    loop {
-        match asks.recv_timeout(pause) {
-            Ok(()) => observer.forget(),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return,
+    thread::Builder::new().spawn(move || {
+        while let asked @ (Ok(()) | Err(RecvTimeoutError::Timeout)) = asks.recv_timeout(pause) {
+            let started = Instant::now();
+            let _ = tell.send(look(asked.is_ok()));
+            // However large the repository, most of the machine is left to those who work in it.
+            pause = interval.max(LONGEST_REST.min(started.elapsed() * 4));
         }
-        let started = Instant::now();
-        let view = observer.look().unwrap_or_else(|error| View::of_failure(&error));
-        // However large the repository, most of the machine is left to those who work in it.
-        pause = interval.max(started.elapsed() * 4);
-        if tell.send(News::View(view)).is_err() {
-            return;
-        }
-    }
+    })?;
+    Ok(ask)
 }

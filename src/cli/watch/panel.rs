@@ -17,7 +17,7 @@ pub(super) enum Tone {
     Past,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Row {
     pub(super) tone: Tone,
     cells: Vec<String>,
@@ -35,7 +35,7 @@ impl Row {
     }
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Panel {
     pub(super) title: &'static str,
     /// Whether it may share its lines with a neighbour.
@@ -55,7 +55,7 @@ impl Panel {
     }
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct View {
     heading: String,
     pub(super) panels: Vec<Panel>,
@@ -69,6 +69,14 @@ impl View {
     pub(super) fn of_failure(error: &Error) -> Self {
         let rows = vec![Row::new(Tone::Trouble, [error.to_string()])];
         Self::new(b"", vec![Panel { title: "Problems", is_narrow: false, rows }])
+    }
+
+    /// Puts more panels before the last. A failure stays alone.
+    pub(super) fn with(mut self, more: &[Panel]) -> Self {
+        if let last @ 1.. = self.panels.len().saturating_sub(1) {
+            self.panels.splice(last..last, more.iter().cloned());
+        }
+        self
     }
 
     pub(super) fn heading(&self) -> &str {

@@ -140,7 +140,7 @@ fn names(names: impl Iterator<Item = String>) -> String {
     some_of(names.filter(|name| seen.insert(name.clone())))
 }
 
-fn age(since: Option<SystemTime>) -> String {
+pub(super) fn age(since: Option<SystemTime>) -> String {
     since.map(|since| seconds(since.elapsed().unwrap_or_default())).unwrap_or_default()
 }
 

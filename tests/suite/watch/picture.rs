@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 use crate::support::*;
 
 const COLUMNS: u16 = 112;
-const ROWS: u16 = 24;
+const ROWS: u16 = 35;
 /// A cell, and the margin, in pixels.
 const WIDTH: u16 = 9;
 const HEIGHT: u16 = 20;
@@ -17,7 +17,7 @@ fn a_busy_repository() {
     repo.sh("mkdir src docs && touch src/cart.rs src/price.rs src/tax.rs docs/api.md").ok();
     repo.sh("git add . && git commit -qm second && git branch release").ok();
     let gate = repo.gate("forever");
-    for tool in ["rustfmt", "cargo"] {
+    for tool in ["rustfmt", "cargo", "codex"] {
         repo.home().script(&format!("bin/{tool}"), &gate.to_string());
     }
     let add = |actor, path: &str| {
@@ -33,8 +33,18 @@ fn a_busy_repository() {
     repo.by("claude-1", "claim src/tax.rs src/price.rs").ok();
     repo.by("gemini-1", "claim docs --ttl 1h").ok();
     repo.write("notes.txt", "");
-    //WORKERS
+    repo.home().script("bin/claude", "touch $INTERLOCK_ACTOR");
+    repo.interlock("run --name coupons -- claude -p 'Add coupons'").ok();
+    repo.interlock("run --name invoices -- claude -p 'Print invoices'").ok();
     let mut running = Vec::new();
+    for command in
+        ["run --name search -- codex exec 'Speed up search'", "land coupons --check 'cargo test'"]
+    {
+        running.push(repo.interlock(command).start());
+        gate.reached();
+    }
+    running.push(repo.interlock("land invoices").start());
+    eventually("both are landing", || repo.json("worker show invoices")["landing"] == "queued");
     for command in ["lock database -- cargo test", "edit -- rustfmt src/cart.rs"] {
         running.push(repo.by("codex-1", command).start());
         gate.reached();
@@ -49,6 +59,8 @@ fn a_busy_repository() {
     terminal.shows(&["gemini-2", "database", "waits for codex-1"]);
     terminal.shows(&["claude-1", "waits for gemini-1"]);
     terminal.shows(&["claude-1", "apply", "src/price.rs"]);
+    terminal.shows(&["search", "running"]);
+    terminal.shows(&["2  invoices  onto main"]);
     terminal.until("drawn", |screen| screen.contents().ends_with('╯'));
     if let Some(file) = std::env::var_os("INTERLOCK_TEST_PICTURE") {
         std::fs::write(file, svg(&terminal.screen())).unwrap();
