@@ -62,7 +62,7 @@ impl Server {
     fn actor(&self) -> String {
         // The client's id and not the server's, so that the name outlasts a restart of the server.
         let by_client = || format!("mcp-{}", std::os::unix::process::parent_id());
-        self.actor.clone().unwrap_or_else(by_client)
+        self.actor.clone().or_else(super::identity::hooked_actor).unwrap_or_else(by_client)
     }
 }
 

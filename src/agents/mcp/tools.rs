@@ -187,8 +187,12 @@ struct Inbox {
 }
 
 fn inbox(call: &Call<'_>, Inbox { ack }: Inbox) -> Result<Answer> {
+    // What is taken is hidden from everyone else, so no more than a model can deal with.
+    const MOST: usize = 10;
     match ack {
         Some(id) => call.run(Words::new("inbox ack").operands([id])),
-        None => call.run_into("outcomes", Words::new("inbox")),
+        None => {
+            call.run_into("outcomes", Words::new("inbox").option("--limit", Some(MOST.to_string())))
+        }
     }
 }

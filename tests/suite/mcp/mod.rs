@@ -150,6 +150,15 @@ fn long_lists_are_cut_and_say_so() {
 }
 
 #[test]
+fn the_inbox_takes_no_more_than_it_shows() {
+    let repo = repository();
+    repo.sh("for n in $(seq 12); do interlock run --in-place -- true; done").ok();
+    let mut client = serve(&repo);
+    let mut take = || client.ok("inbox", json!({}))["outcomes"].as_array().unwrap().len();
+    assert_eq!([take(), take(), take()], [10, 2, 0]);
+}
+
+#[test]
 fn a_call_that_waits_holds_up_no_other() {
     let repo = repository();
     let (mut client, bulk) = (serve(&repo), repo.hold("--as bob bulk"));

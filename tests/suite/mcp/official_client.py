@@ -80,7 +80,15 @@ async def main(mode, version):
         await call("facts", action="drop", key="-n")
         assert (await call("facts", action="get"))["facts"] == {"-n": {"bob": "10"}}
 
-        #INBOX
+        assert (await call("inbox"))["outcomes"] == []
+        worker = sh("interlock run --detach --name job -- sh -c 'exit 3'")
+        sh("interlock worker wait job || true")
+        (outcome,) = (await call("inbox"))["outcomes"]
+        assert (outcome["worker"], outcome["state"], outcome["exit_code"]) == (worker, "failed", 3)
+        assert (await call("inbox"))["outcomes"] == [] and worker in sh("interlock inbox --peek")
+        await call("inbox", ack=outcome["id"])
+        assert sh("interlock --json inbox --peek") == "[]"
+        await call("inbox", "invalid", ack="--peek")
 
         for name, tool in tools.items():
             assert used[name] == {"called", *tool.input_schema["properties"]}, name
