@@ -96,17 +96,19 @@ pub(super) fn at(registry: &Registry, path: &Path) -> Result<Option<Site>> {
     Ok(worktrees::at(registry.common_dir()?, path).filter(|site| site.git_dir != site.common_dir))
 }
 
-/// Adds one without files, on a new `branch` or else detached.
-pub(super) fn add(
-    registry: &Registry,
-    path: &Path,
-    branch: Option<&[u8]>,
-    from: &[u8],
-) -> Result<Site> {
-    let head: &[&[u8]] = match branch {
-        Some(branch) => &[b"--no-track", b"-b", short(branch)],
-        // Over the entry of one that has been deleted.
-        None => &[b"--force", b"--detach"],
+pub(super) enum Head<'a> {
+    NewBranch { name: &'a [u8], from: &'a [u8] },
+    Branch(&'a [u8]),
+    Detached(&'a str),
+}
+
+/// Adds one without files.
+pub(super) fn add(registry: &Registry, path: &Path, head: Head<'_>) -> Result<Site> {
+    let (head, from): (&[&[u8]], _) = match head {
+        Head::NewBranch { name, from } => (&[b"--no-track", b"-b", short(name)], from),
+        Head::Branch(name) => (&[], short(name)),
+        // Also over the entry of one that has been deleted.
+        Head::Detached(commit) => (&[b"--force", b"--detach"], commit.as_bytes()),
     };
     let start = "worktree add --quiet --no-checkout".split(' ').map(str::as_bytes);
     let words = start.chain(head.iter().copied()).chain([b"--", path.as_os_str().as_bytes(), from]);

@@ -106,6 +106,8 @@ pub(crate) fn take(
 ) -> Result<Captured> {
     let (config, mut wanted) = (Config::of(site.chain.own())?, Wanted::default());
     let depth = match scope.uncommitted {
+        // A linked worktree is nobody's home folder, and may be about to go with all its files.
+        true if scope.any_untracked && site.git_dir != site.common_dir => Depth::Ignored,
         true => Depth::Ignored.if_shown(&config)?,
         false => Depth::Tracked,
     };

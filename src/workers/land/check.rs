@@ -110,7 +110,7 @@ impl<'a> Bench<'a> {
         let registry = self.registry;
         let tree = match worktree::at(registry, &self.path)? {
             Some(tree) => tree,
-            None => worktree::add(registry, &self.path, None, commit.as_bytes())?,
+            None => worktree::add(registry, &self.path, worktree::Head::Detached(commit))?,
         };
         let mut clean = Launcher::at(tree.root())?.quiet(["clean", "--quiet", "-ffdx"]);
         for pattern in registry.settings.0.list("interlock.checkkeep")? {

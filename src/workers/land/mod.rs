@@ -182,7 +182,7 @@ fn conclude(registry: &Registry, ticket: Ticket, options: &LandOptions) -> Resul
         target: OsStr::from_bytes(short(&route.target)).to_owned(),
         commit: worker.commit.clone(),
         is_new: was_queued && matches!(verdict, Verdict::Landed(_)),
-        checked: route.check.is_some(),
+        checked: route.check.is_some() && matches!(verdict, Verdict::Landed(_)),
         worker,
     })
 }

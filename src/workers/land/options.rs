@@ -89,6 +89,6 @@ pub struct Landing {
     pub commit: Option<String>,
     /// False if the target had it all before.
     pub is_new: bool,
-    /// Whether there was a check to pass.
+    /// Whether it is known to have passed a check.
     pub checked: bool,
 }

@@ -11,11 +11,12 @@ use super::output::Audience;
 use super::ports::Ports;
 use super::watch::Watch;
 use crate::git::{shim, unfinished, worktrees};
-use crate::history::{activity, some_of};
+use crate::history::{activity, objects, some_of};
 use crate::repo::real_git;
 use crate::repo::site::Site;
+use crate::workers::lifecycle::Phase;
 use crate::workers::record::{Record, Tree, Verdict, as_path};
-use crate::workers::worktree::{self, Stage};
+use crate::workers::worktree::{self, Head, Stage};
 use crate::workers::{Registry, VARIABLE, bounded, include, log};
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -128,7 +129,16 @@ impl Kit {
         let path = as_path(&tree.path);
         let site = match worktree::at(registry, path)?.filter(|_| self.may_exist) {
             Some(site) => site,
-            None => worktree::add(registry, path, Some(&tree.branch), &tree.from)?,
+            None if self.may_exist
+                && objects::resolve(&registry.git()?, &tree.branch)?.is_some() =>
+            {
+                worktree::add(registry, path, Head::Branch(&tree.branch))?
+            }
+            None => worktree::add(
+                registry,
+                path,
+                Head::NewBranch { name: &tree.branch, from: &tree.from },
+            )?,
         };
         self.may_exist = true;
         Ok(site)
@@ -189,7 +199,7 @@ impl Kit {
         let status = self.run(watch, command, Audience::Stderr)?;
         match status.map(bounded::complaint) {
             Some(None) => Ok(true),
-            Some(Some(how)) if watch.is_still(crate::workers::lifecycle::Phase::Running) => {
+            Some(Some(how)) if watch.is_still(Phase::Running) => {
                 let hint = format!("See `interlock worker logs {}`.", watch.record.id);
                 Err(Error::new(ErrorKind::HookFailed, format!("{what} {how}"), hint))
             }

@@ -91,7 +91,7 @@ pub(crate) fn run(
         caller.tell(&error.to_string());
     }
     if matches!(record.life.phase, Phase::Succeeded | Phase::Failed) {
-        pumps.into_iter().for_each(|mut pumps| pumps.finish(limits.patience));
+        pumps.into_iter().for_each(|mut pumps| _ = pumps.finish(limits.patience));
     }
     match (record.life.phase, signal, failure) {
         (Phase::Cancelled, Some(signal), _) => Ok((ExitStatus::from_raw(signal), None)),

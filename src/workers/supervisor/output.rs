@@ -107,9 +107,10 @@ impl Pumps {
     }
 
     /// For when the command and its descendants have ended. Only a reader that lags makes this wait.
-    pub(super) fn finish(&mut self, limit: Duration) {
+    /// Returns whether they have ended too.
+    pub(super) fn finish(&mut self, limit: Duration) -> bool {
         self.stop = None;
-        let _ = self.done.recv_timeout(limit);
+        self.done.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Disconnected)
     }
 }
 

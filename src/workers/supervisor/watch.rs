@@ -35,8 +35,8 @@ pub(super) struct Watch<'a> {
     pub(super) signal: Option<i32>,
     /// Processes that even `SIGKILL` has not ended.
     pub(super) survivors: Vec<Member>,
-    /// Of the latest command.
-    pub(super) pumps: Option<Pumps>,
+    /// Those of a step of the set-up stay too, for what it has left running.
+    pub(super) pumps: Vec<Pumps>,
     parent: &'a Parent,
     bell: Option<File>,
     log: Arc<Mutex<Log>>,
@@ -69,7 +69,7 @@ impl<'a> Watch<'a> {
             deadline: None,
             signal: None,
             survivors: Vec::new(),
-            pumps: None,
+            pumps: Vec::new(),
             unwritten: None,
             must_reread: false,
             key: None,
@@ -158,7 +158,7 @@ impl<'a> Watch<'a> {
             survivors::TAG
         ))?;
         range_lock::share(&tag, range_lock::ALL).map_err(failure)?;
-        self.pumps = Some(Pumps::attach(&mut command, audience, &self.log).map_err(failure)?);
+        self.pumps.push(Pumps::attach(&mut command, audience, &self.log).map_err(failure)?);
         let pid = self.parent.spawn(command, tag.as_fd()).map_err(failure)?;
         // Without this it is still known by its other two signs.
         let _ = Life::of(pid)
@@ -201,7 +201,7 @@ impl<'a> Watch<'a> {
             self.stop_family();
             self.parent.reap(|_, _| {});
         }
-        self.pumps.iter_mut().for_each(|pumps| pumps.finish(READER_GRACE));
+        self.pumps.retain_mut(|pumps| !pumps.finish(READER_GRACE));
         if self.record.life.phase != Phase::Running
             || status.is_some_and(|status| status.signal().is_some())
         {

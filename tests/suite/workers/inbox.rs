@@ -107,14 +107,14 @@ fn what_could_not_be_delivered_stays_visible() {
 
 #[test]
 fn a_receipt_before_the_retry_stops_it_and_one_during_it_stands() {
-    for (pause, tries) in [("notify#2", "x"), ("notify#3", "x x")] {
+    for tries in ["x", "x x"] {
         let repo = repository();
         let gate = repo.gate("gate");
         let mut command = repo.interlock("run --in-place --name w --notify");
         match tries {
             "x" => command
                 .arg("echo x >> ~/tries; false")
-                .env("INTERLOCK_FAULT", format!("run {pause} {gate}")),
+                .env("INTERLOCK_FAULT", format!("run notify#2 {gate}")),
             _ => command
                 .arg(format!("echo x >> ~/tries; test $(wc -l < ~/tries) = 2 && {gate}; false")),
         };

@@ -71,6 +71,7 @@ fn a_worktree_that_is_in_use_is_refused() {
 #[test]
 fn forcing_cancels_it_and_saves_its_files_and_commits() {
     let repo = project();
+    repo.set("status.showUntrackedFiles", "no");
     let gate = repo.gate("gate");
     repo.detach(
         "--name w",
@@ -136,6 +137,17 @@ fn removing_what_is_gone_succeeds_and_keeps_unlanded_commits() {
         );
         repo.work("w", "true");
     }
+}
+
+#[test]
+fn a_worktree_that_has_been_removed_by_hand_is_resumed_from_its_branch() {
+    let repo = repository();
+    repo.work("w", "touch new; git add new; git commit -qm mine");
+    repo.git("worktree remove w");
+    assert_eq!(
+        repo.wrap("run --resume w", "git branch --show-current; ls new").ok(),
+        "interlock/w\nnew"
+    );
 }
 
 #[test]

@@ -127,6 +127,20 @@ fn listed_ignored_files_are_copied_before_the_hook_and_the_prepare_command() {
 }
 
 #[test]
+fn what_the_preparation_starts_lasts_and_is_logged_until_the_command_ends() {
+    let repo = repository();
+    let (server, work) = (repo.gate("server"), repo.gate("work"));
+    repo.set("interlock.prepare", &format!("({server}; echo serving; {server}) &"));
+    repo.detach("--name w", &work.to_string());
+    [&server, &work].iter().for_each(|gate| gate.reached());
+    server.open();
+    server.reached();
+    work.open();
+    repo.end_of("w");
+    assert_eq!(repo.interlock("worker logs w").ok(), "serving");
+}
+
+#[test]
 fn nothing_is_copied_through_a_link_that_the_branch_has() {
     let repo = project();
     repo.home().mkdir("outside");

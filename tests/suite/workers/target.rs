@@ -66,10 +66,9 @@ fn a_checkout_that_opens_or_leaves_the_target_during_the_check_is_found() {
         let gate = repo.gate("gate");
         repo.work("w", "touch new");
         repo.git(before);
-        let mut bulk = None;
         let lander = pausing(&mut repo.interlock("land w"), "land-advance", &gate).start();
         gate.reached();
-        let bulk = bulk.insert(repo.hold("bulk"));
+        let mut bulk = repo.hold("bulk");
         gate.open();
         repo.until_waiters(1);
         repo.git(during);
