@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::apply::journal::recover;
-use crate::barrier::{Awaited, Delay, Duties, Epilogue, Request, Section};
+use crate::barrier::{Awaited, Delay, Duties, Epilogue, Level, Request, Section, default_wait};
 use crate::git::{self, interrupted};
 use crate::history::checkpoint::capture::Scope;
 use crate::history::checkpoint::repository;
 use crate::history::gc;
 use crate::history::safeguard::{Aftermath, Safeguard};
 use crate::history::watch::Watch;
+use crate::repo::config::Config;
+use crate::repo::place::Chain;
 use crate::repo::site::Site;
 use crate::repo::state::State;
 use crate::state::permit;
@@ -34,7 +36,13 @@ impl Duties for BuiltIn {
     }
 
     fn finish_unfinished(&self, request: &Request) -> Result<()> {
-        recover::all(request).map(drop)
+        // Settling is an edit, and an edit alone does not wait unless it is told to.
+        let mut request = request.clone();
+        if request.level != Some(Level::Edit) && request.options.wait.is_none() {
+            let config = Config::of(Chain::find(&request.path)?.own())?;
+            request.options.wait = Some(default_wait(&config)?);
+        }
+        recover::all(&request).map(drop)
     }
 
     fn watch(&self, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Option<Epilogue>> {

@@ -68,6 +68,27 @@ fn every_writer_settles_first() {
 }
 
 #[test]
+fn git_that_must_settle_first_still_waits_for_a_bulk_change() {
+    let repo = repository();
+    let (edit, editor) = (repo.hold("edit"), repo.gate("editor"));
+    let mut commit = repo.interlock("git commit --allow-empty -em second");
+    let commit = commit.env("GIT_EDITOR", format!("{editor}; true")).start();
+    editor.reached();
+    die_halfway(&repo);
+    let mut add = repo.queue(1, &mut repo.interlock("git add b.txt"));
+    let bulk = repo.queue(2, &mut repo.interlock("bulk -- true"));
+    editor.open();
+    commit.ok();
+    eventually("it has left, to settle", || {
+        !add.is_running() || repo.json("status")["waiters"][1]["pid"] == add.pid()
+    });
+    edit.release();
+    bulk.ok();
+    add.ok();
+    assert_eq!(repo.git("show :b.txt"), "two");
+}
+
+#[test]
 fn a_bulk_change_sees_no_half_apply_in_a_worktree_or_an_inner_checkout() {
     let outer = repository();
     outer.git("worktree add -q linked");
