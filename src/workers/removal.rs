@@ -68,6 +68,7 @@ pub(super) fn clear_away(registry: &Registry, record: &Record, manner: Manner) -
     {
         registry.caller.tell(&Error::io("delete all of", &removal.trash(), error).to_string());
     }
+    registry.milestone("remove-mark")?;
     let mark = |record: &mut Record| {
         record.tree.iter_mut().for_each(|tree| tree.holding = Holding::Removed)
     };

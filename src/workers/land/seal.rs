@@ -42,7 +42,11 @@ pub(super) fn commit(
     };
     let site = worktree::at(registry, as_path(&tree.path))?
         .filter(|site| !worktree::was_never_filled(site));
-    let Some(site) = site else { return tip(&registry.git()?, &tree.branch) };
+    let Some(site) = site else {
+        let git = registry.git()?;
+        let sealed = tip(&git, &tree.branch);
+        return sealed.or_else(|missing| landed_tip(&git, record)?.map(Sealed::At).ok_or(missing));
+    };
     let section = Guard::enter(registry.request(
         site.root(),
         Level::Bulk,
@@ -91,6 +95,15 @@ pub(super) fn commit(
         }
     }
     tip(&git, b"HEAD")
+}
+
+/// The commit that has landed before. A clean-up that was killed may have deleted its branch.
+fn landed_tip(git: &Launcher, record: &Record) -> Result<Option<String>> {
+    let Some(entry) = &record.landing else { return Ok(None) };
+    let is_in = |target: String| objects::is_ancestor(git, &entry.tip, &target);
+    let has_landed = record.has_landed()
+        || objects::resolve(git, &entry.route.target)?.map_or(Ok(false), is_in)?;
+    Ok(has_landed.then(|| entry.tip.clone()))
 }
 
 /// What Git said, if it failed.

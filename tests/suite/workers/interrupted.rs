@@ -64,6 +64,20 @@ fn failing_at_any_step_it_has_landed_once_or_not_at_all() {
 }
 
 #[test]
+fn a_landing_whose_branch_is_gone_has_still_landed() {
+    let repo = ready();
+    let worktree = repo.worktree("w");
+    repo.interlock("land w --keep").ok();
+    // What a kill at the end of the clean-up leaves.
+    repo.git(&format!("worktree remove {}", worktree.text()));
+    repo.git("branch -D interlock/w");
+    let again = repo.interlock("land w").env("INTERLOCK_FAULT", "kill land-queue#1").run();
+    assert_eq!(again.code(), None, "{again:?}");
+    assert_eq!(repo.json("land w")["commit"], repo.tip());
+    assert!(has_landed(&repo) && repo.worker("w")["worktree"].is_null());
+}
+
+#[test]
 fn what_plain_git_does_before_it_is_settled_is_respected() {
     for (meanwhile, file, committed) in [
         ("git reset -q --hard", "123456789", "123456789"),
