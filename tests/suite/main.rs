@@ -21,7 +21,6 @@ mod ownership;
 mod prove;
 mod sections;
 mod settlers;
-mod soak;
 mod state;
 mod support;
 mod undoing;

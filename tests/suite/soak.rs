@@ -1,1 +1,0 @@
-//! Many actors under random kills.
