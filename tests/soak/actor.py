@@ -12,7 +12,7 @@ from world import FILES, SLOTS, Span, Step, Worker, World, Write
 
 # How often each is drawn.
 OPERATIONS = {
-    "apply": 40,
+    "apply": 28,
     "update": 6,
     "edit": 6,
     "commit": 14,
@@ -26,9 +26,12 @@ OPERATIONS = {
     "claim": 4,
     "worker": 6,
     "inbox": 3,
+    "aside": 4,
 }
 # These have no counterpart without the guards.
-GUARDED_ONLY = ["undo", "claim", "worker", "inbox"]
+GUARDED_ONLY = ["undo", "claim", "worker", "inbox", "aside"]
+# Each must succeed whatever else goes on, and harm none of it.
+ASIDES = ["status", "history", "recover", "gc", "checkpoint save", "worker list", "git status"]
 TRIES = 10
 # The same for all, so that landings are checked in batches.
 CHECK = "test -d landed"
@@ -126,6 +129,7 @@ class Actor:
             write.withdrawn = step.acknowledged or step.killed
 
     def commit(self) -> None:
+        self.apply()
         words = self.commands.commit(self.name, self.token())
         if '"stale"' in self.run("commit", words).stderr:
             # Someone has switched branch, and this is how an actor says that it knows.
@@ -136,6 +140,7 @@ class Actor:
     def git_commit(self) -> None:
         if self.makes_files:
             return self.commit()
+        self.apply()
         self.run("git-commit", self.commands.git(self.name, "commit", "-qam", self.token()))
 
     def switch(self) -> None:
@@ -167,6 +172,9 @@ class Actor:
     def look(self) -> None:
         if (step := self.run("look", self.commands.look(self.name))).acknowledged:
             self.world.looks.append(step)
+
+    def aside(self) -> None:
+        self.run("aside", self.interlock(*self.dice.choice(ASIDES).split()))
 
     def lock(self) -> None:
         token = self.token()

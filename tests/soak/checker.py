@@ -27,6 +27,8 @@ REFUSALS = {
     "switch back": '"owned"|would be overwritten',
     "own-reset": '"owned"',
     "claim": '"claimed"',
+    # Its time can run out while its worktree is being made.
+    "run": "timed out after 1s",
     "wait": '"state"',
     "remove": '"in_use"',
     "land": '"conflict"',
