@@ -8,14 +8,15 @@
 //! | `session-HASH` | The actor of a conversation, so that a resume is the same actor |
 //! | `process-KEY` | The conversation that a process acted in last, for `/clear` and the MCP server |
 //! | `name-HASH` | That a name is taken, and who had it last |
+//! | `heard-AGENT` | By its time, when that agent last started with its hooks on |
 //!
 //! **Invariant:** a conversation has one name, and two that run side by side have different ones.
 //! A new name and a new conversation's file are each made only if absent, so of two hooks that race
 //! one wins and the other reads what it wrote. All else is replaced whole.
 
 use std::io::{self, Write as _};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -52,6 +53,21 @@ pub(crate) fn hooked_actor() -> Option<String> {
     life::ancestors().find_map(|process| Some(registry.of_process(&process.life())?.actor))
 }
 
+/// The actor of the hooked agent whose shell command this process is part of.
+pub(crate) fn actor_of_shell() -> Option<String> {
+    const SESSIONS: [&str; 2] = ["CODEX_SESSION_ID", "CLAUDE_CODE_SESSION_ID"];
+    SESSIONS.iter().chain(&["CLAUDECODE", "GEMINI_CLI"]).find_map(env::var_os)?;
+    let registry = Registry::open().ok()?;
+    let nearest = life::ancestors().find_map(|process| registry.of_process(&process.life()));
+    // A sandbox hides the ancestors, one process may hold many conversations, and an agent that
+    // another has started inherits that one's variable.
+    let announced = SESSIONS
+        .iter()
+        .filter_map(|variable| registry.load(&session_file(&env::var(variable).ok()?)))
+        .find(|session| nearest.as_ref().is_none_or(|nearest| nearest.process == session.process));
+    Some(announced.or(nearest)?.actor)
+}
+
 /// The running agents that have worked in any worktree of the repository, sorted by name.
 #[allow(dead_code)]
 pub(crate) fn running(site: &Site) -> Vec<Running> {
@@ -71,6 +87,8 @@ pub(super) struct Identity {
     pub(super) session: String,
     /// `None` where `/proc` does not show it.
     pub(super) process: Option<Life>,
+    /// Where the user started the conversation.
+    pub(super) folder: Vec<u8>,
 }
 
 impl Identity {
@@ -79,14 +97,13 @@ impl Identity {
     pub(super) fn of_hook(
         agent: Agent,
         session: &str,
+        folder: &Path,
         given_name: Option<&str>,
         continues: bool,
     ) -> Result<Self> {
         let (registry, process) = (Registry::open()?, agent_process(agent));
-        let file = format!("session-{}", &blake3::hash(session.as_bytes()).to_hex()[..32]);
+        let file = session_file(session);
         let last = process.as_ref().and_then(|process| registry.of_process(process));
-        let named =
-            |actor: String| Self { actor, session: session.into(), process: process.clone() };
         if let Some(last) = last.as_ref().filter(|last| last.session == session)
             && given_name.is_none_or(|name| name == last.actor)
         {
@@ -94,6 +111,15 @@ impl Identity {
         }
 
         let known = registry.load(&file);
+        let here = || folder.as_os_str().as_encoded_bytes().to_vec();
+        let ongoing = known.as_ref().filter(|known| known.process == process);
+        let folder = ongoing.map_or_else(here, |ongoing| ongoing.folder.clone());
+        let named = |actor: String| Self {
+            actor,
+            session: session.into(),
+            process: process.clone(),
+            folder: folder.clone(),
+        };
         let inherited = known.clone().or(last.filter(|_| continues)).map(|earlier| earlier.actor);
         let inherited = inherited.map(named).filter(|heir| !registry.is_in_use_beside(heir));
         let mut identity = match given_name.map(|name| named(name.into())).or(inherited) {
@@ -127,8 +153,16 @@ fn agent_process(agent: Agent) -> Option<Life> {
     })
 }
 
+fn session_file(session: &str) -> String {
+    format!("session-{}", &blake3::hash(session.as_bytes()).to_hex()[..32])
+}
+
 fn process_file(process: &Life) -> String {
     format!("process-{}", process.key())
+}
+
+fn heard_file(agent: Agent) -> String {
+    format!("heard-{}", agent.code())
 }
 
 fn name_file(actor: &str) -> String {
@@ -136,13 +170,13 @@ fn name_file(actor: &str) -> String {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Over {
+enum Over {
     Nothing,
     Anything,
 }
 
 pub(super) struct Registry {
-    pub(super) folder: PathBuf,
+    folder: PathBuf,
 }
 
 impl Registry {
@@ -160,8 +194,20 @@ impl Registry {
         }
     }
 
+    pub(super) fn note_heard(&self, agent: Agent) -> Result<()> {
+        self.put(&heard_file(agent), &[], Over::Anything).map(drop)
+    }
+
+    pub(super) fn forget_heard(&self, agent: Agent) {
+        let _ = fs::remove_file(self.folder.join(heard_file(agent)));
+    }
+
+    pub(super) fn last_heard(&self, agent: Agent) -> Option<SystemTime> {
+        self.folder.join(heard_file(agent)).metadata().ok()?.modified().ok()
+    }
+
     /// False if something was in the way.
-    pub(super) fn put(&self, name: &str, content: &[u8], over: Over) -> Result<bool> {
+    fn put(&self, name: &str, content: &[u8], over: Over) -> Result<bool> {
         let put = || {
             use std::os::unix::fs::DirBuilderExt as _;
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;

@@ -1,9 +1,10 @@
 //! Coding agents: their hooks, their settings, and the MCP server.
 
-#[allow(dead_code)]
+pub(crate) mod hook;
 pub(crate) mod identity;
-#[allow(dead_code)]
 mod kind;
 pub(crate) mod mcp;
+pub(crate) mod setup;
+pub(crate) mod shells;
 
 pub(crate) use kind::Agent;

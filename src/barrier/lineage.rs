@@ -27,7 +27,7 @@ impl Lineage {
     }
 
     /// What cannot be read names no section, and so gets the admission of a stranger.
-    fn parse(text: &str) -> Self {
+    pub(super) fn parse(text: &str) -> Self {
         let mut lineage = Self::default();
         for word in text.split('.') {
             let (digits, settling) =

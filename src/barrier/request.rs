@@ -158,6 +158,11 @@ impl Request {
         }
     }
 
+    /// From within the section that has this [id](super::Section::id), if it still stands.
+    pub(crate) fn joining(self, section: &str) -> Self {
+        Self { lineage: Lineage::parse(section), ..self }
+    }
+
     pub(crate) fn with_level(self, level: Level) -> Self {
         Self { level: Some(level), ..self }
     }

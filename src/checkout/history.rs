@@ -6,7 +6,7 @@ use super::Checkout;
 use crate::barrier::{Level, Request, default_wait};
 use crate::git::commit;
 use crate::history::checkpoint::{self, Record, restore};
-use crate::history::{gc, reports, undo};
+use crate::history::{gc, reports, tools, undo};
 use crate::repo::config::Config;
 use crate::repo::site::Site;
 use crate::{
@@ -84,7 +84,9 @@ impl Checkout {
     /// [`Conflict`](crate::ErrorKind::Conflict) if a later change overlaps it,
     /// [`Invalid`](crate::ErrorKind::Invalid) if there is none, and those of [`apply`](Self::apply).
     pub fn undo(&self, options: UndoOptions) -> Result<Receipt> {
-        undo::run(&self.patient(Level::Edit, options.wait, "undo")?, &options.which)
+        let request = self.patient(Level::Edit, options.wait, "undo")?;
+        tools::command::catch_up(&request);
+        undo::run(&request, &options.which)
     }
 
     /// Commits the caller's changes, down to its own lines of a shared file, on top of HEAD. Hooks
@@ -98,7 +100,9 @@ impl Checkout {
     /// [`HookFailed`](crate::ErrorKind::HookFailed), and [`Invalid`](crate::ErrorKind::Invalid) if
     /// there is nothing to commit.
     pub fn commit(&self, message: impl AsRef<[u8]>, options: CommitOptions) -> Result<Commit> {
-        commit::run(&self.patient(Level::Edit, options.wait, "commit")?, message.as_ref(), &options)
+        let request = self.patient(Level::Edit, options.wait, "commit")?;
+        tools::command::catch_up(&request);
+        commit::run(&request, message.as_ref(), &options)
     }
 
     /// Who did what in this working tree, oldest first.

@@ -208,7 +208,7 @@ impl Checkout {
         self
     }
 
-    fn request(&self, level: Level, options: Options) -> Request {
+    pub(crate) fn request(&self, level: Level, options: Options) -> Request {
         Request::new(&self.caller, self.path.clone(), Some(level), options)
     }
 }

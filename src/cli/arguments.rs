@@ -36,7 +36,7 @@ pub(super) struct Globals {
     /// Work in DIR
     #[arg(short = 'C', value_name = "DIR", global = true)]
     pub(super) folders: Vec<OsString>,
-    /// Act as NAME [default: $INTERLOCK_ACTOR]
+    /// Act as NAME [default: $INTERLOCK_ACTOR, else the hooked agent]
     #[arg(long = "as", value_name = "NAME", global = true)]
     pub(super) actor: Option<String>,
     /// Print results, notices and errors as JSON

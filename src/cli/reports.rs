@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::arguments::Shell;
 use super::output::{self, Output};
+use crate::agents::{setup, shells};
 use crate::git::shim;
 use crate::repo::duration;
 use crate::{Checkout, Epoch, Finding, Participant, Result, Severity, printable};
@@ -103,7 +104,8 @@ fn participant_json(participant: &Participant) -> Value {
 
 /// Exits with 1 if Interlock cannot work here.
 pub(super) fn doctor(checkout: &Checkout, output: Output) -> Result<ExitStatus> {
-    let findings = checkout.doctor()?;
+    let mut findings = checkout.doctor()?;
+    findings.extend(setup::examine());
     let works = findings.iter().all(|finding| finding.severity < Severity::Failure);
     let lines = |finding: &Finding| {
         let hint =
@@ -123,20 +125,13 @@ pub(super) fn env(shell: Option<Shell>, output: Output) -> Result<()> {
     let folder = git.parent().unwrap_or(&git);
     let uses_fish =
         || std::env::var_os("SHELL").is_some_and(|shell| Path::new(&shell).ends_with("fish"));
-    let quoted = printable::shell_word(folder.as_os_str().as_bytes());
     // Each can be run again without growing PATH.
-    let lines: &[&[u8]] = match shell.map_or_else(uses_fish, |shell| shell == Shell::Fish) {
-        true => &[b"fish_add_path --path --move ", &quoted, b"\n"],
-        false => &[
-            b"case \"$PATH\" in ",
-            &quoted,
-            b":*) ;; *) export PATH=",
-            &quoted,
-            b":\"$PATH\" ;; esac\n",
-        ],
+    let lines = match shell.map_or_else(uses_fish, |shell| shell == Shell::Fish) {
+        true => {
+            let quoted = printable::shell_word(folder.as_os_str().as_bytes());
+            [b"fish_add_path --path --move ", &quoted[..], b"\n"].concat()
+        }
+        false => shells::put_first_on_path(folder),
     };
-    output.result(
-        || lines.concat(),
-        || json!({ "git": output::path(&git), "folder": output::path(folder) }),
-    )
+    output.result(|| lines, || json!({ "git": output::path(&git), "folder": output::path(folder) }))
 }

@@ -3,10 +3,12 @@
 
 use std::ffi::OsString;
 
+use super::agents::Hook;
 use super::arguments::{Body, Bulk, Edit, Subcommand};
 use super::files::Apply;
 use super::state::Lock;
 use super::update::Update;
+use crate::agents::Agent;
 
 /// `None` leaves the call to the full parser.
 pub(super) fn parse(words: &[OsString]) -> Option<Subcommand> {
@@ -22,6 +24,7 @@ pub(super) fn parse(words: &[OsString]) -> Option<Subcommand> {
             let name = name.to_str().filter(|name| !name.starts_with('-'))?;
             Some(Subcommand::Lock(Lock::plain(&[name], command.to_vec())))
         }
+        ("hook", [agent]) => Some(Subcommand::Hook(Hook { agent: Agent::named(agent.to_str()?)? })),
         ("apply", [flag, rest @ ..]) if flag == "--no-sync" => apply(rest, true),
         ("apply", rest) => apply(rest, false),
         ("update", [flag, rest @ ..]) if flag == "--no-sync" => update(rest, true),
@@ -59,12 +62,14 @@ mod tests {
             Subcommand::Apply(apply) => format!("{apply:?}"),
             Subcommand::Lock(lock) => format!("{lock:?}"),
             Subcommand::Update(update) => format!("{update:?}"),
+            Subcommand::Hook(hook) => format!("{hook:?}"),
             _ => unreachable!(),
         };
         for line in [
             "edit -- a --json --",
             "bulk -- --hold",
             "lock x -- a --",
+            "hook codex",
             "apply",
             "apply -",
             "apply --no-sync f",
@@ -79,6 +84,7 @@ mod tests {
             "edit --",
             "edit --hold",
             "lock --shared -- a",
+            "hook --help",
             "apply --help",
             "apply f --json",
             "apply ",

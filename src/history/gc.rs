@@ -256,7 +256,7 @@ fn compact(site: &Site, transaction: &Transaction<'_>, copies: &[&kept::Copy]) -
     Ok(())
 }
 
-/// The content that plans and bases name. Old plans and keys are dropped on the way.
+/// The content that plans, bases and agents' calls name. Old plans and keys are dropped on the way.
 fn held_by_worktrees(site: &Site, retention: Duration) -> Result<Vec<Hash>> {
     let linked = site
         .common_dir
@@ -304,6 +304,7 @@ fn held_by_worktrees(site: &Site, retention: Duration) -> Result<Vec<Hash>> {
         files("indexes")?
             .filter(|file| is_older(file, DAY))
             .for_each(|file| drop(fs::remove_file(file)));
+        held.extend(super::tools::sweep(&state, retention.max(DAY))?);
         barrier::sweep_path_lists(&state);
     }
     Ok(held)
@@ -330,7 +331,7 @@ fn is_draft(file: &Path) -> bool {
     file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".draft-"))
 }
 
-fn is_older(file: &Path, age: Duration) -> bool {
+pub(super) fn is_older(file: &Path, age: Duration) -> bool {
     file.metadata().and_then(|file| file.modified()).is_ok_and(|changed| {
         SystemTime::now().duration_since(changed).is_ok_and(|since| since > age)
     })

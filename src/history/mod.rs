@@ -14,6 +14,8 @@ pub(crate) mod objects;
 pub(crate) mod reports;
 pub(crate) mod safeguard;
 pub(crate) mod survey;
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+pub(crate) mod tools;
 mod underway;
 pub(crate) mod undo;
 mod versions;

@@ -6,11 +6,14 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 use std::process::Stdio;
 
+use super::survey::Dirty;
 use crate::apply::content::{Conversions, Entry, Kind, RelPath};
+use crate::apply::patching::with_conversions;
 use crate::repo::real_git::{self, Launcher};
 use crate::repo::site::Site;
+use crate::store::content::Batch;
 use crate::store::operation::IndexEntry;
-use crate::store::version::Found;
+use crate::store::version::{Found, REGULAR, SYMLINK, Version};
 use crate::{Error, Result};
 
 pub(crate) fn text(output: &[u8]) -> String {
@@ -230,6 +233,31 @@ impl Forms<'_> {
         let path = RelPath::recorded(path);
         Ok(Entry { kind: file.kind, bytes: self.0.of(&path)?.check_out(&path, file.bytes)? })
     }
+}
+
+/// Stores HEAD's version of each file, as Git would check it out.
+pub(super) fn save_committed(
+    site: &Site,
+    git: &Launcher,
+    files: &[&Dirty],
+    batch: &mut Batch<'_>,
+) -> Result<Vec<Option<Version>>> {
+    let blobs = Blobs::read(git, files.iter().filter_map(|file| file.head.as_ref()))?;
+    with_conversions(site, |conversions| {
+        let mut forms = Forms(conversions);
+        let mut save = |path: &[u8], head: Entry| {
+            let Entry { kind, bytes } = forms.for_disk(path, head)?;
+            let mode = match kind {
+                Kind::Symlink => SYMLINK,
+                Kind::File { executable } => REGULAR | if executable { 0o755 } else { 0o644 },
+            };
+            batch.add_bytes(&bytes, mode)
+        };
+        let mut one = |file: &Dirty| {
+            blobs.file(file.head.as_ref()).map(|head| save(&file.path, head)).transpose()
+        };
+        files.iter().map(|file| one(file)).collect()
+    })
 }
 
 /// What is at `path` in the working tree, unless a symlink leads there.

@@ -6,18 +6,15 @@ use std::time::Duration;
 use super::checkpoint::capture::{self, Scope};
 use super::checkpoint::{Extent, Record, commits};
 use super::index::Index;
-use super::objects::{self, Blobs, Forms};
+use super::objects;
 use super::survey::{Depth, Dirty, Survey};
 use super::{gc, is_within, some_of};
-use crate::apply::content::Entry;
-use crate::apply::patching::with_conversions;
 use crate::barrier::Caller;
 use crate::repo::real_git::Launcher;
 use crate::repo::site::Site;
 use crate::store::content::{Batch, Pin};
 use crate::store::log;
 use crate::store::operation::{Change, Kind, Mark, Operation, Restaging};
-use crate::store::version::{REGULAR, SYMLINK};
 use crate::{Error, Result};
 
 /// What a change of an uncommitted file by this command means.
@@ -276,30 +273,16 @@ impl Safeguard {
                 && self.record.version(&file.path).is_none()
         };
         let files: Vec<&Dirty> = now.files.iter().filter(is_new).collect();
-        let blobs = Blobs::read(git, files.iter().filter_map(|file| file.head.as_ref()))?;
-        with_conversions(&self.site, |conversions| {
-            let mut forms = Forms(conversions);
-            let mut one = |file: &Dirty| {
-                let after = batch.add_found(&objects::find(&self.site, &file.path)?)?;
-                let mut save = |Entry { kind, bytes }: Entry| match kind {
-                    crate::apply::content::Kind::Symlink => batch.add_bytes(&bytes, SYMLINK),
-                    crate::apply::content::Kind::File { executable } => {
-                        batch.add_bytes(&bytes, REGULAR | if executable { 0o755 } else { 0o644 })
-                    }
-                };
-                let before = blobs
-                    .file(file.head.as_ref())
-                    .map(|head| save(forms.for_disk(&file.path, head)?))
-                    .transpose()?;
-                Ok(Change { path: file.path.clone(), before, after })
-            };
-            files
-                .iter()
-                .map(|file| one(file))
-                .filter(
-                    |change| !matches!(change, Ok(Change { before, after, .. }) if before == after),
-                )
-                .collect()
-        })
+        let committed = objects::save_committed(&self.site, git, &files, batch)?;
+        let mut changes = Vec::new();
+        for (file, before) in files.into_iter().zip(committed) {
+            let after = batch.add_found(&objects::find(&self.site, &file.path)?)?;
+            changes.extend((before != after).then(|| Change {
+                path: file.path.clone(),
+                before,
+                after,
+            }));
+        }
+        Ok(changes)
     }
 }

@@ -64,13 +64,23 @@ impl Survey {
     }
 
     pub(crate) fn matching(git: &Launcher, depth: Depth, pathspecs: &[Vec<u8>]) -> Result<Self> {
-        let always = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --ignore-submodules=none";
+        Self::ask(git, depth, "--ignore-submodules=none", pathspecs)
+    }
+
+    /// Starts no Git in submodules.
+    pub(crate) fn without_submodules(git: &Launcher, depth: Depth) -> Result<Self> {
+        Self::ask(git, depth, "--ignore-submodules=all", &[])
+    }
+
+    fn ask(git: &Launcher, depth: Depth, submodules: &str, pathspecs: &[Vec<u8>]) -> Result<Self> {
+        let always = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames";
         let wanted = match depth {
             Depth::Tracked => "-uno --",
             Depth::Untracked => "-uall --",
             Depth::Ignored => "-uall --ignored=matching --",
         };
-        let options = always.split(' ').chain(wanted.split(' ')).map(OsStr::new);
+        let options =
+            always.split(' ').chain([submodules]).chain(wanted.split(' ')).map(OsStr::new);
         Ok(Self::parse(
             &git.feed(options.chain(pathspecs.iter().map(|path| OsStr::from_bytes(path))), &[])?,
         ))

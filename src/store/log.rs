@@ -6,14 +6,16 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Seek as _};
+use std::io::{self, Read as _, Seek as _};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use borsh::{BorshDeserialize, BorshSerialize};
+
 use super::frame;
-use super::operation::Operation;
+use super::operation::{Id, Operation};
 use crate::repo::place::identity;
-use crate::repo::state::State;
+use crate::repo::state::{State, birth};
 use crate::sys::{disk, range_lock};
 use crate::{Error, Result};
 
@@ -37,17 +39,50 @@ pub(crate) fn append_on_behalf(state: &State, operation: &Operation) -> Result<(
     written.map_err(|error| Error::state(&path, error))
 }
 
+/// The log's end at one moment. The default is its start.
+#[derive(Clone, Copy, Debug, Default, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Bookmark {
+    /// The file's inode and birth, which trimming changes.
+    file: (u64, u128),
+    length: u64,
+    /// No later operation has a smaller id.
+    least_id: u64,
+}
+
+impl Bookmark {
+    pub(crate) fn now(state: &State) -> Self {
+        let least_id = Id::new().number() >> 20 << 20;
+        let at = |log: fs::Metadata| Self { file: Self::file(&log), length: log.len(), least_id };
+        fs::metadata(state.path().join(FILE)).map(at).unwrap_or_default()
+    }
+
+    fn file(log: &fs::Metadata) -> (u64, u128) {
+        (identity(log).1, birth(log).unwrap_or(0))
+    }
+}
+
 /// Oldest first.
 pub(crate) fn read(state: &State) -> Result<Vec<Operation>> {
-    let path = state.path().join(FILE);
-    let bytes = match fs::read(&path) {
+    read_since(state, Bookmark::default())
+}
+
+/// Reads only the log's tail, unless it has been trimmed since.
+pub(crate) fn read_since(state: &State, bookmark: Bookmark) -> Result<Vec<Operation>> {
+    let (path, mut bytes) = (state.path().join(FILE), Vec::new());
+    let read = File::open(&path).and_then(|mut file| {
+        let is_same = Bookmark::file(&file.metadata()?) == bookmark.file;
+        file.seek(io::SeekFrom::Start(if is_same { bookmark.length } else { 0 }))?;
+        file.read_to_end(&mut bytes).map(|_| if is_same { 0 } else { bookmark.least_id })
+    });
+    let least_id = match read {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         read => read.map_err(|error| Error::io("read", &path, error))?,
     };
     let (mut operations, mut seen) = (Vec::new(), HashSet::new());
     for operation in frame::scan::<Operation>(&bytes) {
         let operation = operation.map_err(|why| why.into_error(&path))?;
-        operations.extend(seen.insert(operation.id).then_some(operation));
+        let is_wanted = operation.id.number() >= least_id && seen.insert(operation.id);
+        operations.extend(is_wanted.then_some(operation));
     }
     Ok(operations)
 }

@@ -11,6 +11,12 @@ pub(crate) fn uptime_millis() -> u64 {
     now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
 }
 
+/// Nanoseconds since 1970, on the clock that stamps files. No later change has an earlier stamp.
+pub(crate) fn file_time() -> i128 {
+    let now = clock_gettime(ClockId::RealtimeCoarse);
+    i128::from(now.tv_sec) * 1_000_000_000 + i128::from(now.tv_nsec)
+}
+
 /// This machine's name.
 #[cfg(feature = "postgres")]
 pub(crate) fn name() -> String {

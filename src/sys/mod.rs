@@ -17,6 +17,7 @@ pub(crate) mod job;
 pub(crate) mod keeper;
 pub(crate) mod life;
 pub(crate) mod lifeline;
+pub(crate) mod linger;
 #[cfg(feature = "cli")]
 pub(crate) mod parenthood;
 pub(crate) mod process;

@@ -1,0 +1,42 @@
+//! What a hook prints. Nothing here can say "allow", which would skip the user's permission prompt.
+
+use serde_json::{Value, json};
+
+use crate::agents::Agent;
+
+pub(super) enum Reply {
+    Silence,
+    /// The tool must not run. For the model.
+    Deny(String),
+    /// The tool has run. For the model and the user.
+    Report(String),
+    /// For the user.
+    Warn(String),
+    /// Gemini CLI is to judge and run this command instead.
+    Rewrite(String),
+}
+
+impl Reply {
+    pub(super) fn to_json(&self, agent: Agent, event: &str) -> Option<Value> {
+        let specific = |mut output: Value| {
+            output["hookEventName"] = event.into();
+            json!({ "hookSpecificOutput": output })
+        };
+        Some(match self {
+            Self::Silence => return None,
+            Self::Deny(reason) if agent == Agent::Gemini => {
+                json!({ "decision": "deny", "reason": reason })
+            }
+            Self::Deny(reason) => specific(
+                json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }),
+            ),
+            Self::Report(report) => {
+                let mut output = specific(json!({ "additionalContext": report }));
+                output["systemMessage"] = report.as_str().into();
+                output
+            }
+            Self::Warn(warning) => json!({ "systemMessage": warning }),
+            Self::Rewrite(command) => specific(json!({ "tool_input": { "command": command } })),
+        })
+    }
+}

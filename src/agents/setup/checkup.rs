@@ -1,0 +1,124 @@
+//! Whether each installed agent really runs the hooks.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::file::SettingsFile;
+use super::{codex, hooks};
+use crate::agents::Agent;
+use crate::agents::identity::Registry;
+use crate::git::shim;
+use crate::repo::duration;
+use crate::{Finding, Result, Severity, printable, sys};
+
+pub(super) const TRUST: &str = "Start Codex, enter `/hooks`, and trust Interlock's hooks.";
+pub(super) const PROFILE: &str = "Add `eval \"$(interlock env)\"` to your shell's profile.";
+
+/// What is wrong, and what to do about it.
+type Trouble = (String, String);
+
+pub(crate) fn examine() -> Vec<Finding> {
+    let finding = |agent: Agent| {
+        let (severity, detail, hint) = match checkup(agent) {
+            Ok(Ok(detail)) => (Severity::Ok, detail, None),
+            Ok(Err((detail, hint))) => (Severity::Warning, detail, Some(hint)),
+            Err(error) => (Severity::Warning, error.to_string(), Some(error.hint().to_owned())),
+        };
+        Finding { name: agent.code(), severity, detail, hint }
+    };
+    Agent::ALL.into_iter().filter(|agent| agent.is_installed()).map(finding).collect()
+}
+
+fn checkup(agent: Agent) -> Result<Result<String, Trouble>> {
+    if let Some(trouble) = in_settings(agent)? {
+        return Ok(Err(trouble));
+    }
+    // Only this proves that no policy, flag or project turns them off.
+    let Some(heard) = Registry::open()?.last_heard(agent) else {
+        let hint = format!("Restart {}, and send it a prompt.", agent.title());
+        return Ok(Err(("the hooks are installed, but have not run yet".into(), hint)));
+    };
+    let ago = Duration::from_secs(heard.elapsed().unwrap_or_default().as_secs().max(1));
+    Ok(Ok(format!(
+        "the hooks are active; a session last started with them {} ago",
+        duration::show(ago)
+    )))
+}
+
+pub(super) fn in_settings(agent: Agent) -> Result<Option<Trouble>> {
+    let file = SettingsFile::read(agent.hooks_file()?)?;
+    let (settings, name) = (hooks::read(agent, &file)?, printable::path(&file.path));
+    let config = (agent == Agent::Codex).then(codex::Config::read).transpose()?;
+    let trouble = |detail: String, hint: &str| Ok(Some((detail, hint.to_owned())));
+    let set_up = format!("Run `interlock setup {}`.", agent.code());
+
+    let mut is_trusted = true;
+    for (event, wanted) in agent.hooks(&shim::program()?)? {
+        let Some((program, group, place)) = find(agent, &settings["hooks"][event], &wanted) else {
+            return trouble(
+                format!("it is unguarded: {name} lacks Interlock's {event} hook"),
+                &set_up,
+            );
+        };
+        if program.is_absolute() && !sys::fs::is_executable_file(&program) {
+            return trouble(
+                format!("its hooks run {}, which is gone", printable::path(&program)),
+                &set_up,
+            );
+        }
+        is_trusted &=
+            config.as_ref().is_none_or(|config| config.trusts(&file.path, event, group, place));
+    }
+    if let Some((key, file)) = switch_that_is_off(agent, &settings, &file.path, config.as_ref()) {
+        let hint = format!("Remove that setting from {}.", printable::path(file));
+        return trouble(format!("its hooks are turned off by `{key}`"), &hint);
+    }
+    match config {
+        _ if shim::is_turned_off() => {
+            trouble("INTERLOCK_OFF turns its hooks off".into(), "Run `unset INTERLOCK_OFF`.")
+        }
+        _ if !is_trusted => trouble("it skips the hooks until you trust them".into(), TRUST),
+        Some(config) if !config.guards_shells() && !crate::agents::shells::are_guarded() => {
+            trouble("Git is unguarded in its shells".into(), PROFILE)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Interlock's handler among `groups`, with its group and the positions of both.
+fn find<'a>(
+    agent: Agent,
+    groups: &'a Value,
+    wanted: &Value,
+) -> Option<(PathBuf, &'a Value, (usize, usize))> {
+    let mut groups = groups.as_array()?.iter().enumerate();
+    groups.find_map(|(first, group)| {
+        let handlers =
+            group["hooks"].as_array().filter(|_| group["matcher"] == wanted["matcher"])?;
+        let mut handlers = handlers.iter().enumerate();
+        handlers.find_map(|(second, handler)| {
+            Some((agent.program_of(handler)?, group, (first, second)))
+        })
+    })
+}
+
+fn switch_that_is_off(
+    agent: Agent,
+    settings: &Value,
+    file: &Path,
+    config: Option<&codex::Config>,
+) -> Option<(&'static str, PathBuf)> {
+    let disabled = settings["hooksConfig"]["disabled"].as_array();
+    let key = match agent {
+        Agent::Claude if settings["disableAllHooks"] == true => "disableAllHooks",
+        Agent::Gemini if settings["hooksConfig"]["enabled"] == false => "hooksConfig.enabled",
+        Agent::Gemini if disabled?.contains(&"interlock".into()) => "hooksConfig.disabled",
+        Agent::Codex if config?.has_hooks_off() => {
+            return Some(("features.hooks", file.with_file_name("config.toml")));
+        }
+        _ => return None,
+    };
+    Some((key, file.to_owned()))
+}

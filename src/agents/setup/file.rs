@@ -1,0 +1,131 @@
+//! One of an agent's settings files, and what is to become of it.
+
+use std::io::{self, Write as _};
+use std::path::{Path, PathBuf};
+use std::{fmt, fs};
+
+use crate::repo::place::resolve;
+use crate::repo::real_git::Launcher;
+use crate::{Error, ErrorKind, Result, printable, sys};
+
+const BOM: &str = "\u{feff}";
+
+pub(crate) struct SettingsFile {
+    pub(crate) path: PathBuf,
+    /// Empty where there is no file.
+    pub(crate) old: String,
+    /// Empty where there is to be none.
+    pub(crate) new: String,
+}
+
+impl SettingsFile {
+    pub(super) fn read(path: PathBuf) -> Result<Self> {
+        let old = read(&path)?;
+        Ok(Self { path, new: old.clone(), old })
+    }
+
+    /// Without a byte order mark.
+    pub(super) fn text(&self) -> &str {
+        self.old.strip_prefix(BOM).unwrap_or(&self.old)
+    }
+
+    /// Keeps the file's byte order mark and its line endings.
+    pub(super) fn with_text(self, text: &str) -> Self {
+        let count = |ending: &str| self.old.matches(ending).count();
+        let unix = text.replace("\r\n", "\n");
+        let new = match text {
+            _ if unix == self.text().replace("\r\n", "\n") => return self,
+            _ if text.trim().is_empty() => String::new(),
+            _ if count("\n") > 0 && count("\n") == count("\r\n") => unix.replace('\n', "\r\n"),
+            _ => text.to_owned(),
+        };
+        let mark = if self.old.starts_with(BOM) && !new.is_empty() { BOM } else { "" };
+        Self { new: format!("{mark}{new}"), ..self }
+    }
+
+    pub(super) fn unparsable(&self, why: impl fmt::Display) -> Error {
+        unparsable(&self.path, why)
+    }
+
+    /// Fails where [`write`](Self::write) must not or could not.
+    pub(super) fn check(&self, may_be_tracked: bool) -> Result<()> {
+        let (target, name) = (self.target()?, printable::path(&self.path));
+        if !target.exists() {
+            return Ok(());
+        }
+        if !sys::fs::is_writable(&target) {
+            let hint = "Make it writable, or add what `interlock setup --dry-run` shows where the file is made.";
+            return Err(Error::new(ErrorKind::ReadOnly, format!("{name} is read-only"), hint));
+        }
+        let Some((folder, file)) = target.parent().zip(target.file_name()) else { return Ok(()) };
+        let question =
+            ["--literal-pathspecs", "ls-files", "--error-unmatch", "--"].map(AsRef::as_ref);
+        if !may_be_tracked
+            && Launcher::at(folder)?.ask(question.into_iter().chain([file]))?.status.success()
+        {
+            let message = format!("{name} is tracked by Git; nothing was changed");
+            return Err(Error::new(
+                ErrorKind::Usage,
+                message,
+                "Add --tracked to change it anyway.",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Replaces the file in one step. A symlink and the mode stay.
+    pub(super) fn write(&self) -> Result<()> {
+        let target = self.target()?;
+        let failure = |error| Error::io("write", &self.path, error);
+        let folder = target.parent().unwrap_or(&target);
+        let stage = || {
+            fs::create_dir_all(folder)?;
+            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+            draft.write_all(self.new.as_bytes())?;
+            if let Ok(old) = target.metadata() {
+                draft.as_file().set_permissions(old.permissions())?;
+            }
+            crate::repo::state::hand_over(draft.path());
+            draft.as_file().sync_all().map(|()| draft)
+        };
+        let draft = stage().map_err(failure)?;
+        // The agents take no lock, so this is as late as a look can be.
+        match read(&self.path)? {
+            now if now == self.new => Ok(()),
+            now if now != self.old => {
+                let message = format!(
+                    "{} has just been changed by another program",
+                    printable::path(&self.path)
+                );
+                Err(Error::new(ErrorKind::Stale, message, "Run the command again."))
+            }
+            _ if self.new.is_empty() && !self.path.is_symlink() => {
+                fs::remove_file(&target).map_err(failure)
+            }
+            _ => draft.persist(&target).map(drop).map_err(|error| failure(error.error)),
+        }
+    }
+
+    fn target(&self) -> Result<PathBuf> {
+        let resolved = std::path::absolute(&self.path).and_then(|path| resolve(&path));
+        resolved.map_err(|error| Error::lookup(&self.path, error))
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    match fs::read(path) {
+        Ok(bytes) => String::from_utf8(bytes).map_err(|_| unparsable(path, "it is not UTF-8")),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        Err(error) => Err(Error::io("read", path, error)),
+    }
+}
+
+fn unparsable(path: &Path, why: impl fmt::Display) -> Error {
+    let message =
+        format!("cannot parse {}: {}", printable::path(path), printable::text(why.to_string()));
+    Error::new(
+        ErrorKind::Invalid,
+        message,
+        "Correct the file, and run `interlock setup` again. Nothing was changed.",
+    )
+}

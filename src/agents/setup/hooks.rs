@@ -1,0 +1,133 @@
+//! Puts Interlock's hooks into a JSON file or takes them out. All other text stays as it is.
+
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
+use serde_json::Value;
+
+use super::file::SettingsFile;
+use crate::Result;
+use crate::agents::Agent;
+
+/// The settings as the agent reads them.
+pub(super) fn read(agent: Agent, file: &SettingsFile) -> Result<Value> {
+    Ok(parse(agent, file)?.to_serde_value().unwrap_or_default())
+}
+
+/// Leaves the file with exactly these of Interlock's hooks.
+pub(super) fn set(
+    agent: Agent,
+    file: SettingsFile,
+    wanted: &[(&str, Value)],
+) -> Result<SettingsFile> {
+    let root = parse(agent, &file)?;
+    let before = root.to_serde_value();
+    let not_a = |what: &str, kind: &str| file.unparsable(format_args!("{what} is not {kind}"));
+    let top = root.object_value_or_create().ok_or_else(|| not_a("it", "an object"))?;
+    if wanted.is_empty() && top.get("hooks").is_none() {
+        return Ok(file);
+    }
+    let hooks = top.object_value_or_create("hooks").ok_or_else(|| not_a("`hooks`", "an object"))?;
+    // The agent would read the last of two, and this would change the first.
+    if let Some(name) =
+        repeated_key(&top).filter(|name| name == "hooks").or_else(|| repeated_key(&hooks))
+    {
+        return Err(file.unparsable(format_args!("`{name}` is there twice")));
+    }
+    for event in hooks.properties() {
+        let is_wanted =
+            wanted.iter().any(|(name, _)| event.decoded_name().as_deref() == Some(name));
+        if let Some(groups) = event.array_value().filter(|_| !is_wanted)
+            && set_in(agent, &groups, None)
+            && groups.elements().is_empty()
+        {
+            event.remove();
+        }
+    }
+    for (event, group) in wanted {
+        let groups = hooks.array_value_or_create(event);
+        set_in(
+            agent,
+            &groups.ok_or_else(|| not_a(&format!("`hooks.{event}`"), "a list"))?,
+            Some(group),
+        );
+    }
+    if root.to_serde_value() == before {
+        return Ok(file);
+    }
+    top.get("hooks")
+        .filter(|_| hooks.properties().is_empty())
+        .into_iter()
+        .for_each(|hooks| hooks.remove());
+    let text = root.to_string();
+    let is_bare = text.split_whitespace().collect::<String>() == "{}" && !file.path.is_symlink();
+    Ok(file.with_text(if is_bare { "" } else { &text }))
+}
+
+/// Returns whether it took anything out.
+fn set_in(agent: Agent, groups: &CstArray, mut wanted: Option<&Value>) -> bool {
+    let is_ours = |handler: &CstNode| {
+        handler.to_serde_value().is_some_and(|handler| agent.program_of(&handler).is_some())
+    };
+    let mut has_removed = false;
+    for group in groups.elements().iter().filter_map(CstNode::as_object) {
+        let handlers = group.array_value("hooks").map(|list| list.elements()).unwrap_or_default();
+        let (ours, theirs): (Vec<CstNode>, Vec<CstNode>) = handlers.into_iter().partition(is_ours);
+        if ours.is_empty() {
+            continue;
+        }
+        // In place, since Codex knows the hooks that it trusts by their position.
+        match wanted.take_if(|_| theirs.is_empty()) {
+            Some(wanted) if group.to_serde_value().as_ref() == Some(wanted) => {}
+            Some(wanted) => drop(group.replace_with(input(wanted))),
+            None if theirs.is_empty() => {
+                group.remove();
+                has_removed = true;
+            }
+            None => ours.into_iter().for_each(CstNode::remove),
+        }
+    }
+    if let Some(wanted) = wanted {
+        groups.append(input(wanted));
+    }
+    has_removed
+}
+
+/// As strictly as the agent: hooks in a file that it rejects would never run.
+fn parse(agent: Agent, file: &SettingsFile) -> Result<CstRootNode> {
+    let options = ParseOptions {
+        allow_comments: agent == Agent::Gemini,
+        allow_loose_object_property_names: false,
+        allow_trailing_commas: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        allow_hexadecimal_numbers: false,
+        allow_unary_plus_numbers: false,
+        allow_bare_decimal_point_numbers: false,
+        allow_non_finite_numbers: false,
+        allow_extended_string_escapes: false,
+    };
+    CstRootNode::parse(file.text(), &options).map_err(|error| file.unparsable(error))
+}
+
+fn repeated_key(object: &CstObject) -> Option<String> {
+    let mut names = std::collections::HashSet::new();
+    object
+        .properties()
+        .iter()
+        .filter_map(|key| key.decoded_name())
+        .find(|name| !names.insert(name.clone()))
+}
+
+fn input(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(value) => CstInputValue::Bool(*value),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(values) => CstInputValue::Array(values.iter().map(input).collect()),
+        // Backwards, which puts `matcher` before `hooks` and `type` before `command`.
+        Value::Object(fields) => CstInputValue::Object(
+            fields.iter().rev().map(|(name, value)| (name.clone(), input(value))).collect(),
+        ),
+    }
+}

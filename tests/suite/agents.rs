@@ -1,1 +1,0 @@
-//! Hooks and set-up.

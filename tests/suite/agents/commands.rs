@@ -1,0 +1,126 @@
+//! Whose the files are that change during a shell command.
+
+use super::*;
+
+/// So that what has changed so far is older than the next command, on the disk's coarse clock.
+fn pass_a_tick(repo: &Dir) {
+    let stamp = || {
+        repo.write("../tick", "x");
+        repo.path.join("../tick").metadata().unwrap().modified().unwrap()
+    };
+    let then = stamp();
+    eventually("the clock has moved on", || stamp() > then + std::time::Duration::from_millis(20));
+}
+
+#[test]
+fn what_a_command_changes_is_its_actors_and_can_be_undone() {
+    let repo = stage();
+    let ann = Player::claude(&repo, "ann");
+    repo.sh("sed -i s/9/typed/ f && echo draft > notes && echo old > build.log").ok();
+    let before = repo.snapshot();
+    ann.runs("sed -i s/1/A/ f && rm a.txt build.log && echo x > new && ln -s f link");
+    assert_eq!(owners(&repo), "ann: a.txt f link new; nobody: f notes");
+    ann.shell("interlock undo").ok();
+    assert_eq!(repo.snapshot(), before);
+}
+
+#[test]
+fn what_others_record_meanwhile_stays_theirs() {
+    let repo = stage();
+    let (ann, bo) = (Player::claude(&repo, "ann"), Player::claude(&repo, "bo"));
+    ann.begin(&bash("make"));
+    bo.edits("f", "9", "B");
+    bo.begin(&write("pending", "x"));
+    repo.write("pending", "x");
+    repo.sh("echo x > made").ok();
+    ann.end(&bash("make"));
+    bo.end(&write("pending", "x"));
+    assert_eq!(owners(&repo), "ann: made; bo: f pending");
+    assert_eq!(repo.json("history").as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_change_during_two_actors_commands_is_nobodys() {
+    let repo = stage();
+    let (ann, bo) = (Player::claude(&repo, "ann"), Player::claude(&repo, "bo"));
+    ann.begin(&bash("make"));
+    repo.write("early", "x");
+    pass_a_tick(&repo);
+    bo.begin(&bash("make"));
+    repo.write("both", "x");
+    ann.end(&bash("make"));
+    ann.hook("PostToolBatch", json!({}));
+    repo.write("late", "x");
+    bo.end(&bash("make"));
+    assert_eq!(owners(&repo), "ann: early; bo: late; nobody: both");
+    ann.hook("PostToolBatch", json!({}));
+    assert_eq!(repo.sh("ls .git/interlock/calls").ok(), "");
+}
+
+#[test]
+fn a_command_that_only_reads_or_never_ran_contests_nothing() {
+    let repo = stage();
+    let [ann, bo, cy, di] = ["ann", "bo", "cy", "di"].map(|name| Player::claude(&repo, name));
+    bo.begin(&bash("git log | head"));
+    cy.begin(&bash("denied"));
+    cy.hook("PostToolBatch", json!({}));
+    di.begin(&bash("killed"));
+    drop(di);
+    ann.runs("echo x > new");
+    repo.write("typed", "x");
+    bo.end(&bash("git log | head"));
+    assert_eq!(owners(&repo), "ann: new; nobody: typed");
+}
+
+#[test]
+fn what_git_brings_or_uncovers_is_not_the_commands_work() {
+    let repo = stage();
+    let ann = Player::claude(&repo, "ann");
+    repo.sh("echo secret > .env && echo 10 >> f && git commit -qam ten").ok();
+    pass_a_tick(&repo);
+    ann.runs("git reset -q HEAD~ && echo > .gitignore");
+    assert_eq!(owners(&repo), "ann: .gitignore; nobody: .env f");
+
+    ann.begin(&bash("make"));
+    repo.wrap("bulk", "echo x > generated").ok();
+    ann.end(&bash("make"));
+    assert_eq!(owners(&repo), "ann: .gitignore; nobody: .env f generated");
+}
+
+#[test]
+fn a_command_can_commit_what_it_has_just_changed() {
+    let repo = stage();
+    let ann = Player::claude(&repo, "ann");
+    repo.write("typed", "x");
+    ann.runs("sed -i s/1/A/ f && interlock commit -m mine && sed -i s/2/A/ f");
+    assert_eq!(repo.squeezed("HEAD:f"), "A23456789");
+    assert_eq!(owners(&repo), "ann: f; nobody: typed");
+}
+
+#[test]
+fn a_command_is_followed_into_another_repository_unless_that_names_programs() {
+    let repo = stage();
+    let (plain, odd) = (repo.home().init("plain"), repo.home().init("odd"));
+    odd.set("core.fsmonitor", "echo > ~/ran; false");
+    let ann = Player::claude(&repo, "ann");
+    ann.runs("cd ../plain && echo x > new");
+    ann.runs("cd ../odd && echo x > new");
+    assert!(!repo.home().has("ran"));
+    assert_eq!([owners(&plain), owners(&odd)], ["ann: new", "nobody: new"]);
+}
+
+#[test]
+fn gemini_gets_guarded_git_where_its_shell_reads_no_start_up_file() {
+    let repo = stage();
+    let gemini = Player::new(&repo, "gemini", "gus", "one");
+    let shell =
+        |text: &str| json!({ "tool_name": "run_shell_command", "tool_input": { "command": text } });
+    gemini.hook("SessionStart", json!({}));
+    gemini.begin(&shell("git status"));
+    repo.replace_as("bo", "f", "1", "B");
+    let answer = gemini.before(&shell("echo x > new; git reset --hard"));
+    let guarded = answer["hookSpecificOutput"]["tool_input"]["command"].as_str().unwrap();
+    repo.sh(guarded).env("GEMINI_CLI", "1").run().fails(77, "owned");
+    gemini.end(&shell(guarded));
+    assert_eq!(owners(&repo), "bo: f; gus: new");
+}

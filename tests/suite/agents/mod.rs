@@ -1,0 +1,187 @@
+//! `setup` and `hook`: first with the agents' payloads, then with the agents themselves.
+
+mod commands;
+mod leases;
+mod model;
+mod names;
+mod real;
+mod setup;
+mod writes;
+
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Plays an agent: it has a process, calls the hooks, and does what the tools would.
+pub struct Player {
+    repo: Dir,
+    kind: &'static str,
+    session: String,
+    /// Empty where Interlock is to choose one.
+    name: &'static str,
+    process: Child,
+}
+
+/// A project in which no lease lapses by itself.
+fn stage() -> Dir {
+    let repo = project();
+    repo.set("interlock.hookLease", "10m");
+    repo
+}
+
+impl Player {
+    pub fn new(repo: &Dir, kind: &'static str, name: &'static str, session: &str) -> Self {
+        let process = repo.command("cat").stdin(Stdio::piped()).spawn().unwrap();
+        Self { repo: repo.clone(), kind, session: session.into(), name, process }
+    }
+
+    pub fn claude(repo: &Dir, name: &'static str) -> Self {
+        Self::new(repo, "claude", name, name)
+    }
+
+    fn start_hook(&self, event: &str, mut fields: Value) -> Running {
+        let common =
+            [("hook_event_name", event), ("session_id", &self.session), ("cwd", self.repo.text())];
+        for (key, value) in common {
+            fields.as_object_mut().unwrap().entry(key).or_insert(value.into());
+        }
+        self.start_with_input(&fields.to_string())
+    }
+
+    fn start_with_input(&self, input: &str) -> Running {
+        let mut hook = self.repo.sh("printf %s \"$1\" | interlock hook $0");
+        hook.args([self.kind, input]).env("INTERLOCK_ACTOR", self.name);
+        hook.env("CLAUDE_PID", self.process.id().to_string()).start()
+    }
+
+    #[track_caller]
+    pub fn hook(&self, event: &str, fields: Value) -> Value {
+        answer(self.start_hook(event, fields))
+    }
+
+    #[track_caller]
+    fn before(&self, call: &Value) -> Value {
+        self.hook(if self.kind == "gemini" { "BeforeTool" } else { "PreToolUse" }, call.clone())
+    }
+
+    #[track_caller]
+    pub fn after(&self, call: &Value) -> Value {
+        self.hook(if self.kind == "gemini" { "AfterTool" } else { "PostToolUse" }, call.clone())
+    }
+
+    #[track_caller]
+    fn begin(&self, call: &Value) {
+        assert_eq!(self.before(call), Value::Null);
+    }
+
+    #[track_caller]
+    fn end(&self, call: &Value) {
+        assert_eq!(self.after(call), Value::Null);
+    }
+
+    /// Both hooks must be silent. `script` does what the tool does.
+    #[track_caller]
+    fn uses(&self, call: &Value, script: &str) {
+        self.begin(call);
+        self.shell(script).ok();
+        self.end(call);
+    }
+
+    #[track_caller]
+    fn reads(&self, path: &str) {
+        self.begin(&call("Read", json!({ "file_path": path })));
+    }
+
+    #[track_caller]
+    fn edits(&self, path: &str, old: &str, new: &str) {
+        self.uses(&edit(path, old, new), &format!("sed -i s/{old}/{new}/ {path}"));
+    }
+
+    #[track_caller]
+    fn runs(&self, script: &str) {
+        self.uses(&bash(script), script);
+    }
+
+    /// The reason, which the model reads.
+    #[track_caller]
+    pub fn is_denied(&self, call: &Value) -> String {
+        let answer = self.before(call);
+        let (decision, reason) = match (self.kind, &answer["hookSpecificOutput"]) {
+            ("gemini", _) => (&answer["decision"], &answer["reason"]),
+            (_, output) => (&output["permissionDecision"], &output["permissionDecisionReason"]),
+        };
+        assert_eq!(decision, "deny", "{answer}");
+        reason.as_str().unwrap().to_owned()
+    }
+
+    /// With what the agent puts in a command's environment.
+    fn shell(&self, script: &str) -> Command {
+        let mut shell = self.repo.sh(script);
+        let variable =
+            if self.kind == "codex" { "CODEX_SESSION_ID" } else { "CLAUDE_CODE_SESSION_ID" };
+        shell.env(variable, &self.session);
+        shell
+    }
+}
+
+impl Drop for Player {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+}
+
+/// `Null` for silence.
+#[track_caller]
+fn answer(hook: Running) -> Value {
+    let outcome = hook.finish();
+    assert_eq!((outcome.code(), &*outcome.stderr), (Some(0), ""), "{outcome:?}");
+    assert!(!outcome.stdout.contains("\"allow\""), "{outcome:?}");
+    if outcome.stdout.is_empty() {
+        Value::Null
+    } else {
+        serde_json::from_str(&outcome.stdout).unwrap()
+    }
+}
+
+pub fn call(tool: &str, input: Value) -> Value {
+    json!({ "tool_name": tool, "tool_use_id": input.to_string(), "tool_input": input })
+}
+
+fn edit(path: &str, old: &str, new: &str) -> Value {
+    call("Edit", json!({ "file_path": path, "old_string": old, "new_string": new }))
+}
+
+pub fn write(path: &str, content: &str) -> Value {
+    call("Write", json!({ "file_path": path, "content": content }))
+}
+
+fn bash(script: &str) -> Value {
+    call("Bash", json!({ "command": script }))
+}
+
+fn patch(body: &str) -> Value {
+    call("apply_patch", json!({ "command": format!("*** Begin Patch\n{body}\n*** End Patch\n") }))
+}
+
+/// Whose the uncommitted files are, as in `ann: f g; nobody: h`.
+pub fn owners(repo: &Dir) -> String {
+    let status = repo.json("status");
+    let line = |actor: &Value, files: &Value| {
+        let files: Vec<&str> = files.as_array()?.iter().filter_map(Value::as_str).collect();
+        (!files.is_empty())
+            .then(|| format!("{}: {}", actor.as_str().unwrap_or("nobody"), files.join(" ")))
+    };
+    let actors = status["actors"].as_array().unwrap().iter();
+    let named = actors.filter_map(|actor| line(&actor["actor"], &actor["files"]));
+    named.chain(line(&Value::Null, &status["unowned"])).collect::<Vec<_>>().join("; ")
+}
+
+#[track_caller]
+fn assert_says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "`{part}` is not in: {text}");
+    }
+}

@@ -1,0 +1,161 @@
+//! A model server on loopback that says what the test tells it to, in each maker's protocol.
+
+use std::io::{BufRead as _, BufReader, Read as _, Write as _};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+/// A tool and its input, or `None` to end the turn.
+pub type Step = Option<(String, Value)>;
+
+pub struct Model {
+    pub url: String,
+    /// For each request: the newest part of the conversation, from the last tool's result on.
+    pub heard: Receiver<String>,
+    pub say: Sender<Step>,
+    /// It is the agent's proxy too, and refuses. These are the requests that were meant for others.
+    pub strays: Arc<Mutex<Vec<String>>>,
+}
+
+struct Server {
+    kind: &'static str,
+    heard: Sender<String>,
+    steps: Mutex<Receiver<Step>>,
+    strays: Arc<Mutex<Vec<String>>>,
+}
+
+impl Model {
+    pub fn serve(kind: &'static str) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let ((tell, heard), (say, steps), strays) = (channel(), channel(), Arc::default());
+        let server = Arc::new(Server {
+            kind,
+            heard: tell,
+            steps: steps.into(),
+            strays: Arc::clone(&strays),
+        });
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let server = Arc::clone(&server);
+                std::thread::spawn(move || server.answer(&stream));
+            }
+        });
+        Self { url, heard, say, strays }
+    }
+}
+
+impl Server {
+    fn answer(&self, mut stream: &TcpStream) -> Option<()> {
+        let mut reader = BufReader::new(stream);
+        let head: Vec<String> = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let length =
+            |line: &String| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok();
+        let mut body = vec![0; head.iter().find_map(length).unwrap_or(0)];
+        reader.read_exact(&mut body).ok()?;
+        if !head.first()?.split(' ').nth(1)?.starts_with('/') {
+            self.strays.lock().unwrap().push(head[0].clone());
+        }
+        let (status, body) = match serde_json::from_slice(&body) {
+            Ok(request) if head[0].starts_with("POST /") => ("200 OK", self.reply(&request)?),
+            _ => ("404 Not Found", String::new()),
+        };
+        let head = "content-type: text/event-stream\r\nconnection: close";
+        write!(
+            stream,
+            "HTTP/1.1 {status}\r\n{head}\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .ok()
+    }
+
+    fn reply(&self, request: &Value) -> Option<String> {
+        let turns =
+            ["messages", "input", "contents"].iter().find_map(|key| request[key].as_array())?;
+        // One without tools is the agent's own, such as for a title.
+        let mut step = None;
+        if request["tools"].as_array().is_some_and(|tools| !tools.is_empty()) {
+            let is_ours = |turn: &&Value| {
+                matches!(turn["role"].as_str(), Some("assistant" | "model"))
+                    || turn["type"].as_str().is_some_and(|kind| kind.ends_with("_call"))
+            };
+            let news: Vec<&Value> = turns.iter().rev().take_while(|turn| !is_ours(turn)).collect();
+            self.heard.send(json!(news).to_string()).ok()?;
+            step = self.steps.lock().unwrap().recv().ok()?;
+        }
+        let id = format!("call_{:x}", fastrand::u64(..));
+        let events = match self.kind {
+            "claude" => messages(&id, &request["model"], step),
+            "codex" => responses(&id, step),
+            _ => contents(step),
+        };
+        let frame = |event: &Value| match event["type"].as_str() {
+            Some(name) => format!("event: {name}\ndata: {event}\n\n"),
+            None => format!("data: {event}\n\n"),
+        };
+        Some(events.iter().map(frame).collect())
+    }
+}
+
+fn messages(id: &str, model: &Value, step: Step) -> Vec<Value> {
+    let (block, delta, reason) = match step {
+        Some((name, input)) => (
+            json!({ "type": "tool_use", "id": id, "name": name, "input": {} }),
+            json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
+            "tool_use",
+        ),
+        None => (
+            json!({ "type": "text", "text": "" }),
+            json!({ "type": "text_delta", "text": "done" }),
+            "end_turn",
+        ),
+    };
+    let usage = json!({ "input_tokens": 1, "output_tokens": 1 });
+    let message = json!({ "id": id, "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage });
+    vec![
+        json!({ "type": "message_start", "message": message }),
+        json!({ "type": "content_block_start", "index": 0, "content_block": block }),
+        json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
+        json!({ "type": "content_block_stop", "index": 0 }),
+        json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": usage }),
+        json!({ "type": "message_stop" }),
+    ]
+}
+
+fn responses(id: &str, step: Step) -> Vec<Value> {
+    let item = match step {
+        Some((name, Value::String(input))) => {
+            json!({ "type": "custom_tool_call", "call_id": id, "name": name, "input": input })
+        }
+        Some((name, input)) => {
+            let (namespace, name) =
+                name.split_once('.').map_or((None, &*name), |(space, name)| (Some(space), name));
+            json!({ "type": "function_call", "call_id": id, "namespace": namespace, "name": name, "arguments": input.to_string() })
+        }
+        None => {
+            json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": "done" }] })
+        }
+    };
+    vec![
+        json!({ "type": "response.created", "response": { "id": id } }),
+        json!({ "type": "response.output_item.done", "item": item }),
+        json!({ "type": "response.completed", "response": { "id": id } }),
+    ]
+}
+
+fn contents(step: Step) -> Vec<Value> {
+    let part = match step {
+        Some((name, input)) => json!({ "functionCall": { "name": name, "args": input } }),
+        None => json!({ "text": "done" }),
+    };
+    vec![
+        json!({ "candidates": [{ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" }] }),
+    ]
+}
