@@ -100,6 +100,10 @@ impl Repository {
             // A path holds a line break.
             answers = questions.iter().map(|question| ask(question)).collect::<Result<_>>()?;
         }
+        if answers.len() == 2 || answers.get(2).is_some_and(Vec::is_empty) {
+            // Git cannot spell an empty `core.hooksPath`, and then looks for hooks in the root.
+            answers.splice(2.., [b"/\n".to_vec(), ask(questions[3])?]);
+        }
         let mut paths = answers
             .iter()
             .map(|answer| Some(PathBuf::from(OsStr::from_bytes(answer.strip_suffix(b"\n")?))));

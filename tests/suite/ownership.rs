@@ -305,3 +305,12 @@ fn an_unnamed_user_gets_plain_git() {
     assert_eq!(repo.sh("interlock git add -A && interlock git commit -qm all").run().stderr, "");
     assert_eq!(repo.changes(), "");
 }
+
+#[test]
+fn an_empty_hooks_path_turns_off_only_the_hooks() {
+    let repo = project();
+    repo.set("core.hooksPath", "");
+    repo.replace_as("ann", "f", "1", "A");
+    repo.by("bo", "git reset --hard").run().fails(77, "owned");
+    repo.by("ann", "commit -m mine").ok();
+}

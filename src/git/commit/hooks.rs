@@ -52,6 +52,8 @@ impl Hooks {
     ) -> Result<Option<Self>> {
         let folder = match config.surely_lacks("hookspath") {
             true => site.common_dir.clone().unwrap_or_default().join("hooks"),
+            // As in Gemini CLI's shells. Git then looks in the root.
+            false if config.get("core.hookspath")? == Some(b"") => "/".into(),
             false => {
                 let answer =
                     git.feed(["rev-parse", "--path-format=absolute", "--git-path", "hooks"], &[])?;
