@@ -47,7 +47,6 @@ pub(crate) struct Running {
 
 /// The actor of the hooked agent that this process descends from. Ask anew for each request: an
 /// agent has no name before its first hook, and takes another's when it resumes that conversation.
-#[allow(dead_code)]
 pub(crate) fn hooked_actor() -> Option<String> {
     let registry = Registry::open().ok()?;
     life::ancestors().find_map(|process| Some(registry.of_process(&process.life())?.actor))

@@ -94,6 +94,8 @@ impl Use {
                 let top = folder.ancestors().find(|folder| folder.join(".git").exists())?;
                 Action::Read(vec![top.join(input.path("path")?)])
             }
+            // The server learns from this hook which of the process's conversations is calling.
+            (Agent::Codex, _) if tool.starts_with("mcp__interlock__") => Action::Read(Vec::new()),
             (Agent::Claude, "Write") | (Agent::Gemini, "write_file") => {
                 write("file_path", Intent::Whole(input.bytes("content")))?
             }

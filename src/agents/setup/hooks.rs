@@ -2,6 +2,7 @@
 
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::file::SettingsFile;
@@ -94,8 +95,11 @@ fn set_in(agent: Agent, groups: &CstArray, mut wanted: Option<&Value>) -> bool {
 
 /// As strictly as the agent: hooks in a file that it rejects would never run.
 fn parse(agent: Agent, file: &SettingsFile) -> Result<CstRootNode> {
+    if agent != Agent::Gemini && !file.text().trim().is_empty() {
+        serde_json::from_str::<IgnoredAny>(file.text()).map_err(|error| file.unparsable(error))?;
+    }
     let options = ParseOptions {
-        allow_comments: agent == Agent::Gemini,
+        allow_comments: true,
         allow_loose_object_property_names: false,
         allow_trailing_commas: false,
         allow_missing_commas: false,

@@ -50,7 +50,7 @@ impl Agent {
             ],
             Self::Codex => &[
                 ("SessionStart", ""),
-                ("PreToolUse", "^(Bash|apply_patch|mcp__interlock__read)$"),
+                ("PreToolUse", "^(Bash|apply_patch|mcp__interlock__.*)$"),
                 ("PostToolUse", "^(Bash|apply_patch)$"),
                 ("UserPromptSubmit", ""),
                 ("Stop", ""),
