@@ -67,7 +67,7 @@ impl Player {
     }
 
     #[track_caller]
-    pub fn after(&self, call: &Value) -> Value {
+    fn after(&self, call: &Value) -> Value {
         self.hook(if self.kind == "gemini" { "AfterTool" } else { "PostToolUse" }, call.clone())
     }
 
@@ -146,7 +146,7 @@ fn answer(hook: Running) -> Value {
     }
 }
 
-pub fn call(tool: &str, input: Value) -> Value {
+fn call(tool: &str, input: Value) -> Value {
     json!({ "tool_name": tool, "tool_use_id": input.to_string(), "tool_input": input })
 }
 

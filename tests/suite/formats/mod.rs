@@ -2,6 +2,7 @@
 
 mod files;
 mod history;
+mod hooks;
 mod shared;
 mod workers;
 
