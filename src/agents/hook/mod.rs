@@ -141,7 +141,7 @@ impl Hook<'_> {
             Action::Command { text, folder } => {
                 let script = Script::read(text, folder);
                 self.note_reads(script.shows.iter().filter(|file| file.is_file()));
-                let opened = self.around_command(call, text, &script, |tool| {
+                let opened = self.around_command(call, text, &script, None, |tool| {
                     command::begin(tool, script.uses_git)
                 });
                 let needs_shim = self.caller.agent == Agent::Gemini
@@ -198,7 +198,11 @@ impl Hook<'_> {
             }
             Action::Command { text, folder } => {
                 let script = Script::read(text, folder);
-                self.around_command(call, text, &script, |tool| command::end(tool, report.ran))?;
+                // After a `cd`, Claude Code's second hook names another folder than its first.
+                let start = Some(self.start_folder());
+                self.around_command(call, text, &script, start, |tool| {
+                    command::end(tool, report.ran)
+                })?;
             }
         }
         Ok(match news.is_empty() {
@@ -230,15 +234,14 @@ impl Hook<'_> {
         call: &Use,
         text: &[u8],
         script: &Script,
+        also: Option<&Path>,
         step: impl Fn(&Tool<'_>) -> Result<()>,
     ) -> Result<()> {
         if !script.may_write {
             return Ok(());
         }
-        // After a `cd`, Claude Code's second hook names another folder than its first.
-        let start = Path::new(OsStr::from_bytes(&self.identity.folder));
         let mut sites: Vec<Site> = Vec::new();
-        for folder in [&script.folder, &self.event.folder, start] {
+        for folder in [&*script.folder, &self.event.folder].into_iter().chain(also) {
             let site = locate(folder)?.map(|(site, _)| site);
             sites.extend(site.filter(|site| sites.iter().all(|known| known.root() != site.root())));
         }
@@ -269,6 +272,10 @@ impl Hook<'_> {
         Ok((tool, config))
     }
 
+    fn start_folder(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.identity.folder))
+    }
+
     fn arrive(&self, site: &Site) -> Result<()> {
         let Identity { actor, process: Some(process), .. } = &self.identity else { return Ok(()) };
         presence::register(&site.shared, actor, self.caller.agent.code(), process)
@@ -279,7 +286,7 @@ impl Hook<'_> {
     fn may_run_git(&self, site: &Site) -> bool {
         const RUN_COMMANDS: [&str; 6] =
             ["fsmonitor", "filter", "include", "promisor", "partialclone", "worktreeconfig"];
-        let start = Path::new(OsStr::from_bytes(&self.identity.folder));
+        let start = self.start_folder();
         let names_no_command = |folder: &PathBuf| {
             let config =
                 std::fs::read(folder.join("config")).unwrap_or_default().to_ascii_lowercase();

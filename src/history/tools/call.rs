@@ -111,6 +111,17 @@ impl Call {
         files.into_iter().filter_map(load).collect()
     }
 
+    /// In one step, so that no reader misses the call.
+    pub(super) fn replace(
+        &self,
+        state: &State,
+        name: &str,
+        since: Since,
+        work: Work,
+    ) -> Result<()> {
+        super::replace(state, &Self::file(state, name), &Self { since, work, ..self.clone() })
+    }
+
     pub(super) fn remove(state: &State, name: &str) {
         let _ = fs::remove_file(Self::file(state, name));
     }

@@ -9,7 +9,8 @@
 //!
 //! A window is published before its command runs, and the others' are read after the scan. So
 //! whoever sees a command's change also sees its window. One that closes with contested paths stays
-//! as a note of them until no window is open, so that the last to close does not take them.
+//! as a note of them until no window is open, so that the last to close does not take them. So does
+//! one that is abandoned, which contests all that changed in its time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -36,6 +37,7 @@ const LONGEST: Duration = Duration::from_secs(3600);
 pub(super) struct Window {
     opened: i128,
     closed: Option<i128>,
+    was_abandoned: bool,
     /// Whether the command itself may make bulk changes and commits.
     uses_git: bool,
     files: Sightings,
@@ -59,9 +61,19 @@ impl Window {
 /// Opens the command's window. It waits for nobody.
 pub(crate) fn begin(tool: &Tool<'_>, uses_git: bool) -> Result<()> {
     let (since, _pin) = (Since::now(&tool.site)?, Pin::hold(&tool.site.shared)?);
+    let (own_name, mut contested) = (tool.name(), BTreeSet::new());
+    for (name, call) in Call::all(&tool.site.own) {
+        match call.work {
+            // A command that is run again may take the place of its own note.
+            Work::Command(earlier) if name == own_name => contested = earlier.contested,
+            // Its agent ended before this window, and must not contest it.
+            Work::Command(_) if !call.has_agent() => abandon(&tool.site, &name, &call),
+            _ => {}
+        }
+    }
     let files = Scan::take(&tool.site, &Sightings::new())?.files;
-    let window =
-        Window { opened: host::file_time(), closed: None, uses_git, files, contested: [].into() };
+    let opened = host::file_time();
+    let window = Window { opened, closed: None, was_abandoned: false, uses_git, files, contested };
     tool.save(since, Work::Command(window))
 }
 
@@ -69,7 +81,7 @@ pub(crate) fn begin(tool: &Tool<'_>, uses_git: bool) -> Result<()> {
 /// for the user's permission does not count.
 pub(crate) fn end(tool: &Tool<'_>, ran: Option<Duration>) -> Result<()> {
     // For the agent to start this hook.
-    const MARGIN: Duration = Duration::from_secs(5);
+    const MARGIN: Duration = Duration::from_secs(2);
     let not_before = ran.map_or(0, |ran| host::file_time() - nanos(ran) - nanos(MARGIN));
     let (site, name) = (&tool.site, tool.name());
     let outcome = record(&tool.request, site, &name, not_before, true);
@@ -100,8 +112,17 @@ pub(crate) fn catch_up(request: &Request) {
 
 /// Closes a window whose command may not have run. What changed in it is nobody's.
 pub(super) fn abandon(site: &Site, name: &str, call: &Call) {
-    if !is_note(call) || !has_open_window(&Call::all(&site.own)) {
-        Call::remove(&site.own, name);
+    let mut others = Call::all(&site.own);
+    others.retain(|(other, _)| other != name);
+    match &call.work {
+        _ if !has_open_window(&others) => Call::remove(&site.own, name),
+        Work::Command(window @ Window { closed: None, .. }) => {
+            let (closed, files) = (Some(host::file_time()), Sightings::new());
+            let note = Window { closed, was_abandoned: true, files, ..window.clone() };
+            // Should this fail, the window stays open, and contests no less.
+            let _ = call.replace(&site.own, name, call.since.clone(), Work::Command(note));
+        }
+        _ => {}
     }
 }
 
@@ -135,10 +156,8 @@ fn record(
     if !changed.is_empty() {
         let is_anyones = !window.uses_git && call.since.saw_bulk_change(site)?;
         let underway = underway::all(site);
-        let rivals =
-            others.iter().map(|(_, other)| other).filter(|other| other.actor != call.actor);
-        let rivals: Vec<&Call> =
-            rivals.filter(|rival| is_note(rival) || rival.has_agent()).collect();
+        let rivals = others.iter().map(|(_, other)| other);
+        let rivals: Vec<&Call> = rivals.filter(|other| other.actor != call.actor).collect();
         changed.retain(|path, time| {
             let mut being_written = underway.iter().flat_map(|underway| &underway.paths);
             let is_contested = is_anyones
@@ -156,17 +175,23 @@ fn record(
     }
     let (files, closed) =
         if closes { (Sightings::new(), Some(host::file_time())) } else { (now.files, None) };
-    let work = Work::Command(Window { closed, files, contested, ..*window });
-    let mut call = call;
-    (call.since, call.work) = (since, work);
-    super::replace(&site.own, &Call::file(&site.own, name), &call)
+    call.replace(
+        &site.own,
+        name,
+        since,
+        Work::Command(Window { closed, files, contested, ..*window }),
+    )
 }
 
 fn may_have_changed(rival: &Call, path: &[u8], time: i128, ours: &Window) -> bool {
     match &rival.work {
-        Work::Write(pending) => pending.paths().iter().any(|written| written == path),
-        Work::Command(Window { closed: Some(closed), contested, .. }) => {
-            *closed >= ours.opened && contested.contains(path)
+        Work::Write(pending) => {
+            pending.paths().iter().any(|written| written == path) && rival.has_agent()
+        }
+        Work::Command(Window { closed: Some(closed), .. }) if *closed < ours.opened => false,
+        Work::Command(theirs) if theirs.contested.contains(path) => true,
+        Work::Command(Window { opened, closed: Some(closed), was_abandoned, .. }) => {
+            *was_abandoned && (*opened..=*closed).contains(&time)
         }
         Work::Command(theirs) => theirs.is_open() && theirs.opened <= time,
     }
@@ -224,10 +249,6 @@ fn log<'p>(
 fn last_change(site: &Site, path: &[u8]) -> i128 {
     let found = site.file(path).ancestors().find_map(|path| path.symlink_metadata().ok());
     found.map_or(0, |found| scan::changed(&found))
-}
-
-fn is_note(call: &Call) -> bool {
-    matches!(&call.work, Work::Command(window) if window.closed.is_some())
 }
 
 fn has_open_window(calls: &[(String, Call)]) -> bool {

@@ -17,7 +17,7 @@ use crate::history::{objects, some_of};
 use crate::repo::real_git::Launcher;
 use crate::repo::site::Site;
 use crate::store::log::Bookmark;
-use crate::store::version::{Hash, Version};
+use crate::store::version::{Found, Hash, Version};
 use crate::store::{content, frame};
 use crate::{Error, Result, printable};
 
@@ -32,8 +32,13 @@ pub(super) struct Seen {
 
 /// Notes that the actor is about to read the file.
 pub(crate) fn note_read(site: &Site, actor: &str, path: &[u8]) -> Result<()> {
-    let since = Bookmark::now(&site.shared);
-    let version = objects::find(site, path)?.version();
+    // Hashing a larger one would hold up a look at its first lines.
+    const LARGEST: u64 = 64 << 20;
+    let (since, found) = (Bookmark::now(&site.shared), objects::find(site, path)?);
+    if matches!(&found, Found::File(_, file) if file.len() > LARGEST) {
+        return Ok(());
+    }
+    let version = found.version();
     let version = version.map_err(|error| Error::io("read", &site.file(path), error))?;
     Seen { hash: hash_of(version), since }.save(site, actor, path)
 }

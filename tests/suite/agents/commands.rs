@@ -58,6 +58,40 @@ fn a_change_during_two_actors_commands_is_nobodys() {
 }
 
 #[test]
+fn what_an_interrupted_or_repeated_command_may_have_changed_is_not_anothers() {
+    let repo = stage();
+    let [ann, bo, cy, di] = ["ann", "bo", "cy", "di"].map(|name| Player::claude(&repo, name));
+    ann.begin(&bash("test"));
+    bo.begin(&bash("make"));
+    repo.write("interrupted", "x");
+    bo.hook("UserPromptSubmit", json!({}));
+    pass_a_tick(&repo);
+    cy.uses(&bash("make"), "echo x > repeated");
+    pass_a_tick(&repo);
+    cy.uses(&bash("make"), "true");
+    di.begin(&bash("make"));
+    repo.write("killed", "x");
+    drop(di);
+    ann.end(&bash("test"));
+    assert_eq!(owners(&repo), "nobody: interrupted killed repeated");
+}
+
+#[test]
+fn the_wait_for_permission_is_not_part_of_a_command() {
+    let repo = stage();
+    let (ann, mut make) = (Player::claude(&repo, "ann"), bash("make"));
+    ann.begin(&make);
+    repo.write("typed", "x");
+    let typed = std::time::Instant::now();
+    eventually("the prompt has stood for a while", || typed.elapsed().as_millis() > 2100);
+    repo.write("made", "x");
+    make["duration_ms"] = 0.into();
+    ann.end(&make);
+    // On a busy machine the hook may come so late that `made` is nobody's too.
+    assert_says(owners(&repo).split("nobody:").nth(1).unwrap_or_default(), &["typed"]);
+}
+
+#[test]
 fn a_command_that_only_reads_or_never_ran_contests_nothing() {
     let repo = stage();
     let [ann, bo, cy, di] = ["ann", "bo", "cy", "di"].map(|name| Player::claude(&repo, name));
