@@ -67,7 +67,7 @@ impl Registry {
     }
 
     pub(super) fn is_unused(&self) -> bool {
-        !Sqlite::has(&self.site.shared, &SCHEMA)
+        self.database.borrow().is_none() && !Sqlite::has(&self.site.shared, &SCHEMA)
     }
 
     pub(super) fn write<T>(&self, work: impl FnOnce(&mut Table<'_, '_>) -> Result<T>) -> Result<T> {

@@ -68,6 +68,20 @@ fn the_wait_in_the_queue_has_a_deadline() {
 }
 
 #[test]
+fn a_queued_worker_gives_up_when_its_repository_has_been_deleted() {
+    let repo = repository();
+    repo.set("interlock.workers", "1");
+    let work = repo.gate("work");
+    repo.detach("--in-place", &work.to_string());
+    work.reached();
+    let queued = repo.wrap("run --in-place", "touch ~/ran").start();
+    crate::support::eventually("it queued", || queued.stderr().contains("is queued behind"));
+    std::fs::remove_dir_all(&repo.path).unwrap();
+    work.open();
+    assert!(queued.finish().code() == Some(74) && !repo.home().has("ran"));
+}
+
+#[test]
 fn a_worker_can_wait_for_its_own_workers_but_not_for_itself() {
     let repo = repository();
     repo.set("interlock.workers", "1");
