@@ -13,7 +13,7 @@ use crate::repo::config::Config;
 use crate::repo::real_git::Launcher;
 use crate::repo::site::Site;
 use crate::store::log;
-use crate::store::operation::{Change, Mark, Operation};
+use crate::store::operation::{Change, Kind, Mark, Operation};
 use crate::store::version::Version;
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -227,7 +227,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// Every state that led to the last recorded one, oldest first.
-    fn states(&self, path: &[u8]) -> Vec<State<'_>> {
+    fn states<'s>(&'s self, path: &[u8]) -> Vec<State<'s>> {
         let mut states: Vec<State<'_>> = Vec::new();
         let mut abandoned: Vec<Vec<State<'_>>> = Vec::new();
         let alike = |one: Option<Version>, other: Option<Version>| {
@@ -239,16 +239,16 @@ impl<'a> Ledger<'a> {
                 states.push(State { owner: Owner::Nobody, operation, version: change.before });
             }
             // What is brought back is whose it was, also when bringing back is itself undone.
+            let revive = |states: &Vec<State<'s>>| {
+                let end = states.iter().rposition(|state| alike(state.version, change.after))?;
+                // But to take back what has been committed is a change of one's own.
+                let is_final = |state: &State<'_>| self.is_committed(state, operation);
+                (!states[end + 1..].iter().any(is_final)).then(|| states[..=end].to_vec())
+            };
             let mut earlier = std::iter::once(&states)
                 .chain(abandoned.iter().rev())
                 .filter(|_| operation.marks.contains(&Mark::Revives));
-            match earlier.find_map(|states| {
-                Some(
-                    states
-                        [..=states.iter().rposition(|state| alike(state.version, change.after))?]
-                        .to_vec(),
-                )
-            }) {
+            match earlier.find_map(revive) {
                 Some(revived) => abandoned.push(std::mem::replace(&mut states, revived)),
                 None => states.push(State {
                     owner: Owner::of(operation.actor.as_deref()),
@@ -258,6 +258,19 @@ impl<'a> Ledger<'a> {
             }
         }
         states
+    }
+
+    /// Whether the actor who wrote this state has committed between then and `now`.
+    fn is_committed(&self, state: &State<'_>, now: &Operation) -> bool {
+        let (write, place) = (state.operation, |operation| self.all.element_offset(operation));
+        let discards = matches!(write.kind, Kind::Git | Kind::Bulk | Kind::Restore);
+        let commits = |later: &Operation| {
+            (&later.actor, &later.worktree) == (&write.actor, &write.worktree)
+                && later.marks.iter().any(|mark| matches!(mark, Mark::Committed(_)))
+        };
+        let between =
+            place(write).zip(place(now)).map_or(&[][..], |(from, to)| &self.all[from..to]);
+        !discards && state.owner != Owner::Nobody && between.iter().any(commits)
     }
 
     fn authorship(

@@ -75,6 +75,9 @@ class Actor:
         if write:
             write.step = step
         chaos.run(self.world, step, feed, Random(self.dice.random()))
+        if step.killed and "commit" in kind:
+            # The history may lack that commit, and an undo of what it took would be nobody's.
+            self.last = None
         return step
 
     def insist(self, kind: str, words: Words) -> Step:

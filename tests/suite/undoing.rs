@@ -27,6 +27,22 @@ fn undo_reverts_ones_own_and_keeps_later_changes_and_can_be_undone() {
 }
 
 #[test]
+fn the_undo_of_a_committed_change_is_ones_own() {
+    for commit in ["commit -m next", "git commit -am next"] {
+        let repo = project();
+        repo.replace_as("bob", "f", "9", "B");
+        repo.replace_as("ann", "f", "1", "A");
+        repo.by("ann", commit).ok();
+        repo.by("ann", "undo").ok();
+        assert_eq!(repo.json("status")["unowned"], json!([]));
+        repo.by("bob", commit).ok();
+        assert_eq!(repo.squeezed("HEAD:f"), "A2345678B");
+        repo.by("ann", commit).ok();
+        assert_eq!(repo.squeezed("HEAD:f"), "12345678B");
+    }
+}
+
+#[test]
 fn an_overlap_is_a_conflict_and_nothing_is_undone() {
     let repo = project();
     repo.edit_as("ann", ".", "echo ann > a.txt && sed -i s/1/A/ f");
