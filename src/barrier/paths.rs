@@ -43,8 +43,12 @@ impl PathSet {
         let above = |path: &'_ Vec<u8>| -> Vec<usize> {
             std::iter::once(0).chain(memchr::memchr_iter(b'/', path)).collect()
         };
-        let mut folders: Vec<&[u8]> =
-            paths.iter().flat_map(|path| above(path).into_iter().map(|end| &path[..end])).collect();
+        let parent = |path: &[u8]| memchr::memrchr(b'/', path).unwrap_or(0);
+        let siblings = paths.chunk_by(|one, other| one[..parent(one)] == other[..parent(other)]);
+        let mut folders: Vec<&[u8]> = siblings
+            .map(|paths| &paths[0])
+            .flat_map(|path| above(path).into_iter().map(|end| &path[..end]))
+            .collect();
         folders.sort_unstable();
         folders.dedup();
         let mut set = Self {

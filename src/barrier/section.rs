@@ -200,6 +200,8 @@ impl Section<'_> {
     /// What comes between admission and the caller's work.
     pub(super) fn begin(&mut self) -> Result<()> {
         self.settle()?;
+        // The locks need only their hashes, and there may be a great many.
+        self.admission.request.paths = None;
         let wants_checkpoint =
             self.admission.request.options.checkpoint && self.is_bulk() && self.found().is_some();
         if let Some(duties) = self.caller().duties.filter(|_| wants_checkpoint) {
