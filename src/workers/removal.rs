@@ -12,7 +12,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::record::{Holding, Record, Tree, as_path, short};
+use super::record::{Entry, Holding, Record, Tree, Verdict, as_path, short};
 use super::registry::Role;
 use super::{Registry, Worker, control, survivors, worktree};
 use crate::barrier::{Caller, Guard, Level, config_lane};
@@ -55,6 +55,7 @@ pub(super) fn clear_away(registry: &Registry, record: &Record, manner: Manner) -
         Ok(())
     })?;
     let Some(tree) = record.held() else { return Ok(()) };
+    conclude_landing(registry, &record)?;
     let removal = Removal { registry, record: &record, tree, manner };
     // Another removal may get there first.
     let site = || worktree::at(registry, as_path(&tree.path));
@@ -73,6 +74,21 @@ pub(super) fn clear_away(registry: &Registry, record: &Record, manner: Manner) -
         record.tree.iter_mut().for_each(|tree| tree.holding = Holding::Removed)
     };
     registry.update(record.id, mark).map(drop)
+}
+
+/// A lander may have died between moving the target and saying so. After the removal, no `land`
+/// could find that out.
+fn conclude_landing(registry: &Registry, record: &Record) -> Result<()> {
+    let Some(Entry { route, tip, verdict: None, .. }) = &record.landing else { return Ok(()) };
+    let git = registry.git()?;
+    if let Some(target) = objects::resolve(&git, &route.target)?
+        && route.remote.is_none()
+        && objects::is_ancestor(&git, tip, &target)?
+    {
+        let judge = |entry: &mut Entry| entry.verdict = Some(Verdict::Contained(None));
+        registry.update(record.id, |record| record.landing.iter_mut().for_each(judge))?;
+    }
+    Ok(())
 }
 
 /// For Git's own removal of the worktree that `registry` is at.

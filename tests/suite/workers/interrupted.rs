@@ -78,6 +78,16 @@ fn a_landing_whose_branch_is_gone_has_still_landed() {
 }
 
 #[test]
+fn a_removal_finds_out_whether_a_killed_landing_has_landed() {
+    for (step, landing) in [("land-queue", "interrupted"), ("land-verdict", "landed")] {
+        let repo = ready();
+        repo.interlock("land w").env("INTERLOCK_FAULT", format!("kill {step}#1")).run();
+        assert_eq!(repo.json("worker remove --force w")["landing"], landing);
+        assert_eq!(repo.interlock("land w").run().status.success(), has_landed(&repo));
+    }
+}
+
+#[test]
 fn what_plain_git_does_before_it_is_settled_is_respected() {
     for (meanwhile, file, committed) in [
         ("git reset -q --hard", "123456789", "123456789"),
