@@ -259,12 +259,14 @@ mod tests {
         assert_eq!((id.0, id.tag().pid()), (0x48d2_af37_bc04, 0x1234));
         let flag =
             Flag { table: Table::Listed, scope: id.scope(), level: Level::Bulk, tag: id.tag() };
-        assert_eq!(flag.range().start, 0x1af3_7600_91a5_5e6e);
+        assert_eq!(flag.range(), 0x1af3_7600_91a5_5e6e..0x1af3_7600_91a5_5e6f);
+        assert_eq!(Offer::span(id), 0x3004_8d2a_f37b_c040..0x3004_8d2a_f37b_c050);
         assert_eq!(
             Offer::open_range(id, Level::Edit),
             0x3004_8d2a_f37b_c042..0x3004_8d2a_f37b_c044
         );
         assert_eq!(Note::Ticket.range(Tag(1), 5), 0x4000_0000_0010_0000..0x4000_0000_0018_0005);
+        assert_eq!(Note::decode(&Note::Deadline.range(Tag(1), u64::MAX)), (1 << 37) - 1);
         assert_eq!(running(3..4), 0x6000_0000_0000_0006..0x6000_0000_0000_0007);
     }
 }

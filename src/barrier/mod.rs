@@ -21,6 +21,8 @@ mod request;
 mod section;
 mod settler;
 mod status;
+#[cfg(test)]
+mod tests;
 mod wait;
 
 pub(crate) use admission::config_lane;

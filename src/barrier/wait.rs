@@ -132,3 +132,6 @@ impl Wait {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

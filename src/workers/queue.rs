@@ -51,3 +51,58 @@ fn same_key_before(live: &[Record], position: usize) -> Option<&Record> {
     let key = live[position].coalesce.as_ref()?;
     live[..position].iter().rfind(|record| record.coalesce.as_ref() == Some(key))
 }
+
+#[cfg(test)]
+mod tests {
+    use borsh::BorshDeserialize as _;
+
+    use super::*;
+    use crate::store::operation::Id;
+
+    /// A word for each worker: `r` runs and `q` is queued. Then `k` is a key to coalesce by, and
+    /// `<` says that it was started from within the first.
+    fn workers(cap: u32, line: &str) -> Vec<Record> {
+        let id = |position: usize| Id::parse(&format!("{position:016x}")).unwrap();
+        let worker = |(position, word): (usize, &str)| {
+            let mut record = Record::deserialize(&mut &[0; 1024][..]).unwrap();
+            (record.id, record.name, record.cap) = (id(position), position.to_string(), cap);
+            record.life.phase = if word.starts_with('r') { Phase::Running } else { Phase::Queued };
+            record.coalesce = word.contains('k').then(|| "key".into());
+            record.ancestors.extend(word.contains('<').then(|| id(0)));
+            record
+        };
+        line.split(' ').enumerate().map(worker).collect()
+    }
+
+    fn names<'a>(records: impl IntoIterator<Item = &'a Record>) -> String {
+        records.into_iter().map(|record| record.name.as_str()).collect()
+    }
+
+    #[test]
+    fn the_last_worker_counts_those_who_run_and_those_who_queued_earlier() {
+        for (cap, line, expected) in [
+            (2, "r q", "go"),
+            (2, "r r q", "next after one of 01"),
+            (2, "r q q", "next after one of 01"),
+            (2, "r r q q", "behind 2"),
+            (9, "rk r qk", "next after one of 0"),
+            (9, "rk qk qk", "next after one of 1"),
+            (2, "rk qk q", "go"),
+            (1, "r q q<", "go"),
+            (1, "r r< q<", "next after one of 1"),
+        ] {
+            let live = workers(cap, line);
+            let turn = match turn(&live, live.len() - 1) {
+                Turn::Go => "go".into(),
+                Turn::Next(awaited) => format!("next after one of {}", names(awaited)),
+                Turn::Behind(last) => format!("behind {}", last.name),
+            };
+            assert_eq!(turn, expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn only_those_who_may_start_or_are_next_look_again() {
+        assert_eq!(names(front(&workers(2, "rk qk q q q"))), "23");
+    }
+}

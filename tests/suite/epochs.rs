@@ -113,3 +113,24 @@ fn a_record_of_the_first_format_opens() {
     );
     assert_eq!(repo.epoch(), 42);
 }
+
+#[test]
+fn a_record_that_may_not_be_read_is_an_error_only_in_its_own_checkout() {
+    let outer = unprivileged_sandbox().init("outer");
+    let inner = outer.init("inner");
+    outer.sh("interlock epoch && chmod 0 .git/interlock/epoch").ok();
+    assert_eq!(inner.epoch(), 0);
+    outer.interlock("epoch").run().fails(74, "io");
+    outer.sh("ln -sf epoch .git/interlock/epoch").ok();
+    inner.interlock("epoch").run().fails(74, "io");
+}
+
+#[test]
+fn the_library_refuses_an_older_token() {
+    isolated(|repo| {
+        let checkout = interlock::Checkout::at(&repo.path);
+        let options = interlock::Options::new().epoch(checkout.epoch().unwrap().token());
+        drop(checkout.bulk_with(options.clone()).unwrap());
+        assert_eq!(checkout.edit_with(options).unwrap_err().kind(), interlock::ErrorKind::Stale);
+    });
+}

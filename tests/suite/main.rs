@@ -5,6 +5,7 @@ mod apply;
 mod checkpoints;
 mod command_line;
 mod commits;
+mod endings;
 mod epochs;
 mod formats;
 mod git_guard;

@@ -44,6 +44,8 @@ mod retire;
 mod spool;
 mod stage;
 mod swap;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use commit::Commit;
 pub(crate) use draft::{Draft, Permissions};

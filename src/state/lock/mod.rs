@@ -16,6 +16,8 @@ mod local;
 mod model;
 mod order;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::marker::PhantomData;
 use std::ops::Deref;

@@ -9,7 +9,7 @@
 //! The present is always [`NOW`], and a tick moves every recorded time back. So time has no end.
 
 mod scenarios;
-mod server;
+pub(super) mod server;
 
 use std::time::Duration;
 

@@ -211,6 +211,32 @@ mod tests {
     }
 
     #[test]
+    fn a_nested_request_passes_only_those_who_wait_for_it() {
+        const PARENT: Option<usize> = Some(0);
+        let (a, b, c) = (1, 2, 4);
+        // The first request of each line holds.
+        let verdict = |line: &[(u8, Option<usize>)]| {
+            let mut entries = Vec::new();
+            for (ticket, &(names, parent)) in (1..).zip(line) {
+                arrive(&mut entries, ticket, names, false, parent);
+            }
+            entries[0].token = 1;
+            decide(&entries, line.len() - 1, 0)
+        };
+        let wait =
+            |behind, may_pass_later, holder| Verdict::Wait { behind, may_pass_later, holder };
+        assert_eq!(verdict(&[(a, None), (a | b, None), (b, PARENT)]), Verdict::Grant);
+        assert_eq!(
+            verdict(&[(a, None), (a | b, None), (b | c, None), (c, PARENT)]),
+            Verdict::Grant
+        );
+        assert_eq!(verdict(&[(a, None), (b, None), (b, PARENT)]), wait(1, true, None));
+        assert_eq!(verdict(&[(a, None), (b, PARENT), (b, PARENT)]), wait(1, false, None));
+        assert_eq!(verdict(&[(a, None), (b, PARENT), (b, None)]), wait(1, false, None));
+        assert_eq!(verdict(&[(a, None), (a, None)]), wait(0, false, Some(0)));
+    }
+
+    #[test]
     fn nobody_gives_way_to_a_waiter_past_its_deadline() {
         let mut entries = Vec::new();
         arrive(&mut entries, 1, 1, false, None);

@@ -174,9 +174,10 @@ impl Turn<'_> {
             // The clock only helps numbers to rise past the loss of the whole state.
             last = last.max(reserved).max(wall_clock().as_micros() as u64);
             // The block is not marked as usable until its end is on the disk.
-            save([MAGIC, VERSION, last, last + BLOCK, 0])?;
+            let block = |boot| [MAGIC, VERSION, last, last + BLOCK, boot];
+            save(block(0))?;
             self.table.file.sync_data().map_err(|error| self.table.failure(error))?;
-            self.header = [MAGIC, VERSION, last, last + BLOCK, this_boot];
+            self.header = block(this_boot);
         }
         self.header[2] = last + 1;
         save(self.header).map(|()| last + 1)

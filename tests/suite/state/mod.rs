@@ -4,6 +4,7 @@ mod claims;
 mod enforcement;
 mod facts;
 mod histories;
+mod leases;
 mod library;
 mod locks;
 mod machine;

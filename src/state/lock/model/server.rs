@@ -194,7 +194,7 @@ fn number(value: &Value) -> u64 {
     Row(vec![value.clone()]).number(0)
 }
 
-struct Database {
+pub(in crate::state::lock) struct Database {
     sqlite: Sqlite,
     /// What the tables hold, where that is known.
     loaded: [Option<Vec<Vec<Value>>>; 4],
@@ -202,6 +202,13 @@ struct Database {
 }
 
 impl Database {
+    /// With the namespace of no name, and nothing in it.
+    pub(in crate::state::lock) fn empty() -> Self {
+        let mut database = Self::new(None);
+        database.load(&[vec![vec!["".into(), 0.into()]], vec![], vec![], vec![]]);
+        database
+    }
+
     fn new(bug: Option<Bug>) -> Self {
         let mut sqlite = Sqlite::in_memory();
         let schema = include_str!("../../../store/postgres/schema.sql").replace("interlock.", "");

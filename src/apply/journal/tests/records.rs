@@ -1,0 +1,91 @@
+//! Records that are damaged, missing or not to be trusted.
+
+use std::io::Read as _;
+
+use super::super::record::{Missing, Record};
+use super::*;
+use crate::store::version::Version;
+
+fn half_done() -> (Desk, PathBuf) {
+    let desk = Desk::new(&["a", "b"]);
+    let folder = desk.crash(1, |draft| {
+        draft.write("a", "first");
+        draft.write("b", "second");
+    });
+    (desk, folder)
+}
+
+fn load(desk: &Desk, folder: &Path) -> Option<Record> {
+    Transaction::load(&desk.site, folder.to_owned()).ok().map(|loaded| loaded.record)
+}
+
+#[test]
+fn a_record_that_leads_out_of_the_checkout_or_the_state_is_damaged() {
+    let harms: [fn(&mut Record); 6] = [
+        |record| record.operation.changes[0].path = b"../a".to_vec(),
+        |record| record.operation.changes[0].path.clear(),
+        |record| record.offers.push((b"/a".to_vec(), Version::of(0, b""))),
+        |record| record.effects.push(Effect::Install("../a".into())),
+        |record| record.effects.push(Effect::Remove("/a".into())),
+        |record| record.places.truncate(1),
+    ];
+    for harm in harms {
+        let (desk, folder) = half_done();
+        let mut record = load(&desk, &folder).unwrap();
+        harm(&mut record);
+        fs::write(folder.join("journal"), record.trailer(0).unwrap()).unwrap();
+        assert!(load(&desk, &folder).is_none());
+    }
+}
+
+#[test]
+fn only_a_draft_may_be_torn() {
+    let (desk, folder) = half_done();
+    let load = || Transaction::load(&desk.site, folder.clone()).err().unwrap();
+    fs::write(folder.join("journal"), "torn").unwrap();
+    assert!(matches!(load(), Missing::Unreadable(_)));
+    fs::rename(folder.join("journal"), folder.join("draft")).unwrap();
+    assert!(matches!(load(), Missing::NeverBegun));
+    std::os::unix::fs::symlink("draft", folder.join("done")).unwrap();
+    assert!(matches!(load(), Missing::Unreadable(_)));
+    fs::remove_file(folder.join("done")).unwrap();
+    assert!(desk.recover().is_empty() && !folder.exists());
+}
+
+#[test]
+fn a_folder_without_a_record_is_set_aside_only_if_it_has_slots() {
+    for slots in [0, 2] {
+        let (desk, folder) = half_done();
+        for name in ["0", "1", "journal"].iter().skip(slots) {
+            fs::remove_file(folder.join(name)).unwrap();
+        }
+        assert!(desk.recover().is_empty() && !folder.exists());
+        assert_eq!(desk.site.shared.path().join("abandoned").exists(), slots > 0);
+    }
+}
+
+#[test]
+fn a_journal_among_the_kept_copies_is_done_and_has_its_new_content() {
+    let (desk, folder) = half_done();
+    let is_done =
+        |folder: &Path| Transaction::load(&desk.site, folder.into()).ok().unwrap().is_done();
+    assert!(!is_done(&folder));
+    let kept = desk.site.shared.create_folder(KEPT).unwrap().join("id");
+    fs::rename(folder, &kept).unwrap();
+    assert!(is_done(&kept));
+
+    let transaction = Transaction::load(&desk.site, kept.clone()).ok().unwrap();
+    let (file, mut content) = (fs::File::open(transaction.record_file()).unwrap(), String::new());
+    transaction.new_content(&file, 1).unwrap().read_to_string(&mut content).unwrap();
+    assert_eq!(content, "second");
+    fs::rename(kept.join("journal"), kept.join("undone")).unwrap();
+    assert!(!is_done(&kept));
+}
+
+#[test]
+fn a_note_that_names_a_folder_of_the_users_removes_nothing() {
+    let desk = Desk::new(&["d/own"]);
+    let folder = desk.crash(0, |draft| draft.write("a", "new"));
+    std::os::unix::fs::symlink("d", folder.join("beside-0")).unwrap();
+    assert_eq!((desk.recover(), desk.tree()), (vec![false], "d/own=old".into()));
+}

@@ -1,0 +1,28 @@
+//! A lease as the library's user sees it.
+
+use std::process::Command;
+
+use interlock::{Checkout, ErrorKind};
+
+use crate::support::postgres::Server;
+use crate::support::*;
+
+#[test]
+fn a_dropped_lock_is_free_at_once_and_a_lost_one_starts_no_command() {
+    let Some(server) = Server::start() else { return };
+    let repo = repository();
+    let checkout = |lease| Checkout::at(&repo.path).with_store(server.url(lease));
+    let lock = |lease| checkout(lease).lock(["x"]).unwrap();
+    for _ in 0..3 {
+        let held = lock("1h");
+        assert!(held.is_held());
+        drop(held);
+        assert!(checkout("1h").locks().unwrap().is_empty());
+    }
+
+    let lost = lock("2s");
+    server.sql("DELETE FROM interlock.queue");
+    eventually("the holder notices", || !lost.is_held());
+    let error = lost.run(Command::new("true")).unwrap_err();
+    assert!(error.kind() == ErrorKind::Fenced && error.to_string().ends_with("was not started"));
+}
