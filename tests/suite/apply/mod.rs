@@ -14,6 +14,8 @@ mod tree;
 #[cfg(debug_assertions)]
 mod editors;
 #[cfg(debug_assertions)]
+mod mishaps;
+#[cfg(debug_assertions)]
 mod power_cut;
 #[cfg(debug_assertions)]
 mod scenario;

@@ -26,3 +26,16 @@ fn a_dropped_lock_is_free_at_once_and_a_lost_one_starts_no_command() {
     let error = lost.run(Command::new("true")).unwrap_err();
     assert!(error.kind() == ErrorKind::Fenced && error.to_string().ends_with("was not started"));
 }
+
+#[test]
+fn a_waiter_leaves_the_server_alone_until_its_place_needs_renewing() {
+    let Some(server) = Server::start() else { return };
+    let repo = repository().on_store(server.url("1h"));
+    let _held = Checkout::at(&repo.path).with_store(server.url("1h")).lock(["x"]).unwrap();
+    let waiter = repo.wrap("lock x --wait 1h", "true").start();
+    eventually("the notice", || waiter.stderr().contains("waiting up to"));
+    let expiry = || server.sql("SELECT expires FROM interlock.queue ORDER BY ticket LIMIT 2");
+    let before = expiry();
+    repo.wrap("lock x --wait 200ms", "true").run().fails(75, "timeout");
+    assert_eq!(expiry(), before);
+}

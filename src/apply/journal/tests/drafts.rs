@@ -138,3 +138,45 @@ fn a_file_that_was_removed_in_another_spelling_is_gone() {
     assert!(!is_found(("D/a", "d/a")));
     assert_eq!([("d/a", "d/a"), ("d/B", "d/b"), ("d/C", "d/c")].map(is_found), [true; 3]);
 }
+
+#[test]
+fn a_draft_becomes_the_operation_of_its_id_and_marks_its_offers() {
+    let (desk, mut id) = (Desk::new(&[]), None);
+    let fill = |draft: &mut Draft<'_>| {
+        id = Some(draft.id());
+        draft
+            .offer(b"a", &crate::store::version::Version::of(0o100_600, b"offer"), b"offer")
+            .unwrap();
+    };
+    let Ok(Commit::Done(operation)) = desk.commit(fill, |_, _, _| {}) else { panic!() };
+    assert_eq!((Some(operation.id), desk.kept()), (id, vec!["0.saved=offer".into()]));
+}
+
+#[test]
+fn only_a_file_of_more_than_four_mebibytes_stays_on_the_disk() {
+    let desk = Desk::new(&[]);
+    let is_large = |length| {
+        fs::File::create(desk.path("a")).unwrap().set_len(length).unwrap();
+        let opened = desk.draft(|mut draft| draft.open(b"a").unwrap());
+        matches!(opened, crate::apply::content::Opened::Large(_))
+    };
+    assert_eq!([1, 4 << 20, (4 << 20) + 1].map(is_large), [false, false, true]);
+}
+
+#[test]
+fn a_folder_that_goes_after_the_reading_overtakes_the_draft_and_a_loop_fails_it() {
+    let desk = Desk::new(&[]);
+    let commit = |becomes_a_loop: bool| {
+        fs::create_dir_all(desk.path("d/deep")).unwrap();
+        let fill = |draft: &mut Draft<'_>| {
+            draft.write("d/deep/a", "new");
+            fs::remove_dir_all(desk.path("d")).unwrap();
+            if becomes_a_loop {
+                std::os::unix::fs::symlink("d", desk.path("d")).unwrap();
+            }
+        };
+        desk.commit(fill, |_, _, _| {})
+    };
+    assert!(matches!(commit(false), Ok(Commit::Overtaken(_))));
+    assert!(commit(true).is_err());
+}

@@ -32,9 +32,13 @@ fn a_record_that_leads_out_of_the_checkout_or_the_state_is_damaged() {
     for harm in harms {
         let (desk, folder) = half_done();
         let mut record = load(&desk, &folder).unwrap();
+        let is_sound = |record: &Record| {
+            fs::write(folder.join("journal"), record.trailer(0).unwrap()).unwrap();
+            load(&desk, &folder).is_some()
+        };
+        assert!(is_sound(&record));
         harm(&mut record);
-        fs::write(folder.join("journal"), record.trailer(0).unwrap()).unwrap();
-        assert!(load(&desk, &folder).is_none());
+        assert!(!is_sound(&record));
     }
 }
 
@@ -88,4 +92,38 @@ fn a_note_that_names_a_folder_of_the_users_removes_nothing() {
     let folder = desk.crash(0, |draft| draft.write("a", "new"));
     std::os::unix::fs::symlink("d", folder.join("beside-0")).unwrap();
     assert_eq!((desk.recover(), desk.tree()), (vec![false], "d/own=old".into()));
+}
+
+#[test]
+fn neither_a_live_draft_nor_a_stray_file_is_abandoned() {
+    let desk = Desk::new(&[]);
+    save(&desk.site.own.path().join(APPLYING).join("stray"), "");
+    desk.draft(|_live| assert!(recover::abandoned(&desk.site.own).is_empty()));
+    let folder = desk.crash(0, |draft| draft.write("a", "new"));
+    recover::before_bulk(&Guard::enter(desk.request.clone().with_level(Level::Deep)).unwrap())
+        .unwrap();
+    assert!(!folder.exists());
+}
+
+#[test]
+fn a_transaction_that_another_has_settled_meanwhile_is_passed_over() {
+    let desk = Desk::new(&[]);
+    desk.crash(0, |draft| draft.write("a", "new"));
+    let later = desk.site.own.path().join(APPLYING).join("later");
+    fs::create_dir(&later).unwrap();
+    let listener = Arc::new(move |_: &str| fs::remove_dir(&later).unwrap());
+    let mut request = desk.request.clone();
+    request.caller = Caller { listener: Some(listener), ..Caller::default() }.into();
+    assert_eq!(recover::all(&request).unwrap().len(), 1);
+}
+
+#[test]
+fn what_cannot_be_looked_at_is_not_taken_for_missing() {
+    let desk = Desk::new(&["d/a", "z"]);
+    let folder = desk.crash(1, |draft| ["d/a", "z"].iter().for_each(|name| draft.delete(name)));
+    fs::rename(folder.join("journal"), folder.join("undoing")).unwrap();
+    fs::remove_dir(desk.path("d")).unwrap();
+    std::os::unix::fs::symlink("d", desk.path("d")).unwrap();
+    assert_eq!(recover::all(&desk.request).unwrap_err().kind(), ErrorKind::RecoveryRequired);
+    assert!(entries(&desk.path("d")).is_err() && swap::exists(&desk.path("d/a")).is_err());
 }

@@ -232,3 +232,23 @@ fn a_bulk_change_settles_the_nested_checkouts_that_it_reaches_and_no_others() {
     inner.apply(|draft| draft.delete("a"));
     assert_eq!(listing(&applying, ""), [""; 0]);
 }
+
+#[test]
+fn a_save_over_a_file_that_was_staged_in_the_tree_is_kept() {
+    let desk = Desk::new(&["d/own"]);
+    set_mode(&desk.path("d"), 0o2755);
+    let folder =
+        desk.crash(1, |draft| ["d/a", "z"].iter().for_each(|name| draft.write(name, "new")));
+    save(&desk.path("d/a"), "save");
+    fs::rename(folder.join("journal"), folder.join("undoing")).unwrap();
+    assert_eq!((desk.recover(), desk.tree()), (vec![false], "d/own=old".into()));
+    assert_eq!(desk.kept(), ["0.saved=save"]);
+}
+
+#[test]
+fn emptied_folders_go_even_if_the_innermost_has_gone_already() {
+    let desk = Desk::new(&["d/deep/a", "z"]);
+    desk.crash(1, |draft| ["d/deep/a", "z"].iter().for_each(|name| draft.delete(name)));
+    fs::remove_dir(desk.path("d/deep")).unwrap();
+    assert_eq!((desk.recover(), desk.tree()), (vec![true], String::new()));
+}

@@ -137,9 +137,22 @@ fn what_leaves_another_mount_is_copied_with_its_mode() {
     assert_eq!((desk.recover(), desk.kept()), (vec![false], vec![]));
     let folder = desk.crash(1, fill);
     save(&folder.join("0a"), "an earlier try");
-    assert!(desk.tree().starts_with(".interlock-"));
+    assert!(
+        desk.tree().ends_with("d/deep/ link->z z=old"),
+        "all is staged at the top of the mount"
+    );
     assert_eq!((desk.recover(), desk.tree()), (vec![true], "z=new".into()));
     assert_eq!(desk.kept(), ["0a=old", "1a->z", "2=old"]);
     let kept = entries(&desk.site.shared.path().join(KEPT)).unwrap();
     assert_eq!(mode(&kept[0].join("0a")), 0o640);
+}
+
+#[test]
+fn no_folder_is_removed_through_a_symlink_that_is_in_the_way() {
+    let desk = Desk::new(&["a", "gone/b"]);
+    fs::create_dir_all(desk.path("own/empty")).unwrap();
+    let link =
+        |top: &Path| std::os::unix::fs::symlink("../../own", top.join("new/deep/c")).unwrap();
+    assert_eq!(overtaker(&desk, link).unwrap(), "new/deep/c");
+    assert!(desk.path("own/empty").exists());
 }

@@ -27,17 +27,15 @@ fn a_waiter_keeps_its_one_entry_until_it_is_granted() {
 }
 
 #[test]
-fn a_waiter_publishes_its_deadline() {
+fn a_waiter_publishes_its_deadline_once_that_is_known() {
     let machine = Machine::new();
-    let (state, hour) = (&machine.state, 3_600_000);
-    let mut holder = place(&machine, 2);
-    assert!(is_granted(&mut holder));
-    let mut waiter = place(&machine, 4);
-    assert!(!is_granted(&mut waiter));
+    let _holder = machine.lock("x", within(0)).unwrap();
+    let (mut waiter, _) =
+        Place::new(&machine.client, "lock", &["x".into()], &LockOptions::new(), vec![]).unwrap();
     let before = host::uptime_millis();
-    waiter.wait_at_most(Duration::from_millis(hour)).unwrap();
-    let deadline = Table::peek(state).unwrap()[1].deadline;
-    assert!((before..=host::uptime_millis()).contains(&(deadline - hour)));
+    waiter.await_grant(&machine.client, &within(20), &Cancel::default()).unwrap_err();
+    let deadline = Table::peek(&machine.state).unwrap()[1].deadline;
+    assert!((before..=host::uptime_millis()).contains(&(deadline - 20)));
 }
 
 #[test]
