@@ -68,7 +68,6 @@ pub(crate) fn actor_of_shell() -> Option<String> {
 }
 
 /// The running agents that have worked in any worktree of the repository, sorted by name.
-#[allow(dead_code)]
 pub(crate) fn running(site: &Site) -> Vec<Running> {
     let describe = |presence: presence::Presence| {
         let kind = Agent::named(&presence.kind)?.code();

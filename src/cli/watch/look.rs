@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::panel::{Panel, Row, Tone, View};
 use super::panels;
+use crate::agents::identity;
 use crate::repo::config::Config;
 use crate::repo::site::Site;
 use crate::{Checkout, Epoch, Event, Result, Uncommitted};
@@ -62,7 +63,9 @@ impl Observer {
         let wide = |title, rows| Panel { title, is_narrow: false, rows };
         let narrow = |title, rows| Panel { title, is_narrow: true, rows };
         let problems = problems.iter().map(|problem| Row::new(Tone::Trouble, [problem])).collect();
-        let actors = panels::actors(&status, &locks, &claims, &past.last_acts, &past.uncommitted);
+        let agents = identity::running(&site);
+        let actors =
+            panels::actors(&status, &locks, &claims, &agents, &past.last_acts, &past.uncommitted);
         let panels = vec![
             wide("Problems", problems),
             wide("Actors", actors),

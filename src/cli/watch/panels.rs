@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::time::{Duration, SystemTime};
 
 use super::panel::{Row, Tone};
+use crate::agents::identity::Running;
 use crate::cli::output;
 use crate::history::some_of;
 use crate::repo::duration;
@@ -14,6 +15,7 @@ pub(super) fn actors(
     status: &Status,
     locks: &[LockRequest],
     claims: &[Claim],
+    agents: &[Running],
     last_acts: &[Event],
     uncommitted: &[Uncommitted],
 ) -> Vec<Row> {
@@ -21,6 +23,9 @@ pub(super) fn actors(
     let owners = uncommitted.iter().flat_map(|file| &file.actors);
     let owners = owners.map(|name| (Some(name), Tone::Past, "inactive".to_owned()));
     let claimants = claims.iter().map(|claim| (Some(&claim.actor), Tone::Plain, "idle".into()));
+    let agents = agents.iter().map(|Running { name, kind, pid }| {
+        (Some(name), Tone::Plain, format!("running ({kind}, pid {pid})"))
+    });
     let recent = last_acts.iter().map(|event| {
         (event.actor.as_ref(), Tone::Plain, format!("{} {}", event.kind, output::ago(event.time)))
     });
@@ -34,7 +39,7 @@ pub(super) fn actors(
         (name, tone, word.to_owned())
     });
     let mut states = BTreeMap::new();
-    for (name, tone, state) in owners.chain(claimants).chain(recent).chain(present) {
+    for (name, tone, state) in owners.chain(claimants).chain(agents).chain(recent).chain(present) {
         states.extend(name.map(|name| (name, (tone, state))));
     }
 

@@ -35,6 +35,17 @@ fn an_agent_keeps_its_name_through_a_clear_and_a_resume() {
 }
 
 #[test]
+fn the_live_view_shows_an_agent_while_it_runs() {
+    let repo = stage();
+    let agent = Player::claude(&repo, "ann");
+    agent.hook("SessionStart", json!({ "source": "startup" }));
+    let row = format!("ann  running (claude, pid {})", agent.process.id());
+    assert!(repo.interlock("watch").ok().contains(&row));
+    drop(agent);
+    assert!(!repo.interlock("watch").ok().contains("ann"));
+}
+
+#[test]
 fn hooks_that_race_agree_on_a_name() {
     let repo = stage();
     let agent = Player::new(&repo, "claude", "", "1");
