@@ -40,6 +40,23 @@ fn what_others_record_meanwhile_stays_theirs() {
 }
 
 #[test]
+fn a_write_that_is_yet_to_be_recorded_is_not_the_commands() {
+    let repo = project();
+    repo.set("interlock.hookLease", "1ms");
+    let (ann, bo) = (Player::claude(&repo, "ann"), Player::claude(&repo, "bo"));
+    ann.begin(&bash("make"));
+    bo.begin(&write("late", "x"));
+    repo.edit_as("cy", "late", "true");
+    let edit = repo.hold("--as cy edit --path held");
+    repo.sh("printf x | tee late held").ok();
+    ann.end(&bash("make"));
+    assert_eq!(repo.json("history"), json!([]));
+    edit.release();
+    bo.end(&write("late", "x"));
+    assert_eq!(owners(&repo), "bo: late; cy: held");
+}
+
+#[test]
 fn a_change_during_two_actors_commands_is_nobodys() {
     let repo = stage();
     let (ann, bo) = (Player::claude(&repo, "ann"), Player::claude(&repo, "bo"));
