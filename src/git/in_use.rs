@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::scene::{Scene, unfinished};
 use super::worktrees;
-use crate::history::some_of;
-use crate::history::survey::{Depth, Survey};
+use crate::history::index::Index;
+use crate::history::survey::{self, Depth, Survey};
+use crate::history::{objects, some_of};
 use crate::repo::real_git::Launcher;
 use crate::repo::site::Site;
 use crate::sys::process::{self, Process};
@@ -49,14 +50,35 @@ pub(crate) fn work(site: &Site, git: &Launcher, branch: Option<&[u8]>) -> Result
         return Ok(Some(format!("it has an unfinished {what}")));
     }
     let survey = Survey::take(git, Depth::Untracked)?;
-    let mut paths = survey.files.iter().map(|file| &file.path).chain(&survey.nested).peekable();
+    let hidden = hidden_changes(site, git)?;
+    let mut paths =
+        survey.files.iter().map(|file| &file.path).chain(&survey.nested).chain(&hidden).peekable();
     if paths.peek().is_some() {
         return Ok(Some(format!("it has uncommitted changes in {}", some_of(paths))));
     }
     history(git_dir, branch)
 }
 
-/// The same, of commits only. It needs no working tree.
+/// The changed files that Git has been told not to look at.
+fn hidden_changes(site: &Site, git: &Launcher) -> Result<Vec<Vec<u8>>> {
+    let mut hidden = survey::hidden_files(git, site.git_dir.as_deref())?;
+    hidden.retain(|path| site.file(path).symlink_metadata().is_ok_and(|found| found.is_file()));
+    let (index, mut changed) =
+        (if hidden.is_empty() { Index::default() } else { Index::read(git)? }, Vec::new());
+    for paths in hidden.chunks(1000) {
+        let words = ["hash-object", "--"]
+            .map(OsStr::new)
+            .into_iter()
+            .chain(paths.iter().map(|path| OsStr::from_bytes(path)));
+        let oids = objects::lines(&git.feed(words, &[])?);
+        let differs =
+            |(path, oid): &(&Vec<u8>, String)| index.at(path).iter().all(|entry| entry.oid != *oid);
+        changed.extend(paths.iter().zip(oids).filter(differs).map(|(path, _)| path.clone()));
+    }
+    Ok(changed)
+}
+
+/// The same as [`work`], of commits only. It needs no working tree.
 pub(crate) fn history(git_dir: &Path, branch: Option<&[u8]>) -> Result<Option<String>> {
     if let Some(commit) = lone_commit(&worktrees::with_git_dir(git_dir)?, &[b"HEAD"], branch)? {
         return Ok(Some(format!("its commit {commit} has not landed")));
@@ -93,8 +115,19 @@ pub(crate) fn unpushed_submodule(git_dir: &Path) -> Result<Option<PathBuf>> {
             continue;
         }
         // Its own setting may name a working tree that is gone.
-        let question = "--work-tree=. rev-list -n1 --all --not --remotes --tags --".split(' ');
-        if !worktrees::with_git_dir(&folder)?.feed(question, &[])?.is_empty() {
+        let git = worktrees::with_git_dir(&folder)?;
+        let finds = |question: &str| {
+            git.feed(
+                ["--work-tree=.", "rev-list", "-n1"].into_iter().chain(question.split(' ')),
+                &[],
+            )
+            .map(|found| !found.is_empty())
+        };
+        // A tag may have come with the clone, or have been put on a commit that was made here.
+        if finds("--all --not --remotes --tags --")?
+            || (finds("--all --not --remotes --")?
+                && finds("--walk-reflogs --grep-reflog=^commit HEAD --")?)
+        {
             return Ok(Some(folder));
         }
         unvisited.push(folder.join("modules"));

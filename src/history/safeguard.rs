@@ -186,12 +186,17 @@ impl Safeguard {
         ];
         if what.iter().any(Option::is_some) {
             let way_back = if tree_is_gone {
-                format!("checkpoint restore {}", self.record.id)
+                // Anywhere else, a restore would take the place of that checkout's own work.
+                let (top, id) = (crate::printable::pasteable(site.root()), self.record.id);
+                let head = self.record.head.as_deref().unwrap_or("HEAD");
+                format!(
+                    "git worktree add --detach {top} {head:.12} && interlock -C {top} checkpoint restore {id}"
+                )
             } else {
-                format!("undo {}", operation.id)
+                format!("interlock undo {}", operation.id)
             };
             caller.tell(&format!(
-                "discarded {}; `interlock {way_back}` brings it back",
+                "discarded {}; `{way_back}` brings it back",
                 what.into_iter().flatten().collect::<Vec<_>>().join(" and ")
             ));
         }

@@ -21,7 +21,7 @@ pub(crate) fn show(registry: &Registry, id: &str) -> Result<Worker> {
     Worker::of(registry, &registry.find(id)?)
 }
 
-/// With no ids, for all that are live but the caller's own.
+/// With no ids, for all that are live or landing by themselves, but the caller's own.
 pub(crate) fn wait(
     registry: &Registry,
     ids: &[String],
@@ -43,6 +43,8 @@ pub(crate) fn wait(
     let mut records = ids.iter().map(|id| registry.find(id)).collect::<Result<Vec<_>>>()?;
     if ids.is_empty() {
         records.extend(live.iter().filter(|record| !awaits_caller(record)).cloned());
+        let is_new = |record: &Record| live.iter().all(|known| known.id != record.id);
+        records.extend(registry.landing_by_themselves()?.into_iter().filter(is_new));
     } else if let Some(record) = records.iter().find(|record| awaits_caller(record)) {
         let message = format!("{} cannot end before this command does", record.shown());
         return Err(Error::new(ErrorKind::Deadlock, message, "Wait for it from outside."));

@@ -156,6 +156,11 @@ impl Record {
         })
     }
 
+    /// The commit of its latest try to land.
+    pub(super) fn sealed(&self) -> Option<&str> {
+        Some(&self.landing.as_ref()?.tip[..]).filter(|tip| !tip.is_empty())
+    }
+
     pub(super) fn has_landed(&self) -> bool {
         matches!(self.verdict(), Some(Verdict::Landed(_) | Verdict::Contained(_)))
     }

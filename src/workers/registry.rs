@@ -142,7 +142,18 @@ impl Registry {
         while let Some(Holding::PassedOn(next)) = record.tree.as_ref().map(|tree| tree.holding) {
             record = self.look(self.get(next)?)?;
         }
-        Ok(record)
+        super::worktree::locate(self, record)
+    }
+
+    /// Those that have succeeded, and whose supervisors are landing them.
+    pub(super) fn landing_by_themselves(&self) -> Result<Vec<Record>> {
+        let mut records = self.read(|table| table.listed(0))?;
+        records.retain(|record| {
+            record.lands
+                && record.life.phase == Phase::Succeeded
+                && self.lifeline(record.id).is_some()
+        });
+        Ok(records)
     }
 
     /// Those that really are live.
@@ -199,13 +210,17 @@ impl Registry {
     pub(super) fn require_unattended(&self, record: &Record, roles: &[Role]) -> Result<()> {
         for &role in roles {
             if self.is_attended(record.id, role)? {
-                let what = if matches!(role, Role::Lander) { "landed" } else { "removed" };
-                let message = format!("{} is being {what}", record.shown());
-                let hint = format!("Try again later. See `interlock worker show {}`.", record.id);
-                return Err(Error::new(ErrorKind::InUse, message, hint));
+                return Err(taken(record, role));
             }
         }
         Ok(())
+    }
+
+    /// The same, for one who has the role through `own`.
+    pub(super) fn require_sole(&self, own: &File, record: &Record, role: Role) -> Result<()> {
+        let other = range_lock::find(own, place(record.id, role))
+            .map_err(|error| Error::state(self.site.shared.path(), error))?;
+        other.map_or(Ok(()), |_| Err(taken(record, role)))
     }
 
     pub(super) fn is_attended(&self, id: Id, role: Role) -> Result<bool> {
@@ -263,11 +278,11 @@ impl Registry {
     pub(super) fn common_dir(&self) -> Result<&Path> {
         self.site.common_dir.as_deref().ok_or_else(|| {
             let message =
-                format!("{} is not in a Git repository", crate::printable::path(self.site.root()));
+                format!("{} is in no working tree of a Git repository", crate::printable::path(self.site.root()));
             Error::new(
                 ErrorKind::Usage,
                 message,
-                "Run `git init`, or use `interlock run --in-place`.",
+                "Run this in one: `git init` makes one, as does `git worktree add DIR` for a bare repository. Or use `interlock run --in-place`.",
             )
         })
     }
@@ -280,6 +295,12 @@ impl Registry {
 fn place(id: Id, role: Role) -> std::ops::Range<u64> {
     let offset = (id.number() % (1 << 61)) | (role as u64) << 61;
     offset..offset + 1
+}
+
+fn taken(record: &Record, role: Role) -> Error {
+    let what = if matches!(role, Role::Lander) { "landed" } else { "removed" };
+    let hint = format!("Try again later. See `interlock worker show {}`.", record.id);
+    Error::new(ErrorKind::InUse, format!("{} is being {what}", record.shown()), hint)
 }
 
 fn unknown(id: &str) -> Error {

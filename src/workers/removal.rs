@@ -15,11 +15,11 @@ use std::time::Duration;
 use super::record::{Entry, Holding, Record, Tree, Verdict, as_path, short};
 use super::registry::Role;
 use super::{Registry, Worker, control, survivors, worktree};
-use crate::barrier::{Caller, Guard, Level, config_lane};
+use crate::barrier::{Guard, Level, config_lane};
 use crate::git::{in_use, worktrees};
 use crate::history::checkpoint::capture::Scope;
 use crate::history::objects;
-use crate::history::safeguard::{Aftermath, Safeguard};
+use crate::history::safeguard::{Aftermath, Meaning, Safeguard};
 use crate::repo::real_git::Launcher;
 use crate::repo::site::Site;
 use crate::state::task::Cancel;
@@ -151,16 +151,15 @@ impl Removal<'_> {
             };
             reason.map_or(Ok(()), |reason| Err(refusal(record, &reason)))?;
         }
-        let (scope, caller) = match manner {
-            Manner::Forced => (Scope::ANYTHING, Caller::clone(section.caller())),
-            // Only ignored files go. The small ones are saved, but their loss is no news.
-            Manner::Careful => (
-                Scope { ignored_entries: 1000, refs: false, ..Scope::ANYTHING },
-                Caller { listener: None, ..Caller::clone(section.caller()) },
-            ),
+        let (scope, meaning) = match manner {
+            Manner::Forced => (Scope::ANYTHING, Meaning::Discarded),
+            // Only ignored files go, and only those that are too large to save are news.
+            Manner::Careful => {
+                (Scope { ignored_entries: 1000, refs: false, ..Scope::ANYTHING }, Meaning::Stashed)
+            }
         };
         let scope = Scope { uncommitted: is_filled, ..scope };
-        let safeguard = Safeguard::take(site, &git, &caller, &label, &scope, false)?;
+        let safeguard = Safeguard::take(site, &git, section.caller(), &label, &scope, false)?;
         if manner == Manner::Forced {
             self.save_submodules(git_dir)?;
         }
@@ -172,7 +171,12 @@ impl Removal<'_> {
             forget(git_dir).and_then(|()| self.delete_branch())
         };
         let outcome = take_away();
-        safeguard.conclude(&registry.git()?, &caller, Kind::Git, Aftermath::default());
+        safeguard.conclude(
+            &registry.git()?,
+            section.caller(),
+            Kind::Git,
+            Aftermath { meaning, ..Aftermath::default() },
+        );
         outcome
     }
 

@@ -6,11 +6,12 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
 use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::record::{as_path, short};
+use super::record::{Record, Tree, as_path, short};
 use super::{Registry, bounded, log};
 use crate::barrier::Level;
 use crate::git::{Git, worktrees};
@@ -20,6 +21,8 @@ use crate::repo::real_git::{self, Launcher};
 use crate::repo::site::Site;
 use crate::repo::state::user_folder;
 use crate::{Error, ErrorKind, Result, printable, sys};
+
+const LABEL: &str = "branch";
 
 #[derive(Clone, Copy)]
 pub(super) enum Stage {
@@ -94,6 +97,46 @@ pub(super) fn fingerprint(common_dir: &Path) -> String {
 /// The worktree at `path`, if that is one of this repository's.
 pub(super) fn at(registry: &Registry, path: &Path) -> Result<Option<Site>> {
     Ok(worktrees::at(registry.common_dir()?, path).filter(|site| site.git_dir != site.common_dir))
+}
+
+/// Says whose it is, for when it has been moved.
+pub(super) fn label(site: &Site, tree: &Tree) -> Result<()> {
+    site.own.create_file(LABEL, &tree.branch).map_err(|error| Error::state(site.own.path(), error))
+}
+
+/// Follows the worker's worktree if Git has moved it. Afterwards, one that is not at its path is gone.
+pub(super) fn locate(registry: &Registry, record: Record) -> Result<Record> {
+    let Some(tree) = record.held() else { return Ok(record) };
+    let path = as_path(&tree.path);
+    if at(registry, path)?.is_some() {
+        return Ok(record);
+    }
+    let is_its_own =
+        |site: &Site| fs::read(site.own.path().join(LABEL)).is_ok_and(|label| label == tree.branch);
+    let common_dir = registry.common_dir()?;
+    let mut sites =
+        worktrees::linked(common_dir).filter_map(|linked| worktrees::at(common_dir, &linked.top));
+    if let Some(site) = sites.find(is_its_own) {
+        let path = site.root().as_os_str().as_bytes();
+        return registry.update(record.id, |record| {
+            record.tree.iter_mut().for_each(|tree| tree.path = path.to_vec())
+        });
+    }
+    // The repository has been moved, perhaps together with its worktrees.
+    let beside = home(registry).ok().zip(path.file_name()).map(|(home, name)| home.join(name));
+    let is_cut_off = |top: &PathBuf| {
+        place::read_pointer(&top.join(".git"), b"gitdir: ")
+            .is_ok_and(|git_dir| !top.join(git_dir).exists())
+    };
+    let Some(top) = [path.to_owned()].into_iter().chain(beside).find(is_cut_off) else {
+        return Ok(record);
+    };
+    let message = format!("the worktree of {} has lost its link to the repository", record.shown());
+    let hint = format!(
+        "Mend it with `git worktree repair {}`. Or save what you need of that folder, and delete it.",
+        printable::pasteable(&top)
+    );
+    Err(Error::new(ErrorKind::Lookup, message, hint))
 }
 
 pub(super) enum Head<'a> {

@@ -16,6 +16,7 @@ mod interface;
 mod library;
 #[cfg(feature = "tokio")]
 mod library_async;
+mod manual;
 mod mcp;
 mod nesting;
 mod ownership;

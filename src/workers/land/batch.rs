@@ -42,7 +42,7 @@ pub(super) fn lead(registry: &Registry, route: &Route, batch: Vec<Record>) -> Re
 }
 
 fn tip_of(record: &Record) -> &str {
-    record.landing.as_ref().map_or("", |entry| &entry.tip)
+    record.sealed().unwrap_or_default()
 }
 
 impl Leader<'_> {
@@ -50,6 +50,7 @@ impl Leader<'_> {
         let base = self.target.tip()?;
         let (mut group, merges) = self.merge_all(&base, group)?;
         let Some(tip) = merges.last() else { return Ok(()) };
+        self.target.tell_what_else_is_pushed(&base, tip)?;
         let (verdict, output) = match check::run(self.registry, self.route, tip, &group)? {
             Some(Failure { why, output }) => (Verdict::CheckFailed(why), Some(output)),
             None => match self.target.advance(&base, tip, &group) {

@@ -11,6 +11,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::git::worktrees;
+use crate::repo::config::Config;
 use crate::repo::real_git::Launcher;
 use crate::repo::site::Site;
 use crate::sys::family::{self, Kinship};
@@ -112,13 +113,26 @@ impl<'a> Bench<'a> {
             Some(tree) => tree,
             None => worktree::add(registry, &self.path, worktree::Head::Detached(commit))?,
         };
-        let mut clean = Launcher::at(tree.root())?.quiet(["clean", "--quiet", "-ffdx"]);
+        let git = Launcher::at(tree.root())?;
+        let mut clean = git.quiet(["clean", "--quiet", "-ffdx"]);
         for pattern in registry.settings.0.list("interlock.checkkeep")? {
             clean.args([Path::new("--exclude"), as_path(pattern)]);
         }
         let checkout =
             worktree::filling(registry, &tree, &["checkout", "--force", "--detach", commit, "--"])?;
-        for (what, command) in [("git checkout", checkout), ("git clean", clean)] {
+        let mut steps = vec![("git checkout", checkout), ("git clean", clean)];
+        // A new worktree takes after the one that it was added from.
+        if Config::of(tree.chain.own())?.is_on("core.sparsecheckout")? {
+            steps.push(("git sparse-checkout", git.quiet(["sparse-checkout", "disable"])));
+        }
+        if tree.git_dir.as_ref().is_some_and(|git_dir| git_dir.join("modules").exists()) {
+            let script = "git reset --quiet --hard && git clean --quiet -ffdx";
+            steps.push((
+                "git submodule",
+                git.quiet(["submodule", "--quiet", "foreach", "--recursive", script]),
+            ));
+        }
+        for (what, command) in steps {
             let output = Spool::new()?;
             if self.run(command, &output)?.is_some() {
                 return Err(worktree::failure(what, &output.tail(4096)));

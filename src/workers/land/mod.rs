@@ -25,12 +25,12 @@ use std::sync::Arc;
 pub use options::{LandOptions, Landing};
 
 use super::lifecycle::Phase;
-use super::record::{Entry, Record, Route, Verdict, now, short};
+use super::record::{Entry, Holding, Record, Route, Verdict, now, short};
 use super::registry::Role;
 use super::removal::{self, Manner};
-use super::{Registry, Worker, survivors};
+use super::{Registry, Worker, survivors, worktree};
 use crate::barrier::Caller;
-use crate::history::some_of;
+use crate::history::{objects, some_of};
 use crate::state::lock::Wish;
 use crate::state::task::Cancel;
 use crate::state::{Client, LockOptions};
@@ -60,18 +60,36 @@ pub(crate) fn one(
     conclude(registry, ticket, options)
 }
 
-/// Every worker that has succeeded and still has its worktree.
+/// Every worker that has succeeded, has not landed and still has its worktree.
 pub(crate) fn all(
     registry: &Registry,
     options: &LandOptions,
     cancel: &Cancel,
 ) -> Result<Vec<Result<Landing>>> {
     let mut records = registry.read(|table| table.listed(0))?;
-    records.retain(|record| record.life.phase == Phase::Succeeded);
-    let tickets: Vec<Result<Ticket>> =
-        records.iter().map(|record| enter(registry, record, options)).collect();
-    await_verdicts(registry, &Vec::from_iter(tickets.iter().flatten()), options, cancel)?;
-    Ok(tickets.into_iter().map(|ticket| conclude(registry, ticket?, options)).collect())
+    records.retain(|record| record.life.phase == Phase::Succeeded && !record.has_landed());
+    let has_check = options.check.is_some() || registry.settings.text("interlock.check")?.is_some();
+    let enter = |record: Record| {
+        // Nobody has asked for this one by name, so a check that it had to pass still binds it.
+        let earlier = record.landing.as_ref().and_then(|entry| entry.route.check.as_deref());
+        let earlier = earlier.filter(|_| !has_check).map(|check| OsStr::from_bytes(check).into());
+        let options = LandOptions { check: earlier.or(options.check.clone()), ..options.clone() };
+        enter(registry, &worktree::locate(registry, record)?, &options)
+    };
+    let mut outcomes = Vec::new();
+    while !records.is_empty() {
+        // A worker that others land on goes after them.
+        let targets: Vec<Vec<u8>> =
+            records.iter().filter_map(|record| record.held()?.target.clone()).collect();
+        let is_target =
+            |record: &Record| record.held().is_some_and(|tree| targets.contains(&tree.branch));
+        let is_cycle = records.iter().all(is_target);
+        let round = records.extract_if(.., |record| is_cycle || !is_target(record));
+        let tickets: Vec<Result<Ticket>> = round.map(enter).collect();
+        await_verdicts(registry, &Vec::from_iter(tickets.iter().flatten()), options, cancel)?;
+        outcomes.extend(tickets.into_iter().map(|ticket| conclude(registry, ticket?, options)));
+    }
+    Ok(outcomes)
 }
 
 /// Those who wait or are being tested, in the order of their turns.
@@ -99,28 +117,50 @@ struct Ticket {
 fn enter(registry: &Registry, record: &Record, options: &LandOptions) -> Result<Ticket> {
     survivors::require_none(registry, record)?;
     let (id, mut role) = (record.id, None);
+    let stands = has_landed_as_asked(registry, record, options)?;
     let record = registry.update_among(id, |record, _| {
-        let is_free = record
-            .require_tree("land")
-            .and_then(|_| registry.require_unattended(record, &[Role::Remover]));
-        if is_free.is_err() && record.has_landed() {
+        let is_removed = record.tree.as_ref().is_some_and(|tree| tree.holding == Holding::Removed);
+        if stands && (is_removed || registry.is_attended(id, Role::Remover)?) {
             return Ok(());
         }
-        role = Some(is_free.and_then(|()| registry.attend(id, Role::Lander))?);
+        if !is_removed || record.sealed().is_none() {
+            record.require_tree("land")?;
+        }
+        registry.require_unattended(record, &[Role::Remover])?;
+        role = Some(registry.attend(id, Role::Lander)?);
         Ok(())
     })?;
-    if role.is_some() {
-        let route = target::route(registry, &record, options)?;
-        let (tip, verdict) = match seal::commit(registry, &record, &route, options)? {
-            seal::Sealed::At(tip) => (tip, None),
-            seal::Sealed::Unresolved(paths) => (String::new(), Some(Verdict::Conflict(paths))),
-        };
-        registry.milestone("land-enter")?;
-        registry.update(id, |record| {
-            record.landing = Some(Entry { route, tip, since: now(), verdict })
-        })?;
-    }
+    let Some(own) = &role else { return Ok(Ticket { id, role }) };
+    let route = target::route(registry, &record, options)?;
+    let (tip, verdict) = match seal::commit(registry, &record, &route, options)? {
+        seal::Sealed::At(tip) => (tip, None),
+        seal::Sealed::Unresolved(paths) => (String::new(), Some(Verdict::Conflict(paths))),
+    };
+    registry.milestone("land-enter")?;
+    registry.update_among(id, |record, _| {
+        // Or the other would take this verdict for that of its own check.
+        if record.landing.as_ref().is_some_and(|entry| entry.route != route) {
+            registry.require_sole(own, record, Role::Lander)?;
+        }
+        record.landing = Some(Entry { route, tip, since: now(), verdict });
+        Ok(())
+    })?;
     Ok(Ticket { id, role })
+}
+
+/// Whether this only repeats a landing, which has not been taken off its target since.
+fn has_landed_as_asked(
+    registry: &Registry,
+    record: &Record,
+    options: &LandOptions,
+) -> Result<bool> {
+    let is_plain = options.onto.is_none() && options.remote.is_none() && !options.push;
+    let Some(entry) = record.landing.as_ref().filter(|_| is_plain && record.has_landed()) else {
+        return Ok(false);
+    };
+    let git = registry.git()?;
+    let target = objects::resolve(&git, &entry.route.local_name())?;
+    target.map_or(Ok(true), |target| objects::is_ancestor(&git, &entry.tip, &target))
 }
 
 fn await_verdicts(
@@ -171,7 +211,7 @@ fn conclude(registry: &Registry, ticket: Ticket, options: &LandOptions) -> Resul
         ));
     };
     refuse(&record, route, verdict)?;
-    if was_queued && !options.keep {
+    if was_queued && !options.keep && record.held().is_some() {
         registry.milestone("land-clear")?;
         if let Err(error) = removal::clear_away(registry, &record, Manner::Careful) {
             registry.caller.tell(&error.to_string());
@@ -189,8 +229,19 @@ fn conclude(registry: &Registry, ticket: Ticket, options: &LandOptions) -> Resul
 
 fn refuse(record: &Record, route: &Route, verdict: &Verdict) -> Result<()> {
     let (id, target) = (record.id, printable::text(short(&route.target)));
+    let mut again = format!("interlock land {id}");
+    let is_own_target =
+        record.tree.as_ref().is_some_and(|tree| tree.target.as_ref() == Some(&route.target));
+    let onto = Some(short(&route.target)).filter(|_| !is_own_target);
+    for (flag, value) in [
+        ("--onto", onto),
+        ("--push --remote", route.remote.as_deref()),
+        ("--check", route.check.as_deref()),
+    ] {
+        again.extend(value.map(|value| format!(" {flag}={}", printable::pasteable_bytes(value))));
+    }
     let resume = format!(
-        "`interlock run --resume {id} -- CMD` starts a worker in its worktree, with {target} merged in."
+        "`interlock run --resume {id} -- CMD` starts a worker in its worktree, with {target} merged in. Then run `{again}`."
     );
     let (kind, why, hint) = match verdict {
         Verdict::Landed(_) | Verdict::Contained(_) => return Ok(()),
@@ -205,18 +256,16 @@ fn refuse(record: &Record, route: &Route, verdict: &Verdict) -> Result<()> {
                 "it overlaps uncommitted changes to {} where {target} is checked out",
                 some_of(paths)
             ),
-            format!("Commit or stash those, then run `interlock land {id}`."),
+            format!("Commit or stash those, then run `{again}`."),
         ),
         Verdict::CheckFailed(why) => (
             ErrorKind::CheckFailed,
             why.clone(),
             format!("`interlock worker logs --check {id}` has the output. {resume}"),
         ),
-        Verdict::Refused(why) => (
-            ErrorKind::Conflict,
-            why.clone(),
-            format!("Mend that, then run `interlock land {id}`."),
-        ),
+        Verdict::Refused(why) => {
+            (ErrorKind::Conflict, why.clone(), format!("Mend that, then run `{again}`."))
+        }
     };
     Err(Error::new(kind, format!("{} did not land: {why}", record.shown()), hint))
 }

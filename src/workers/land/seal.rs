@@ -26,7 +26,9 @@ pub(super) fn commit(
     route: &Route,
     options: &LandOptions,
 ) -> Result<Sealed> {
-    let tree = record.require_tree("land")?;
+    let Some(tree) = record.held() else {
+        return Ok(Sealed::At(record.sealed().unwrap_or_default().into()));
+    };
     let refusal = |kind, why: &str, hint: &str| {
         Error::new(kind, format!("{} did not land: {why}", record.shown()), hint)
     };
@@ -69,6 +71,10 @@ pub(super) fn commit(
     if !unresolved.is_empty() {
         return Ok(Sealed::Unresolved(unresolved));
     }
+    let marked = committed_markers(&site, &git, route)?;
+    if !marked.is_empty() {
+        return Ok(Sealed::Unresolved(marked));
+    }
     if survey.files.is_empty() && under_way.is_none() {
         return tip(&git, b"HEAD");
     }
@@ -104,6 +110,25 @@ fn landed_tip(git: &Launcher, record: &Record) -> Result<Option<String>> {
     let has_landed = record.has_landed()
         || objects::resolve(git, &entry.route.target)?.map_or(Ok(false), is_in)?;
     Ok(has_landed.then(|| entry.tip.clone()))
+}
+
+/// The files in which a resumed worker has committed the markers of our own merge, and still has them.
+fn committed_markers(site: &Site, git: &Launcher, route: &Route) -> Result<Vec<Vec<u8>>> {
+    let (marker, range) = (
+        [b">>>>>>> ", &route.local_name()[..]].concat(),
+        [&route.local_name()[..], b"...HEAD"].concat(),
+    );
+    let options = "diff --name-only -z --no-renames --no-textconv -G^>>>>>>>.refs/"
+        .split(' ')
+        .map(OsStr::new);
+    let listing = git.ask(options.chain([OsStr::from_bytes(&range), OsStr::new("--")]))?.stdout;
+    let has_marker = |path: &&[u8]| {
+        let file = objects::read(site, path).ok().flatten();
+        file.is_some_and(|file| {
+            file.bytes.split(|&byte| byte == b'\n').any(|line| line.trim_ascii_end() == marker)
+        })
+    };
+    Ok(listing.split(|&byte| byte == 0).filter(has_marker).map(<[u8]>::to_vec).collect())
 }
 
 /// What Git said, if it failed.

@@ -20,12 +20,13 @@ pub(super) fn route(registry: &Registry, record: &Record, options: &LandOptions)
     let invalid = |message: String, hint: &str| Error::new(ErrorKind::Invalid, message, hint);
     let chosen =
         options.onto.as_ref().map(|name| [b"refs/heads/", short(name.as_bytes())].concat());
-    let target = chosen.or(record.require_tree("land")?.target.clone()).ok_or_else(|| {
-        invalid(
-            format!("{} did not start from a branch", record.shown()),
-            "Name the target with `--onto BRANCH`.",
-        )
-    })?;
+    let target =
+        chosen.or(record.tree.as_ref().and_then(|tree| tree.target.clone())).ok_or_else(|| {
+            invalid(
+                format!("{} did not start from a branch", record.shown()),
+                "Name the target with `--onto BRANCH`.",
+            )
+        })?;
     let name = String::from_utf8_lossy(short(&target));
     let remote = match &options.remote {
         Some(remote) => Some(remote.as_bytes()),
@@ -45,6 +46,10 @@ pub(super) fn route(registry: &Registry, record: &Record, options: &LandOptions)
         || (remote.is_none() && objects::resolve(&registry.git()?, &target)?.is_none())
     {
         return Err(no_such_branch(&target));
+    }
+    if !registry.git()?.ask(["var", "GIT_COMMITTER_IDENT"])?.status.success() {
+        let hint = "Set it with `git config user.name NAME` and `git config user.email ADDRESS`.";
+        return Err(invalid("Git has no identity to commit as".into(), hint));
     }
     let check = match &options.check {
         Some(check) => Some(check.as_bytes()).filter(|check| !check.is_empty()),
@@ -89,7 +94,11 @@ impl<'a> Target<'a> {
             let refs = [b"+", &self.route.target[..], b":", &name].concat();
             let options = "fetch --quiet --no-tags --no-write-fetch-head --no-recurse-submodules --no-auto-gc";
             if let Some(why) = self.over_network(options, [b"--", remote, &refs])? {
-                let hint = "Check the remote with `git fetch`, then try again.";
+                let [remote, branch] =
+                    [remote, short(&self.route.target)].map(printable::pasteable_bytes);
+                let hint = format!(
+                    "Check it with `git ls-remote {remote} {branch}`. If the branch is missing, push it first."
+                );
                 return Err(Error::new(ErrorKind::Unavailable, format!("`git fetch` {why}"), hint));
             }
         } else {
@@ -98,6 +107,22 @@ impl<'a> Target<'a> {
             }
         }
         objects::resolve(&self.git, &name)?.ok_or_else(|| no_such_branch(&self.route.target))
+    }
+
+    /// A worker that started from the local branch brings that branch's commits along.
+    pub(super) fn tell_what_else_is_pushed(&self, old: &str, new: &str) -> Result<()> {
+        let local =
+            self.route.remote.as_ref().map(|_| objects::resolve(&self.git, &self.route.target));
+        if let Some(local) = local.transpose()?.flatten() {
+            let shared = objects::text(&self.git.ask(["merge-base", &local, new])?.stdout);
+            if !shared.is_empty() && !objects::is_ancestor(&self.git, &shared, old)? {
+                let name = printable::text(short(&self.route.target));
+                self.registry.caller.tell(&format!(
+                    "this also pushes the commits of the local {name} up to {shared:.12}"
+                ));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn advance(&self, old: &str, new: &str, group: &[Record]) -> Result<Outcome> {

@@ -44,6 +44,9 @@ impl Kit {
         watch: &mut Watch<'_>,
         has_files: impl FnOnce(&Record),
     ) -> Result<Option<ExitStatus>> {
+        if !watch.is_still(Phase::Running) {
+            return Ok(None);
+        }
         let (registry, record) = (watch.registry, watch.record.clone());
         if self.variables.is_empty() {
             self.variables = self.equip(registry, &record)?;
@@ -141,6 +144,7 @@ impl Kit {
             )?,
         };
         self.may_exist = true;
+        worktree::label(&site, tree)?;
         Ok(site)
     }
 
@@ -163,8 +167,12 @@ impl Kit {
         const LONGEST_LIST: usize = 64 << 10;
         let (registry, Some(entry)) = (watch.registry, &predecessor.landing) else { return Ok(()) };
         match &entry.verdict {
-            Some(Verdict::Conflict(paths) | Verdict::Overlap(paths)) => {
-                registry.caller.tell(&format!("conflicts to resolve: {}", some_of(paths)));
+            Some(verdict @ (Verdict::Conflict(paths) | Verdict::Overlap(paths))) => {
+                let what = match verdict {
+                    Verdict::Conflict(_) => "conflicts to resolve",
+                    _ => "conflicts with uncommitted changes in the target's checkout",
+                };
+                registry.caller.tell(&format!("{what}: {}", some_of(paths)));
                 let mut length = 0;
                 let fitting = paths.iter().take_while(|path| {
                     length += path.len() + 1;
@@ -188,8 +196,14 @@ impl Kit {
                 .args(["merge", "--quiet", "--no-edit", "--ff"])
                 .arg(as_path(&entry.route.local_name()));
             merge.current_dir(tree.root()).stdin(Stdio::null());
+            let has_failed =
+                self.run(watch, merge, Audience::Stderr)?.is_some_and(|status| !status.success());
             // It is expected to stop at the conflicts.
-            self.run(watch, merge, Audience::Stderr)?;
+            if has_failed && tree.git_dir.as_deref().and_then(unfinished).is_none() {
+                registry
+                    .caller
+                    .tell("the target could not be merged in; the command starts without it");
+            }
         }
         Ok(())
     }

@@ -118,8 +118,11 @@ fn draft(
         None if options.in_place => None,
         None => Some(plan_tree(registry, id, &name, options.from.as_deref())?),
     };
-    if options.land && tree.as_ref().is_none_or(|tree| tree.target.is_none()) {
-        let hint = "Start it from a branch, as with `--from main`, and not in place.";
+    let target = tree.as_ref().and_then(|tree| tree.target.as_ref());
+    let exists =
+        |target: &Vec<u8>| objects::resolve(&registry.git()?, target).map(|tip| tip.is_some());
+    if options.land && !target.map_or(Ok(false), exists)? {
+        let hint = "Start it from a local branch, as with `--from main`, and not in place.";
         return Err(Error::new(
             ErrorKind::Invalid,
             "the worker would have no branch to land on",

@@ -69,6 +69,7 @@ pub(crate) fn run(
         }
     };
     await_turn(&mut watch, limits.patience, &mut announce)?;
+    await_landing_of_its_key(&mut watch, &mut announce)?;
     if let Some(tree) = watch.record.held().filter(|_| watch.record.is_live() && !is_detached) {
         caller.tell(&format!(
             "{} works in {}",
@@ -156,6 +157,23 @@ fn await_turn(
                 })?;
             }
         }
+    }
+    Ok(())
+}
+
+/// Or it would start from a commit without the work of the run before it.
+fn await_landing_of_its_key(
+    watch: &mut Watch<'_>,
+    announce: &mut dyn FnMut(&Record),
+) -> Result<()> {
+    while watch.record.coalesce.is_some() && watch.is_still(Phase::Running) {
+        let landing = watch.registry.landing_by_themselves()?;
+        let Some(earlier) = landing.iter().find(|other| other.coalesce == watch.record.coalesce)
+        else {
+            break;
+        };
+        announce(&watch.record);
+        watch.sleep(&[earlier.id], Duration::MAX);
     }
     Ok(())
 }

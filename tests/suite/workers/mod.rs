@@ -8,6 +8,7 @@ mod queueing;
 mod races;
 mod remote;
 mod removal;
+mod repeating;
 mod starting;
 mod stopping;
 mod target;

@@ -117,6 +117,20 @@ fn any_number_of_triggers_become_one_more_run_on_the_latest_commit() {
 }
 
 #[test]
+fn the_next_run_of_a_key_and_a_wait_for_all_come_after_the_landing() {
+    let repo = repository();
+    let gate = repo.gate("gate");
+    repo.set("interlock.check", &gate.to_string());
+    let first = repo.detach("--coalesce k --land", "echo two >> a.txt");
+    gate.reached();
+    assert!(repo.interlock("worker wait --wait 0").run().fails(75, "timeout").contains(&first));
+    repo.detach("--coalesce k --land", "echo three >> a.txt");
+    (0..2).for_each(|_| gate.open());
+    repo.interlock("worker wait").ok();
+    assert_eq!(repo.squeezed("a.txt"), "onetwothree");
+}
+
+#[test]
 fn a_trigger_that_comes_as_the_follower_starts_gets_a_run_of_its_own() {
     let repo = repository();
     let (work, enrol) = (repo.gate("work"), repo.gate("enrol"));

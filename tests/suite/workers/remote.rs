@@ -73,6 +73,13 @@ fn killed_after_the_push_it_has_landed_once_and_local_commits_are_left_alone() {
     one.interlock("land w --push").env("INTERLOCK_FAULT", "kill land-verdict#1").run();
     assert!(one.interlock("land w --push").ok().contains("had already landed"));
     two.git("commit -q --allow-empty -m local");
+    two.work("later", "touch later");
     assert!(two.interlock("land w --push").run().stderr.contains("could not follow"));
     assert_eq!((remote.merges(), two.git("log -1 --format=%s")), (2, "local".into()));
+    assert!(
+        two.interlock("land later --push")
+            .run()
+            .stderr
+            .contains("also pushes the commits of the local main")
+    );
 }

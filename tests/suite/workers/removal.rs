@@ -6,7 +6,7 @@ const REMOVALS: [&str; 2] = ["worker remove w", "--as ann git worktree remove w"
 /// Follows the hint that a forced removal gave.
 #[track_caller]
 fn restore(repo: &Dir, notice: &str) {
-    repo.interlock(notice.split("`interlock ").nth(1).unwrap().split('`').next().unwrap()).ok();
+    repo.sh(notice.split('`').nth(1).unwrap()).ok();
 }
 
 #[test]
@@ -20,6 +20,8 @@ fn a_worktree_that_holds_unlanded_work_is_refused() {
         "git rebase -q --exec false --root || true",
         "git init -q nested",
         "git worktree lock .",
+        "git update-index --assume-unchanged a.txt; echo two > a.txt",
+        "git submodule -q add ~/library l; git -C l commit -q --allow-empty -m mine; git -C l tag v2; git add l; git commit -qm l; git branch copy",
         "git submodule -q add ~/library l; git -C l commit -q --allow-empty -m mine; git add l; git commit -qm l; git branch copy",
     ] {
         let repo = repository();
@@ -85,12 +87,13 @@ fn forcing_cancels_it_and_saves_its_files_and_commits() {
         (outcome.ok(), repo.state_of("w"), repo.git("branch")),
         (String::new(), "cancelled".into(), "* main".into())
     );
-    repo.git("gc -q --prune=now");
     restore(&repo, &outcome.stderr);
+    let tree = repo.home().at("repo.workers/w");
     assert_eq!(
-        (repo.read("a.txt"), repo.read(".env"), repo.has("c")),
-        ("two\n".into(), "s\n".into(), true)
+        (tree.changes(), tree.read(".env"), tree.has("c")),
+        (" M a.txt".into(), "s\n".into(), true)
     );
+    assert_eq!(repo.changes(), "");
     assert!(repo.git("log --all --format=%s").contains("mine"));
 }
 
@@ -148,6 +151,37 @@ fn a_worktree_that_has_been_removed_by_hand_is_resumed_from_its_branch() {
         repo.wrap("run --resume w", "git branch --show-current; ls new").ok(),
         "interlock/w\nnew"
     );
+}
+
+#[test]
+fn an_ignored_file_that_is_too_large_to_save_is_named() {
+    let repo = project();
+    repo.work("w", "mkdir build; head -c 2000000 /dev/zero > build/model");
+    assert!(repo.interlock("worker remove w").run().stderr.contains("build/"));
+}
+
+#[test]
+fn a_worktree_that_has_moved_is_not_taken_for_gone() {
+    for (moving, needs_repair) in [
+        ("mv all/repo new", true),
+        ("mv all other; ln -s other/repo new", true),
+        ("git -C all/repo worktree move w ~/elsewhere; ln -s all/repo new", false),
+    ] {
+        let home = crate::support::sandbox();
+        home.init("all/repo").work("w", "touch uncommitted");
+        let repo = home.at("new");
+        home.sh(moving).ok();
+        if needs_repair {
+            repo.interlock("worker remove --force w").run().fails(66, "lookup");
+            let refusal = repo.interlock("land w").run().fails(66, "lookup");
+            repo.sh(refusal.split('`').nth(1).unwrap()).ok();
+        }
+        repo.interlock("land w").ok();
+        assert!(
+            repo.has("uncommitted") && repo.git("worktree list").lines().count() == 1,
+            "{moving}"
+        );
+    }
 }
 
 #[test]
