@@ -191,8 +191,17 @@ fn a_deleted_inner_repository_comes_back_with_its_state() {
 fn a_removed_worktrees_work_can_be_restored_in_another() {
     let repo = project();
     repo.sh("git worktree add -q ../w && cd ../w && echo work > f && echo new > new && echo secret > .env").ok();
-    follow_advice(&repo, &repo.interlock("git worktree remove --force w").run().stderr);
-    assert_eq!((repo.changes().as_str(), repo.read(".env").as_str()), (" M f,?? new", "secret\n"));
+    let notice = repo.interlock("git worktree remove --force w").run().stderr;
+    let id = checkpoints(&repo)[0]["id"].clone();
+    follow_advice(&repo, &notice);
+    assert_eq!(repo.changes(), "");
+    repo.interlock(&format!("checkpoint restore {id}")).ok();
+    for tree in [repo.at("../w"), repo] {
+        assert_eq!(
+            (tree.changes().as_str(), tree.read(".env").as_str()),
+            (" M f,?? new", "secret\n")
+        );
+    }
 }
 
 #[test]

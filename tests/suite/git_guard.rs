@@ -124,7 +124,7 @@ fn adds_beside_a_loop_of_reads_never_fail() {
     let reader = repo.sh("until test -e ~/done; do touch a.txt; interlock git status && interlock git diff || exit; done").start();
     let writers = ["x", "y"].map(|name| {
         repo.sh(&format!(
-            "for n in $(seq 50); do echo $n > {name}; interlock git add {name} || exit; done"
+            "for n in $(seq 50); do echo $n > ~/{name}; mv ~/{name} .; interlock git add {name} || exit; done"
         ))
         .start()
     });

@@ -108,10 +108,11 @@ fn any_worktree_with_a_detached_commit_is_kept_from_a_named_actor_unless_forced(
             .fails(77, "in_use")
             .contains("has not landed")
     );
-    restore(&repo, &repo.by("ann", "git worktree remove --force x").run().stderr);
+    let notice = repo.by("ann", "git worktree remove --force x").run().stderr;
     repo.by("", "git worktree remove y").ok();
     repo.by("ann", "git worktree remove z").ok();
     assert_eq!(repo.git("worktree list").lines().count(), 1);
+    restore(&repo, &notice);
     assert!(repo.git("log --all --format=%s").contains('x'));
 }
 

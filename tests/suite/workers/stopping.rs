@@ -11,7 +11,7 @@ fn brood(repo: &Dir, gate: &Gate) -> String {
     let pids = format!("{}/pids", repo.home().text());
     repo.script(
         "../child",
-        &format!("trap \"$1\" TERM; echo $$ >> {pids}; {gate}; while :; do sleep 0.05; done"),
+        &format!("trap \"$1\" TERM; echo $$ >> {pids}; {gate}; exec sleep 120"),
     );
     let child = format!("{}/child", repo.home().text());
     format!(
