@@ -7,7 +7,7 @@ from random import Random
 from typing import NamedTuple
 
 import chaos
-from commands import Guarded, Places, Unguarded, Words, insertion
+from commands import Guarded, Places, Unguarded, Words, editor, insertion
 from world import FILES, SLOTS, Span, Step, Worker, World, Write
 
 # How often each is drawn.
@@ -70,8 +70,15 @@ class Actor:
             (name,) = self.dice.choices(operations, weights)
             getattr(self, name.replace("-", "_"))()
 
-    def run(self, kind: str, words: Words, feed: str = "", write: Write | None = None) -> Step:
-        step = Step(self.name, kind, words)
+    def run(
+        self,
+        kind: str,
+        words: Words,
+        feed: str = "",
+        write: Write | None = None,
+        fate: str | None = None,
+    ) -> Step:
+        step = Step(self.name, kind, words, chaos.draw_fate(self.dice) if fate is None else fate)
         if write:
             write.step = step
         chaos.run(self.world, step, feed, Random(self.dice.random()))
@@ -120,7 +127,7 @@ class Actor:
     def edit(self) -> None:
         def command(file: str, script: str) -> Words:
             guard = ["edit", "--path", file]
-            return self.commands.wrap(self.name, guard, ["sed", "-i", script, file])
+            return self.commands.wrap(self.name, guard, editor(script, file))
 
         self.one_line("edit", command)
 
@@ -144,7 +151,10 @@ class Actor:
         if self.makes_files:
             return self.commit()
         self.apply()
-        self.run("git-commit", self.commands.git(self.name, "commit", "-qam", self.token()))
+        # It would commit the absence of a file that a killed Git had been about to write.
+        with self.world.taking_side("commit all") as is_safe:
+            if is_safe:
+                self.run("git-commit", self.commands.git(self.name, "commit", "-qam", self.token()))
 
     def switch(self) -> None:
         git, branch = self.world.git, self.token()[:-1]
@@ -165,12 +175,16 @@ class Actor:
 
     def rewrite(self, kind: str, words: Words) -> None:
         """A killed Git leaves half of its work, which a user mends with a reset."""
-        span = Span(self.name)
-        if self.run(kind, words).killed:
-            self.world.torn.append(span)
-            mend = self.commands.git("", "reset", "-q", "--hard")
-            any(self.run("reset", mend).acknowledged for _ in range(TRIES))
-            span.ended = time.monotonic()
+        span, fate = Span(self.name), chaos.draw_fate(self.dice)
+        if "kill" not in fate:
+            self.run(kind, words, fate=fate)
+            return
+        with self.world.taking_side("tear") as may_tear:
+            if self.run(kind, words, fate=fate if may_tear else "").killed:
+                self.world.torn.append(span)
+                mend = self.commands.git("", "reset", "-q", "--hard")
+                any(self.run("reset", mend).acknowledged for _ in range(TRIES))
+                span.ended = time.monotonic()
 
     def look(self) -> None:
         if (step := self.run("look", self.commands.look(self.name))).acknowledged:

@@ -27,12 +27,15 @@ class Interrupted(Exception):
     """The soak is ending early."""
 
 
+def draw_fate(dice: Random) -> str:
+    return dice.choices(list(FATES), list(FATES.values()))[0]
+
+
 def run(world: World, step: Step, feed: str, dice: Random) -> None:
     """Returns when the command and all that it started have closed their output."""
     if world.is_ending:
         raise Interrupted
     environment = dict(world.environment)
-    (step.fate,) = dice.choices(list(FATES), list(FATES.values()))
     busy, pause = dice.expovariate(1 / dice.choice([4, 40])), dice.uniform(0.02, 0.5)
     if step.fate == "kill at a step":
         environment["INTERLOCK_FAULT"] = f"kill {dice.randint(1, dice.choice([20, 80]))}"

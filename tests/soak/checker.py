@@ -28,11 +28,12 @@ REFUSALS = {
     "own-reset": '"owned"',
     "claim": '"claimed"',
     # Its time can run out while its worktree is being made.
-    "run": "timed out after 1s",
+    "run": "timed out after",
     "wait": '"state"',
     "remove": '"in_use"',
     "land": '"conflict"',
 }
+NO_PLACE = r'no such slot|"conflict".*"message":"shared/\d+.txt'
 
 
 def holdings(lines: Iterable[tuple[str, str]]) -> Holdings:
@@ -92,6 +93,9 @@ class Checker:
         for step in steps:
             refusal = REFUSALS.get(step.kind)
             is_refused = step.status and refusal and re.search(refusal, step.stdout + step.stderr)
+            # A killed Git can leave a file missing or empty, and then a write finds no place in it.
+            if step.status and step.status > 0 and self.was_torn(step):
+                is_refused = is_refused or re.search(NO_PLACE, step.stderr)
             is_expected = step.acknowledged or (step.killed and "kill" in step.fate) or is_refused
             if not is_expected or "panicked" in step.stderr:
                 yield Violation("failure", str(step))

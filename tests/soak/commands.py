@@ -7,10 +7,16 @@ from world import FILES, PATIENCE
 Words = list[str]
 # Where a token goes: a file, and the line that it goes before. A new file has no such line.
 Places = dict[str, str | None]
+NO_SLOT = "{ echo no such slot >&2; exit 1; }"
 
 
 def insertion(token: str, slot: str | None) -> str:
     return f"/^{slot}$/i{token}"
+
+
+def editor(script: str, file: str) -> Words:
+    """Unlike `sed` alone, it fails on a file that has lost its slots."""
+    return ["sh", "-c", f"grep -qs slot {file} || {NO_SLOT}; exec sed -i '{script}' {file}"]
 
 
 class Unguarded:
@@ -33,7 +39,7 @@ class Unguarded:
         return ["sh", "-e"], "\n".join(lines)
 
     def update(self, actor: str, file: str, script: str) -> Words:
-        return ["sed", "-i", script, file]
+        return editor(script, file)
 
     def commit(self, actor: str, message: str) -> Words:
         return self.git(actor, "commit", "-qam", message)
@@ -66,7 +72,9 @@ class Guarded(Unguarded):
         )
 
     def update(self, actor: str, file: str, script: str) -> Words:
-        return self.wrap(actor, ["update", file], ["sed", script])
+        # `grep` passes on every line, and fails if there is none.
+        words = ["sh", "-c", f"sed '{script}' | grep '' || {NO_SLOT}"]
+        return self.wrap(actor, ["update", file], words)
 
     def commit(self, actor: str, message: str) -> Words:
         return self.interlock(actor, "commit", "-m", message)

@@ -6,6 +6,8 @@ import re
 import subprocess
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -99,6 +101,7 @@ class World:
         self.is_ending = False
         self.listed: list[str] = []
         self.looks: list[Step] = []
+        self._sides: list[str] = []
         self._diary = threading.Lock()
         for made in ["bin", "tmp", "repo"]:
             (folder / made).mkdir()
@@ -156,6 +159,19 @@ class World:
 
     def git(self, *words: str, feed: str = "") -> str:
         return self.output("git", *words, feed=feed)
+
+    @contextmanager
+    def taking_side(self, side: str) -> Iterator[bool]:
+        """Never waits. False if an actor is on another side now."""
+        with self._diary:
+            is_free = set(self._sides) <= {side}
+            self._sides += [side] * is_free
+        try:
+            yield is_free
+        finally:
+            with self._diary:
+                if is_free:
+                    self._sides.pop()
 
     def note(self, step: Step) -> None:
         with self._diary, (self.folder / "steps.jsonl").open("a") as file:
