@@ -1,5 +1,8 @@
-//! Links the command with the unwinder inside it. Loading `libgcc_s` costs every start of the
-//! command about as much as entering and leaving a section does.
+//! Links the command so that it starts quickly. None of this touches the library.
+//!
+//! The unwinder goes inside it: loading `libgcc_s` costs as much as entering and leaving a section.
+//! And it has a fixed address: relocating its tables is a tenth of a short run. The stack, the heap
+//! and libc are still placed at random; `INTERLOCK_PIE=1` at build time keeps that for the program too.
 
 use std::env;
 use std::path::Path;
@@ -7,10 +10,14 @@ use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-env-changed=INTERLOCK_PIE");
     let variable = |name| env::var(name).unwrap_or_default();
     let is_plain_native_build = variable("HOST") == variable("TARGET")
         && variable("CARGO_CFG_TARGET_ENV") == "gnu"
         && !variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
+    if is_plain_native_build && variable("INTERLOCK_PIE") != "1" {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
     if let Some(archive) = is_plain_native_build.then(static_unwinder).flatten() {
         println!("cargo::rustc-link-arg-bins=-Wl,--whole-archive,{archive},--no-whole-archive");
     }
