@@ -13,7 +13,7 @@ use std::process::Command;
 
 use super::record::{Record, Tree, as_path, short};
 use super::{Registry, bounded, log};
-use crate::barrier::Level;
+use crate::barrier::{Guard, Level};
 use crate::git::{Git, worktrees};
 use crate::history::objects;
 use crate::repo::place::{self, Chain};
@@ -157,6 +157,9 @@ pub(super) fn add(registry: &Registry, path: &Path, head: Head<'_>) -> Result<Si
     let words = start.chain(head.iter().copied()).chain([b"--", path.as_os_str().as_bytes(), from]);
     let (root, words) = (registry.site.root(), words.map(|word| OsStr::from_bytes(word).into()));
     let request = registry.request(root, Level::Edit, "worktree add")?;
+    // A `git switch` reads every worktree's entry, and dies of one that is half written.
+    let (patient, no_switch) = (request.options.clone(), Guard::enter(request)?);
+    let request = no_switch.nested(Level::Edit, patient);
     let git = Git::new(request, real_git::find(), Some(root.to_owned()), words.collect());
     let output = git.ignoring_environment().output()?;
     at(registry, path)?

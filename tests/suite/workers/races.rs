@@ -170,3 +170,21 @@ fn a_cancel_whose_caller_died_is_carried_out() {
     repo.interlock("worker cancel w").env("INTERLOCK_FAULT", "kill worker-ring#1").run();
     assert_one_outcome(&repo, "cancelled", 1);
 }
+
+#[test]
+fn no_worktree_is_added_during_a_switch_which_would_die_of_half_an_entry() {
+    let repo = crate::support::repository();
+    let gate = repo.gate("switching");
+    repo.add_branch(2, Some(&gate));
+    let switch = repo.interlock("git switch -q other").start();
+    gate.reached();
+    repo.git("config --unset filter.stop.smudge");
+    let mut run = repo.interlock("run --from main -- true").start();
+    crate::support::eventually("it waits or has ended", || {
+        !run.is_running() || repo.json("status")["waiters"][0].is_object()
+    });
+    assert!(!repo.has(".git/worktrees"));
+    gate.open();
+    switch.ok();
+    run.ok();
+}
