@@ -1,4 +1,4 @@
-//! Interlock's own settling, which the layers above the barrier supply.
+//! What Interlock itself does around sections, which the layers above the barrier supply.
 
 use super::{Delay, Request, Section};
 use crate::Result;

@@ -73,7 +73,8 @@ impl Checkout {
         sync::run(&self.writing(&options.apply, "sync"), name, outside.as_ref(), &options)
     }
 
-    /// Settles the changes of writers that died. Every writer also does this first.
+    /// Settles the changes, commits and landings of writers that died, and returns the changes.
+    /// A writer also settles what is in its way.
     ///
     /// # Errors
     ///

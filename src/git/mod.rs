@@ -3,6 +3,8 @@
 //! [`command_line`], [`classify`] and [`shell_alias`] decide what a command does, [`plan`] turns
 //! that into a request to the barrier, and [`run`] carries it out. Inside the section, [`protect`]
 //! looks after the uncommitted work that [`risk`] finds at stake.
+//!
+//! Interlock's own moves of a branch are here too: [`commit`], and [`advance`] for a landing.
 
 pub(crate) mod advance;
 mod arguments;

@@ -1,4 +1,5 @@
 //! What was there before, and whose it is: checkpoints, ownership, undo and retention.
+//! [`tools`] records what agents' own tools change.
 //!
 //! The [log](crate::store::log) says who took which file from which version to which. Ownership is
 //! never stored: [`ledger`] works it out from the log, HEAD and the file as it is now. So commits,
