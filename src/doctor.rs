@@ -173,8 +173,8 @@ fn git(root: &Root) -> Result<Outcome> {
     let version = printable::text(launcher.ask(["version"])?.stdout.trim_ascii());
     let detail = format!("{version} at {}", printable::path(&launcher.program));
     let number: Vec<u32> = version.split(['.', ' ']).filter_map(|part| part.parse().ok()).collect();
-    if number[..] < [2, 36][..] {
-        warning(detail, "Install Git 2.36 or newer.")
+    if number[..] < [2, 38][..] {
+        warning(detail, "Install Git 2.38 or newer. All but `land` works from 2.36.")
     } else {
         Ok(Outcome::Fine(detail))
     }
@@ -208,6 +208,7 @@ fn settings(root: &Root) -> Result<Outcome> {
     for name in ["ignoredfilesize", "ignoredtotalsize", "retentionsize"] {
         config.size(&format!("interlock.{name}"))?;
     }
+    crate::workers::Settings(Config::of(root)?).check()?;
     let (settlers, unguarded) =
         (config.list("interlock.settler")?, config.list("interlock.unguarded")?);
     if unguarded.is_empty() {

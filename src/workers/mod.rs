@@ -44,6 +44,7 @@ pub use land::{LandOptions, Landing};
 pub use launch::RunOptions;
 pub(crate) use registry::Registry;
 pub use report::{LandingState, Worker, WorkerState};
+pub(crate) use settings::Settings;
 
 /// Holds the worker's id, in its command and all that descends from it.
 const VARIABLE: &str = "INTERLOCK_WORKER";

@@ -1,7 +1,5 @@
 //! The settings of workers, with their defaults.
 
-#![cfg_attr(not(feature = "cli"), allow(dead_code))]
-
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -12,9 +10,22 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// Far beyond any wait, and safe to add to an instant.
 const LONGEST: Duration = Duration::from_secs(1 << 32);
 
-pub(super) struct Settings(pub(super) Config);
+pub(crate) struct Settings(pub(crate) Config);
 
 impl Settings {
+    /// Fails if any is wrong.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.cap().and(self.ports()).and(self.log_size()).and(self.batch())?;
+        let durations = [
+            self.grace(),
+            self.retry_delay(),
+            self.patience(None),
+            self.visibility(),
+            self.check_timeout(),
+        ];
+        durations.into_iter().try_for_each(|duration| duration.map(drop))
+    }
+
     pub(super) fn cap(&self) -> Result<u32> {
         self.number("interlock.workers", 8, 1..=100_000)
     }

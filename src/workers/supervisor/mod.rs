@@ -111,7 +111,7 @@ struct Limits {
 impl Limits {
     fn of(registry: &Registry) -> Result<Self> {
         let settings = &registry.settings;
-        settings.ports()?;
+        settings.check()?;
         Ok(Self {
             patience: settings.patience(None)?,
             retry_delay: settings.retry_delay()?,

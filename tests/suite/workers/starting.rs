@@ -258,6 +258,10 @@ fn bad_input_is_refused_and_leaves_nothing() {
         let (key, value) = setting.split_once('=').unwrap();
         repo.set(key, value);
         repo.wrap("run", "true").run().fails(65, "invalid");
+        assert_eq!(
+            repo.interlock("doctor").run().code(),
+            Some(i32::from(key != "interlock.worktrees"))
+        );
         repo.git(&format!("config --unset {key}"));
     }
     assert_eq!(
