@@ -202,7 +202,9 @@ fn shim() -> Result<Outcome> {
 fn settings(root: &Root) -> Result<Outcome> {
     let config = Config::of(root)?;
     barrier::default_wait(&config)?;
-    for name in ["editwait", "activefor", "retention", "hookwait", "hooklease"] {
+    for name in
+        ["editwait", "activefor", "retention", "claimttl", "oncekeep", "hookwait", "hooklease"]
+    {
         config.duration(&format!("interlock.{name}"))?;
     }
     for name in ["ignoredfilesize", "ignoredtotalsize", "retentionsize"] {

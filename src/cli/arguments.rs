@@ -98,7 +98,7 @@ pub(super) enum Subcommand {
         #[arg(long, value_enum)]
         shell: Option<Shell>,
     },
-    /// Settle the applies of writers that died
+    /// Settle the applies, commits and landings of writers that died
     Recover(files::Recover),
     /// See and restore the files that changes displaced
     #[command(subcommand)]

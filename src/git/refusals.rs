@@ -50,7 +50,7 @@ pub(super) fn check_unfinished(
         printable::text(owner)
     );
     let hint = format!(
-        "Your changes stay where they are. Try again when the {what} has ended, or work in a worktree of your own: `interlock git worktree add DIR`."
+        "Your changes stay where they are. Try again when the {what} has ended, or work in a worktree of your own: `interlock run -- CMD`."
     );
     Err(Error::new(ErrorKind::Owned, message, hint))
 }

@@ -169,11 +169,14 @@ fn choose(site: &Site, caller: &Caller, which: &Which) -> Result<Vec<Operation>>
         }
         Which::Operation(id) => {
             let is_it = |operation: &Operation| {
-                Id::parse(id) == Some(operation.id)
-                    && operation.worktree == worktree
-                    && is_revertible(operation)
+                Id::parse(id) == Some(operation.id) && operation.worktree == worktree
             };
-            operations.into_iter().find(is_it).map(|found| vec![found]).ok_or_else(|| {
+            let found = operations.into_iter().find(is_it);
+            if found.as_ref().is_some_and(|found| found.kind == Kind::Land) {
+                let hint = "Revert its merge commit with `git revert -m 1 COMMIT`.";
+                return Err(Error::new(ErrorKind::Invalid, "a landing cannot be undone", hint));
+            }
+            found.filter(|found| is_revertible(found)).map(|found| vec![found]).ok_or_else(|| {
                 operation::unknown("operation to undo here with the id", id, "history")
             })
         }

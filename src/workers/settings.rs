@@ -78,10 +78,16 @@ impl Settings {
     }
 
     fn number(&self, key: &str, default: u32, allowed: RangeInclusive<u32>) -> Result<u32> {
-        let number = self.0.size(key)?.map_or(Some(default), |number| number.try_into().ok());
+        // Git's own numbers read as sizes do.
+        let number =
+            self.0.get(key)?.map_or(Some(default), |_| self.0.size(key).ok()??.try_into().ok());
         number.filter(|number| allowed.contains(number)).ok_or_else(|| {
             let hint = format!("Use a number from {} to {}.", allowed.start(), allowed.end());
-            Error::new(ErrorKind::Invalid, format!("the setting {key} is out of range"), hint)
+            Error::new(
+                ErrorKind::Invalid,
+                format!("the setting {key} is not a number in its range"),
+                hint,
+            )
         })
     }
 }

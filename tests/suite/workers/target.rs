@@ -17,6 +17,20 @@ fn staged_and_unstaged_changes_stay_even_in_the_same_file() {
     );
     assert_eq!((repo.changes(), repo.epoch()), ("MM f,?? untracked".into(), epoch + 2));
     repo.sh("test -x a.txt && test -L link && git diff-files --quiet a.txt d/x").ok();
+    let landing = repo
+        .json("history")
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|event| event["kind"] == "land")
+        .unwrap()["id"]
+        .clone();
+    assert!(
+        repo.interlock(&format!("undo {landing}"))
+            .run()
+            .fails(65, "invalid")
+            .contains("git revert")
+    );
     repo.by("ann", "commit -m nine").ok();
     assert_eq!(repo.squeezed("HEAD:f"), "1234five678nine");
 }
