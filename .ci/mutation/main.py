@@ -93,7 +93,10 @@ class Campaign:
             if line.endswith(": test") and not f"{program} {line}".startswith(SKIPPED)
         ]
         again = re.compile(self.options.record)
-        self.in_parallel(record_one, [test for test in tests if test not in self.baselines or again.search(test)])
+        fresh = {test for test in tests if test not in self.baselines or again.search(test)}
+        self.in_parallel(record_one, sorted(fresh))
+        for verdict in self.verdicts.values():
+            verdict.passed = [test for test in verdict.passed if test not in fresh]
         self.baselines = {test: self.baselines[test] for test in tests}
         self.reach = {test: set(one.reached) for test, one in self.baselines.items() if one.outcome == "passed"}
 
@@ -211,4 +214,5 @@ def main() -> None:
     sys.exit(0 if campaign.report() else 1)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -177,3 +177,11 @@ fn a_refusal_says_what_is_in_the_way() {
     assert!(repo.ask(Edit).is_refused().to_string().contains("suspended by a bulk change"));
     assert!(repo.ask(Deep).beside(&bulk).is_refused().hint().starts_with("Nest the change"));
 }
+
+#[test]
+fn each_waiter_takes_a_higher_ticket_than_the_last() {
+    let repo = Checkout::new();
+    let _holder = repo.ask(Deep).enters();
+    let waiters = [Deep, Edit, Edit].map(|level| repo.ask(level).waits());
+    assert_eq!(waiters.map(|waiter| waiter.party.ticket.unwrap()), [0, 1, 2]);
+}

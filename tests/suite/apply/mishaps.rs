@@ -107,3 +107,29 @@ fn going_back_on_another_mount_needs_no_space() {
     linked.apply(change("a.txt", "one", "two")).fault(full).run().fails(74, "io");
     assert_eq!(linked.sh("ls -A; cat a.txt").ok(), ".git\na.txt\none");
 }
+
+#[test]
+fn a_recovery_that_cannot_go_back_any_more_reports_its_failure() {
+    let repo = repository();
+    repo.apply(edits([write("new", "")])).fault("lacks place\nkill unlink#1").run();
+    repo.interlock("recover").fault("fail unlink#1").run().fails(77, "recovery_required");
+    assert_eq!(repo.json("recover")["recovered"][0]["applied"], true);
+}
+
+/// A power cut that loses just one of these is too rare for the seeded sweeps.
+#[test]
+fn what_recovery_will_rely_on_is_flushed_before_the_next_step() {
+    let repo = repository();
+    repo.mkdir("shared").chmod(".", 0o2755);
+    let flushes_between = |path: &str, rules: &str, first: &str, next: &str| {
+        let mut apply = repo.apply(edits([write(path, "two")]));
+        scenario::steps(&repo.home(), |trace| {
+            drop(apply.fault(&format!("{rules}\n{trace}")).run())
+        });
+        let trace = repo.home().read("trace");
+        let (between, _) = trace.split_once(first).unwrap().1.split_once(next).unwrap();
+        between.lines().any(|step| step.starts_with("fsync") && step.contains("/applying/"))
+    };
+    assert!(flushes_between("a.txt", "fail exchange#1", "/undone\t", "\nunlink"));
+    assert!(flushes_between("shared/new", "", "/beside-0\t", "\nmkdir"));
+}

@@ -39,3 +39,20 @@ fn a_waiter_leaves_the_server_alone_until_its_place_needs_renewing() {
     repo.wrap("lock x --wait 200ms", "true").run().fails(75, "timeout");
     assert_eq!(expiry(), before);
 }
+
+#[test]
+fn a_waiter_bears_with_an_outage_and_is_still_woken() {
+    let Some(mut server) = Server::start() else { return };
+    let repo = repository().on_store(server.url("1h"));
+    let gate = repo.gate("holder");
+    let holder = repo.wrap("lock x", &gate.to_string()).start();
+    gate.reached();
+    let waiter = repo.line_up(2, &mut repo.wrap("lock x --wait 10m", "true"));
+    server.crash();
+    // Longer than one try at the server lasts.
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    server.restart();
+    gate.open();
+    holder.ok();
+    waiter.ok();
+}
