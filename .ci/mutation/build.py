@@ -40,7 +40,9 @@ def mirror(files: dict[str, bytes], copy: Path) -> None:
 
 def build(copy: Path, refused: dict[str, str]) -> Build:
     """`refused` has the digest of each mutant that is known not to compile, and gains the rest."""
-    names = output("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
+    names = output("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard").split(
+        "\0"
+    )
     sources = {name: Path(name).read_bytes() for name in names if Path(name).is_file()}
     listed = json.loads(output("cargo", "mutants", "--list", "--json"))
     while True:
@@ -64,20 +66,32 @@ def build(copy: Path, refused: dict[str, str]) -> Build:
         if not culprits:
             sys.exit("".join(text for _, text in errors) + "these errors belong to no mutant")
         refused.update((mutant.name, mutant.digest) for mutant in culprits)
-        print(f"{len({mutant.name for mutant in culprits})} more mutants do not compile", flush=True)
+        print(
+            f"{len({mutant.name for mutant in culprits})} more mutants do not compile", flush=True
+        )
 
 
 def cargo(
     copy: Path, files: dict[str, bytes], *arguments: str
 ) -> tuple[dict[str, str], list[tuple[int | None, str]]]:
     """Returns the test programs, and each error with the mutant that caused it."""
-    options = ["--quiet", "--locked", "--all-features", "--message-format=json", "--target-dir=target"]
+    options = [
+        "--quiet",
+        "--locked",
+        "--all-features",
+        "--message-format=json",
+        "--target-dir=target",
+    ]
     options += ["--config", "profile.dev.package.git-interlock.debug=0"]
-    ended = subprocess.run(["cargo", *arguments, *options], cwd=copy, capture_output=True, text=True)
+    ended = subprocess.run(
+        ["cargo", *arguments, *options], cwd=copy, capture_output=True, text=True
+    )
     programs, errors = {}, []
     for message in map(json.loads, ended.stdout.splitlines()):
         if message.get("executable") and message["profile"]["test"]:
-            programs["unit" if "lib" in message["target"]["kind"] else "suite"] = message["executable"]
+            programs["unit" if "lib" in message["target"]["kind"] else "suite"] = message[
+                "executable"
+            ]
         elif message["reason"] == "compiler-message" and message["message"]["level"] == "error":
             spans = sorted(message["message"]["spans"], key=lambda span: not span["is_primary"])
             spans += [span["expansion"]["span"] for span in spans if span["expansion"]]

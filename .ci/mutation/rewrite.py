@@ -51,7 +51,9 @@ class Probes:
 def read_mutants(listed: list[dict[str, Any]], sources: dict[str, bytes]) -> list[Mutant]:
     def offset(file: str, place: dict[str, int]) -> int:
         *before, line = sources[file].split(b"\n")[: place["line"]]
-        return sum(len(text) + 1 for text in before) + len(line.decode()[: place["column"] - 1].encode())
+        return sum(len(text) + 1 for text in before) + len(
+            line.decode()[: place["column"] - 1].encode()
+        )
 
     mutants, seen = [], Counter[str]()
     for number, entry in enumerate(listed, 1):
@@ -62,7 +64,9 @@ def read_mutants(listed: list[dict[str, Any]], sources: dict[str, bytes]) -> lis
         function = f"{file} {(entry['function'] or {}).get('function_name', '')}"
         start, end = offset(file, span["start"]), offset(file, span["end"])
         line, genre = span["start"]["line"], entry["genre"]
-        mutants.append(Mutant(number, name, file, line, function, genre, start, end, entry["replacement"]))
+        mutants.append(
+            Mutant(number, name, file, line, function, genre, start, end, entry["replacement"])
+        )
     return mutants
 
 
@@ -80,11 +84,15 @@ def child(node: Node, name: str) -> Node:
 
 
 def is_logical(node: Node | None) -> bool:
-    return node is not None and node.type == "binary_expression" and child(node, "operator").type in LOGICAL
+    return (
+        node is not None
+        and node.type == "binary_expression"
+        and child(node, "operator").type in LOGICAL
+    )
 
 
 class Rewrite:
-    """One file. Each mutant's code is marked `/*<N*/ … /*N>*/`, so that errors can be traced to it."""
+    """One file. Each mutant's code is marked `/*<N*/ … /*N>*/`, to trace errors to it."""
 
     def __init__(self, source: bytes, mutants: list[Mutant], probes: Probes) -> None:
         self.source, self.probes = source, probes
@@ -114,7 +122,9 @@ class Rewrite:
             case "MatchArm":
                 # If its wildcard has a guard, the match needs every other arm.
                 arms = enclosing(node, "match_block").named_children
-                patterns = [self.text(child(arm, "pattern")) for arm in arms if arm.type == "match_arm"]
+                patterns = [
+                    self.text(child(arm, "pattern")) for arm in arms if arm.type == "match_arm"
+                ]
                 return child(enclosing(node, "match_arm"), "pattern") if "_" in patterns else None
             case "MatchArmGuard":
                 return child(enclosing(node, "match_pattern"), "condition")
@@ -138,7 +148,9 @@ class Rewrite:
         # A constant cannot be switched, so it becomes a function.
         for name in self.constants:
             code = re.sub(rf"\b{name}\b", f"{name}()", code)
-            code = re.sub(rf"const {name}\(\): (\w+) = ([^;]*);", rf"fn {name}() -> \1 {{ \2 }}", code)
+            code = re.sub(
+                rf"const {name}\(\): (\w+) = ([^;]*);", rf"fn {name}() -> \1 {{ \2 }}", code
+            )
         return code
 
     def render(self, node: Node) -> str:
@@ -180,7 +192,8 @@ class Rewrite:
         if not mutants:
             return code
         if node.type == "match_pattern":
-            return f"/*<{mutants[0].number}*/ {code} if {active} != {mutants[0].number} /*{mutants[0].number}>*/"
+            number = mutants[0].number
+            return f"/*<{number}*/ {code} if {active} != {number} /*{number}>*/"
         if node.type == "block":
             returned = node.parent and node.parent.child_by_field_name("return_type")
             if returned and re.match(r"impl \w*Iterator", self.text(returned)):

@@ -35,7 +35,17 @@ def sandbox() -> list[str]:
     unshare = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
     if os.geteuid() != 0:
         return [*unshare, "--map-current-user"]
-    return [*unshare, "setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups", "--pdeathsig", "keep"]
+    return [
+        *unshare,
+        "setpriv",
+        "--reuid",
+        NOBODY,
+        "--regid",
+        NOBODY,
+        "--clear-groups",
+        "--pdeathsig",
+        "keep",
+    ]
 
 
 def sample(pid: int) -> tuple[float, bool]:
@@ -43,14 +53,24 @@ def sample(pid: int) -> tuple[float, bool]:
     ticks, is_busy = 0, False
     for process in Path(f"/proc/{pid}/root/proc").glob("[0-9]*"):
         with suppress(OSError, IndexError):
-            ticks += sum(map(int, (process / "stat").read_bytes().rsplit(b")", 1)[1].split()[11:15]))
+            ticks += sum(
+                map(int, (process / "stat").read_bytes().rsplit(b")", 1)[1].split()[11:15])
+            )
             for thread in () if is_busy else (process / "task").iterdir():
-                is_busy |= (thread / "stat").read_bytes().rsplit(b")", 1)[1].split()[0] in (b"R", b"D")
+                is_busy |= (thread / "stat").read_bytes().rsplit(b")", 1)[1].split()[0] in (
+                    b"R",
+                    b"D",
+                )
     return ticks / os.sysconf("SC_CLK_TCK"), is_busy
 
 
 def run(
-    scratch: Path, command: list[str], most_cpu: float, most_idle: float, mutant: int = 0, probes: int = 0
+    scratch: Path,
+    command: list[str],
+    most_cpu: float,
+    most_idle: float,
+    mutant: int = 0,
+    probes: int = 0,
 ) -> Trial:
     """With `probes`, records which of that many are reached."""
     folder = Path(tempfile.mkdtemp(prefix="", dir=scratch))
@@ -59,13 +79,23 @@ def run(
     reach.chmod(0o666)
     folder.chmod(0o777)
     order = f"/reach{reach}" if probes else f"/mutant/{mutant}"
-    environment = {"PATH": f"{os.environ['PATH']}:{order}", "HOME": "/nonexistent", "TMPDIR": str(folder)}
+    environment = {
+        "PATH": f"{os.environ['PATH']}:{order}",
+        "HOME": "/nonexistent",
+        "TMPDIR": str(folder),
+    }
     # The shell is process 1 there, and reaps the orphans.
     command = [*sandbox(), "sh", "-c", '"$@"; exit $?', "sh", *command]
     started, cpu, idle = time.monotonic(), 0.0, 0.0
     with tempfile.TemporaryFile() as log:
         test = subprocess.Popen(
-            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            process_group=0,
         )
         handle, is_hung = os.pidfd_open(test.pid), False
         while not is_hung and not select.select([handle], [], [], TICK)[0]:

@@ -77,7 +77,7 @@ fn a_wait_is_reported_with_what_it_was_for_and_how_it_ended() {
         (repo.ask(Index), repo.ask(Index), "Index"),
     ] {
         let holder = held.enters();
-        wanted.clone().is_refused();
+        wanted.clone().refusal();
         let mut waiter = wanted.waits();
         drop(holder);
         assert!(waiter.gets_in());

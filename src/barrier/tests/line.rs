@@ -167,15 +167,15 @@ fn a_refusal_says_what_is_in_the_way() {
     let repo = Checkout::new();
     let place = format!(") in {}", repo.top.display());
     let writer = repo.ask_for("a").enters();
-    let message = repo.ask_for("a").is_refused().to_string();
+    let message = repo.ask_for("a").refusal().to_string();
     assert!(message.contains("waiting for an edit (") && message.ends_with(&place), "{message}");
-    assert!(repo.ask_for("a").beside(&writer).is_refused().to_string().contains("these paths"));
-    assert!(repo.ask(Deep).beside(&writer).is_refused().hint().starts_with("Let that section end"));
+    assert!(repo.ask_for("a").beside(&writer).refusal().to_string().contains("these paths"));
+    assert!(repo.ask(Deep).beside(&writer).refusal().hint().starts_with("Let that section end"));
     drop(writer);
 
     let bulk = repo.ask(Deep).enters();
-    assert!(repo.ask(Edit).is_refused().to_string().contains("suspended by a bulk change"));
-    assert!(repo.ask(Deep).beside(&bulk).is_refused().hint().starts_with("Nest the change"));
+    assert!(repo.ask(Edit).refusal().to_string().contains("suspended by a bulk change"));
+    assert!(repo.ask(Deep).beside(&bulk).refusal().hint().starts_with("Nest the change"));
 }
 
 #[test]

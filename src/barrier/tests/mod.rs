@@ -105,7 +105,7 @@ impl Request {
 
     /// Why it cannot enter at once.
     #[track_caller]
-    fn is_refused(mut self) -> Error {
+    fn refusal(mut self) -> Error {
         self.options.wait = Some(Duration::ZERO);
         self.arrives().failure()
     }

@@ -10,7 +10,7 @@ fn skipping(mut request: Request) -> Request {
 }
 
 #[test]
-fn a_checkout_that_is_replaced_before_the_entry_is_refused_even_without_a_wait() {
+fn a_checkout_that_is_replaced_before_the_entry_refusal_even_without_a_wait() {
     let outer = Checkout::new();
     let repo = outer.init("inner");
     let mut plain = repo.ask(Edit).arrives();

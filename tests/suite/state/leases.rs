@@ -56,3 +56,39 @@ fn a_waiter_bears_with_an_outage_and_is_still_woken() {
     holder.ok();
     waiter.ok();
 }
+
+#[test]
+fn a_waiter_keeps_its_place_past_two_renewals_with_few_writes() {
+    let Some(server) = Server::start() else { return };
+    let repo = repository().on_store(server.url("6s"));
+    let _held = Checkout::at(&repo.path).with_store(server.url("1h")).lock(["x"]).unwrap();
+    let _waiter = repo.line_up(2, &mut repo.wrap("lock x --wait 1h", "true"));
+    let number = |sql: &str| server.sql(sql).parse::<u64>().unwrap();
+    let live = "FROM interlock.queue WHERE expires > extract(epoch FROM now()) * 1000";
+    let look = || [&format!("SELECT max(ticket) {live}"), "SELECT txid_current()"].map(number);
+    let [ticket, writes] = look();
+    server.sql("SELECT pg_sleep(9)");
+    let [ticket_now, writes_now] = look();
+    assert_eq!(ticket_now, ticket);
+    assert!(writes_now - writes < 30, "{} writes", writes_now - writes);
+}
+
+#[test]
+fn a_nested_request_passes_a_waiter_that_only_later_comes_to_wait_for_it() {
+    let Some(server) = Server::start() else { return };
+    let repo = repository().on_store(server.url("1h"));
+    let (sender, notices) = std::sync::mpsc::channel();
+    let checkout = Checkout::at(&repo.path)
+        .with_store(server.url("1h"))
+        .with_notices(move |_| sender.send(()).unwrap());
+    let [a, c] = ["a", "c"].map(|name| checkout.lock([name]).unwrap().detach());
+    let stranger = repo.line_up(3, &mut repo.wrap("lock b c", "true"));
+    let patiently = || interlock::LockOptions::new().wait(PATIENCE * 2);
+    let nested = std::thread::spawn(move || a.lock_with(["b"], patiently()).map(drop));
+    notices.recv_timeout(PATIENCE).unwrap();
+    // Now the stranger waits for `c`, that for `a`, and that for the nested request.
+    drop(c.lock_with(["a"], interlock::LockOptions::new().wait(PATIENCE)).unwrap());
+    drop(c);
+    nested.join().unwrap().unwrap();
+    stranger.ok();
+}
