@@ -17,7 +17,7 @@ type Case = (&'static str, fn(&Path) -> Duration);
 
 pub fn run(bench: &Bench) {
     let cases: [Case; 3] = [
-        ("a read", read),
+        ("of a read", read),
         ("before a write", |top| write(top).0),
         ("after a write", |top| write(top).1),
     ];
@@ -25,7 +25,7 @@ pub fn run(bench: &Bench) {
     let flock = || time(&mut command(&young, "flock", [".git/HEAD", "true"]));
     for (name, case) in cases {
         let beside_flock = medians(ROUNDS, || case(&young), flock);
-        report(&format!("The hook of {name} beside `flock FILE true`"), beside_flock, 3.0);
+        report(&format!("The hook {name} beside `flock FILE true`"), beside_flock, 3.0);
         let by_age = medians(ROUNDS, || case(&old), || case(&young));
         report("The same after 100,000 operations beside 100", by_age, 1.1);
     }
