@@ -1,6 +1,8 @@
 //! The record of one thing that an actor did. Fields and variants are only ever added at the end.
 
 use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -19,7 +21,12 @@ pub(crate) struct Id(u64);
 impl Id {
     pub(crate) fn new() -> Self {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Self((now.as_millis() as u64) << 20 | sys::host::random() >> 44)
+        // Counted, so that no two of one process are alike: the log reads those as one operation.
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        static START: OnceLock<u64> = OnceLock::new();
+        let count = COUNT.fetch_add(1, Ordering::Relaxed);
+        let low = START.get_or_init(sys::host::random).wrapping_add(count) & 0xf_ffff;
+        Self((now.as_millis() as u64) << 20 | low)
     }
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
@@ -207,5 +214,16 @@ impl Operation {
             .chain(staged)
             .flatten()
             .map(|version| version.hash)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_of_one_process_all_differ() {
+        let ids: std::collections::HashSet<Id> = (0..100_000).map(|_| Id::new()).collect();
+        assert_eq!(ids.len(), 100_000);
     }
 }
