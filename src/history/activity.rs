@@ -3,21 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use crate::Result;
 use crate::repo::config::Config;
 use crate::repo::site::Site;
 use crate::store::operation::Operation;
 use crate::store::presence;
-use crate::sys::life::Life;
-use crate::{Error, Result};
-
-/// Makes `actor` active in all the repository's worktrees until the process `pid` ends, and no
-/// longer. `kind` says what runs, such as `worker`. It is safe against the reuse of that id.
-#[cfg(feature = "cli")]
-pub(crate) fn live_as_long_as(site: &Site, actor: &str, kind: &str, pid: u32) -> Result<()> {
-    let folder = std::path::PathBuf::from(format!("/proc/{pid}"));
-    let missing = || Error::io("examine", &folder, std::io::ErrorKind::NotFound.into());
-    presence::register(&site.shared, actor, kind, &Life::of(pid).ok_or_else(missing)?)
-}
 
 pub(super) fn active(site: &Site, config: &Config, log: &[Operation]) -> Result<BTreeSet<String>> {
     let lately = config.duration("interlock.activefor")?.unwrap_or(Duration::from_secs(30 * 60));

@@ -16,6 +16,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::frame;
 use crate::repo::state::State;
 use crate::sys::life::Life;
+#[cfg(feature = "cli")]
 use crate::{Error, Result};
 
 const FOLDER: &str = "actors";
@@ -30,6 +31,7 @@ pub(crate) struct Presence {
 
 /// Makes `actor` active until `process` ends, and no longer. `shared` is the repository's state.
 /// With several processes it is active until the last ends. A repeated call is one `stat`.
+#[cfg(feature = "cli")]
 pub(crate) fn register(shared: &State, actor: &str, kind: &str, process: &Life) -> Result<()> {
     let name = format!("{}/{}", folder_of(actor), process.key());
     if shared.path().join(&name).exists() {

@@ -20,6 +20,7 @@ pub(crate) struct Life {
 
 impl Life {
     /// `None` if no such process runs.
+    #[cfg(any(feature = "cli", test))]
     pub(crate) fn of(pid: u32) -> Option<Self> {
         Facts::of(pid).map(|facts| facts.life())
     }
@@ -41,6 +42,7 @@ impl Life {
     }
 
     /// A file name that no other process of this boot has.
+    #[cfg(feature = "cli")]
     pub(crate) fn key(&self) -> String {
         format!("{}-{}-{:x}", self.pid, self.started, self.namespace)
     }
@@ -77,6 +79,7 @@ impl Facts {
         })
     }
 
+    #[cfg(any(feature = "cli", test))]
     pub(crate) fn life(&self) -> Life {
         let Self { pid, started, .. } = *self;
         Life { pid, started, boot: host::boot_id(), namespace: own_namespace() }
@@ -84,6 +87,7 @@ impl Facts {
 }
 
 /// This process's parent, its parent, and so on.
+#[cfg(feature = "cli")]
 pub(crate) fn ancestors() -> impl Iterator<Item = Facts> {
     let mut next = std::os::unix::process::parent_id();
     std::iter::from_fn(move || Facts::of(next).inspect(|facts| next = facts.parent))

@@ -3,15 +3,13 @@
 //! Only its entry is made under the repository's lock. The files are checked out afterwards, so many
 //! workers start at once. Each finished stage leaves a mark, and an unfinished one can be repeated.
 
-#![cfg_attr(not(feature = "cli"), allow(dead_code))]
-
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::record::{Record, Tree, as_path, short};
+use super::record::{Record, as_path, short};
 use super::{Registry, bounded, log};
 use crate::barrier::{Guard, Level};
 use crate::git::{Git, worktrees};
@@ -28,6 +26,7 @@ const LABEL: &str = "branch";
 pub(super) enum Stage {
     /// It has its tracked and included files.
     Filled,
+    #[cfg(feature = "cli")]
     Prepared,
 }
 
@@ -35,6 +34,7 @@ impl Stage {
     fn mark(self) -> &'static str {
         match self {
             Self::Filled => "filled",
+            #[cfg(feature = "cli")]
             Self::Prepared => "prepared",
         }
     }
@@ -43,6 +43,7 @@ impl Stage {
         tree.own.path().join(self.mark()).exists()
     }
 
+    #[cfg(feature = "cli")]
     pub(super) fn finish(self, tree: &Site) -> Result<()> {
         tree.own.open(self.mark()).map(drop)
     }
@@ -100,8 +101,9 @@ pub(super) fn at(registry: &Registry, path: &Path) -> Result<Option<Site>> {
 }
 
 /// Says whose it is, for when it has been moved.
-pub(super) fn label(site: &Site, tree: &Tree) -> Result<()> {
-    site.own.create_file(LABEL, &tree.branch).map_err(|error| Error::state(site.own.path(), error))
+#[cfg(feature = "cli")]
+pub(super) fn label(site: &Site, branch: &[u8]) -> Result<()> {
+    site.own.create_file(LABEL, branch).map_err(|error| Error::state(site.own.path(), error))
 }
 
 /// Follows the worker's worktree if Git has moved it. Afterwards, one that is not at its path is gone.
@@ -139,6 +141,7 @@ pub(super) fn locate(registry: &Registry, record: Record) -> Result<Record> {
     Err(Error::new(ErrorKind::Lookup, message, hint))
 }
 
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
 pub(super) enum Head<'a> {
     NewBranch { name: &'a [u8], from: &'a [u8] },
     Branch(&'a [u8]),

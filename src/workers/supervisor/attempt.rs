@@ -11,9 +11,10 @@ use super::output::Audience;
 use super::ports::Ports;
 use super::watch::Watch;
 use crate::git::{shim, unfinished, worktrees};
-use crate::history::{activity, objects, some_of};
+use crate::history::{objects, some_of};
 use crate::repo::real_git;
 use crate::repo::site::Site;
+use crate::store::presence;
 use crate::workers::lifecycle::Phase;
 use crate::workers::record::{Record, Tree, Verdict, as_path};
 use crate::workers::worktree::{self, Head, Stage};
@@ -89,7 +90,7 @@ impl Kit {
     ) -> Result<Vec<(&'static str, Option<OsString>)>> {
         let temp = as_path(&record.temp);
         let (first_port, port_count) = registry.settings.ports()?;
-        activity::live_as_long_as(&registry.site, &record.name, "worker", std::process::id())?;
+        presence::register(&registry.site.shared, &record.name, "worker", &record.supervisor)?;
         DirBuilder::new()
             .mode(0o700)
             .create(temp)
@@ -144,7 +145,7 @@ impl Kit {
             )?,
         };
         self.may_exist = true;
-        worktree::label(&site, tree)?;
+        worktree::label(&site, &tree.branch)?;
         Ok(site)
     }
 
