@@ -95,7 +95,9 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
         Subcommand::Man => done(manual::man()),
         Subcommand::Epoch => done(reports::epoch(&checkout, output)),
         Subcommand::Status => done(reports::status(&checkout, output)),
-        Subcommand::Doctor => reports::doctor(&checkout, output),
+        Subcommand::Doctor => {
+            reports::doctor(&checkout, globals.folder().as_deref().unwrap_or(".".as_ref()), output)
+        }
         Subcommand::Env { shell } => done(reports::env(shell, output)),
     }
 }

@@ -103,9 +103,9 @@ fn participant_json(participant: &Participant) -> Value {
 }
 
 /// Exits with 1 if Interlock cannot work here.
-pub(super) fn doctor(checkout: &Checkout, output: Output) -> Result<ExitStatus> {
+pub(super) fn doctor(checkout: &Checkout, here: &Path, output: Output) -> Result<ExitStatus> {
     let mut findings = checkout.doctor()?;
-    findings.extend(setup::examine());
+    findings.extend(setup::examine(here));
     let works = findings.iter().all(|finding| finding.severity < Severity::Failure);
     let lines = |finding: &Finding| {
         let hint =

@@ -11,6 +11,7 @@ use crate::agents::Agent;
 use crate::agents::identity::Registry;
 use crate::git::shim;
 use crate::repo::duration;
+use crate::repo::site::Site;
 use crate::{Finding, Result, Severity, printable, sys};
 
 pub(super) const TRUST: &str = "Start Codex, enter `/hooks`, and trust Interlock's hooks.";
@@ -19,9 +20,10 @@ pub(super) const PROFILE: &str = "Add `eval \"$(interlock env)\"` to your shell'
 /// What is wrong, and what to do about it.
 type Trouble = (String, String);
 
-pub(crate) fn examine() -> Vec<Finding> {
+/// For a session that starts in the folder `here`.
+pub(crate) fn examine(here: &Path) -> Vec<Finding> {
     let finding = |agent: Agent| {
-        let (severity, detail, hint) = match checkup(agent) {
+        let (severity, detail, hint) = match checkup(agent, here) {
             Ok(Ok(detail)) => (Severity::Ok, detail, None),
             Ok(Err((detail, hint))) => (Severity::Warning, detail, Some(hint)),
             Err(error) => (Severity::Warning, error.to_string(), Some(error.hint().to_owned())),
@@ -31,8 +33,8 @@ pub(crate) fn examine() -> Vec<Finding> {
     Agent::ALL.into_iter().filter(|agent| agent.is_installed()).map(finding).collect()
 }
 
-fn checkup(agent: Agent) -> Result<Result<String, Trouble>> {
-    if let Some(trouble) = in_settings(agent)? {
+fn checkup(agent: Agent, here: &Path) -> Result<Result<String, Trouble>> {
+    if let Some(trouble) = in_project(agent, here).or(in_settings(agent)?) {
         return Ok(Err(trouble));
     }
     // Only this proves that no policy, flag or project turns them off.
@@ -71,9 +73,8 @@ pub(super) fn in_settings(agent: Agent) -> Result<Option<Trouble>> {
         is_trusted &=
             config.as_ref().is_none_or(|config| config.trusts(&file.path, event, group, place));
     }
-    if let Some((key, file)) = switch_that_is_off(agent, &settings, &file.path, config.as_ref()) {
-        let hint = format!("Remove that setting from {}.", printable::path(file));
-        return trouble(format!("its hooks are turned off by `{key}`"), &hint);
+    if let Some(trouble) = switch_that_is_off(agent, &settings, &file.path, config.as_ref()) {
+        return Ok(Some(trouble));
     }
     match config {
         _ if shim::is_turned_off() => {
@@ -85,6 +86,26 @@ pub(super) fn in_settings(agent: Agent) -> Result<Option<Trouble>> {
         }
         _ => Ok(None),
     }
+}
+
+/// In the settings of `here` and of the folders above it in its checkout.
+fn in_project(agent: Agent, here: &Path) -> Option<Trouble> {
+    let names: &[&str] = match agent {
+        Agent::Claude => &[".claude/settings.local.json", ".claude/settings.json"],
+        Agent::Codex => &[".codex/config.toml"],
+        Agent::Gemini => &[".gemini/settings.json"],
+    };
+    let (here, site) = (here.canonicalize().ok()?, Site::find(here).ok()?);
+    let folders = here.ancestors().take_while(|folder| folder.starts_with(site.root()));
+    let files = folders.flat_map(|folder| names.iter().map(|name| folder.join(name)));
+    files.filter(|path| path.is_file()).find_map(|path| {
+        let file = SettingsFile::read(path.clone()).ok()?;
+        let (settings, config) = match agent {
+            Agent::Codex => (Value::Null, codex::Config::parse(file).ok()),
+            _ => (hooks::read(agent, &file).ok()?, None),
+        };
+        switch_that_is_off(agent, &settings, &path, config.as_ref())
+    })
 }
 
 /// Interlock's handler among `groups`, with its group and the positions of both.
@@ -109,16 +130,16 @@ fn switch_that_is_off(
     settings: &Value,
     file: &Path,
     config: Option<&codex::Config>,
-) -> Option<(&'static str, PathBuf)> {
+) -> Option<Trouble> {
     let disabled = settings["hooksConfig"]["disabled"].as_array();
     let key = match agent {
         Agent::Claude if settings["disableAllHooks"] == true => "disableAllHooks",
         Agent::Gemini if settings["hooksConfig"]["enabled"] == false => "hooksConfig.enabled",
         Agent::Gemini if disabled?.contains(&"interlock".into()) => "hooksConfig.disabled",
-        Agent::Codex if config?.has_hooks_off() => {
-            return Some(("features.hooks", file.with_file_name("config.toml")));
-        }
+        Agent::Codex if config?.has_hooks_off() => "features.hooks",
         _ => return None,
     };
-    Some((key, file.to_owned()))
+    let file = if config.is_some() { &file.with_file_name("config.toml") } else { file };
+    let hint = format!("Remove that setting from {}.", printable::path(file));
+    Some((format!("its hooks are turned off by `{key}`"), hint))
 }

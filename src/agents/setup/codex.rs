@@ -10,8 +10,8 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike, value};
 
 use super::file::SettingsFile;
 use super::wiring::{as_text, is_interlock};
-use crate::Result;
 use crate::agents::{Agent, shells};
+use crate::{Result, printable};
 
 const SERVER: [&str; 2] = ["mcp_servers", "interlock"];
 const VARIABLES: [&str; 2] = ["shell_environment_policy", "set"];
@@ -26,7 +26,10 @@ pub(super) struct Config {
 
 impl Config {
     pub(super) fn read() -> Result<Self> {
-        let file = SettingsFile::read(Agent::Codex.settings_folder()?.join("config.toml"))?;
+        Self::parse(SettingsFile::read(Agent::Codex.settings_folder()?.join("config.toml"))?)
+    }
+
+    pub(super) fn parse(file: SettingsFile) -> Result<Self> {
         let document = file.text().parse().map_err(|error: toml_edit::TomlError| {
             let before = error.span().and_then(|span| file.text().get(..span.start));
             let line = before.unwrap_or_default().matches('\n').count() + 1;
@@ -35,14 +38,29 @@ impl Config {
         Ok(Self { file, document })
     }
 
-    /// A variable that the user has set stays.
+    /// For the user, where a server of theirs has Interlock's name.
+    pub(super) fn note_on_foreign_server(&self) -> Option<String> {
+        let command = self.text(&[SERVER[0], SERVER[1], "command"]);
+        let is_foreign = command.is_some_and(|program| !is_interlock(program.as_ref()))
+            || self.get(&[SERVER[0], SERVER[1], "url"]).is_some();
+        is_foreign.then(|| {
+            format!(
+                "Check `[mcp_servers.interlock]` in {}: its command is not Interlock, so it is left as it is.",
+                printable::path(&self.file.path)
+            )
+        })
+    }
+
+    /// A server or a variable that the user has set stays.
     pub(super) fn install(&mut self, program: &Path) -> Result<()> {
-        let server = self.table(SERVER)?;
-        if server.get("command").and_then(Item::as_str) != Some(as_text(program)?) {
-            server.insert("command", value(as_text(program)?));
+        if self.note_on_foreign_server().is_none() {
+            let server = self.table(SERVER)?;
+            if server.get("command").and_then(Item::as_str) != Some(as_text(program)?) {
+                server.insert("command", value(as_text(program)?));
+            }
+            server.entry("args").or_insert(value(Array::from_iter(["mcp"])));
+            server.entry("env_vars").or_insert(value(Array::from_iter(FOR_THE_SERVER)));
         }
-        server.entry("args").or_insert(value(Array::from_iter(["mcp"])));
-        server.entry("env_vars").or_insert(value(Array::from_iter(FOR_THE_SERVER)));
 
         let uses_zsh = env::var_os("SHELL").is_some_and(|shell| Path::new(&shell).ends_with("zsh"));
         for (name, path) in [("BASH_ENV", shells::bash_file()?), ("ZDOTDIR", shells::folder()?)] {

@@ -65,7 +65,8 @@ pub(super) fn set(
 }
 
 /// Returns whether it took anything out.
-fn set_in(agent: Agent, groups: &CstArray, mut wanted: Option<&Value>) -> bool {
+fn set_in(agent: Agent, groups: &CstArray, wanted: Option<&Value>) -> bool {
+    let mut wanted = wanted.map(|wanted| with_users_keys(agent, groups, wanted));
     let is_ours = |handler: &CstNode| {
         handler.to_serde_value().is_some_and(|handler| agent.program_of(&handler).is_some())
     };
@@ -78,8 +79,8 @@ fn set_in(agent: Agent, groups: &CstArray, mut wanted: Option<&Value>) -> bool {
         }
         // In place, since Codex knows the hooks that it trusts by their position.
         match wanted.take_if(|_| theirs.is_empty()) {
-            Some(wanted) if group.to_serde_value().as_ref() == Some(wanted) => {}
-            Some(wanted) => drop(group.replace_with(input(wanted))),
+            Some(wanted) if group.to_serde_value().as_ref() == Some(&wanted) => {}
+            Some(wanted) => drop(group.replace_with(input(&wanted))),
             None if theirs.is_empty() => {
                 group.remove();
                 has_removed = true;
@@ -88,9 +89,29 @@ fn set_in(agent: Agent, groups: &CstArray, mut wanted: Option<&Value>) -> bool {
         }
     }
     if let Some(wanted) = wanted {
-        groups.append(input(wanted));
+        groups.append(input(&wanted));
     }
     has_removed
+}
+
+/// `wanted`, with the keys that the user has added to Interlock's handler and to its group.
+fn with_users_keys(agent: Agent, groups: &CstArray, wanted: &Value) -> Value {
+    let fill = |new: &mut Value, old: &Value| {
+        for (key, value) in old.as_object().into_iter().flatten() {
+            if key != "matcher" && new.get(key).is_none() {
+                new[key] = value.clone();
+            }
+        }
+    };
+    let mut merged = wanted.clone();
+    for group in groups.elements().iter().filter_map(CstNode::to_serde_value) {
+        let handlers = group["hooks"].as_array().into_iter().flatten();
+        for ours in handlers.filter(|handler| agent.program_of(handler).is_some()) {
+            fill(&mut merged["hooks"][0], ours);
+            fill(&mut merged, &group);
+        }
+    }
+    merged
 }
 
 /// As strictly as the agent: hooks in a file that it rejects would never run.

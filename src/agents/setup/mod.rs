@@ -29,6 +29,8 @@ pub(crate) struct Plan {
     pub(crate) agent: Agent,
     pub(crate) files: Vec<SettingsFile>,
     goal: Goal,
+    /// On what is left alone.
+    note: Option<String>,
 }
 
 /// For the `chosen` agents, or else for all that are installed.
@@ -64,10 +66,12 @@ impl Plan {
         let (program, installs) = (shim::program()?, goal == Goal::Install);
         let wanted = if installs { agent.hooks(&program)? } else { Vec::new() };
         let mut files = vec![hooks::set(agent, SettingsFile::read(agent.hooks_file()?)?, &wanted)?];
+        let mut note = None;
         match agent {
             Agent::Claude => {}
             Agent::Codex => {
                 let mut config = codex::Config::read()?;
+                note = config.note_on_foreign_server();
                 match goal {
                     Goal::Install => config.install(&program)?,
                     Goal::Remove => config.uninstall(),
@@ -77,7 +81,7 @@ impl Plan {
             Agent::Gemini => files.push(gemini::environment(installs)?),
         }
         files.retain(|file| file.new != file.old);
-        Ok(Self { agent, files, goal })
+        Ok(Self { agent, files, goal, note })
     }
 
     /// What is left to the user, once the plan has been carried out.
@@ -85,6 +89,11 @@ impl Plan {
         let restart = format!("Restart {} if it is running.", self.agent.title());
         let trouble = checkup::in_settings(self.agent).ok().flatten();
         let mend = trouble.filter(|_| self.goal == Goal::Install).map(|(_, hint)| hint);
-        (!self.files.is_empty()).then_some(restart).into_iter().chain(mend).collect()
+        (!self.files.is_empty())
+            .then_some(restart)
+            .into_iter()
+            .chain(mend)
+            .chain(self.note.clone())
+            .collect()
     }
 }

@@ -10,6 +10,8 @@ use crate::{Error, ErrorKind, Result, printable, sys};
 
 /// Gemini CLI refuses a tool whose hook fails, so it would stop working once Interlock was removed.
 const WHATEVER_HAPPENS: &str = " || true";
+/// Codex allows that hook no more.
+const LONGEST_INTERRUPT_SECONDS: u64 = 3;
 
 impl Agent {
     pub(super) fn settings_folder(self) -> Result<PathBuf> {
@@ -54,6 +56,7 @@ impl Agent {
                 ("PostToolUse", "^(Bash|apply_patch)$"),
                 ("UserPromptSubmit", ""),
                 ("Stop", ""),
+                ("Interrupt", ""),
             ],
             Self::Gemini => &[
                 ("SessionStart", ""),
@@ -79,11 +82,17 @@ impl Agent {
                 json!({ "type": "command", "command": command, "timeout": hook::TIMEOUT.as_secs() })
             }
         };
-        let group = |matcher: &str| match matcher {
-            "" => json!({ "hooks": [handler] }),
-            _ => json!({ "matcher": matcher, "hooks": [handler] }),
+        let group = |event: &str, matcher: &str| {
+            let mut handler = handler.clone();
+            if event == "Interrupt" {
+                handler["timeout"] = LONGEST_INTERRUPT_SECONDS.into();
+            }
+            match matcher {
+                "" => json!({ "hooks": [handler] }),
+                _ => json!({ "matcher": matcher, "hooks": [handler] }),
+            }
         };
-        Ok(events.iter().map(|&(event, matcher)| (event, group(matcher))).collect())
+        Ok(events.iter().map(|&(event, matcher)| (event, group(event, matcher))).collect())
     }
 
     /// The program of a handler that is Interlock's, wherever that was installed.

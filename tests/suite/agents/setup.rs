@@ -137,3 +137,48 @@ fn doctor_says_whether_the_hooks_are_really_active() {
     assert_eq!(home.read(".claude/settings.json").matches("interlock hook").count(), 6);
     assert_says(&finding(&home, "claude"), &["have not run yet"]);
 }
+
+#[test]
+fn a_users_own_server_of_that_name_is_left_alone() {
+    let docker = "command = 'docker'\nargs = ['run']\n[mcp_servers.interlock.env]\nA = '1'\n";
+    for server in [docker, "url = 'http://localhost/mcp'\n"] {
+        let (home, config) = (sandbox(), format!("[mcp_servers.interlock]\n{server}"));
+        home.write(".codex/config.toml", &config);
+        assert_says(&home.interlock("setup codex").ok(), &["left as it is"]);
+        assert_says(&home.read(".codex/config.toml"), &[&config, "BASH_ENV"]);
+        home.interlock("setup --remove codex").ok();
+        assert_eq!(home.read(".codex/config.toml"), config);
+    }
+}
+
+#[test]
+fn keys_that_the_user_adds_to_a_hook_stay() {
+    let (home, file) = (home(), ".claude/settings.json");
+    home.interlock("setup claude").ok();
+    let mut settings: Value = home.read(file).parse().unwrap();
+    settings["hooks"]["PreToolUse"][1]["hooks"][0]["onFailure"] = "block".into();
+    home.write(file, settings.to_string());
+    assert_says(&home.interlock("setup claude").ok(), &["already set up"]);
+    home.write(file, settings.to_string().replace("/bin/interlock", "/old/interlock"));
+    home.interlock("setup claude").ok();
+    assert_eq!(home.read(file).parse::<Value>().unwrap(), settings);
+}
+
+#[test]
+fn doctor_sees_a_checkout_that_turns_the_hooks_off() {
+    let repo = project();
+    repo.interlock("setup claude codex gemini").ok();
+    repo.write("src/x", "");
+    for (agent, file, text) in [
+        ("claude", ".claude/settings.json", "{\"disableAllHooks\": true}"),
+        ("claude", ".claude/settings.local.json", "{\"disableAllHooks\": true}"),
+        ("gemini", ".gemini/settings.json", "{\"hooksConfig\": {\"enabled\": false}}"),
+        ("codex", ".codex/config.toml", "[features]\nhooks = false\n"),
+    ] {
+        repo.write(file, text);
+        let file_in_checkout = format!("{}/{file}", repo.text());
+        assert_says(&finding(&repo.at("src"), agent), &["turned off", &file_in_checkout]);
+        repo.write(file, "{ damaged");
+        assert!(!finding(&repo, agent).contains("turned off"));
+    }
+}
