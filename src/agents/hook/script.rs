@@ -32,7 +32,7 @@ impl Script {
         let mut script =
             Self { may_write: !is_plain, uses_git, shows: Vec::new(), folder: folder.into() };
         let mut here = folder.to_owned();
-        for (position, words) in commands.iter().enumerate() {
+        for (position, Simple { words, .. }) in commands.iter().enumerate() {
             let Some((program, arguments)) = words.split_first() else { continue };
             let only_reads = only_reads(&program.to_str_lossy(), arguments);
             script.may_write |= !only_reads;
@@ -41,13 +41,38 @@ impl Script {
                 if position == 0 && here.is_dir() {
                     script.folder.clone_from(&here);
                 }
-            } else if only_reads && SHOW_FILES.iter().any(|name| name.as_bytes() == program) {
+            } else if reaches_the_agent(&commands[position..]) {
                 let names = arguments.iter().filter(|word| !word.starts_with(b"-"));
                 script.shows.extend(names.map(|name| here.join(OsStr::from_bytes(name))));
             }
         }
         script
     }
+}
+
+/// One simple command.
+struct Simple {
+    words: Vec<Vec<u8>>,
+    output: Output,
+}
+
+#[derive(PartialEq)]
+enum Output {
+    Shown,
+    Piped,
+    Discarded,
+}
+
+/// Whether the first command prints what it reads, and so does the rest of its pipeline.
+fn reaches_the_agent(commands: &[Simple]) -> bool {
+    let passes_on = |command: &&Simple| {
+        command.words.split_first().is_some_and(|(program, arguments)| {
+            let program = program.to_str_lossy();
+            SHOW_FILES.contains(&&*program) && only_reads(&program, arguments)
+        })
+    };
+    let last = commands.iter().take_while(passes_on).find(|stage| stage.output != Output::Piped);
+    last.is_some_and(|last| last.output == Output::Shown)
 }
 
 fn only_reads(program: &str, arguments: &[Vec<u8>]) -> bool {
@@ -66,12 +91,13 @@ fn only_reads(program: &str, arguments: &[Vec<u8>]) -> bool {
     }
 }
 
-/// The words of each simple command, up to the first that redirects to a file or holds another
+/// Each simple command, up to the first that redirects to a file or holds another
 /// command, and whether there was none such.
-fn split(text: &[u8]) -> (Vec<Vec<Vec<u8>>>, bool) {
-    let harmless = ["2>&1", "2>/dev/null", ">/dev/null", "> /dev/null"];
-    let text =
-        harmless.iter().fold(text.to_vec(), |text, redirection| text.replace(redirection, ""));
+fn split(text: &[u8]) -> (Vec<Simple>, bool) {
+    const DISCARD: &str = ">/dev/null";
+    let plainer =
+        [("> /dev/null", DISCARD), ("&>/dev/null", DISCARD), ("2>/dev/null", ""), ("2>&1", "")];
+    let text = plainer.iter().fold(text.to_vec(), |text, (old, new)| text.replace(old, new));
     let (mut commands, mut start, mut quote, mut is_escaped) = (Vec::new(), 0, None, false);
     for (at, &byte) in text.iter().chain(b"\n").enumerate() {
         match (quote, byte) {
@@ -79,12 +105,19 @@ fn split(text: &[u8]) -> (Vec<Vec<Vec<u8>>>, bool) {
             (Some(open), _) if open == byte => quote = None,
             (Some(b'\''), _) => {}
             (_, b'\\') => is_escaped = true,
+            (None, b'>') if text[at..].starts_with(DISCARD.as_bytes()) => {}
             (_, b'`') | (None, b'<' | b'>' | b'(') => return (commands, false),
             (Some(_), b'$') if text.get(at + 1) == Some(&b'(') => return (commands, false),
             (None, b'\'' | b'"') => quote = Some(byte),
             (None, b';' | b'|' | b'&' | b'\n') => {
-                let Some(words) = shlex::bytes::split(&text[start..at]) else { break };
-                commands.push(words);
+                let command = &text[start..at];
+                let Some(words) = shlex::bytes::split(&command.replace(DISCARD, "")) else { break };
+                let output = match byte {
+                    _ if command.contains_str(DISCARD) => Output::Discarded,
+                    b'|' if text.get(at + 1) != Some(&b'|') => Output::Piped,
+                    _ => Output::Shown,
+                };
+                commands.extend((!words.is_empty()).then_some(Simple { words, output }));
                 start = at + 1;
             }
             _ => {}

@@ -204,3 +204,23 @@ fn the_hooks_of_a_write_start_no_program_and_read_no_old_history() {
     ann.uses(&write("f", "x"), "printf x > f");
     assert!(!repo.home().has("ran") && !repo.has(".git/interlock/records.sqlite"));
 }
+
+#[test]
+fn a_file_is_read_only_if_its_text_reaches_the_agent() {
+    let repo = stage();
+    let ann = Player::claude(&repo, "ann");
+    repo.replace_as("bo", "f", "5", "B");
+    for blind in [
+        "cat f | wc -l",
+        "cat f >/dev/null",
+        "cat f &> /dev/null",
+        "cat f | grep -c B",
+        "cat f |\n nl | head > /dev/null 2>&1",
+        "cat f | head > ../copy",
+    ] {
+        ann.runs(blind);
+        assert_says(&ann.is_denied(&write("f", "x")), &["by bo"]);
+    }
+    ann.runs("cat f 2>/dev/null | head -20 || true");
+    ann.uses(&write("f", "x"), "printf x > f");
+}
