@@ -15,6 +15,7 @@ use super::plan::{Hold, Plan};
 use super::protect::Protection;
 use super::scene::Scene;
 use crate::barrier::{Caller, Guard, Level, Options, Request, Section};
+use crate::history::tools;
 use crate::repo::place::Chain;
 use crate::repo::real_git::{self, Launcher};
 use crate::{Error, ErrorKind, Result, printable, sys};
@@ -126,6 +127,14 @@ impl Git<'_> {
         let mut plan = Plan::of(&launcher, &self.words)?;
         if let (Plan::Guarded(hold), Mode::Inherit | Mode::Replace) = (&plan, mode) {
             detach_from_pipeline(&mut command, hold)?;
+        }
+        if let (Plan::Guarded(hold), Mode::Replace) = (&plan, mode)
+            && hold.level >= Some(Level::Bulk)
+        {
+            // What an agent's command has changed so far is its own, before Git takes it away.
+            let mut request = self.request.clone();
+            request.path.clone_from(&hold.checkout);
+            tools::command::catch_up(&request);
         }
         for _ in 0..MOST_PLANS {
             let Plan::Guarded(hold) = &plan else {

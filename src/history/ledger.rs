@@ -131,6 +131,21 @@ impl<'a> Ledger<'a> {
         })
     }
 
+    /// Whose changes `file` had when it held `version`, which need not be on disk any more.
+    pub(super) fn owners_of(
+        &self,
+        git: &Launcher,
+        file: &Dirty,
+        version: Entry,
+    ) -> Result<BTreeSet<Owner<'_>>> {
+        let head = Blobs::read(git, &file.head)?.file(file.head.as_ref());
+        with_conversions(self.site, |conversions| {
+            let (mut forms, mut versions) = (Forms(conversions), Versions::new(self.site));
+            let then = Some(self.for_git(&mut forms, &file.path, version, head.as_ref())?);
+            Ok(self.authorship(&file.path, head, then, &mut forms, &mut versions)?.owners())
+        })
+    }
+
     /// Which rivals of `caller` have changes among `files`, on disk or staged.
     pub(crate) fn holdings(
         &self,

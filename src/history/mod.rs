@@ -11,6 +11,7 @@ pub(crate) mod checkpoint;
 pub(crate) mod gc;
 pub(crate) mod index;
 pub(crate) mod ledger;
+mod moves;
 pub(crate) mod objects;
 pub(crate) mod reports;
 pub(crate) mod safeguard;

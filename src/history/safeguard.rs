@@ -8,7 +8,7 @@ use super::checkpoint::{Extent, Record, commits};
 use super::index::Index;
 use super::objects;
 use super::survey::{Depth, Dirty, Survey};
-use super::{gc, is_within, some_of};
+use super::{gc, is_within, moves, some_of};
 use crate::barrier::Caller;
 use crate::repo::real_git::Launcher;
 use crate::repo::site::Site;
@@ -150,6 +150,14 @@ impl Safeguard {
             changes.sort_by(|one, other| one.path.cmp(&other.path));
         }
         batch.commit()?;
+        if let (Some(actor), Kind::Git, Meaning::Expected) =
+            (&caller.actor, kind, aftermath.meaning)
+        {
+            let was_dirty = |path: &[u8]| self.survey.file(path).cloned();
+            let moved = moves::of_others_work(site, git, actor, &changes, was_dirty)?;
+            changes.retain(|change| !moved.contains(&change.path));
+            staging.retain(|entry| !moved.contains(&entry.path));
+        }
 
         let mut operation = Operation {
             changes,

@@ -14,7 +14,7 @@ pub(super) fn intents(patch: &[u8], folder: &Path) -> Vec<(PathBuf, Intent)> {
     let mut files: Vec<(PathBuf, Intent)> = Vec::new();
     for line in patch.lines() {
         // In an update, a line that starts with a space is the file's own.
-        let is_in_update = matches!(files.last(), Some((_, Intent::Patch(_))));
+        let is_in_update = matches!(files.last(), Some((_, Intent::Patch { .. })));
         let marker = if is_in_update { line } else { line.trim_ascii_start() };
         let named = |prefix: &str| {
             let name = marker.strip_prefix(prefix.as_bytes())?.trim_ascii();
@@ -25,7 +25,7 @@ pub(super) fn intents(patch: &[u8], folder: &Path) -> Vec<(PathBuf, Intent)> {
         } else if let Some(path) = named("*** Delete File:") {
             files.push((path, Intent::Whole(None)));
         } else if let Some(path) = named("*** Update File:") {
-            files.push((path, Intent::Patch(vec![Vec::new()])));
+            files.push((path, Intent::Patch { runs: vec![Vec::new()], chunks: Vec::new() }));
         } else if let Some(path) = named("*** Move to:") {
             // Before its source, which the chunks that follow are about.
             files.insert(files.len().saturating_sub(1), (path, Intent::Whole(None)));
@@ -36,7 +36,7 @@ pub(super) fn intents(patch: &[u8], folder: &Path) -> Vec<(PathBuf, Intent)> {
         }
     }
     for (_, intent) in &mut files {
-        if let Intent::Patch(runs) = intent {
+        if let Intent::Patch { runs, .. } = intent {
             // Empty lines at the end of a chunk may only be there to separate.
             runs.iter_mut().for_each(|run| run.truncate(run.trim_ascii_end().len()));
             runs.retain(|run| !run.is_empty());
@@ -46,10 +46,15 @@ pub(super) fn intents(patch: &[u8], folder: &Path) -> Vec<(PathBuf, Intent)> {
 }
 
 fn add_line(intent: &mut Intent, line: &[u8]) {
+    if let Intent::Patch { chunks, .. } = intent {
+        chunks.extend(line.iter().chain(b"\n"));
+    }
     let (text, content) = match (intent, line) {
         (Intent::Whole(Some(content)), [b'+', text @ ..]) => (text, Some(content)),
-        (Intent::Patch(runs), [b'@', b'@', ..]) => return runs.push(Vec::new()),
-        (Intent::Patch(runs), [b' ' | b'-', text @ ..] | text @ []) => (text, runs.last_mut()),
+        (Intent::Patch { runs, .. }, [b'@', b'@', ..]) => return runs.push(Vec::new()),
+        (Intent::Patch { runs, .. }, [b' ' | b'-', text @ ..] | text @ []) => {
+            (text, runs.last_mut())
+        }
         _ => return,
     };
     content.into_iter().for_each(|content| content.extend(text.iter().chain(b"\n")));
@@ -65,13 +70,14 @@ mod tests {
             *** Update File: from\n*** Move to: to\n@@ fn x\n 1\n-2\n+b\n\n *** Delete File: text\n\n\
             @@\n+only new\n@@\n-9\n*** End of File\n*** End Patch\n*** Delete File: after\n";
         let runs = vec![b"1\n2\n\n*** Delete File: text".to_vec(), b"9".to_vec()];
+        let chunks = patch[patch.find("@@").unwrap()..patch.find("*** End Patch").unwrap()].into();
         assert_eq!(
             intents(patch.as_bytes(), Path::new("/top")),
             [
                 ("/top/new".into(), Intent::Whole(Some(b"a\n\n".to_vec()))),
                 ("/old".into(), Intent::Whole(None)),
                 ("/top/to".into(), Intent::Whole(None)),
-                ("/top/from".into(), Intent::Patch(runs)),
+                ("/top/from".into(), Intent::Patch { runs, chunks }),
             ]
         );
     }

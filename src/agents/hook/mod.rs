@@ -186,9 +186,9 @@ impl Hook<'_> {
                     has_failed: report.has_failed,
                     replaced: report.replaced.as_deref(),
                 };
-                for (site, _) in by_checkout(files)? {
+                for (site, intents) in by_checkout(files)? {
                     let (tool, _) = self.tool(site, &call.id, call.tool.clone())?;
-                    match write::end(&tool, outcome) {
+                    match write::end(&tool, &intents, outcome) {
                         Err(error) if is_refusal(error.kind()) => news.push(format!(
                             "your write came late, beside other work ({error}). Read the file when that has ended, and check that your change is there."
                         )),

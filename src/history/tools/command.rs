@@ -23,7 +23,7 @@ use super::seen::{Seen, hash_of};
 use crate::Result;
 use crate::barrier::{Guard, Request};
 use crate::history::survey::Dirty;
-use crate::history::{is_within, objects, underway};
+use crate::history::{is_within, moves, objects, underway};
 use crate::repo::site::Site;
 use crate::store::content::{Batch, Pin};
 use crate::store::operation::Change;
@@ -96,7 +96,8 @@ pub(crate) fn cancel(tool: &Tool<'_>) {
     Call::remove(&tool.site.own, &tool.name());
 }
 
-/// Logs what the caller's running commands have changed so far, as in `fmt && interlock commit`.
+/// Logs what the caller's running commands have changed so far, as in `fmt && interlock commit` or
+/// `fmt && git stash`.
 pub(crate) fn catch_up(request: &Request) {
     let Some(actor) = &request.caller.actor else { return };
     let Ok(site) = Site::find(&request.path) else { return };
@@ -234,6 +235,12 @@ fn log<'p>(
         }
     }
     changes.retain(|change| change.before != change.after);
+    let was_dirty = |path: &[u8]| {
+        let untracked = || Dirty { path: path.into(), ..Dirty::default() };
+        window.files.get(path).map(|_| now.survey.file(path).cloned().unwrap_or_else(untracked))
+    };
+    let moved = moves::of_others_work(site, &now.git, &call.actor, &changes, was_dirty)?;
+    changes.retain(|change| !moved.contains(&change.path));
     changes.sort_by(|one, other| one.path.cmp(&other.path));
     for Change { path, before, after } in
         call.log(request, site, changes)?.iter().flat_map(|operation| &operation.changes)

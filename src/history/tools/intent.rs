@@ -10,8 +10,8 @@ pub(crate) enum Intent {
     Whole(Option<Vec<u8>>),
     /// Replaces pieces of text, one after the other.
     Replace(Vec<Replacement>),
-    /// Changes the places that hold these runs of whole lines, in this order.
-    Patch(Vec<Vec<u8>>),
+    /// Changes the places that hold these `runs` of whole lines, in this order, as its `chunks` say.
+    Patch { runs: Vec<Vec<u8>>, chunks: Vec<u8> },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,7 +38,7 @@ impl Intent {
                 };
                 replacements.iter().try_fold(trimmed(file), step).is_some()
             }
-            Self::Patch(runs) => {
+            Self::Patch { runs, .. } => {
                 let framed = |text: &[u8]| {
                     [&b"\n"[..], &trimmed(text.strip_suffix(b"\n").unwrap_or(text)), b"\n"].concat()
                 };
@@ -52,17 +52,18 @@ impl Intent {
 
     /// The hash of what the tool will make of `file`, where that is plain.
     pub(super) fn outcome(&self, file: &[u8]) -> Option<Hash> {
+        self.applied_to(file).map(|bytes| blake3::hash(&bytes).into())
+    }
+
+    pub(super) fn applied_to(&self, file: &[u8]) -> Option<Vec<u8>> {
         let step = |text: Vec<u8>, Replacement { old, new, everywhere }: &Replacement| {
             let most = if *everywhere { usize::MAX } else { 1 };
             (!old.is_empty() && text.contains_str(old)).then(|| text.replacen(old, new, most))
         };
-        let hash = |bytes: &[u8]| blake3::hash(bytes).into();
         match self {
-            Self::Whole(content) => content.as_deref().map(hash),
-            Self::Replace(replacements) => {
-                replacements.iter().try_fold(file.to_vec(), step).as_deref().map(hash)
-            }
-            Self::Patch(_) => None,
+            Self::Whole(content) => content.clone(),
+            Self::Replace(replacements) => replacements.iter().try_fold(file.to_vec(), step),
+            Self::Patch { chunks, .. } => super::rehearsal::patched(file, chunks),
         }
     }
 }
@@ -96,7 +97,8 @@ mod tests {
     #[test]
     fn a_patch_needs_whole_lines_in_order() {
         let finds = |runs: &[&str]| {
-            Intent::Patch(runs.iter().map(|&run| run.into()).collect()).finds_its_text(b"1\n22\n3")
+            let runs = runs.iter().map(|&run| run.into()).collect();
+            Intent::Patch { runs, chunks: Vec::new() }.finds_its_text(b"1\n22\n3")
         };
         assert!(finds(&["1\n", "22\n3\n"]) && finds(&[]));
         assert!(!finds(&["2\n"]) && !finds(&["3\n", "1\n"]) && !finds(&["1\n", "1\n"]));

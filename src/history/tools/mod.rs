@@ -7,6 +7,7 @@
 pub(crate) mod call;
 pub(crate) mod command;
 pub(crate) mod intent;
+mod rehearsal;
 mod scan;
 pub(crate) mod seen;
 pub(crate) mod write;

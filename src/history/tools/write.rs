@@ -15,6 +15,9 @@
 //!
 //! Both read the record only once they hold the paths, and remove it before they let go. So of any
 //! two, one logs and the other finds nothing. Which state it was is the kernel's answer, not a clock's.
+//!
+//! Shell commands and editors heed no lease. So in either state [`end`] logs only the way from what
+//! the tool found to what it made of that, and reports the rest, which stays nobody's.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -192,8 +195,12 @@ pub(crate) struct Outcome<'a> {
     pub(crate) replaced: Option<&'a [u8]>,
 }
 
-/// Logs the write as the actor's. Returns what the model must be told, if the write came late.
-pub(crate) fn end(tool: &Tool<'_>, outcome: Outcome<'_>) -> Result<Vec<String>> {
+/// Logs the write as the actor's. Returns what the model must be told, if it crossed a change.
+pub(crate) fn end(
+    tool: &Tool<'_>,
+    intents: &[(Vec<u8>, Intent)],
+    outcome: Outcome<'_>,
+) -> Result<Vec<String>> {
     let site = &tool.site;
     if outcome.has_failed {
         return abandon(&tool.request, site, &tool.name()).map(|()| Vec::new());
@@ -205,8 +212,10 @@ pub(crate) fn end(tool: &Tool<'_>, outcome: Outcome<'_>) -> Result<Vec<String>> 
         for target in &pending.files {
             let after = batch.add_found(&objects::find(site, &target.path)?)?;
             let mut landing = Landing::of(target, after, &steps, tool.actor);
-            if is_late && landing.is_unlogged() {
+            // A write that leaves the file as it was at first may still have replaced something.
+            if landing.is_unlogged() || !landing.is_logged_since {
                 landing.find_what_it_replaced(tool, outcome, crossed_bulk, &mut batch)?;
+                landing.leave_out_the_rest(site, intents, &mut batch)?;
             }
             landings.push(landing);
         }
@@ -298,7 +307,7 @@ impl<'a> Landing<'a> {
         self.change.before != self.change.after
     }
 
-    /// An editor and a switch of branch change a file without a word in the log.
+    /// An editor, a contested command and a switch of branch change a file without a word in the log.
     fn find_what_it_replaced(
         &mut self,
         tool: &Tool<'_>,
@@ -307,6 +316,9 @@ impl<'a> Landing<'a> {
         batch: &mut Batch<'_>,
     ) -> Result<()> {
         let Change { path, before, after } = &mut self.change;
+        if outcome.replaced.is_none() && !crossed_bulk {
+            return Ok(());
+        }
         let known = before.map(|known| content::read(&tool.site.shared, &known.hash).ok());
         // The agents pass on text, without carriage returns and without a byte order mark.
         let as_text = |bytes: &[u8]| bytes.replace("\r", "").replace("\u{feff}", "");
@@ -331,6 +343,40 @@ impl<'a> Landing<'a> {
         Ok(())
     }
 
+    /// Ends an edit's change at what its tool made, where the file holds more than that.
+    fn leave_out_the_rest<'s>(
+        &mut self,
+        site: &'s Site,
+        intents: &[(Vec<u8>, Intent)],
+        batch: &mut Batch<'s>,
+    ) -> Result<()> {
+        let Change { path, before: Some(before), after: Some(after) } = &mut self.change else {
+            return Ok(());
+        };
+        let is_as_expected = hash_of(self.target.before) == Some(before.hash)
+            && self.target.expected == Some(after.hash);
+        if self.target.is_whole || is_as_expected || before.hash == after.hash {
+            return Ok(());
+        }
+        // Only what is in the store can be read.
+        gc::note_growth(site, batch.size());
+        std::mem::replace(batch, Batch::new(&site.shared)).commit()?;
+        let [found, now] = [&before, &after].map(|file| content::read(&site.shared, &file.hash));
+        let mut edits = intents.iter().filter(|(file, _)| file == path);
+        let made = found
+            .ok()
+            .and_then(|found| edits.try_fold(found, |file, (_, edit)| edit.applied_to(&file)));
+        // The tools have their own ways with line endings, indentation and emptied lines.
+        let is_ink = |byte: &&u8| !byte.is_ascii_whitespace();
+        if let (Some(made), Ok(now)) = (made, now)
+            && made.iter().filter(is_ink).ne(now.iter().filter(is_ink))
+        {
+            *after = batch.add_bytes(&made, after.mode)?;
+            self.crossed.has_unknown = true;
+        }
+        Ok(())
+    }
+
     fn report(&self, crossed_bulk: bool, operation: Option<&str>) -> Option<String> {
         let crossed = match (crossed_bulk, self.crossed.is_empty()) {
             (false, true) => return None,
@@ -350,7 +396,7 @@ impl<'a> Landing<'a> {
             }
         };
         let name = printable::text(&self.change.path);
-        Some(format!("your write of {name} came late and crossed {crossed}. {next}"))
+        Some(format!("your write of {name} crossed {crossed}. {next}"))
     }
 }
 

@@ -175,3 +175,39 @@ fn gemini_gets_guarded_git_where_its_shell_reads_no_start_up_file() {
     gemini.end(&shell(guarded));
     assert_eq!(owners(&repo), "bo: f; gus: new");
 }
+
+#[test]
+fn moving_a_file_does_not_take_anothers_lines() {
+    for mv in ["mv", "interlock git mv"] {
+        let repo = stage();
+        let (ann, bo) = (Player::claude(&repo, "ann"), Player::claude(&repo, "bo"));
+        bo.edits("f", "5", "B");
+        ann.runs("echo x > mine");
+        ann.runs(&format!("{mv} f moved && mv mine renamed"));
+        assert_eq!(owners(&repo), "ann: renamed; nobody: f moved", "{mv}");
+        ann.runs(&format!("{mv} moved f"));
+        assert_eq!(owners(&repo), "ann: renamed; bo: f", "{mv}");
+        ann.shell("interlock git reset --hard").run().fails(77, "owned");
+    }
+}
+
+#[test]
+fn a_change_that_the_same_command_stashes_and_pops_is_its_own() {
+    let repo = stage();
+    let ann = Player::claude(&repo, "ann");
+    ann.runs("sed -i s/1/A/ f && interlock git stash -q && interlock git stash pop -q");
+    assert_eq!(owners(&repo), "ann: f");
+}
+
+#[test]
+fn an_interrupt_of_codex_ends_its_command() {
+    let repo = stage();
+    repo.interlock("setup codex").ok();
+    let hooks: Value = repo.home().read(".codex/hooks.json").parse().unwrap();
+    assert_eq!(hooks["hooks"]["Interrupt"][0]["hooks"][0]["timeout"], 3);
+    let codex = Player::new(&repo, "codex", "cy", "one");
+    codex.begin(&bash("make"));
+    codex.hook("Interrupt", json!({}));
+    Player::claude(&repo, "ann").runs("echo x > new");
+    assert_eq!(owners(&repo), "ann: new");
+}

@@ -162,3 +162,69 @@ fn a_late_edit_after_a_switch_is_recorded_against_the_new_branch() {
     codex.shell("interlock undo").ok();
     assert_eq!(repo.changes(), "");
 }
+
+#[test]
+fn a_commands_change_during_the_lease_is_saved_from_a_whole_write() {
+    // The second puts back what was there at the first hook.
+    for content in ["mine", &project().read("f")] {
+        let repo = stage();
+        let (ann, bo) = (Player::claude(&repo, "ann"), Player::claude(&repo, "bo"));
+        let mut whole = write("f", content);
+        ann.begin(&whole);
+        bo.runs("sed -i s/5/B/ f");
+        whole["tool_response"] = json!({ "originalFile": repo.read("f") });
+        repo.write("f", content);
+        assert_says(report(&ann.after(&whole)), &["has replaced", "interlock undo"]);
+        ann.shell("interlock undo").ok();
+        assert_eq!(repo.squeezed("f"), "1234B6789");
+    }
+}
+
+#[test]
+fn a_commands_change_during_the_lease_is_not_part_of_an_edit() {
+    for comes_first in [true, false] {
+        let repo = stage();
+        let (ann, bo) = (Player::claude(&repo, "ann"), Player::claude(&repo, "bo"));
+        let mut change = edit("f", "1", "A");
+        ann.begin(&change);
+        bo.runs(if comes_first { "sed -i s/5/B/ f" } else { "true" });
+        change["tool_response"] = json!({ "originalFile": repo.read("f") });
+        repo.sh("sed -i s/1/A/ f").ok();
+        bo.runs("sed -i s/5/B/ f");
+        assert_says(report(&ann.after(&change)), &["crossed a change by someone unknown"]);
+        ann.shell("interlock commit -m mine").ok();
+        assert_eq!([repo.squeezed("HEAD:f"), repo.squeezed("f")], ["A23456789", "A234B6789"]);
+    }
+}
+
+#[test]
+fn an_edit_that_differs_only_in_white_space_is_the_tools_own() {
+    let repo = stage();
+    Player::claude(&repo, "ann").uses(&edit("f", "5", ""), "sed -i /5/d f");
+    assert_eq!(owners(&repo), "ann: f");
+}
+
+#[test]
+fn a_late_patch_takes_only_its_own_lines() {
+    let repo = late_stage();
+    let (codex, change) =
+        (Player::new(&repo, "codex", "cy", "one"), patch("*** Update File: f\n@@\n-1\n+C"));
+    codex.begin(&change);
+    repo.edit_as("bo", "f", "true");
+    repo.sh("sed -i -e s/5/T/ -e s/1/C/ f").ok();
+    assert_says(report(&codex.after(&change)), &["someone unknown", "Read the file"]);
+    assert_eq!(owners(&repo), "cy: f; nobody: f");
+    codex.shell("interlock undo").ok();
+    assert_eq!(repo.squeezed("f"), "1234T6789");
+}
+
+#[test]
+fn a_patch_whose_second_hook_never_came_is_known_by_its_content() {
+    let repo = stage();
+    let codex = Player::new(&repo, "codex", "cy", "one");
+    codex.begin(&patch("*** Update File: f\n@@\n 1\n-2\n+C\n@@\n-9\n+D\n*** End of File"));
+    repo.sh("sed -i -e s/2/C/ -e s/9/D/ f").ok();
+    assert_eq!(codex.hook("Stop", json!({})), Value::Null);
+    codex.shell("interlock undo").ok();
+    assert_eq!(repo.changes(), "");
+}
