@@ -73,13 +73,14 @@ fn read(top: &Path) -> Duration {
 
 /// Both hooks of an edit that makes content which has never been stored.
 fn write(top: &Path) -> (Duration, Duration) {
-    let (file, new) = (top.join(file_name(0)), format!("{:016x}\nline 9", fastrand::u64(..)));
-    let input = json!({ "file_path": file, "old_string": "line 9", "new_string": new });
+    let (file, new) = (top.join(file_name(0)), format!("{:016x}", fastrand::u64(..)));
+    let content = fs::read_to_string(&file).unwrap();
+    let old = &content[..new.len()];
+    let input = json!({ "file_path": file, "old_string": old, "new_string": new });
     let call = json!({ "tool_name": "Edit", "tool_input": input });
     let before = hook(top, "PreToolUse", &call);
     let edited = File::options().write(true).open(file).unwrap();
-    std::io::Write::write_all(&mut &edited, file_content(0).replace("line 9", &new).as_bytes())
-        .unwrap();
+    std::io::Write::write_all(&mut &edited, new.as_bytes()).unwrap();
     (before, hook(top, "PostToolUse", &call))
 }
 
