@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use super::agents::Hook;
 use super::arguments::{Body, Bulk, Edit, Subcommand};
 use super::files::Apply;
-use super::state::Lock;
+use super::state::{Lock, Once};
 use super::update::Update;
 use crate::agents::Agent;
 
@@ -23,6 +23,10 @@ pub(super) fn parse(words: &[OsString]) -> Option<Subcommand> {
         ("lock", [name, dashes, command @ ..]) if dashes == "--" && !command.is_empty() => {
             let name = name.to_str().filter(|name| !name.starts_with('-'))?;
             Some(Subcommand::Lock(Lock::plain(&[name], command.to_vec())))
+        }
+        ("once", [key, dashes, command @ ..]) if dashes == "--" && !command.is_empty() => {
+            let key = key.to_str().filter(|key| !key.starts_with('-'))?;
+            Some(Subcommand::Once(Once::plain(key, command.to_vec())))
         }
         ("hook", [agent]) => Some(Subcommand::Hook(Hook { agent: Agent::named(agent.to_str()?)? })),
         ("apply", [flag, rest @ ..]) if flag == "--no-sync" => apply(rest, true),
@@ -61,6 +65,7 @@ mod tests {
             Subcommand::Bulk(bulk) => format!("{bulk:?}"),
             Subcommand::Apply(apply) => format!("{apply:?}"),
             Subcommand::Lock(lock) => format!("{lock:?}"),
+            Subcommand::Once(once) => format!("{once:?}"),
             Subcommand::Update(update) => format!("{update:?}"),
             Subcommand::Hook(hook) => format!("{hook:?}"),
             _ => unreachable!(),
@@ -69,6 +74,7 @@ mod tests {
             "edit -- a --json --",
             "bulk -- --hold",
             "lock x -- a --",
+            "once k -- a --keep",
             "hook codex",
             "apply",
             "apply -",
@@ -84,6 +90,7 @@ mod tests {
             "edit --",
             "edit --hold",
             "lock --shared -- a",
+            "once --at-most-once -- a",
             "hook --help",
             "apply --help",
             "apply f --json",

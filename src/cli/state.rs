@@ -43,7 +43,7 @@ pub(super) enum Merge {
     Sum,
 }
 
-#[derive(Args)]
+#[derive(Args, Debug)]
 pub(super) struct Once {
     /// Callers with the same key share one run
     key: String,
@@ -59,6 +59,12 @@ pub(super) struct Once {
     /// The command and its arguments
     #[arg(value_name = "CMD", last = true, required = true)]
     command: Vec<OsString>,
+}
+
+impl Once {
+    pub(super) fn plain(key: &str, command: Vec<OsString>) -> Self {
+        Self { key: key.to_owned(), keep: None, wait: None, at_most_once: false, command }
+    }
 }
 
 #[derive(Args, Debug)]

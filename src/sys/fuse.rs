@@ -64,6 +64,8 @@ impl Fuse {
     }
 
     /// Returns when the command has ended or has been killed.
+    // Inlined, its large frame would be paged in for every command, also one without a fuse.
+    #[inline(never)]
     pub(super) fn guard(&self, pid: u32, command: &OwnedFd) {
         let mut sources = [command, &self.timer].map(|source| PollFd::new(source, PollFlags::IN));
         while rustix::event::poll(&mut sources, None).is_err() {}
