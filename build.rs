@@ -3,6 +3,7 @@
 //! The unwinder goes inside it: loading `libgcc_s` costs as much as entering and leaving a section.
 //! And it has a fixed address: relocating its tables is a tenth of a short run. The stack, the heap
 //! and libc are still placed at random; `INTERLOCK_PIE=1` at build time keeps that for the program too.
+//! Its segments are aligned with the 64 KiB that the kernel maps at each page fault.
 
 use std::env;
 use std::path::Path;
@@ -17,6 +18,9 @@ fn main() {
         && !variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
     if is_plain_native_build && variable("INTERLOCK_PIE") != "1" {
         println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
+    if is_plain_native_build {
+        println!("cargo::rustc-link-arg-bins=-Wl,-z,max-page-size=65536");
     }
     if let Some(archive) = is_plain_native_build.then(static_unwinder).flatten() {
         println!("cargo::rustc-link-arg-bins=-Wl,--whole-archive,{archive},--no-whole-archive");

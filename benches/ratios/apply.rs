@@ -105,10 +105,7 @@ pub fn run(bench: &Bench) {
             report(&case, times, target);
         }
         match files {
-            1 => {
-                floors(bench, &mut peer, "");
-                beside_unflushed_writes(bench, &mut ours, &mut peer);
-            }
+            1 => beside_unflushed_writes(bench, &mut ours, &mut peer),
             10_000 => growth(bench, &mut ours),
             _ => {}
         }
@@ -130,12 +127,12 @@ fn beside_unflushed_writes(bench: &Bench, ours: &mut Seesaw, peer: &mut Seesaw) 
         report(&case, times, target);
     }
     fs::write(&build, vec![1; 300_000_000]).unwrap();
-    floors(bench, peer, ", beside 300 MB unflushed");
+    floors(bench, peer);
     fs::remove_file(&build).unwrap();
 }
 
 /// What no code of an apply can save: starting the command, and the disk's part of the journal.
-fn floors(bench: &Bench, peer: &mut Seesaw, condition: &str) {
+fn floors(bench: &Bench, peer: &mut Seesaw) {
     let top = tempfile::tempdir_in(&bench.home).unwrap();
     let top = top.path();
     shell(top, "mkdir applying kept tree && echo old > tree/file");
@@ -151,10 +148,8 @@ fn floors(bench: &Bench, peer: &mut Seesaw, condition: &str) {
             bare_journal(top, number, is_durable);
             started.elapsed()
         };
-        let (floor, peer) = medians(201, floor, || time(&mut peer.next("git", DURABLE)));
-        let ratio = floor.as_secs_f64() / peer.as_secs_f64();
-        let case = format!("floor: start-up and a bare journal, {how} `fsync`{condition}");
-        println!("| {case} | {floor:.2?} | {peer:.2?} | {ratio:.2}× | |");
+        let times = medians(201, floor, || time(&mut peer.next("git", DURABLE)));
+        report_floor(&format!("start-up and a bare journal, {how} `fsync`"), times);
     }
 }
 

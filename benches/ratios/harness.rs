@@ -120,6 +120,12 @@ pub fn report(case: &str, (ours, peer): (Duration, Duration), target: f64) {
     );
 }
 
+/// The work that no tuning can save, beside the same peer. It has no target.
+pub fn report_floor(case: &str, (floor, peer): (Duration, Duration)) {
+    let ratio = floor.as_secs_f64() / peer.as_secs_f64();
+    println!("| floor: {case} | {floor:.2?} | {peer:.2?} | {ratio:.2}× | |");
+}
+
 /// The peak resident memory of the command and its descendants, as GNU time reports it.
 pub fn report_memory(case: &str, measured: &Command, target_mib: f64) {
     let mut timed = command(measured.get_current_dir().unwrap(), "time", ["-f", "%M"]);

@@ -46,11 +46,22 @@ pub fn run(bench: &Bench) {
                 changes.then(|| change(&top, next.replace(next.get() + 1)));
                 before + hook(&top, "PostToolUse", &call)
             };
-            let times = medians(rounds, both_hooks, || time(&mut command(&top, "git", ["status"])));
+            let status = || time(&mut command(&top, "git", ["status"]));
+            let times = medians(rounds, both_hooks, status);
             let case = format!("Both hooks of a command that changes {what} beside `git status`");
             report(&format!("{case}, {name} files"), times, 2.5);
+            let times = medians(rounds, || floor(&top, changes), status);
+            report_floor("two idle hooks, and the runs of Git that they need", times);
         }
     }
+}
+
+/// Only Git can tell what is uncommitted, before and after, and what a file held while it was clean.
+fn floor(top: &Path, has_changed: bool) -> Duration {
+    let git = |arguments: &[&str]| time(&mut command(top, "git", arguments));
+    let scan = || hook(top, "Unknown", &json!({})) + git(&["status", "--porcelain=v2", "-uall"]);
+    let old = || git(&["cat-file", "blob", &format!("HEAD:{}", file_name(0))]);
+    scan() + scan() + has_changed.then(old).unwrap_or_default()
 }
 
 fn with_history(bench: &Bench, operations: usize) -> std::path::PathBuf {
