@@ -1,34 +1,60 @@
 //! Links the command so that it starts quickly. None of this touches the library.
 //!
-//! The unwinder goes inside it: loading `libgcc_s` costs as much as entering and leaving a section.
-//! And it has a fixed address: relocating its tables is a tenth of a short run. The stack, the heap
-//! and libc are still placed at random; `INTERLOCK_PIE=1` at build time keeps that for the program too.
-//! Its segments are aligned with the 64 KiB that the kernel maps at each page fault.
+//! - The unwinder goes inside it: loading `libgcc_s` costs as much as entering and leaving a section.
+//! - It has a fixed address: relocating its tables is a tenth of a short run. The stack, the heap and
+//!   libc are still placed at random; `INTERLOCK_PIE=1` at build time keeps that for the program too.
+//! - The functions of short runs lie together, in segments aligned with the 64 KiB that the kernel maps
+//!   at each page fault. That saves another tenth.
 
-use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
+
+/// Written by `.ci/hot-functions`. A name that no longer matches costs only speed.
+const HOT_FUNCTIONS: &str = include_str!("src/sys/hot_functions.txt");
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-env-changed=INTERLOCK_PIE");
-    let variable = |name| env::var(name).unwrap_or_default();
     let is_plain_native_build = variable("HOST") == variable("TARGET")
         && variable("CARGO_CFG_TARGET_ENV") == "gnu"
         && !variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
-    if is_plain_native_build && variable("INTERLOCK_PIE") != "1" {
-        println!("cargo::rustc-link-arg-bins=-no-pie");
+    if !is_plain_native_build {
+        return;
     }
-    if is_plain_native_build {
-        println!("cargo::rustc-link-arg-bins=-Wl,-z,max-page-size=65536");
+    let arguments = [
+        (variable("INTERLOCK_PIE") != "1").then(|| "-no-pie".to_owned()),
+        static_unwinder().map(|path| format!("-Wl,--whole-archive,{path},--no-whole-archive")),
+        Some("-Wl,-z,max-page-size=65536".to_owned()),
+        hot_functions_first(),
+    ];
+    for argument in arguments.into_iter().flatten() {
+        println!("cargo::rustc-link-arg-bins={argument}");
     }
-    if let Some(archive) = is_plain_native_build.then(static_unwinder).flatten() {
-        println!("cargo::rustc-link-arg-bins=-Wl,--whole-archive,{archive},--no-whole-archive");
-    }
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
 }
 
 fn static_unwinder() -> Option<String> {
     let answer = Command::new("cc").arg("-print-file-name=libgcc_eh.a").output().ok()?;
     let path = String::from_utf8(answer.stdout).ok()?.trim().to_owned();
     (Path::new(&path).is_file() && !path.contains(',')).then_some(path)
+}
+
+/// `None` unless the linker is known to take such a script, which gold and mold do not.
+fn hot_functions_first() -> Option<String> {
+    if !variable("RUSTC_LINKER").is_empty() || variable("CARGO_ENCODED_RUSTFLAGS").contains("link")
+    {
+        return None;
+    }
+    let folder = PathBuf::from(env::var_os("OUT_DIR")?);
+    let (script, probe) = (folder.join("hot.ld"), folder.join("probe.c"));
+    let sections = String::from_iter(HOT_FUNCTIONS.lines().map(|name| format!(".text.{name}\n")));
+    let text = format!("SECTIONS {{ .text.hot : {{ *({sections}) }} }} INSERT BEFORE .text;\n");
+    fs::write(&script, text).and_then(|()| fs::write(&probe, "int main(void) {}\n")).ok()?;
+    let argument = format!("-T{}", script.to_str()?);
+    let linked = Command::new("cc").arg(&argument).arg(probe).current_dir(&folder).output().ok()?;
+    linked.status.success().then_some(argument)
 }
