@@ -51,8 +51,9 @@ fn hot_functions_first() -> Option<String> {
     }
     let folder = PathBuf::from(env::var_os("OUT_DIR")?);
     let (script, probe) = (folder.join("hot.ld"), folder.join("probe.c"));
-    let sections = String::from_iter(HOT_FUNCTIONS.lines().map(|name| format!(".text.{name}\n")));
-    let text = format!("SECTIONS {{ .text.hot : {{ *({sections}) }} }} INSERT BEFORE .text;\n");
+    let rule = |name| format!("*(.text.{name} .text.unlikely.{name})\n");
+    let rules = String::from_iter(HOT_FUNCTIONS.lines().map(rule));
+    let text = format!("SECTIONS {{ .text.hot : {{\n{rules}}} }} INSERT BEFORE .text;\n");
     fs::write(&script, text).and_then(|()| fs::write(&probe, "int main(void) {}\n")).ok()?;
     let argument = format!("-T{}", script.to_str()?);
     let linked = Command::new("cc").arg(&argument).arg(probe).current_dir(&folder).output().ok()?;

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fs;
 use std::path::Path;
 use std::process::Stdio;
+use std::time::Duration;
 
 use crate::harness::*;
 
@@ -57,6 +58,16 @@ pub fn run(bench: &Bench) {
         let times =
             medians(rounds, || there_and_back(INTERLOCK, &["git"]), || there_and_back("git", &[]));
         report(&format!("guarded `git switch` beside plain, {name} files"), times, 1.25);
+        let floor = || {
+            let questions = [
+                (INTERLOCK, &["git", "rev-parse", "--git-dir"][..]),
+                ("git", &["diff-tree", "-r", "--no-renames", "main", "other"]),
+            ];
+            let asked = questions.map(|(program, words)| time(&mut command(&top, program, words)));
+            asked.into_iter().sum::<Duration>() + there_and_back("git", &[])
+        };
+        let times = medians(rounds, floor, || there_and_back("git", &[]));
+        report_floor("start-up, two questions to Git, and the switch", times);
 
         shell(&top, "git commit -qam settled");
         let paths: Vec<&str> = changed.iter().map(String::as_str).collect();
