@@ -26,7 +26,8 @@ fn main() {
         (variable("INTERLOCK_PIE") != "1").then(|| "-no-pie".to_owned()),
         static_unwinder().map(|path| format!("-Wl,--whole-archive,{path},--no-whole-archive")),
         Some("-Wl,-z,max-page-size=65536".to_owned()),
-        hot_functions_first(),
+        // Matching the names would make each link of a debug build ten times as slow.
+        (variable("OPT_LEVEL") != "0").then(hot_functions_first).flatten(),
     ];
     for argument in arguments.into_iter().flatten() {
         println!("cargo::rustc-link-arg-bins={argument}");
