@@ -12,21 +12,15 @@ use crate::agents::Agent;
 
 /// `None` leaves the call to the full parser.
 pub(super) fn parse(words: &[OsString]) -> Option<Subcommand> {
-    let body = |command: &[OsString]| Body { hold: false, command: command.to_vec() };
+    let body = |words| Some(Body { hold: false, command: command(words)? });
     match (words.get(1)?.to_str()?, &words[2..]) {
-        ("edit", [dashes, command @ ..]) if dashes == "--" && !command.is_empty() => {
-            Some(Subcommand::Edit(Edit { body: body(command), ..Edit::default() }))
+        ("edit", rest) => Some(Subcommand::Edit(Edit { body: body(rest)?, ..Edit::default() })),
+        ("bulk", rest) => Some(Subcommand::Bulk(Bulk { body: body(rest)?, ..Bulk::default() })),
+        ("lock", [lock, rest @ ..]) => {
+            Some(Subcommand::Lock(Lock::plain(&[name(lock)?], command(rest)?)))
         }
-        ("bulk", [dashes, command @ ..]) if dashes == "--" && !command.is_empty() => {
-            Some(Subcommand::Bulk(Bulk { body: body(command), ..Bulk::default() }))
-        }
-        ("lock", [name, dashes, command @ ..]) if dashes == "--" && !command.is_empty() => {
-            let name = name.to_str().filter(|name| !name.starts_with('-'))?;
-            Some(Subcommand::Lock(Lock::plain(&[name], command.to_vec())))
-        }
-        ("once", [key, dashes, command @ ..]) if dashes == "--" && !command.is_empty() => {
-            let key = key.to_str().filter(|key| !key.starts_with('-'))?;
-            Some(Subcommand::Once(Once::plain(key, command.to_vec())))
+        ("once", [key, rest @ ..]) => {
+            Some(Subcommand::Once(Once::plain(name(key)?, command(rest)?)))
         }
         ("hook", [agent]) => Some(Subcommand::Hook(Hook { agent: Agent::named(agent.to_str()?)? })),
         ("apply", [flag, rest @ ..]) if flag == "--no-sync" => apply(rest, true),
@@ -35,6 +29,16 @@ pub(super) fn parse(words: &[OsString]) -> Option<Subcommand> {
         ("update", rest) => update(rest, false),
         _ => None,
     }
+}
+
+/// `-- CMD…`
+fn command(words: &[OsString]) -> Option<Vec<OsString>> {
+    let (dashes, command) = words.split_first()?;
+    (dashes == "--" && !command.is_empty()).then(|| command.to_vec())
+}
+
+fn name(word: &OsString) -> Option<&str> {
+    word.to_str().filter(|name| !name.starts_with('-'))
 }
 
 fn apply(words: &[OsString], no_sync: bool) -> Option<Subcommand> {
@@ -47,10 +51,9 @@ fn apply(words: &[OsString], no_sync: bool) -> Option<Subcommand> {
 }
 
 fn update(words: &[OsString], no_sync: bool) -> Option<Subcommand> {
-    let [file, dashes, filter @ ..] = words else { return None };
-    let is_plain =
-        *file.as_encoded_bytes().first()? != b'-' && dashes == "--" && !filter.is_empty();
-    is_plain.then(|| Subcommand::Update(Update::plain(file.into(), no_sync, filter.to_vec())))
+    let (file, rest) = words.split_first()?;
+    let (is_plain, filter) = (*file.as_encoded_bytes().first()? != b'-', command(rest)?);
+    is_plain.then(|| Subcommand::Update(Update::plain(file.into(), no_sync, filter)))
 }
 
 #[cfg(test)]
