@@ -1,6 +1,6 @@
 //! Changes to a file that is too large to hold in memory.
 
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 
 use super::Entry;
 
@@ -20,15 +20,16 @@ pub(crate) struct Splice {
 
 /// Reads a file as it is with splices, which are in order and apart.
 pub(crate) struct Spliced<'a, R> {
-    old: R,
+    /// Buffered, because splices may be a few bytes apart.
+    old: BufReader<R>,
     passed: u64,
     inserting: &'a [u8],
     splices: &'a [Splice],
 }
 
-impl<'a, R> Spliced<'a, R> {
+impl<'a, R: Read> Spliced<'a, R> {
     pub(crate) fn new(old: R, splices: &'a [Splice]) -> Self {
-        Self { old, passed: 0, inserting: &[], splices }
+        Self { old: BufReader::with_capacity(1 << 16, old), passed: 0, inserting: &[], splices }
     }
 }
 

@@ -4,7 +4,7 @@
 //! differ the draft has been overtaken.
 
 use std::fs::{File, Metadata};
-use std::io::{self, BufReader, Read, Seek as _};
+use std::io::{self, Read, Seek as _};
 use std::os::unix::fs::MetadataExt as _;
 
 use super::draft::{Draft, Permissions};
@@ -62,9 +62,7 @@ impl Draft<'_> {
         self.remember(path, &found, Some(before))?;
         let kind = Kind::File { executable: before.is_executable() };
         let permissions = Permissions::Inherited { kind, origin: None };
-        // Splices may be a few bytes apart.
-        let buffered = BufReader::with_capacity(1 << 16, &mut old);
-        self.put(path, Spliced::new(buffered, splices), before.size, permissions)?;
+        self.put(path, Spliced::new(&mut old, splices), before.size, permissions)?;
         self.remember(path, &found, Some(old.take_version()))
     }
 }
