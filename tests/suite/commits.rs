@@ -187,6 +187,36 @@ fn hooks_see_only_the_callers_changes_and_suspend_nobody() {
     assert_eq!(repo.read("build/tool"), "dependency\n");
 }
 
+#[cfg(debug_assertions)]
+#[test]
+fn hooks_see_the_head_that_the_changes_were_chosen_on() {
+    let commits = "INTERLOCK_ACTOR=ann interlock commit --no-verify -m anns";
+    let switches = "git switch -qc other && git commit -qnam other";
+    for (start, meanwhile) in [
+        ("true", commits),
+        ("git switch -q --detach", commits),
+        ("git switch -q --orphan unborn", commits),
+        ("true", switches),
+    ] {
+        let repo = project();
+        repo.sh(start).ok();
+        repo.edit_as("ann", "f", "echo ann > f");
+        repo.edit_as("bob", "bobs", "echo bob > bobs");
+        let head = "git branch --show-current; git rev-parse -q --verify HEAD";
+        let before = repo.sh(head).run().stdout;
+        repo.script(".git/hooks/pre-commit", &format!("{{ {head}; git status -s; }} > ~/saw"));
+        let fault = format!("run private-tree#1 {meanwhile}");
+        let outcome = repo.by("bob", "commit -m bobs").env("INTERLOCK_FAULT", fault).run();
+        assert_eq!(repo.home().read("saw"), before + "A  bobs\n", "{start}, then {meanwhile}");
+        if meanwhile == commits {
+            outcome.ok();
+            assert_eq!(repo.git("log -2 --format=%s --name-only"), "bobs\n\nbobs\nanns\n\nf");
+        } else {
+            outcome.fails(73, "stale");
+        }
+    }
+}
+
 #[test]
 fn a_formatters_output_is_merged_back_also_when_it_refuses() {
     let repo = shared();

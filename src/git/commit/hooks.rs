@@ -1,9 +1,10 @@
 //! Runs a commit's hooks where they can see and harm only the caller's changes.
 //!
 //! The private tree is a temporary repository with HEAD's files and the caller's changes, staged. It
-//! has the real one's objects, config, hooks and ignored files by link, and a copy of its refs. So a
-//! hook sees the right branch, and may stash and reset as lint-staged does, while HEAD moves on and
-//! others keep editing.
+//! has the real one's objects, config, hooks and ignored files by link, and a copy of its refs. It is
+//! made while nothing is held, so its HEAD is the one that the changes were chosen on, not read again.
+//! So a hook sees the right branch, and may stash and reset as lint-staged does, while HEAD moves on
+//! and others keep editing.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
@@ -73,6 +74,7 @@ impl Hooks {
         &self,
         job: &Job<'_>,
         survey: &Survey,
+        branch: &[u8],
         changes: &[Difference],
     ) -> Result<PrivateTree<'_>> {
         let offered = tree::write(job.git, survey.head.as_deref(), changes)?;
@@ -90,7 +92,9 @@ impl Hooks {
             .map_err(failure)?
             .join(job.site.root().file_name().unwrap_or("tree".as_ref()));
         let refs = job.git.ask(["show-ref"])?.stdout;
-        self.make_repository(job.site, &top.join(".git"), survey, &refs, offered.len())
+        let private = top.join(".git");
+        self.make_repository(job.site, &private, survey, offered.len())
+            .and_then(|()| write_refs(&private, &refs, branch, survey.head.as_deref()))
             .map_err(failure)?;
         let git = Launcher { folder: Some(top.clone()), ..job.git.clone() };
         git.feed(["read-tree", "-u", "--reset", &offered], &[])?;
@@ -118,7 +122,6 @@ impl Hooks {
         site: &Site,
         private: &Path,
         survey: &Survey,
-        refs: &[u8],
         oid_length: usize,
     ) -> io::Result<()> {
         let (own, common) =
@@ -131,15 +134,6 @@ impl Hooks {
             symlink(common.join(shared), private.join(shared))?;
         }
         let _ = fs::copy(own.join("info/sparse-checkout"), private.join("info/sparse-checkout"));
-        let refs = refs
-            .split_inclusive(|&byte| byte == b'\n')
-            .filter(|line| !line.ends_with(b" refs/stash\n"));
-        fs::write(private.join("packed-refs"), refs.collect::<Vec<_>>().concat())?;
-        let head = match (site.branch(), &survey.head) {
-            (branch, Some(head)) if branch.is_empty() => head.clone().into_bytes(),
-            (branch, _) => [&b"ref: "[..], &branch].concat(),
-        };
-        fs::write(private.join("HEAD"), [&head[..], b"\n"].concat())?;
 
         // A pattern for a folder does not match the link that stands for it.
         let escaped = |text: &[u8], special: &[u8]| {
@@ -188,6 +182,26 @@ impl Hooks {
         ];
         fs::write(private.join("config"), config.concat())
     }
+}
+
+/// Writes what `git show-ref` has listed, without the stash, and with HEAD on `branch` at `head`.
+fn write_refs(private: &Path, listed: &[u8], branch: &[u8], head: Option<&str>) -> io::Result<()> {
+    let ending = [b" ", branch, b"\n"].concat();
+    let mut refs: Vec<u8> = listed
+        .split_inclusive(|&byte| byte == b'\n')
+        .filter(|line| !line.ends_with(b" refs/stash\n") && !line.ends_with(&ending))
+        .flatten()
+        .copied()
+        .collect();
+    let target = match head {
+        Some(head) if branch.is_empty() => [head.as_bytes(), b"\n"].concat(),
+        _ => {
+            refs.extend(head.into_iter().flat_map(|head| [head.as_bytes(), &ending].concat()));
+            [b"ref:", &ending[..]].concat()
+        }
+    };
+    fs::write(private.join("packed-refs"), refs)?;
+    fs::write(private.join("HEAD"), target)
 }
 
 impl PrivateTree<'_> {

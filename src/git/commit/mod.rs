@@ -29,6 +29,7 @@ use crate::repo::real_git::Launcher;
 use crate::repo::site::Site;
 use crate::store::log;
 use crate::store::operation::{Kind, Mark, Operation};
+use crate::sys::disk;
 use crate::{Error, ErrorKind, Result, printable};
 
 /// How to commit.
@@ -104,7 +105,8 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
         job.permit(&changes)?;
         let branch = site.branch();
         drop(section);
-        let tree = private.insert(hooks.prepare(&job, &survey, &changes)?);
+        disk::milestone("private-tree").map_err(|error| Error::state(site.own.path(), error))?;
+        let tree = private.insert(hooks.prepare(&job, &survey, &branch, &changes)?);
         changes = tree.run_before(&job, &mut message)?;
         (section, ledger, survey) = job.enter()?;
         if site.branch() != branch {
