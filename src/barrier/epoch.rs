@@ -144,6 +144,11 @@ impl Record {
         Self { starts: 0, nonce: sys::host::random() }
     }
 
+    /// Stands for a damaged record: any later record differs from it, and so does any later damage.
+    fn damaged_at(seconds: i64, nanos: i64) -> Self {
+        Self { starts: 0, nonce: (seconds << 30 ^ nanos) as u64 }
+    }
+
     /// Gives the checkout its nonce if it has none and that is possible.
     fn load(root: &Root, is_own: bool) -> Result<Self> {
         let state = State::of(root)?;
@@ -155,13 +160,9 @@ impl Record {
         match opened {
             Ok(file) => match Self::read(&file, &state)? {
                 Some(record) => Ok(record),
-                // Damaged: any later record differs from this one, and so does any later damage.
-                None => Ok(Self {
-                    starts: 0,
-                    nonce: file
-                        .metadata()
-                        .map_or(0, |file| (file.ctime() << 30 ^ file.ctime_nsec()) as u64),
-                }),
+                None => Ok(file.metadata().map_or(Self::default(), |file| {
+                    Self::damaged_at(file.ctime(), file.ctime_nsec())
+                })),
             },
             Err(error)
                 if error.kind() == Io::NotFound
@@ -175,14 +176,20 @@ impl Record {
 
     /// `None` for a record that is empty or damaged.
     fn read(file: &File, state: &State) -> Result<Option<Self>> {
+        Self::read_with(|bytes| file.read_at(bytes, 0), state.path())
+    }
+
+    fn read_with(
+        mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
+        place: &Path,
+    ) -> Result<Option<Self>> {
         let mut before = None;
         // A read can overlap a write. Bytes that are read twice did not.
         for _ in 0..100 {
             let mut bytes = [0; Self::SIZE];
-            file.read_at(&mut bytes, 0)
-                .map_err(|error: io::Error| Error::io("read", state.path(), error))?;
+            read(&mut bytes).map_err(|error| Error::io("read", place, error))?;
             if bytes.starts_with(Self::MAGIC) && bytes[Self::MAGIC.len()] > Self::VERSION {
-                return Err(Error::newer_format(state.path()));
+                return Err(Error::newer_format(place));
             }
             let word =
                 |at: usize| u64::from_le_bytes(std::array::from_fn(|index| bytes[at + index]));
@@ -206,5 +213,31 @@ impl Record {
             field.copy_from_slice(&word.to_le_bytes());
         }
         bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_torn_read_is_repeated_and_only_bytes_read_twice_are_damage() {
+        let record = |starts| Record { starts, nonce: 7 };
+        let torn = |starts| [&record(starts).encode()[..32], &record(0).encode()[32..]].concat();
+        let read = |answers: &[&[u8]]| {
+            let mut answers = answers.iter();
+            let next = |bytes: &mut [u8]| io::Read::read(&mut &**answers.next().unwrap(), bytes);
+            Record::read_with(next, Path::new("state")).unwrap()
+        };
+        assert_eq!(read(&[&torn(1), &torn(2), &record(2).encode()]), Some(record(2)));
+        assert_eq!(read(&[&torn(1), &torn(2), &torn(2)]), None);
+    }
+
+    #[test]
+    fn damage_at_another_time_is_another_record() {
+        let now = 1_800_000_000;
+        for (seconds, nanos) in [(now + 1, 0), (now, 1), (now + 1, 1), (now - 1, 999_999_999)] {
+            assert_ne!(Record::damaged_at(now, 0), Record::damaged_at(seconds, nanos));
+        }
     }
 }

@@ -2,8 +2,9 @@
 
 use stateright::{Checker as _, HasDiscoveries, Model as _};
 
+use super::Phase::{self, Left, Looking, Working};
 use super::kernel::Bug;
-use super::{Barrier, CONTAINMENT, EXCLUSION, PROGRESS, Role};
+use super::{Barrier, CONTAINMENT, EXCLUSION, PROGRESS, Role, World};
 use crate::barrier::flag::Level::{self, Bulk, Deep, Edit, Index, Inner};
 
 fn outer(level: Level) -> Role {
@@ -93,6 +94,30 @@ fn a_grandchild_beside_its_uncle() {
         outer(Deep).started_by(1),
         outer(Deep).started_by(0),
     ]);
+}
+
+#[test]
+fn the_line_is_served_in_the_order_of_arrival() {
+    let model = Barrier { roles: vec![outer(Deep); 3], most_deaths: 0, bug: None };
+    let run_alone = |mut world: World, index: usize, until: Phase| {
+        for _ in 0..100 {
+            match model.step(&world, index).filter(|_| world.processes[index].phase != until) {
+                Some(next) => world = next,
+                None => break,
+            }
+        }
+        world
+    };
+    for [first, second] in [[1, 2], [2, 1]] {
+        let turns = [(0, Working), (first, Working), (second, Working), (0, Left)];
+        let world = turns
+            .into_iter()
+            .chain([(second, Working), (first, Working)])
+            .fold(model.init_states().remove(0), |world, (index, until)| {
+                run_alone(world, index, until)
+            });
+        assert_eq!([first, second].map(|index| world.processes[index].phase), [Working, Looking]);
+    }
 }
 
 #[test]

@@ -28,6 +28,18 @@ fn a_dropped_lock_is_free_at_once_and_a_lost_one_starts_no_command() {
 }
 
 #[test]
+fn a_holder_gives_up_a_silent_connection_in_time_to_renew_on_a_new_one() {
+    let Some(server) = Server::start() else { return };
+    let (repo, cable) = (repository(), server.cable());
+    let held = Checkout::at(&repo.path).with_store(cable.url("12s")).lock(["x"]).unwrap();
+    cable.strand();
+    let expiry = || server.sql("SELECT expires FROM interlock.queue");
+    let first = expiry();
+    eventually("a renewal", || !held.is_held() || expiry() != first);
+    assert!(held.is_held());
+}
+
+#[test]
 fn a_waiter_leaves_the_server_alone_until_its_place_needs_renewing() {
     let Some(server) = Server::start() else { return };
     let repo = repository().on_store(server.url("1h"));

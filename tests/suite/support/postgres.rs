@@ -4,7 +4,7 @@ use std::io::{Read as _, Write as _};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
@@ -106,9 +106,10 @@ impl Server {
                 let Ok(far) = UnixStream::connect(&server) else { continue };
                 let (near, far) = (Arc::new(near), Arc::new(far));
                 state.ends.lock().unwrap().push(Arc::downgrade(&near));
+                let number = state.opened.fetch_add(1, SeqCst);
                 for (from, to) in [(near.clone(), far.clone()), (far, near)] {
                     let state = Arc::clone(&state);
-                    thread::spawn(move || state.carry(&from, &to));
+                    thread::spawn(move || state.carry(number, &from, &to));
                 }
             }
         });
@@ -135,16 +136,19 @@ pub struct Cable {
 
 #[derive(Default)]
 struct Wires {
-    is_silent: AtomicBool,
+    opened: AtomicUsize,
+    /// Connections with a lower number carry nothing.
+    first_working: AtomicUsize,
     is_gone: AtomicBool,
     ends: Mutex<Vec<std::sync::Weak<UnixStream>>>,
 }
 
 impl Wires {
-    fn carry(&self, mut from: &UnixStream, mut to: &UnixStream) {
+    fn carry(&self, number: usize, mut from: &UnixStream, mut to: &UnixStream) {
         let mut buffer = [0; 8192];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
-            if !self.is_silent.load(SeqCst) && to.write_all(&buffer[..length]).is_err() {
+            if number >= self.first_working.load(SeqCst) && to.write_all(&buffer[..length]).is_err()
+            {
                 break;
             }
         }
@@ -159,7 +163,12 @@ impl Cable {
 
     /// Drops all traffic from now on, and tells neither end.
     pub fn silence(&self) {
-        self.state.is_silent.store(true, SeqCst);
+        self.state.first_working.store(usize::MAX, SeqCst);
+    }
+
+    /// The same, but only for the connections that are open now.
+    pub fn strand(&self) {
+        self.state.first_working.store(self.state.opened.load(SeqCst), SeqCst);
     }
 
     /// Closes every connection. New ones work.
@@ -167,7 +176,7 @@ impl Cable {
         for end in self.state.ends.lock().unwrap().drain(..).filter_map(|end| end.upgrade()) {
             let _ = end.shutdown(Shutdown::Both);
         }
-        self.state.is_silent.store(false, SeqCst);
+        self.state.first_working.store(0, SeqCst);
     }
 }
 
