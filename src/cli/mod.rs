@@ -31,6 +31,12 @@ use crate::{Checkout, Error, Result, sys};
 /// Runs the command line of this process.
 #[must_use]
 pub fn main() -> ExitCode {
+    run_to_exit_code().into()
+}
+
+/// The same, for an entry point that is not Rust's.
+#[must_use]
+pub fn run_to_exit_code() -> u8 {
     sys::signals::keep_exit_statuses();
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let is_shim = words.first().is_some_and(|program| Path::new(program).ends_with("git"));
@@ -39,18 +45,18 @@ pub fn main() -> ExitCode {
     } else {
         match arguments::parse(&words) {
             Ok(Some((globals, subcommand))) => (globals.output(), run(&globals, subcommand)),
-            Ok(None) => return ExitCode::SUCCESS,
+            Ok(None) => return 0,
             Err(error) => (Output { json: arguments::asks_for_json(&words) }, Err(error)),
         }
     };
     match outcome {
         Ok(status) => match status.signal() {
             Some(signal) => sys::signals::die_by(signal),
-            None => ExitCode::from(status.code().unwrap_or(1) as u8),
+            None => status.code().unwrap_or(1) as u8,
         },
         Err(error) => {
             output.error(&error);
-            ExitCode::from(error.kind().exit_code())
+            error.kind().exit_code()
         }
     }
 }

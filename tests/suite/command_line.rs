@@ -135,3 +135,25 @@ fn doctor_says_what_is_unguarded() {
         ["checkout", "shim"]
     );
 }
+
+#[test]
+fn no_file_takes_the_place_of_a_closed_stream() {
+    let repo = repository();
+    let look = "readlink /proc/$PPID/fd/[012] | cat > ~/streams";
+    repo.sh(&format!("interlock edit -- sh -c '{look}' <&- >&- 2>&-")).ok();
+    assert_eq!(repo.home().read("streams"), "/dev/null\n".repeat(3));
+}
+
+#[test]
+fn a_reader_that_has_gone_is_no_error_but_still_ends_a_command() {
+    let repo = repository();
+    let status = |arguments: &str| {
+        let (_, writer) = std::io::pipe().unwrap();
+        repo.interlock(arguments).stdout(writer).status().unwrap()
+    };
+    assert_eq!(status("epoch").code(), Some(0));
+    assert_eq!(
+        std::os::unix::process::ExitStatusExt::signal(&status("edit -- yes")),
+        Some(libc::SIGPIPE)
+    );
+}
