@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::harness::*;
 
 pub fn run(bench: &Bench) {
-    for (files, name, rounds) in [(20_000, "20,000", 21), (200_000, "200,000", 9)] {
+    for (files, name, rounds) in [(20_000, "20,000", 151), (200_000, "200,000", 9)] {
         let top = bench.repository(&format!("history-{files}"), files);
         let changed: Vec<String> =
             (0..10).map(|number| file_name(number * files / 10 + 1)).collect();
