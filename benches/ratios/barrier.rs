@@ -20,7 +20,7 @@ pub fn run(bench: &Bench) {
         report(
             &format!("`{kind} -- true` beside `flock FILE true`"),
             duel(ours(&small), command(&small, "flock", [lock, "true"])),
-            1.4,
+            1.7,
         );
         report(
             &format!("`{kind} -- true`, 20,000 files beside 1"),

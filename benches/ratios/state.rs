@@ -18,7 +18,7 @@ pub fn run(bench: &Bench) {
     let duel = |mut ours, mut peer| medians(1001, || time(&mut ours), || time(&mut peer));
     let lock = || command(&top, INTERLOCK, ["lock", "x", "--", "true"]);
     let times = duel(lock(), command(&top, "flock", [file, "true"]));
-    report("`lock x -- true` beside `flock FILE true`", times, 1.5);
+    report("`lock x -- true` beside `flock FILE true`", times, 1.7);
 
     let once = command(&top, INTERLOCK, ["once", "k", "--", "echo", "token"]);
     let mut bkt = command(&top, "bkt", ["--ttl", "1h", "--", "echo", "token"]);

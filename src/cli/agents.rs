@@ -30,10 +30,10 @@ pub(super) struct Setup {
     tracked: bool,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(clap::Args)]
 pub(super) struct Hook {
     /// Whose event is on standard input
-    pub(super) agent: Agent,
+    agent: Agent,
 }
 
 pub(super) fn setup(globals: &Globals, setup: Setup) -> Result<()> {

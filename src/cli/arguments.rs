@@ -47,6 +47,7 @@ pub(super) struct Globals {
     pub(super) store: Option<String>,
 }
 
+// With `defer`, clap builds the options of the chosen subcommand only, which keeps the start short.
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub(super) enum Subcommand {
@@ -136,7 +137,7 @@ pub(super) enum Subcommand {
     Man,
 }
 
-#[derive(Args, Debug, Default)]
+#[derive(Args)]
 pub(super) struct Edit {
     /// Queue for this long if a bulk change waits or runs [default: refuse at once]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
@@ -151,7 +152,7 @@ pub(super) struct Edit {
     pub(super) body: Body,
 }
 
-#[derive(Args, Debug, Default)]
+#[derive(Args)]
 pub(super) struct Bulk {
     /// Wait for this long at most [default: 60s]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
@@ -166,7 +167,7 @@ pub(super) struct Bulk {
     pub(super) body: Body,
 }
 
-#[derive(Args, Debug, Default)]
+#[derive(Args)]
 #[group(required = true, multiple = false)]
 pub(super) struct Body {
     /// Run no command: print one JSON line once inside, and leave when stdin closes
@@ -191,9 +192,6 @@ pub(super) fn parse_duration(text: &str) -> Result<Duration, String> {
 
 /// `None` once help or the version has been printed.
 pub(super) fn parse(words: &[OsString]) -> Result<Option<(Globals, Subcommand)>> {
-    if let Some(subcommand) = super::shortcut::parse(words) {
-        return Ok(Some((Globals::default(), subcommand)));
-    }
     // Every word after `git` is Git's, even one that is also an option of ours.
     let git = words
         .get(subcommand_position(words)..)
@@ -201,6 +199,7 @@ pub(super) fn parse(words: &[OsString]) -> Result<Option<(Globals, Subcommand)>>
         .filter(|(name, _)| *name == "git");
     let ours = &words[..words.len() - git.map_or(0, |(_, arguments)| arguments.len())];
     let git = git.map(|(_, arguments)| Subcommand::Git { arguments: arguments.to_vec() });
+    // With no option of ours before `git` there is nothing to parse.
     if let (2, Some(_)) = (ours.len(), &git) {
         return Ok(git.map(|git| (Globals::default(), git)));
     }

@@ -17,7 +17,7 @@ use crate::{
     printable,
 };
 
-#[derive(Args, Debug, Default)]
+#[derive(Args)]
 pub(super) struct Writing {
     /// Wait this long, for a bulk change too [default: only for writers of the same files]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
@@ -27,7 +27,7 @@ pub(super) struct Writing {
     no_sync: bool,
 }
 
-#[derive(Args, Debug, Default)]
+#[derive(Args)]
 pub(super) struct Apply {
     /// A diff, a `*** Begin Patch` envelope or JSON edits [default: stdin]
     #[arg(value_name = "FILE")]
@@ -110,12 +110,6 @@ pub(super) enum Kept {
     },
     /// Let a copy that needs attention expire like any other
     Dismiss { id: String },
-}
-
-impl Apply {
-    pub(super) fn plain(file: Option<PathBuf>, no_sync: bool) -> Self {
-        Self { file, writing: Writing { no_sync, ..Writing::default() }, ..Self::default() }
-    }
 }
 
 impl Writing {

@@ -1,4 +1,4 @@
-//! Progress on a terminal. The usual crate for it loads the maths library, at every start.
+//! Shows on a terminal how far a long apply has come.
 
 use std::io::{self, Write as _};
 use std::sync::atomic::{AtomicUsize, Ordering};

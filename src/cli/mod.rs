@@ -11,7 +11,6 @@ mod output;
 mod prove;
 mod reports;
 mod sections;
-mod shortcut;
 mod state;
 mod update;
 mod watch;
@@ -34,7 +33,7 @@ pub fn main() -> ExitCode {
     run_to_exit_code().into()
 }
 
-/// The same, for an entry point that is not Rust's.
+/// Runs the command line of this process, and returns the exit code as a number.
 #[must_use]
 pub fn run_to_exit_code() -> u8 {
     sys::signals::keep_exit_statuses();

@@ -43,7 +43,7 @@ pub(super) enum Merge {
     Sum,
 }
 
-#[derive(Args, Debug)]
+#[derive(Args)]
 pub(super) struct Once {
     /// Callers with the same key share one run
     key: String,
@@ -61,13 +61,7 @@ pub(super) struct Once {
     command: Vec<OsString>,
 }
 
-impl Once {
-    pub(super) fn plain(key: &str, command: Vec<OsString>) -> Self {
-        Self { key: key.to_owned(), keep: None, wait: None, at_most_once: false, command }
-    }
-}
-
-#[derive(Args, Debug)]
+#[derive(Args)]
 pub(super) struct Lock {
     /// The names to hold, all or none
     #[arg(value_name = "NAME", required = true)]
@@ -81,13 +75,6 @@ pub(super) struct Lock {
     /// The command and its arguments. It gets the fencing token in INTERLOCK_FENCE
     #[arg(value_name = "CMD", last = true, required = true)]
     command: Vec<OsString>,
-}
-
-impl Lock {
-    pub(super) fn plain(names: &[&str], command: Vec<OsString>) -> Self {
-        let names = names.iter().map(|&name| name.to_owned()).collect();
-        Self { names, shared: false, wait: None, command }
-    }
 }
 
 #[derive(Args)]

@@ -12,7 +12,7 @@ use super::arguments::{Globals, parse_duration};
 use super::{files, state};
 use crate::{ApplyOptions, Error, Result, UpdateOptions, sys};
 
-#[derive(Args, Debug, Default)]
+#[derive(Args)]
 pub(super) struct Update {
     /// The file. A missing one is empty input
     file: PathBuf,
@@ -34,12 +34,6 @@ pub(super) struct Update {
     /// A command that gets the old bytes on stdin and prints the new ones. It may run again
     #[arg(value_name = "FILTER", last = true, required_unless_present = "show_version")]
     filter: Vec<OsString>,
-}
-
-impl Update {
-    pub(super) fn plain(file: PathBuf, no_sync: bool, filter: Vec<OsString>) -> Self {
-        Self { file, no_sync, filter, ..Self::default() }
-    }
 }
 
 pub(super) fn update(globals: &Globals, update: Update) -> Result<ExitStatus> {
