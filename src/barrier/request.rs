@@ -86,7 +86,7 @@ pub(crate) struct Caller {
 
 impl Caller {
     /// Makes `command` act as this caller, on the same store.
-    pub(crate) fn bequeath(&self, command: &mut std::process::Command) {
+    pub(crate) fn export_env(&self, command: &mut std::process::Command) {
         command.envs(self.actor.iter().map(|actor| ("INTERLOCK_ACTOR", actor)));
         command.envs(self.store.iter().map(|store| ("INTERLOCK_STORE", store)));
     }

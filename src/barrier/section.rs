@@ -14,7 +14,7 @@ use super::request::{Caller, Options, Request};
 use super::{Epilogue, Epoch, Guard, epoch, settler};
 use crate::repo::config::Config;
 use crate::repo::place::Chain;
-use crate::sys::keeper::{self, Witness};
+use crate::sys::keeper::{self, FileMonitor};
 use crate::{Error, Result};
 
 /// A held edit or bulk change. Dropping it ends the section; a process that has joined it goes on
@@ -92,7 +92,7 @@ impl Section<'_> {
     ///
     /// If the command cannot be started.
     pub fn run(&self, command: Command) -> Result<ExitStatus> {
-        self.run_witnessed(command, &[])
+        self.run_monitored(command, &[])
     }
 
     /// An edit inside this section. It is admitted even while a bulk change waits outside.
@@ -252,16 +252,16 @@ impl Section<'_> {
     }
 
     /// Lets `command` join this section, and act as its caller.
-    pub(crate) fn bequeath(&self, command: &mut Command) {
-        self.caller().bequeath(command.env(lineage::VARIABLE, self.id()));
+    pub(crate) fn export_env(&self, command: &mut Command) {
+        self.caller().export_env(command.env(lineage::VARIABLE, self.id()));
     }
 
-    pub(crate) fn run_witnessed(
+    pub(crate) fn run_monitored(
         &self,
         mut command: Command,
-        witnesses: &[&Witness],
+        monitors: &[&FileMonitor],
     ) -> Result<ExitStatus> {
-        self.bequeath(&mut command);
+        self.export_env(&mut command);
         let program: OsString = command.get_program().to_owned();
         let locks: Vec<BorrowedFd<'_>> = self
             .admission
@@ -269,7 +269,7 @@ impl Section<'_> {
             .descriptors()
             .chain(self.admission.nameplates.descriptors())
             .collect();
-        let ended = keeper::run(command, &locks, witnesses, self.caller().signals)
+        let ended = keeper::run(command, &locks, monitors, self.caller().signals)
             .map_err(|error| Error::spawn(&program, error))?;
         let killed = ended.status.code().is_none();
         self.interrupted.fetch_or(ended.signalled || killed, Ordering::Relaxed);

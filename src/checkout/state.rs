@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Checkout;
 use crate::repo::site::Site;
-use crate::state::lock::{self, Wish};
+use crate::state::lock::{self, LockSpec};
 use crate::state::once::Call;
 use crate::state::task::Cancel;
 #[cfg(feature = "tokio")]
@@ -108,7 +108,9 @@ impl Checkout {
         names: impl IntoIterator<Item = N>,
         options: LockOptions,
     ) -> Result<LockGuard> {
-        Wish::new(names, options).acquire(self.client()?, &Cancel::default()).map(LockGuard::new)
+        LockSpec::new(names, options)
+            .acquire(self.client()?, &Cancel::default())
+            .map(LockGuard::new)
     }
 
     /// Who holds and who waits for named locks and `once` keys, in the order of their arrival.
@@ -205,8 +207,8 @@ impl Checkout {
         names: impl IntoIterator<Item = N>,
         options: LockOptions,
     ) -> Result<crate::Lock> {
-        let (wish, client) = (Wish::new(names, options), self.client()?);
-        off_thread(move |cancel| wish.acquire(client, cancel)).await.map(crate::Lock::owned)
+        let (spec, client) = (LockSpec::new(names, options), self.client()?);
+        off_thread(move |cancel| spec.acquire(client, cancel)).await.map(crate::Lock::owned)
     }
 
     /// Like [`claim`](Self::claim), for a task.

@@ -53,7 +53,7 @@ pub(super) fn update(globals: &Globals, update: Update) -> Result<ExitStatus> {
         let input =
             sys::fs::in_memory(old).map_err(|error| Error::io("copy", &update.file, error))?;
         let mut filter = state::command(globals, &update.filter)?;
-        section.bequeath(filter.stdin(input).stderr(Stdio::inherit()));
+        section.export_env(filter.stdin(input).stderr(Stdio::inherit()));
         let ended = filter.output().map_err(|error| Error::spawn(filter.get_program(), error))?;
         status = ended.status;
         Ok(status.success().then_some(ended.stdout))

@@ -77,7 +77,7 @@ impl Advance {
             return Ok(Outcome::Moved);
         }
         let changes = objects::differences(&git, Some(&self.old), &self.new)?;
-        let overlaps = Carriage { section: &section, site, git: &git, advance: self }
+        let overlaps = WorktreeUpdate { section: &section, site, git: &git, advance: self }
             .carry(&changes, Way::Forward)?;
         if !overlaps.is_empty() {
             return Ok(Outcome::Overlap(overlaps));
@@ -175,7 +175,7 @@ impl Advance {
             let committed = objects::tree(git, objects::resolve(git, b"HEAD")?.as_deref())?;
             let mut changes = objects::differences(git, Some(&self.new), &self.old)?;
             changes.retain(|(path, new, _)| committed.get(path) != new.as_ref());
-            Carriage { section, site, git, advance: self }.carry(&changes, Way::Back)?;
+            WorktreeUpdate { section, site, git, advance: self }.carry(&changes, Way::Back)?;
         }
         // The new entries have lost their times and their marks. Without these, Git is only slower,
         // or shows more files.
@@ -242,14 +242,14 @@ enum Way {
     Back,
 }
 
-struct Carriage<'a> {
+struct WorktreeUpdate<'a> {
     section: &'a Section<'a>,
     site: &'a Site,
     git: &'a Launcher,
     advance: &'a Advance,
 }
 
-impl Carriage<'_> {
+impl WorktreeUpdate<'_> {
     /// Merges `changes` into the files and the index. Returns the paths where that cannot be done.
     fn carry(&self, changes: &[Difference], way: Way) -> Result<Vec<Vec<u8>>> {
         let Self { section, site, git, advance } = *self;

@@ -8,7 +8,7 @@
 //! there and unlocked is of a killed run. Records are only settled by a party that excludes every
 //! other guarded writer of that index, and settling twice changes nothing.
 //!
-//! A record is: the sighting at the end (32 bytes), the one at the start (32), a version byte, 1 if
+//! A record is: the lock's state at the end (32 bytes), the one at the start (32), a version byte, 1 if
 //! the command rewrites the tree, the lock's path, a NUL, and the command line as text.
 
 use std::ffi::{OsStr, OsString};
@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use crate::barrier::{Caller, Section};
 use crate::repo::place::Chain;
 use crate::repo::state::State;
-use crate::sys::keeper::{Sighting, Witness, sight};
+use crate::sys::keeper::{FileMonitor, FileState, file_state};
 use crate::sys::process::{self, Process};
 use crate::sys::{self, range_lock};
 use crate::{Error, Result, printable};
@@ -32,7 +32,7 @@ const VERSION: u8 = 1;
 /// The record of a Git that is about to run.
 pub(super) struct Run {
     record: PathBuf,
-    pub(super) witness: Witness,
+    pub(super) monitor: FileMonitor,
 }
 
 impl Run {
@@ -44,7 +44,7 @@ impl Run {
     ) -> Result<Self> {
         let (state, lock) = (State::in_git_dir(git_dir), lock_of(index));
         let record = state.create_folder(FOLDER)?.join(format!("{:016x}", sys::host::random()));
-        let before = sight(&lock);
+        let before = file_state(&lock);
         let content = [
             &before[..],
             &before,
@@ -57,10 +57,10 @@ impl Run {
             let file = File::create_new(&record)?;
             range_lock::try_exclude(&file, range_lock::ALL)?;
             file.write_all_at(&content.concat(), 0)?;
-            Witness::new(&lock, file)
+            FileMonitor::new(&lock, file)
         };
-        let witness = write().map_err(|error| Error::state(state.path(), error))?;
-        Ok(Self { record, witness })
+        let monitor = write().map_err(|error| Error::state(state.path(), error))?;
+        Ok(Self { record, monitor })
     }
 
     pub(super) fn end(self) {
@@ -82,7 +82,7 @@ pub(crate) struct Killed {
     pub(super) rewrote_tree: bool,
     lock: PathBuf,
     /// The lock that appeared while it ran and outlasted it.
-    left: Option<Sighting>,
+    left: Option<FileState>,
 }
 
 impl Killed {
@@ -108,7 +108,7 @@ impl Killed {
         let [VERSION, rewrote_tree, rest @ ..] = rest else { return None };
         let mut texts = rest.splitn(2, |&byte| byte == 0);
         let lock = OsStr::from_bytes(texts.next()?).into();
-        let left = Some(*last).filter(|last| last != first && *last != Sighting::default());
+        let left = Some(*last).filter(|last| last != first && *last != FileState::default());
         // An orderly end between opening the record and testing its lock has removed it by now.
         record.exists().then_some(Self {
             record,
@@ -124,7 +124,7 @@ impl Killed {
     }
 
     fn is_left(&self) -> bool {
-        self.left.is_some_and(|left| left == sight(&self.lock))
+        self.left.is_some_and(|left| left == file_state(&self.lock))
     }
 
     /// Git keeps its lock open, except while a commit waits for a hook or an editor.

@@ -193,7 +193,7 @@ fn run_unguarded(
         }
         _ => {}
     }
-    caller.bequeath(&mut command);
+    caller.export_env(&mut command);
     let ended = match mode {
         Mode::Replace => Err(command.exec()),
         _ => command.status(),
@@ -265,8 +265,8 @@ impl Guarded<'_> {
                 Run::begin(git_dir, index, rewrites_tree && position == 0, self.label)
                     .map(|run| runs.push(run))
             });
-        let witnesses: Vec<_> = runs.iter().map(|run| &run.witness).collect();
-        let ended = begun.and_then(|()| self.section.run_witnessed(command, &witnesses));
+        let monitors: Vec<_> = runs.iter().map(|run| &run.monitor).collect();
+        let ended = begun.and_then(|()| self.section.run_monitored(command, &monitors));
         // Git tidies up when its reader goes away, and that is no accident.
         if !ended
             .as_ref()

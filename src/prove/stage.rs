@@ -32,7 +32,7 @@ impl Stage {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", script, "sh"]).process_group(0);
         command.current_dir(&self.folder).env("PWD", &self.folder);
-        self.caller.bequeath(&mut command);
+        self.caller.export_env(&mut command);
         self.interrupts.exempt(&mut command);
         command
     }

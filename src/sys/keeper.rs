@@ -23,16 +23,16 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 
-use super::fuse::Fuse;
 use super::range_lock;
 use super::signals::{Relay, Set};
+use super::watchdog::Watchdog;
 
 /// What happens to signals sent to the caller while the command runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Signals {
     #[default]
     LeftAlone,
-    /// Passed on to the command. Only for a process with one thread.
+    /// They are passed on to the command. This works only in a process with one thread.
     Relayed,
 }
 
@@ -43,17 +43,17 @@ pub(crate) struct Ended {
 }
 
 /// Records which file was at a path while the command ran, however the caller dies.
-pub(crate) struct Witness {
+pub(crate) struct FileMonitor {
     path: CString,
     record: File,
-    recorded: Cell<Option<Sighting>>,
+    recorded: Cell<Option<FileState>>,
 }
 
-/// One version of one file: inode, size and change time. All zeroes for none.
-pub(crate) type Sighting = [u8; 32];
+/// The inode, size and change time of a file, or all zeroes if there is no file.
+pub(crate) type FileState = [u8; 32];
 
-pub(crate) fn sight(path: impl rustix::path::Arg) -> Sighting {
-    let mut sighting = Sighting::default();
+pub(crate) fn file_state(path: impl rustix::path::Arg) -> FileState {
+    let mut state = FileState::default();
     if let Ok(stat) = rustix::fs::lstat(path) {
         let facts = [
             stat.st_ino as i128,
@@ -61,15 +61,15 @@ pub(crate) fn sight(path: impl rustix::path::Arg) -> Sighting {
             stat.st_ctime as i128,
             stat.st_ctime_nsec as i128,
         ];
-        for (field, fact) in sighting.chunks_exact_mut(8).zip(facts) {
+        for (field, fact) in state.chunks_exact_mut(8).zip(facts) {
             field.copy_from_slice(&fact.to_le_bytes()[..8]);
         }
     }
-    sighting
+    state
 }
 
-impl Witness {
-    /// The latest sighting goes to the start of `record`, whose locks end with the command.
+impl FileMonitor {
+    /// The file's latest state is written to the start of `record`, whose locks end with the command.
     pub(crate) fn new(path: &Path, record: File) -> io::Result<Self> {
         Ok(Self {
             path: CString::new(path.as_os_str().as_bytes())?,
@@ -78,15 +78,15 @@ impl Witness {
         })
     }
 
-    fn look(&self) {
-        let sighting = sight(self.path.as_c_str());
-        if self.recorded.replace(Some(sighting)) != Some(sighting) {
-            let _ = self.record.write_all_at(&sighting, 0);
+    fn record_state(&self) {
+        let state = file_state(self.path.as_c_str());
+        if self.recorded.replace(Some(state)) != Some(state) {
+            let _ = self.record.write_all_at(&state, 0);
         }
     }
 
-    fn testify(&self) {
-        self.look();
+    fn finish(&self) {
+        self.record_state();
         let _ = range_lock::unlock(&self.record, range_lock::ALL);
     }
 }
@@ -95,23 +95,23 @@ impl Witness {
 pub(crate) fn run(
     command: Command,
     locks: &[BorrowedFd<'_>],
-    witnesses: &[&Witness],
+    monitors: &[&FileMonitor],
     signals: Signals,
 ) -> io::Result<Ended> {
-    run_fused(command, locks, witnesses, None, signals)
+    run_with_watchdog(command, locks, monitors, None, signals)
 }
 
-/// Like [`run`]. If `fuse` burns down first, the keeper stops the command.
-pub(crate) fn run_fused(
+/// Like [`run`]. If `watchdog` expires first, the keeper stops the command.
+pub(crate) fn run_with_watchdog(
     mut command: Command,
     locks: &[BorrowedFd<'_>],
-    witnesses: &[&Witness],
-    fuse: Option<&Fuse>,
+    monitors: &[&FileMonitor],
+    watchdog: Option<&Watchdog>,
     signals: Signals,
 ) -> io::Result<Ended> {
     let relay = (signals == Signals::Relayed).then(Relay::begin);
     let (from_command, to_keeper) = io::pipe()?;
-    let keeper = Keeper::fork(&from_command, locks, witnesses, fuse)?;
+    let keeper = Keeper::fork(&from_command, locks, monitors, watchdog)?;
     let mask = relay.as_ref().map(|relay| relay.before);
     let announce = move || {
         rustix::io::write(&to_keeper, &std::process::id().to_ne_bytes())?;
@@ -120,20 +120,20 @@ pub(crate) fn run_fused(
     };
     // SAFETY: `announce` makes only async-signal-safe calls and does not allocate.
     let mut child = unsafe { command.pre_exec(announce) }.spawn()?;
-    // It may own the ends of pipes whose readers wait for the end of input.
+    // The `Command` may own the ends of pipes whose readers wait for the end of input.
     drop(command);
     let (status, signalled) = match &relay {
         Some(relay) => relay.wait(&mut child)?,
         None => (child.wait()?, false),
     };
-    if fuse.is_some_and(Fuse::has_blown) {
-        // It is still stopping the command's descendants.
+    if watchdog.is_some_and(Watchdog::has_fired) {
+        // The keeper is still stopping the command's descendants.
         let _ = rustix::io::retry_on_intr(|| {
             rustix::process::waitpid(Some(keeper.0), WaitOptions::empty())
         });
     }
     drop(keeper);
-    witnesses.iter().for_each(|witness| witness.testify());
+    monitors.iter().for_each(|monitor| monitor.finish());
     Ok(Ended { status, signalled })
 }
 
@@ -143,13 +143,13 @@ impl Keeper {
     fn fork(
         from_command: &PipeReader,
         locks: &[BorrowedFd<'_>],
-        witnesses: &[&Witness],
-        fuse: Option<&Fuse>,
+        monitors: &[&FileMonitor],
+        watchdog: Option<&Watchdog>,
     ) -> io::Result<Self> {
         let mut kept: Vec<RawFd> = locks.iter().map(|lock| lock.as_raw_fd()).collect();
         kept.push(from_command.as_raw_fd());
-        kept.extend(witnesses.iter().map(|witness| witness.record.as_raw_fd()));
-        kept.extend(fuse.into_iter().flat_map(Fuse::descriptors));
+        kept.extend(monitors.iter().map(|monitor| monitor.record.as_raw_fd()));
+        kept.extend(watchdog.into_iter().flat_map(Watchdog::descriptors));
         kept.sort_unstable();
 
         let mask = Set::all().block();
@@ -160,8 +160,8 @@ impl Keeper {
             close_all_but(&kept);
             let _ = rustix::thread::set_name(c"section-keeper");
             let _ = rustix::process::chdir(c"/");
-            outlast(from_command, witnesses, fuse);
-            witnesses.iter().for_each(|witness| witness.testify());
+            wait_for_command(from_command, monitors, watchdog);
+            monitors.iter().for_each(|monitor| monitor.finish());
             // SAFETY: ends the child without running the parent's destructors.
             unsafe { libc::_exit(0) }
         }
@@ -175,8 +175,8 @@ impl Keeper {
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        // It ends by itself, unless it has been stopped. Where it has already been reaped, its id
-        // is not ours to signal.
+        // The keeper exits by itself unless it has been stopped. If it has already been reaped, its
+        // id may belong to another process and must not be signalled.
         if let Ok(None) = rustix::process::waitpid(Some(self.0), WaitOptions::NOHANG) {
             let _ = rustix::process::kill_process(self.0, Signal::KILL);
             let _ = rustix::io::retry_on_intr(|| {
@@ -187,25 +187,29 @@ impl Drop for Keeper {
 }
 
 /// Returns when the command has ended, or will never start.
-fn outlast(mut from_command: &PipeReader, witnesses: &[&Witness], fuse: Option<&Fuse>) {
+fn wait_for_command(
+    mut from_command: &PipeReader,
+    monitors: &[&FileMonitor],
+    watchdog: Option<&Watchdog>,
+) {
     let mut announced = [0; 4];
     if from_command.read_exact(&mut announced).is_err() {
         return;
     }
     let pid = u32::from_ne_bytes(announced);
     let handle = super::process::handle(pid);
-    if let (Some(fuse), Ok(handle)) = (fuse, &handle) {
-        fuse.guard(pid, handle);
+    if let (Some(watchdog), Ok(handle)) = (watchdog, &handle) {
+        watchdog.watch(pid, handle);
     }
     let mut tick = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
     loop {
         let ended = match &handle {
             Ok(handle) => {
-                let limit = witnesses.first().map(|_| &tick);
+                let limit = monitors.first().map(|_| &tick);
                 rustix::event::poll(&mut [PollFd::new(handle, PollFlags::IN)], limit) == Ok(1)
             }
             Err(Errno::SRCH) => true,
-            // A kernel or sandbox without process descriptors.
+            // This kernel or sandbox has no pidfds, so the process is polled.
             Err(_) => {
                 let _ = rustix::thread::nanosleep(&tick);
                 Pid::from_raw(pid as i32)
@@ -215,13 +219,13 @@ fn outlast(mut from_command: &PipeReader, witnesses: &[&Witness], fuse: Option<&
         if ended {
             return;
         }
-        // In case the keeper is killed along with the command.
-        witnesses.iter().for_each(|witness| witness.look());
+        // The state is recorded on every tick, because the keeper may be killed along with the command.
+        monitors.iter().for_each(|monitor| monitor.record_state());
         tick.tv_nsec = (tick.tv_nsec + tick.tv_nsec / 16).min(100_000_000);
     }
 }
 
-/// `kept` is sorted.
+/// Closes every descriptor that is not in `kept`, which must be sorted.
 pub(super) fn close_all_but(kept: &[RawFd]) {
     let mut first = 0;
     for &next in kept.iter().chain(&[RawFd::MAX]) {

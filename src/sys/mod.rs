@@ -10,7 +10,6 @@ pub(crate) mod family;
 #[cfg(debug_assertions)]
 mod fault;
 pub(crate) mod fs;
-pub(crate) mod fuse;
 pub(crate) mod host;
 #[cfg(feature = "cli")]
 pub(crate) mod job;
@@ -18,8 +17,9 @@ pub(crate) mod keeper;
 pub(crate) mod life;
 pub(crate) mod lifeline;
 pub(crate) mod linger;
-#[cfg(feature = "cli")]
-pub(crate) mod parenthood;
 pub(crate) mod process;
 pub(crate) mod range_lock;
 pub(crate) mod signals;
+#[cfg(feature = "cli")]
+pub(crate) mod subreaper;
+pub(crate) mod watchdog;

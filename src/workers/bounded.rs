@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use crate::barrier::Caller;
 use crate::repo::{duration, real_git};
-use crate::sys::fuse::{self, Fuse};
 use crate::sys::keeper;
+use crate::sys::watchdog::{self, Watchdog};
 use crate::{Error, ErrorKind, Result};
 
 /// `sh -c SCRIPT` in `folder`, without input.
@@ -31,14 +31,14 @@ pub(super) fn run(
 ) -> Result<Option<String>> {
     let program = command.get_program().to_owned();
     let failure = |error| Error::spawn(&program, error);
-    let fuse = Fuse::new((limit / 4).min(Duration::from_secs(10))).map_err(failure)?;
-    fuse.set(fuse::now() + limit).map_err(failure)?;
-    let ended =
-        keeper::run_fused(command, locks, &[], Some(&fuse), caller.signals).map_err(failure)?;
+    let watchdog = Watchdog::new((limit / 4).min(Duration::from_secs(10))).map_err(failure)?;
+    watchdog.set(watchdog::now() + limit).map_err(failure)?;
+    let ended = keeper::run_with_watchdog(command, locks, &[], Some(&watchdog), caller.signals)
+        .map_err(failure)?;
     if ended.signalled {
         return Err(Error::new(ErrorKind::Cancelled, "interrupted", "Run the command again."));
     }
-    Ok(match fuse.has_blown() {
+    Ok(match watchdog.has_fired() {
         true => Some(format!("did not end within {}", duration::show(limit))),
         false => complaint(ended.status),
     })

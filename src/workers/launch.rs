@@ -141,7 +141,7 @@ pub(crate) fn start(
 ) -> Result<String> {
     let mut run = Command::new(options.program.as_deref().unwrap_or(Path::new("interlock")));
     run.arg("-C").arg(folder).args(["--json", "run", "--detach"]).args(options.arguments());
-    caller.bequeath(run.arg("--").arg(command.get_program()).args(command.get_args()));
+    caller.export_env(run.arg("--").arg(command.get_program()).args(command.get_args()));
     for (name, value) in command.get_envs() {
         match value {
             Some(value) => run.env(name, value),

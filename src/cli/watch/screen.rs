@@ -97,10 +97,10 @@ fn arrange(view: &View, body: Rect) -> Vec<(&Panel, Rect)> {
             _ => bands.push(vec![panel]),
         }
     }
-    let wish = |band: &Vec<&Panel>| band.iter().map(|panel| panel.rows.len() + 2).max();
-    let wishes: Vec<usize> = bands.iter().filter_map(wish).collect();
+    let wanted = |band: &Vec<&Panel>| band.iter().map(|panel| panel.rows.len() + 2).max();
+    let heights: Vec<usize> = bands.iter().filter_map(wanted).collect();
     let (mut places, mut y) = (Vec::new(), body.y);
-    for (band, height) in bands.iter().zip(share(&wishes, body.height.into())) {
+    for (band, height) in bands.iter().zip(share(&heights, body.height.into())) {
         let (height, width) = (height as u16, body.width / band.len() as u16);
         for (x, &panel) in [0, width].into_iter().zip(band) {
             let width = if x == 0 { width } else { body.width - x };
@@ -115,11 +115,12 @@ fn is_half_empty(band: &[&Panel]) -> bool {
     matches!(band, [only] if only.is_narrow)
 }
 
-/// Divides `room`: small wishes are met, and large ones are cut alike. The last gets any rest.
-fn share(wishes: &[usize], room: usize) -> Vec<usize> {
-    let total = |most: usize| wishes.iter().map(|&wish| wish.min(most)).sum::<usize>();
+/// Divides `room`: small panels get the height that they want, and large ones are cut to the same
+/// height. The last one gets any rest.
+fn share(heights: &[usize], room: usize) -> Vec<usize> {
+    let total = |most: usize| heights.iter().map(|&wanted| wanted.min(most)).sum::<usize>();
     let most = (0..=room).take_while(|&most| total(most) <= room).last().unwrap_or(0);
-    let mut shares: Vec<usize> = wishes.iter().map(|&wish| wish.min(most)).collect();
+    let mut shares: Vec<usize> = heights.iter().map(|&wanted| wanted.min(most)).collect();
     if let Some(last) = shares.last_mut() {
         *last += room - total(most);
     }

@@ -14,7 +14,7 @@ use self::arguments::Receipt;
 use super::arguments::Globals;
 use super::output;
 use crate::state::task::Cancel;
-use crate::sys::parenthood::{self, Side};
+use crate::sys::subreaper::{self, Side};
 use crate::workers::log::{self, Which};
 use crate::workers::supervisor::Starter;
 use crate::workers::{self, DETACHED};
@@ -55,13 +55,13 @@ pub(super) fn run(globals: &Globals, run: Run) -> Result<ExitStatus> {
         program: None,
     };
     let (checkout, output) = (globals.checkout(), globals.output());
-    let side = detach.then(|| parenthood::detach(DETACHED)).transpose();
+    let side = detach.then(|| subreaper::detach(DETACHED)).transpose();
     let starter =
         match side.map_err(|error| Error::io("start a supervisor in", ".".as_ref(), error))? {
             Some(Side::Caller(status)) => return Ok(status),
-            Some(Side::Detached(tether)) => Some(Box::new(move |worker: &crate::Worker| {
+            Some(Side::Detached(ready)) => Some(Box::new(move |worker: &crate::Worker| {
                 let _ = output.result(|| format!("{}\n", worker.id), || worker.to_json());
-                tether.cut();
+                ready.notify_ready();
             }) as Starter<'_>),
             None => None,
         };

@@ -19,15 +19,15 @@ use super::{Step, Waiting};
 use crate::state::task::Cancel;
 use crate::store::postgres::{self, Address, Postgres};
 use crate::store::records::{Access, Transaction, millis};
-use crate::sys::fuse::{self, Fuse};
 use crate::sys::signals;
+use crate::sys::watchdog::{self, Watchdog};
 use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(super) struct Place {
     entry: Entry,
     lease: Duration,
-    pub(super) fuse: Arc<Fuse>,
+    pub(super) watchdog: Arc<Watchdog>,
     /// Until the grant; then the renewer has it.
     seat: Option<Seat>,
     renewer: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
@@ -53,7 +53,7 @@ impl Place {
             seat: Some(Seat { server, id: entry.id, may_be_listed: false }),
             entry,
             lease: address.lease,
-            fuse: Arc::new(Fuse::new(grace(address.lease)).map_err(no_timer)?),
+            watchdog: Arc::new(Watchdog::new(grace(address.lease)).map_err(no_timer)?),
             renewer: None,
             behind: 0,
             next_look: Instant::now(),
@@ -83,10 +83,10 @@ impl Place {
             && let Some(seat) = self.seat.take()
         {
             self.entry.token = token;
-            let (fuse, lease) = (Arc::clone(&self.fuse), self.lease);
-            fuse.set(stop_at(asked_at, lease, true)).map_err(no_timer)?;
+            let (watchdog, lease) = (Arc::clone(&self.watchdog), self.lease);
+            watchdog.set(stop_at(asked_at, lease, true)).map_err(no_timer)?;
             let (keep, dropped) = mpsc::channel();
-            let renewer = signals::spawn_deaf(move || seat.renew(lease, &fuse, &dropped));
+            let renewer = signals::spawn_deaf(move || seat.renew(lease, &watchdog, &dropped));
             self.renewer = Some((keep, renewer.map_err(no_timer)?));
         }
         Ok(step)
@@ -133,17 +133,17 @@ impl Drop for Place {
 }
 
 impl Seat {
-    fn renew(mut self, lease: Duration, fuse: &Fuse, dropped: &mpsc::Receiver<()>) {
+    fn renew(mut self, lease: Duration, watchdog: &Watchdog, dropped: &mpsc::Receiver<()>) {
         (self.server.answer_limit, self.server.patience) =
             (self.server.answer_limit.min(lease / 4), Duration::ZERO);
         let mut pause = lease / 6;
         while dropped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-            let asked_at = fuse::now();
+            let asked_at = watchdog::now();
             let renewed =
                 self.server.transaction(Access::Shared, |own| extend(own, self.id, lease));
             pause = if renewed.is_ok() { lease / 6 } else { lease / 30 };
             if let Ok(is_held) = renewed {
-                let _ = fuse.set(stop_at(asked_at, lease, is_held));
+                let _ = watchdog.set(stop_at(asked_at, lease, is_held));
             }
         }
     }
@@ -206,7 +206,7 @@ pub(super) fn step(
             return Ok((Step::of(&verdict, &entries, 0), Duration::ZERO, rest));
         }
     }
-    let (listed, asked_at) = (&entries[me], fuse::now());
+    let (listed, asked_at) = (&entries[me], watchdog::now());
     transaction.query(
         "INSERT INTO queue
          VALUES ($1, $2, $3, $4, (extract(epoch FROM clock_timestamp()) * 1000)::bigint + $5, $6)

@@ -35,8 +35,8 @@ use crate::barrier::Owner;
 #[cfg(feature = "postgres")]
 use crate::store::records::Access;
 use crate::store::records::Transaction;
-use crate::sys::fuse::Fuse;
 use crate::sys::keeper::{self, Ended};
+use crate::sys::watchdog::Watchdog;
 use crate::{Error, ErrorKind, Result};
 
 /// The ids of the locks that a command runs inside, in hexadecimal with dots between.
@@ -96,8 +96,8 @@ pub struct LockRequest {
     pub host: Option<String>,
 }
 
-/// A request as its caller made it. It can be sent to the thread that waits.
-pub(crate) struct Wish {
+/// The locks that a caller asks for, and its options. This can be sent to the thread that waits.
+pub(crate) struct LockSpec {
     kind: &'static str,
     names: Vec<String>,
     pub(super) options: LockOptions,
@@ -107,7 +107,7 @@ pub(crate) struct Wish {
     callers_own: Vec<u64>,
 }
 
-impl Wish {
+impl LockSpec {
     pub(crate) fn new<N: AsRef<str>>(
         names: impl IntoIterator<Item = N>,
         options: LockOptions,
@@ -164,7 +164,7 @@ impl Lock {
 
     /// False once a lease could not be renewed in time. A lock on one machine is never lost.
     pub fn is_held(&self) -> bool {
-        !self.fuse().is_some_and(Fuse::has_burnt_down)
+        !self.watchdog().is_some_and(Watchdog::has_expired)
     }
 
     /// Runs `command` with the token in `INTERLOCK_FENCE`, and waits for it.
@@ -191,8 +191,8 @@ impl Lock {
         names: impl IntoIterator<Item = N>,
         options: LockOptions,
     ) -> Result<LockGuard> {
-        let wish = Wish { lineage: self.lineage.clone(), ..Wish::new(names, options) };
-        wish.acquire(self.client.clone(), &Cancel::default()).map(LockGuard::new)
+        let spec = LockSpec { lineage: self.lineage.clone(), ..LockSpec::new(names, options) };
+        spec.acquire(self.client.clone(), &Cancel::default()).map(LockGuard::new)
     }
 
     /// Like [`lock_with`](Self::lock_with), for a task.
@@ -206,9 +206,9 @@ impl Lock {
         names: impl IntoIterator<Item = N>,
         options: LockOptions,
     ) -> Result<Self> {
-        let wish = Wish { lineage: self.lineage.clone(), ..Wish::new(names, options) };
+        let spec = LockSpec { lineage: self.lineage.clone(), ..LockSpec::new(names, options) };
         let client = self.client.clone();
-        super::task::off_thread(move |cancel| wish.acquire(client, cancel)).await.map(Self::owned)
+        super::task::off_thread(move |cancel| spec.acquire(client, cancel)).await.map(Self::owned)
     }
 
     /// Keeps the lock but disowns it: the task that took it now waits for it as any other would.
@@ -233,24 +233,33 @@ impl Lock {
             return Err(lost("was not started"));
         }
         let lineage: Vec<String> = self.lineage.iter().map(|id| format!("{id:x}")).collect();
-        self.client.caller.bequeath(command.env(LINEAGE, lineage.join(".")));
+        self.client.caller.export_env(command.env(LINEAGE, lineage.join(".")));
         let descriptors = match &self.place {
             Place::Local(place) => place.descriptors(),
             #[cfg(feature = "postgres")]
             Place::Server(_) => Vec::new(),
         };
         let program = command.get_program().to_owned();
-        let ended =
-            keeper::run_fused(command, &descriptors, &[], self.fuse(), self.client.caller.signals)
-                .map_err(|error| Error::spawn(&program, error))?;
-        if self.fuse().is_some_and(Fuse::has_blown) { Err(lost("was stopped")) } else { Ok(ended) }
+        let ended = keeper::run_with_watchdog(
+            command,
+            &descriptors,
+            &[],
+            self.watchdog(),
+            self.client.caller.signals,
+        )
+        .map_err(|error| Error::spawn(&program, error))?;
+        if self.watchdog().is_some_and(Watchdog::has_fired) {
+            Err(lost("was stopped"))
+        } else {
+            Ok(ended)
+        }
     }
 
-    fn fuse(&self) -> Option<&Fuse> {
+    fn watchdog(&self) -> Option<&Watchdog> {
         match &self.place {
             Place::Local(_) => None,
             #[cfg(feature = "postgres")]
-            Place::Server(place) => Some(&place.fuse),
+            Place::Server(place) => Some(&place.watchdog),
         }
     }
 }

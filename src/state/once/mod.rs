@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use self::run::Run;
 use super::client::{Client, Store, check_name, wall_clock};
-use super::lock::{Lock, Wish};
+use super::lock::{Lock, LockSpec};
 use super::task::Cancel;
 use crate::store::records::millis;
 use crate::sys::host;
@@ -87,12 +87,12 @@ pub(crate) struct Call {
     key: String,
     command: Command,
     options: OnceOptions,
-    wish: Wish,
+    spec: LockSpec,
 }
 
 impl Call {
     pub(crate) fn new(key: &str, command: Command, options: OnceOptions) -> Self {
-        Self { key: key.to_owned(), command, wish: Wish::for_once(key, options.wait), options }
+        Self { key: key.to_owned(), command, spec: LockSpec::for_once(key, options.wait), options }
     }
 
     pub(crate) fn make(mut self, client: &Client, cancel: &Cancel) -> Result<Outcome> {
@@ -106,9 +106,9 @@ impl Call {
             None => {}
         }
         if runs_another {
-            self.wish.options.wait = Some(Duration::ZERO);
+            self.spec.options.wait = Some(Duration::ZERO);
         }
-        let lock = match self.wish.acquire(client.clone(), cancel) {
+        let lock = match self.spec.acquire(client.clone(), cancel) {
             Err(error) if runs_another && error.kind() == ErrorKind::Timeout => {
                 return Err(self.another_command());
             }
@@ -237,7 +237,7 @@ fn sweep(client: &Client) {
             Run::decode(bytes).filter(|run| run.expires() < long_ago)
         };
         if let Some(run) = expired()
-            && let Ok(_lock) = Wish::for_once(&run.key, Some(Duration::ZERO))
+            && let Ok(_lock) = LockSpec::for_once(&run.key, Some(Duration::ZERO))
                 .acquire(client.clone(), &Cancel::default())
             && expired().is_some()
         {

@@ -31,7 +31,7 @@ use super::removal::{self, Manner};
 use super::{Registry, Worker, survivors, worktree};
 use crate::barrier::Caller;
 use crate::history::{objects, some_of};
-use crate::state::lock::Wish;
+use crate::state::lock::LockSpec;
 use crate::state::task::Cancel;
 use crate::state::{Client, LockOptions};
 use crate::store::operation::Id;
@@ -182,7 +182,7 @@ fn await_verdicts(
             )?;
             registry.milestone("land-queue")?;
             let name = format!("land:{}", printable::text(short(&route.target)));
-            let _turn = Wish::new([name], patience.clone()).acquire(client, cancel)?;
+            let _turn = LockSpec::new([name], patience.clone()).acquire(client, cancel)?;
             while unjudged(id)?.is_some_and(|entry| entry.route == route) {
                 cancel.check()?;
                 batch::lead(registry, &route, next_batch(registry, &route)?)?;

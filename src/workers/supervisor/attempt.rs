@@ -228,7 +228,7 @@ impl Kit {
         mut command: Command,
         audience: Audience,
     ) -> Result<Option<ExitStatus>> {
-        watch.registry.caller.bequeath(&mut command);
+        watch.registry.caller.export_env(&mut command);
         if watch.record.tree.is_some() {
             real_git::forget_repository(&mut command);
         }

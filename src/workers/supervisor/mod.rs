@@ -27,7 +27,7 @@ use crate::barrier::Caller;
 use crate::repo::{duration, place};
 use crate::state::task::Cancel;
 use crate::sys::keeper::Signals;
-use crate::sys::parenthood::Parent;
+use crate::sys::subreaper::Subreaper;
 use crate::{Error, ErrorKind, Result, printable};
 
 /// Hears of a detached worker once it has its files or has had to queue. Nobody hears more after that.
@@ -48,7 +48,7 @@ pub(crate) fn run(
         &Arc::new(Caller { signals: Signals::LeftAlone, ..Caller::clone(caller) }),
     )?;
     let limits = Limits::of(&registry)?;
-    let parent = Parent::become_one().map_err(|error| Error::io("supervise in", here, error))?;
+    let parent = Subreaper::install().map_err(|error| Error::io("supervise in", here, error))?;
     let Seat { record, predecessor, bell, lifeline, _role } =
         match enrol::enrol(&registry, command, options)? {
             Enrolled::New(seat) => *seat,

@@ -13,7 +13,7 @@ use crate::store::frame;
 use crate::store::operation::Id;
 use crate::sys::family::{self, Kinship, Member};
 use crate::sys::life::{Facts, Life};
-use crate::sys::parenthood::Parent;
+use crate::sys::subreaper::Subreaper;
 use crate::sys::{lifeline, range_lock};
 use crate::workers::lifecycle::{Event, Phase};
 use crate::workers::record::Record;
@@ -37,7 +37,7 @@ pub(super) struct Watch<'a> {
     pub(super) survivors: Vec<Member>,
     /// Those of a step of the set-up stay too, for what it has left running.
     pub(super) pumps: Vec<Pumps>,
-    parent: &'a Parent,
+    parent: &'a Subreaper,
     bell: Option<File>,
     log: Arc<Mutex<Log>>,
     /// Children that this process had before it became a supervisor.
@@ -52,7 +52,7 @@ pub(super) struct Watch<'a> {
 impl<'a> Watch<'a> {
     pub(super) fn new(
         registry: &'a Registry,
-        parent: &'a Parent,
+        parent: &'a Subreaper,
         record: Record,
         bell: Option<File>,
         log_size: u64,
@@ -108,12 +108,12 @@ impl<'a> Watch<'a> {
     }
 
     fn heed(&mut self, has_command: bool) {
-        for plea in self.parent.pleas() {
+        for received in self.parent.take_signals() {
             // The command has got it too, and what it means is up to the command.
-            if plea.from_keyboard && has_command {
-                self.key = Some(plea.signal);
+            if received.from_keyboard && has_command {
+                self.key = Some(received.signal);
             } else {
-                self.signal.get_or_insert(plea.signal);
+                self.signal.get_or_insert(received.signal);
                 self.call_off(Event::Cancel);
             }
         }

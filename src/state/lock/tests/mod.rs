@@ -38,7 +38,7 @@ impl Machine {
     }
 
     fn lock(&self, name: &str, options: LockOptions) -> Result<Lock> {
-        Wish::new([name], options).acquire(self.client.clone(), &Cancel::default())
+        LockSpec::new([name], options).acquire(self.client.clone(), &Cancel::default())
     }
 
     /// The tickets in the file, dead or alive.

@@ -86,7 +86,7 @@ fn a_thread_owns_exactly_the_locks_that_it_still_holds() {
     let machine = Machine::new();
     let [kept, dropped] = ["x", "y"].map(|name| machine.lock(name, within(0)).unwrap().owned());
     drop(dropped);
-    assert_eq!(Wish::new(["z"], within(0)).callers_own, [kept.id]);
+    assert_eq!(LockSpec::new(["z"], within(0)).callers_own, [kept.id]);
 }
 
 #[test]

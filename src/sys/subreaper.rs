@@ -1,5 +1,6 @@
-//! What makes a process a supervisor: it adopts its orphaned descendants, and reads its signals from
-//! a descriptor. This changes the whole process, so only the command uses it.
+//! Makes this process a subreaper, which adopts its orphaned descendants and reads its signals from
+//! a descriptor, and detaches it from its caller. Both change the whole process, so only the command
+//! uses them.
 
 use std::fs::File;
 use std::io::{self, PipeWriter, Read as _, Write as _};
@@ -12,30 +13,30 @@ use rustix::process::{Pid, WaitOptions};
 
 use super::signals::Set;
 
-const HEEDED: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+const TERMINATING: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
 /// A signal that asks this process to end.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Plea {
+pub(crate) struct TerminationSignal {
     pub(crate) signal: i32,
-    /// Then the terminal has sent it to the whole process group.
+    /// The terminal sent the signal, so the whole process group has received it.
     pub(crate) from_keyboard: bool,
 }
 
-pub(crate) struct Parent {
+pub(crate) struct Subreaper {
     signals: OwnedFd,
     mask: Set,
     /// The modes of the terminal on stdin.
     terminal: Option<libc::termios>,
 }
 
-impl Parent {
-    /// Call it before starting any thread.
-    pub(crate) fn become_one() -> io::Result<Self> {
+impl Subreaper {
+    /// Makes this process a subreaper until the result is dropped. No thread may have started yet.
+    pub(crate) fn install() -> io::Result<Self> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         // Under `nohup`, a hang-up is not meant for us.
-        let heeded = HEEDED.into_iter().filter(|&signal| !is_ignored(signal));
-        let set = Set::of(heeded.chain([libc::SIGCHLD]));
+        let handled = TERMINATING.into_iter().filter(|&signal| !is_ignored(signal));
+        let set = Set::of(handled.chain([libc::SIGCHLD]));
         // SAFETY: the pointer is to a live set, and a descriptor that is returned is new.
         let signals = unsafe {
             match libc::signalfd(-1, &raw const set.0, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) {
@@ -51,34 +52,36 @@ impl Parent {
         Ok(Self { signals, mask: set.block(), terminal })
     }
 
-    /// Starts `command` with the signals as they were, and with `heirloom` left open.
-    pub(crate) fn spawn(&self, mut command: Command, heirloom: BorrowedFd<'_>) -> io::Result<u32> {
-        let (mask, heirloom) = (self.mask, heirloom.as_raw_fd());
+    /// Starts `command` with the original signal mask, and with `inherited` left open.
+    pub(crate) fn spawn(&self, mut command: Command, inherited: BorrowedFd<'_>) -> io::Result<u32> {
+        let (mask, inherited) = (self.mask, inherited.as_raw_fd());
         let prepare = move || {
             mask.restore();
             // SAFETY: the descriptor is borrowed until `spawn` has returned.
-            let heirloom = unsafe { BorrowedFd::borrow_raw(heirloom) };
-            Ok(rustix::io::fcntl_setfd(heirloom, FdFlags::empty())?)
+            let inherited = unsafe { BorrowedFd::borrow_raw(inherited) };
+            Ok(rustix::io::fcntl_setfd(inherited, FdFlags::empty())?)
         };
         // SAFETY: `prepare` makes only async-signal-safe calls and does not allocate.
         unsafe { command.pre_exec(prepare) }.spawn().map(|child| child.id())
     }
 
-    /// Those that have come since the last call.
-    pub(crate) fn pleas(&self) -> Vec<Plea> {
-        let mut pleas = Vec::new();
-        let mut facts = [0; size_of::<libc::signalfd_siginfo>()];
-        while rustix::io::read(&self.signals, &mut facts) == Ok(facts.len()) {
-            let field = |number: usize| i32::from_ne_bytes(facts.as_chunks().0[number]);
+    /// Returns the termination signals that have arrived since the last call.
+    pub(crate) fn take_signals(&self) -> Vec<TerminationSignal> {
+        let mut received = Vec::new();
+        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
+        while rustix::io::read(&self.signals, &mut info) == Ok(info.len()) {
+            let field = |number: usize| i32::from_ne_bytes(info.as_chunks().0[number]);
             let (signal, code) = (field(0), field(2));
             let from_keyboard =
                 code == libc::SI_KERNEL && matches!(signal, libc::SIGINT | libc::SIGQUIT);
-            pleas.extend((signal != libc::SIGCHLD).then_some(Plea { signal, from_keyboard }));
+            if signal != libc::SIGCHLD {
+                received.push(TerminationSignal { signal, from_keyboard });
+            }
         }
-        pleas
+        received
     }
 
-    /// Reaps all that have ended, and says whether any child is left.
+    /// Reaps the children that have ended, and returns whether any child is left.
     pub(crate) fn reap(&self, mut ended: impl FnMut(u32, ExitStatus)) -> bool {
         loop {
             match rustix::process::wait(WaitOptions::NOHANG) {
@@ -92,7 +95,8 @@ impl Parent {
         }
     }
 
-    /// For after a program that was given no time to do so. A background job leaves it alone.
+    /// Restores the terminal's modes, which a killed program could not do itself. This does nothing
+    /// in a background job.
     pub(crate) fn restore_terminal(&self) {
         if let Some(modes) = &self.terminal {
             // SAFETY: the pointer is to live modes.
@@ -105,17 +109,17 @@ impl Parent {
     }
 }
 
-impl AsFd for Parent {
-    /// Readable when a child has ended or a plea has come.
+impl AsFd for Subreaper {
+    /// The descriptor is readable when a child has ended or a termination signal has arrived.
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.signals.as_fd()
     }
 }
 
-impl Drop for Parent {
+impl Drop for Subreaper {
     fn drop(&mut self) {
         let _ = rustix::process::set_child_subreaper(None);
-        self.pleas();
+        self.take_signals();
         self.mask.restore();
     }
 }
@@ -130,15 +134,17 @@ fn is_ignored(signal: i32) -> bool {
 }
 
 pub(crate) enum Side {
-    /// The original process: success once the other has cut loose, or else how that one ended.
+    /// This is the original process. The status is success if the detached process became ready, and
+    /// otherwise tells how that process ended.
     Caller(ExitStatus),
-    Detached(Tether),
+    Detached(ReadyPipe),
 }
 
-/// Keeps the original process waiting, and its standard streams in use.
-pub(crate) struct Tether(PipeWriter);
+/// The original process waits on this pipe until the detached process is ready.
+pub(crate) struct ReadyPipe(PipeWriter);
 
-/// Goes on in a new process and session. The caller has one thread, and owns no descriptor.
+/// Forks a process with a session of its own, and returns in both. The caller must have one thread
+/// and own no descriptor.
 pub(crate) fn detach(name: &std::ffi::CStr) -> io::Result<Side> {
     let (mut reader, writer) = io::pipe()?;
     // SAFETY: the process has one thread.
@@ -148,7 +154,7 @@ pub(crate) fn detach(name: &std::ffi::CStr) -> io::Result<Side> {
         super::keeper::close_all_but(&[0, 1, 2, writer.as_raw_fd()]);
         rustix::thread::set_name(name)?;
         rustix::process::setsid()?;
-        return Ok(Side::Detached(Tether(writer)));
+        return Ok(Side::Detached(ReadyPipe(writer)));
     }
     let child = Pid::from_raw(forked.max(0)).ok_or_else(io::Error::last_os_error)?;
     drop(writer);
@@ -160,9 +166,9 @@ pub(crate) fn detach(name: &std::ffi::CStr) -> io::Result<Side> {
     Ok(Side::Caller(ExitStatus::from_raw(status)))
 }
 
-impl Tether {
-    /// Gives up the standard streams and the folder, and lets the original process end.
-    pub(crate) fn cut(mut self) {
+impl ReadyPipe {
+    /// Redirects the standard streams to `/dev/null`, changes to `/`, and lets the original process end.
+    pub(crate) fn notify_ready(mut self) {
         if let Ok(nothing) = File::options().read(true).write(true).open("/dev/null") {
             for stream in 0..=2 {
                 // SAFETY: the standard streams stay open, on another file.

@@ -1,8 +1,8 @@
 //! Stops a command when a lease is about to end, even if the lease's holder is paused or dead.
 //!
-//! A fuse is a kernel timer that the holder pushes back with each renewal. The command's keeper
-//! shares it. When it burns down, the keeper sends the command and its descendants `SIGTERM`, and
-//! after a grace `SIGKILL`. The timer also counts the time that the machine spends asleep.
+//! A watchdog is a kernel timer that the holder resets with each renewal. The command's keeper
+//! shares it. When it expires, the keeper sends the command and its descendants `SIGTERM`, and after
+//! a grace period `SIGKILL`. The timer also counts the time that the machine spends suspended.
 //!
 //! What the keeper runs here is async-signal-safe and does not allocate.
 
@@ -22,78 +22,78 @@ use rustix::time::{ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTim
 use super::process::{self, has_ended as is_ready};
 
 #[derive(Debug)]
-pub(crate) struct Fuse {
+pub(crate) struct Watchdog {
     timer: OwnedFd,
-    blown: OwnedFd,
+    fired: OwnedFd,
     grace: Duration,
 }
 
-/// The time on a fuse's clock.
+/// Returns the time on the clock that watchdogs use.
 pub(crate) fn now() -> Duration {
     rustix::time::clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
 }
 
-impl Fuse {
+impl Watchdog {
     pub(crate) fn new(grace: Duration) -> io::Result<Self> {
-        // Without process descriptors the keeper could not keep its word.
+        // The keeper signals through pidfds, so a kernel without them is refused here, at the start.
         process::handle(std::process::id())?;
         let timer = rustix::time::timerfd_create(TimerfdClockId::Boottime, TimerfdFlags::CLOEXEC)?;
-        Ok(Self { timer, blown: rustix::event::eventfd(0, EventfdFlags::CLOEXEC)?, grace })
+        Ok(Self { timer, fired: rustix::event::eventfd(0, EventfdFlags::CLOEXEC)?, grace })
     }
 
-    /// Makes it burn down at `moment`, which may have passed.
+    /// Makes the timer expire at `moment`, which may already have passed.
     pub(crate) fn set(&self, moment: Duration) -> io::Result<()> {
-        // Zero would disarm it.
+        // A value of zero would disarm the timer.
         let it_value = moment.max(Duration::from_nanos(1)).try_into().map_err(io::Error::other)?;
         let once = Itimerspec { it_interval: Timespec::default(), it_value };
         rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::ABSTIME, &once)?;
         Ok(())
     }
 
-    pub(crate) fn has_burnt_down(&self) -> bool {
-        is_ready(&self.timer) || self.has_blown()
+    pub(crate) fn has_expired(&self) -> bool {
+        is_ready(&self.timer) || self.has_fired()
     }
 
-    /// Whether a keeper has begun to stop a command.
-    pub(crate) fn has_blown(&self) -> bool {
-        is_ready(&self.blown)
+    /// Returns whether a keeper has begun to stop a command.
+    pub(crate) fn has_fired(&self) -> bool {
+        is_ready(&self.fired)
     }
 
     pub(super) fn descriptors(&self) -> [RawFd; 2] {
-        [self.timer.as_raw_fd(), self.blown.as_raw_fd()]
+        [self.timer.as_raw_fd(), self.fired.as_raw_fd()]
     }
 
-    /// Returns when the command has ended or has been killed.
-    // Inlined, its large frame would be paged in for every command, also one without a fuse.
+    /// Waits until the command ends by itself, or kills it and its descendants if the timer expires.
+    // If this were inlined, every keeper would page in its large stack frame, even without a watchdog.
     #[inline(never)]
-    pub(super) fn guard(&self, pid: u32, command: &OwnedFd) {
+    pub(super) fn watch(&self, pid: u32, command: &OwnedFd) {
         let mut sources = [command, &self.timer].map(|source| PollFd::new(source, PollFlags::IN));
         while rustix::event::poll(&mut sources, None).is_err() {}
         if is_ready(command) {
             return;
         }
-        let _ = rustix::io::write(&self.blown, &1u64.to_ne_bytes());
+        let _ = rustix::io::write(&self.fired, &1u64.to_ne_bytes());
         let kill_at = now() + self.grace;
-        let mut family = Family { members: [const { None }; Family::LARGEST] };
-        family.add(pid);
-        family.freeze();
-        family.signal(Signal::TERM);
-        family.signal(Signal::CONT);
-        for (_, member) in family.members() {
+        let mut tree = ProcessTree { members: [const { None }; ProcessTree::LARGEST] };
+        tree.add(pid);
+        tree.freeze();
+        tree.signal(Signal::TERM);
+        tree.signal(Signal::CONT);
+        for (_, member) in tree.members() {
             let left = kill_at.saturating_sub(now()).try_into().unwrap_or_default();
             let _ = rustix::event::poll(&mut [PollFd::new(member, PollFlags::IN)], Some(&left));
         }
-        family.freeze();
-        family.signal(Signal::KILL);
+        tree.freeze();
+        tree.signal(Signal::KILL);
     }
 }
 
 /// A process and its descendants. Each is signalled through a descriptor, never by a reusable id.
-struct Family {
+struct ProcessTree {
     members: [Option<(u32, OwnedFd)>; Self::LARGEST],
 }
 
-impl Family {
+impl ProcessTree {
     const LARGEST: usize = 4096;
 
     fn members(&self) -> impl Iterator<Item = &(u32, OwnedFd)> {
