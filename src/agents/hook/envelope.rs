@@ -12,7 +12,12 @@ use crate::history::tools::intent::Intent;
 
 pub(super) fn intents(patch: &[u8], folder: &Path) -> Vec<(PathBuf, Intent)> {
     let mut files: Vec<(PathBuf, Intent)> = Vec::new();
-    for line in patch.lines() {
+    // The closing marker may be indented, and must not be taken for a line of context.
+    let body = match patch.trim_ascii_end().rsplit_once_str("\n") {
+        Some((body, last)) if last.trim_ascii() == b"*** End Patch" => body,
+        _ => patch,
+    };
+    for line in body.lines() {
         // In an update, a line that starts with a space is the file's own.
         let is_in_update = matches!(files.last(), Some((_, Intent::Patch { .. })));
         let marker = if is_in_update { line } else { line.trim_ascii_start() };
@@ -63,6 +68,13 @@ fn add_line(intent: &mut Intent, line: &[u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_prediction_is_what_codex_writes() {
+        let patch = b"*** Begin Patch\n*** Update File: f\n@@ a\n+c\n  *** End Patch\n";
+        let (_, intent) = &intents(patch, Path::new("/top"))[0];
+        assert_eq!(intent.applied_to(b"a\nb\n").unwrap(), b"a\nb\nc\n");
+    }
 
     #[test]
     fn each_file_has_its_intent() {

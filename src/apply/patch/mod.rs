@@ -5,6 +5,7 @@
 
 mod binary;
 mod change;
+mod endings;
 mod fit;
 #[cfg(fuzzing)]
 pub mod fuzzing;
@@ -22,7 +23,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use parse::decode;
 pub(crate) use resolve::Workspace;
 
-use self::change::{Change, Name, Operation};
+use self::change::{Body, Change, Name, Operation};
 use super::content::RelPath;
 use crate::{Error, ErrorKind, Result};
 
@@ -46,6 +47,19 @@ impl<'a> Patch<'a> {
     /// Reads input that has been through [`decode`], in whichever format it is.
     pub(crate) fn parse(input: &'a [u8]) -> Result<Self> {
         parse::changes(input).map(|changes| Self { changes })
+    }
+
+    /// Moves each chunk that only adds lines to the end of its file. That is where Codex puts it,
+    /// whatever its anchor says.
+    pub(crate) fn with_additions_at_end(mut self) -> Self {
+        for change in &mut self.changes {
+            if let Body::Hunks(hunks) = &mut change.body {
+                for hunk in hunks {
+                    hunk.at_end |= hunk.old_lines().next().is_none();
+                }
+            }
+        }
+        self
     }
 
     /// `prefix` is the current folder, relative to the top. `below_top` gives an absolute path

@@ -55,7 +55,7 @@ impl Intent {
         self.applied_to(file).map(|bytes| blake3::hash(&bytes).into())
     }
 
-    pub(super) fn applied_to(&self, file: &[u8]) -> Option<Vec<u8>> {
+    pub(crate) fn applied_to(&self, file: &[u8]) -> Option<Vec<u8>> {
         let step = |text: Vec<u8>, Replacement { old, new, everywhere }: &Replacement| {
             let most = if *everywhere { usize::MAX } else { 1 };
             (!old.is_empty() && text.contains_str(old)).then(|| text.replacen(old, new, most))

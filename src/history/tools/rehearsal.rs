@@ -9,7 +9,8 @@ use crate::apply::patch::{Patch, Workspace};
 /// `None` where the chunks are malformed or have no one place.
 pub(super) fn patched(file: &[u8], chunks: &[u8]) -> Option<Vec<u8>> {
     let envelope = [b"*** Begin Patch\n*** Update File: f\n", chunks, b"*** End Patch\n"].concat();
-    let patch = Patch::parse(&envelope).ok()?.locate(b"", &|_| None).ok()?;
+    let patch =
+        Patch::parse(&envelope).ok()?.with_additions_at_end().locate(b"", &|_| None).ok()?;
     let mut one = OneFile(Some(Entry { kind: Kind::PLAIN, bytes: file.to_vec() }));
     patch.resolve(&mut one).ok()?;
     one.0.map(|file| file.bytes)

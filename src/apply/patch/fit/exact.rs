@@ -119,6 +119,12 @@ impl<'a, 't> Search<'a, 't> {
     }
 
     fn first_look(&self, drift: isize) -> Result<State, Problem> {
+        let from = match self.needs_anchor {
+            true => {
+                *self.text.anchors(self.hunk.anchor)?.first().ok_or(Problem::NoAnchor)? as usize
+            }
+            false => 0,
+        };
         let length = self.text.lines.len();
         if self.hunk.at_end || length == 0 {
             let tail = length.checked_sub(self.old.len());
@@ -129,12 +135,9 @@ impl<'a, 't> Search<'a, 't> {
         if let Some(at) = self.fit_at_drift(drift).or_else(|| self.fit_at_drift(0)) {
             return Ok(State::Chosen(at));
         }
-        let from = match self.needs_anchor {
-            true => {
-                *self.text.anchors(self.hunk.anchor)?.first().ok_or(Problem::NoAnchor)? as usize
-            }
-            false => 0,
-        };
+        if self.needs_anchor && self.old.is_empty() {
+            return Ok(State::Open);
+        }
         Ok(match self.find(from..usize::MAX, 2)?[..] {
             [] => State::Nowhere,
             [at] if !self.needs_anchor => State::Only { at, expected: self.expected(drift) },
@@ -143,6 +146,9 @@ impl<'a, 't> Search<'a, 't> {
     }
 
     fn choose_after(&self, cursor: usize) -> Result<State, Problem> {
+        if self.old.is_empty() {
+            return self.only_anchor(cursor).map(|anchor| State::Chosen(anchor + 1));
+        }
         if !self.hunk.anchor.is_empty() {
             match self.after_anchor(cursor)? {
                 Some(at) => return Ok(State::Chosen(at)),
@@ -153,6 +159,19 @@ impl<'a, 't> Search<'a, 't> {
         match self.find(cursor..self.limit, 1)?.first() {
             Some(&at) => Ok(State::First(at)),
             None => Err(Problem::Ambiguous(self.find(ANYWHERE, MAX_NAMED)?)),
+        }
+    }
+
+    /// Returns the one line that the anchor names. Among several, the neighbouring hunks must choose.
+    fn only_anchor(&self, cursor: usize) -> Result<usize, Problem> {
+        let all = self.text.anchors(self.hunk.anchor)?;
+        let ahead = &all[all.partition_point(|&at| (at as usize) < cursor)..];
+        let between = &ahead[..ahead.partition_point(|&at| (at as usize) < self.limit)];
+        match if between.is_empty() { &all } else { between } {
+            &[anchor] => Ok(anchor as usize),
+            several => Err(Problem::Ambiguous(
+                several.iter().take(MAX_NAMED).map(|&at| at as usize).collect(),
+            )),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::Target;
 use super::hunk::{Hunk, Run};
 use crate::apply::content::lines::{Ending, Joiner, Lines};
-use crate::apply::patch::change::Format;
+use crate::apply::patch::endings;
 
 pub(super) struct Splicer<'a> {
     target: &'a Target<'a>,
@@ -11,7 +11,6 @@ pub(super) struct Splicer<'a> {
     pub(super) rest: Lines<'a>,
     passed: usize,
     last_ending: Option<Ending>,
-    first_ending: Option<Ending>,
     final_newline: bool,
     new: Joiner,
 }
@@ -25,7 +24,6 @@ impl<'a> Splicer<'a> {
             rest: old,
             passed: 0,
             last_ending: None,
-            first_ending: old.peek().and_then(|line| line.ending),
             final_newline: old
                 .rest
                 .last()
@@ -53,25 +51,32 @@ impl<'a> Splicer<'a> {
     /// Replaces lines from line `at` on.
     pub(super) fn replace(&mut self, at: usize, run: Run<'_>, knows_endings: bool) -> Option<()> {
         self.keep_until(at)?;
-        let next_ending = || self.rest.peek()?.ending;
-        let file_ending = match self.target.format {
-            Format::Envelope => self.first_ending,
-            _ if run.removed == 0 => self.last_ending.or_else(next_ending),
-            _ => next_ending().or(self.last_ending),
+        let removed = self.rest;
+        let next_ending = removed.peek().and_then(|line| line.ending);
+        let file_ending = match run.removed {
+            0 => self.last_ending.or(next_ending),
+            _ => next_ending.or(self.last_ending),
         };
-        let forced_ending = match self.target.checkout_ending {
-            Some(checkout) => file_ending.or(Some(checkout)),
-            None if knows_endings || run.changes_endings() => None,
-            None => file_ending,
-        };
+        let mut is_mixed = false;
         for _ in 0..run.removed {
             self.last_ending = self.rest.next()?.ending.or(self.last_ending);
+            is_mixed |= self.last_ending != file_ending;
             self.passed += 1;
         }
+        let mut inherited = Vec::new();
+        if is_mixed && let Some(last) = self.last_ending {
+            let old: Vec<_> = removed.take(run.removed).collect();
+            let new: Vec<_> = run.lines.new_lines().map(|line| line.text).collect();
+            inherited = endings::inherit(&old, &new, last);
+        }
+        let checkout_ending = self.target.checkout_ending;
+        let patch_decides = checkout_ending.is_none() && (knows_endings || run.changes_endings());
         let mut new_is_open = false;
-        for line in run.lines.new_lines() {
+        for (number, line) in run.lines.new_lines().enumerate() {
             new_is_open = line.ending.is_none();
-            let ending = forced_ending.or(line.ending).or(file_ending);
+            let in_file = inherited.get(number).copied().or(file_ending).or(checkout_ending);
+            let ending =
+                if patch_decides { line.ending.or(in_file) } else { in_file.or(line.ending) };
             self.new.push(line.text, ending.unwrap_or(Ending::Lf));
         }
         if self.rest.rest.is_empty() {

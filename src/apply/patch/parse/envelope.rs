@@ -5,6 +5,8 @@ use crate::Result;
 use crate::apply::patch::change::{Body, Change, Format, Header, Name, Operation};
 use crate::apply::patch::fit::Hunk;
 
+const END: &str = "*** End Patch";
+
 pub(super) fn starts(line: &[u8]) -> bool {
     line.trim_ascii() == b"*** Begin Patch"
 }
@@ -36,7 +38,7 @@ pub(super) fn parse(mut reader: Reader<'_>) -> Result<Vec<Parsed<'_>>> {
 fn is_file_marker(line: &[u8]) -> bool {
     ["*** Add File:", "*** Update File:", "*** Delete File:"]
         .iter()
-        .any(|marker| line.starts_with(marker.as_bytes()))
+        .any(|marker| line.trim_ascii_start().starts_with(marker.as_bytes()))
 }
 
 /// Consumes a marker line, and gives what follows the marker.
@@ -61,7 +63,7 @@ fn envelope<'a>(reader: &mut Reader<'a>, changes: &mut Vec<Parsed<'a>>) -> Resul
                 Some(target) => (target, Operation::RenameFrom(path), chunks(reader)?),
                 None => (path, Operation::Edit, chunks(reader)?),
             }
-        } else if take_marker(reader, "*** End Patch").is_none() {
+        } else if take_marker(reader, END).is_none() {
             return Err(at.malformed(
                 "expected `*** Add File:`, `*** Update File:`, `*** Delete File:` or `*** End Patch`",
                 "Start each line of a new file with `+`, and each line of an update with a space, `-` or `+`. Close the patch with `*** End Patch`.",
@@ -88,7 +90,7 @@ fn envelope<'a>(reader: &mut Reader<'a>, changes: &mut Vec<Parsed<'a>>) -> Resul
 fn signed_lines<'a>(reader: &mut Reader<'a>, signs: &[u8], anchor: &'a [u8]) -> Hunk<'a> {
     let (first, mut end) = (reader.lines, reader.lines);
     while let Some(line) = reader.peek() {
-        if line.first().is_some_and(|sign| !signs.contains(sign)) {
+        if line.first().is_some_and(|sign| !signs.contains(sign)) || closes_envelope(*reader) {
             break;
         }
         reader.advance();
@@ -97,6 +99,24 @@ fn signed_lines<'a>(reader: &mut Reader<'a>, signs: &[u8], anchor: &'a [u8]) -> 
         }
     }
     Hunk { body: first.up_to(end), anchor, start: None, at_end: false, saved_with_crlf: true }
+}
+
+/// Returns whether the next line is the envelope's closing marker. An indented marker looks like a
+/// line of context, and is one if the update goes on after it or another marker closes the envelope.
+fn closes_envelope(mut reader: Reader<'_>) -> bool {
+    if take_marker(&mut reader, END).is_none_or(|rest| !rest.is_empty()) {
+        return false;
+    }
+    let mut is_in_prose = false;
+    while let Some(line) = reader.peek().filter(|_| !reader.sees("*** Begin Patch")) {
+        let continues_update = matches!(line, [b'+' | b'-', ..] | [b'@', b'@', ..]);
+        if line.trim_ascii() == END.as_bytes() || continues_update && !is_in_prose {
+            return false;
+        }
+        is_in_prose |= !matches!(line, [] | [b' ', ..]);
+        reader.advance();
+    }
+    true
 }
 
 fn added_lines<'a>(reader: &mut Reader<'a>) -> Body<'a> {
@@ -116,7 +136,8 @@ fn chunks<'a>(reader: &mut Reader<'a>) -> Result<Body<'a>> {
             }
             _ => {}
         }
-        hunk.at_end = reader.take("*** End of File").is_some() || hunk.old_lines().next().is_none();
+        let has_no_place = hunk.anchor.is_empty() && hunk.old_lines().next().is_none();
+        hunk.at_end = reader.take("*** End of File").is_some() || has_no_place;
         hunks.push(hunk);
     }
 }

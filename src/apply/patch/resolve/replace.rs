@@ -7,8 +7,8 @@ use crate::Result;
 use crate::apply::content::encoding::UTF8_BOM;
 use crate::apply::content::lines::{Ending, Lines, with_ending, with_lf};
 use crate::apply::content::{Conversion, RelPath};
-use crate::apply::patch::check_size;
 use crate::apply::patch::fit::Problem;
+use crate::apply::patch::{check_size, endings};
 
 const MAX_NAMED: usize = 8;
 
@@ -43,22 +43,67 @@ pub(super) fn apply(
     })?;
     check_size(count.saturating_mul(new.len()))?;
 
+    let has_crlf = haystack.len() < text.len();
+    let is_mixed = has_crlf && text.len() - haystack.len() < line_of(&haystack, haystack.len());
     let first_ending = Lines::new(&text).next().and_then(|line| line.ending);
     let ending = first_ending.or(conversion.writes_crlf().then_some(Ending::CrLf));
-    let new = match ending {
+    let uniform = match ending {
         Some(ending) if !is_literal => with_ending(&new, ending),
         _ => new.to_vec(),
     };
+    let mut mixed = (is_mixed && new.contains(&b'\n')).then(|| MixedEndings::new(&text));
     let (mut rest, mut passed) = (&*text, 0);
     let mut edited = Vec::with_capacity(text.len());
     for at in matches() {
         edited.extend_from_slice(take(&mut rest, at - passed, is_literal));
-        take(&mut rest, old.len(), is_literal);
-        edited.extend_from_slice(&new);
+        let matched = take(&mut rest, old.len(), is_literal);
+        match &mut mixed {
+            Some(mixed) => {
+                let last_ending = mixed.ending_at(text.len() - rest.len());
+                push_with_endings_of(&mut edited, &new, matched, last_ending);
+            }
+            None => edited.extend_from_slice(&uniform),
+        }
         passed = at + old.len();
     }
     edited.extend_from_slice(rest);
     spelling.write(path, edited)
+}
+
+/// Tells the ending of the line at each offset of a text, for offsets that only grow.
+struct MixedEndings<'a> {
+    length: usize,
+    rest: Lines<'a>,
+    current: Ending,
+}
+
+impl<'a> MixedEndings<'a> {
+    fn new(text: &'a [u8]) -> Self {
+        Self { length: text.len(), rest: Lines::new(text), current: Ending::Lf }
+    }
+
+    /// A last line that has no ending gets that of the line before it.
+    fn ending_at(&mut self, offset: usize) -> Ending {
+        while self.length - self.rest.rest.len() <= offset
+            && let Some(line) = self.rest.next()
+        {
+            self.current = line.ending.unwrap_or(self.current);
+        }
+        self.current
+    }
+}
+
+/// Appends `new`, which has LF endings, with the endings of the `matched` text that it replaces.
+/// `last_ending` ends the line in which the match ends.
+fn push_with_endings_of(edited: &mut Vec<u8>, new: &[u8], matched: &[u8], last_ending: Ending) {
+    let old: Vec<_> = Lines::new(matched).collect();
+    let texts: Vec<_> = Lines::new(new).map(|line| line.text).collect();
+    for (line, ending) in Lines::new(new).zip(endings::inherit(&old, &texts, last_ending)) {
+        edited.extend_from_slice(line.text);
+        if line.ending.is_some() {
+            edited.extend_from_slice(ending.bytes());
+        }
+    }
 }
 
 /// The number of matches, or an offset to show and what is wrong.

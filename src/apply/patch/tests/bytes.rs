@@ -31,6 +31,38 @@ fn new_lines_take_the_files_endings_and_the_rest_stays() {
 }
 
 #[test]
+fn among_mixed_endings_a_line_keeps_its_own_and_a_new_one_takes_its_neighbours() {
+    let file = "a\r\nb\nc\r\nd\ne\r\n";
+    for (start, old, new, expected) in [
+        (2, "b", "B", "a\r\nB\nc\r\nd\ne\r\n"),
+        (2, "b c d", "B C D", "a\r\nB\nC\r\nD\ne\r\n"),
+        (1, "a b", "A B x", "A\r\nB\nx\nc\r\nd\ne\r\n"),
+        (1, "a b c d", "a x b c D", "a\r\nx\r\nb\nc\r\nD\ne\r\n"),
+        (2, "b c d e", "c d E", "a\r\nc\r\nd\nE\r\n"),
+    ] {
+        let signed = |sign, words| {
+            lines(words).lines().map(|line| format!("{sign}{line}\n")).collect::<String>()
+        };
+        let body = signed('-', old) + &signed('+', new);
+        let (old, new) = (lines(old), lines(new));
+        for patch in [
+            diff(&format!("@@ -{start} +{start} @@\n{body}")),
+            update(&body),
+            replace(&old, &new),
+            replace(old.trim_end(), new.trim_end()),
+        ] {
+            assert_edit(file, patch, expected);
+        }
+    }
+    for patch in insertions("x") {
+        assert_edit("a\r\nb\nc\r\n", patch, "a\r\nb\nx\nc\r\n");
+    }
+    assert_edit("a\r\nb\n", update("+c\n"), "a\r\nb\nc\n");
+    let everywhere = edits(r#"{"op":"replace","path":"f","old":",","new":"\n","all":true}"#);
+    assert_edit("a,b\nc,d,e\r\nf,g", everywhere, "a\nb\nc\r\nd\r\ne\r\nf\r\ng");
+}
+
+#[test]
 fn new_lines_take_the_files_encoding() {
     for patch in insertions("ü") {
         assert_edit(b"a\nb\nc\n\xe9\x81\n", &patch, b"a\nb\n\xfc\nc\n\xe9\x81\n");

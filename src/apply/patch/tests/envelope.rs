@@ -69,14 +69,59 @@ fn blanks_and_typography_are_overlooked_and_context_keeps_its_bytes() {
     assert_edit("“a”\nb – c\n", update(" \"a\"\n-b - c\n+x\n"), "“a”\nx\n");
     assert_edit("  b\nb\n", update("-b\n+x\n"), "  b\nx\n");
     assert_edit("a\nb\n", update(" a\n-b\n+x\n \n"), "a\nx\n");
-    assert_edit("1\r\n2\r3\n4\r\n", update("-3\n+x\n"), "1\r\n2\rx\r\n4\r\n");
+    assert_edit("1\r\n2\r3\n4\r\n", update("-3\n+x\n"), "1\r\n2\rx\n4\r\n");
 }
 
 #[test]
-fn a_chunk_without_old_lines_appends() {
-    assert_edit("a\nb\n", update("@@ a\n+c\n"), "a\nb\nc\n");
+fn added_lines_without_an_anchor_go_to_the_end() {
+    assert_edit("a\nb\n", update("@@\n+c\n"), "a\nb\nc\n");
     assert_edit("", update("+c\n"), "c\n");
     assert_edit("a\nb\n", update("+c\n@@\n-a\n+x\n"), "x\nb\nc\n");
+}
+
+#[test]
+fn added_lines_under_an_anchor_go_right_after_it() {
+    let file = "[server]\nport\n\n[client]\nretry";
+    for (chunks, expected) in [
+        ("@@ [server]\n+host\n", "[server]\nhost\nport\n\n[client]\nretry"),
+        ("@@ [client\n+1\n@@ [server]\n+2\n", "[server]\n2\nport\n\n[client]\n1\nretry"),
+        ("@@ [server]\n-port\n+1\n@@ [server]\n+2\n", "[server]\n2\n1\n\n[client]\nretry"),
+        ("@@ retry\n+1\n", "[server]\nport\n\n[client]\nretry\n1"),
+        ("@@ [server]\n+1\n*** End of File\n", "[server]\nport\n\n[client]\nretry\n1"),
+    ] {
+        assert_edit(file, update(chunks), expected);
+    }
+    assert_edit("x\na\nx\n", update("-a\n+b\n@@ x\n+1\n"), "x\nb\nx\n1\n");
+    assert_edit("x\na\nx\n", update("@@ x\n+1\n@@\n-a\n+b\n"), "x\n1\nb\nx\n");
+    for (chunks, words) in [
+        ("@@ [\n+host\n", "at lines 1, 4"),
+        ("@@ [proxy]\n+host\n", "anchor"),
+        ("@@ [proxy]\n+host\n*** End of File\n", "anchor"),
+        ("@@ [server]\n+port\n", "applied already"),
+    ] {
+        assert_refused(edit(file, update(chunks)), ErrorKind::Conflict, words);
+    }
+}
+
+#[test]
+fn an_indented_end_marker_closes_the_envelope_unless_the_update_goes_on() {
+    let open = "*** Begin Patch\n*** Update File: f\n-a\n+b\n";
+    for end in [" *** End Patch", "\t*** End Patch \n", "\n  *** End Patch\r\nEOF\n- done\n"] {
+        assert_edit("a\n", format!("{open}{end}"), "b\n");
+    }
+    assert_edit("a\n", format!("{open} *** End Patch\n{}", update("-b\n+c\n")), "c\n");
+
+    let file = "a\n*** End Patch\nc\n";
+    for end in ["*** End Patch\n", " *** End Patch\n"] {
+        assert_edit(file, format!("{open} *** End Patch\n-c\n{end}"), "b\n*** End Patch\n");
+        assert_edit(
+            "a\na\n*** End Patch\n",
+            format!("{open} *** End Patch\n{end}"),
+            "a\nb\n*** End Patch\n",
+        );
+    }
+    let cut_off = format!("{open} *** End Patch\n-c\n");
+    assert_refused(edit(file, cut_off), ErrorKind::Invalid, "at the end");
 }
 
 #[test]
@@ -91,6 +136,7 @@ fn malformed_envelopes_are_invalid() {
         ("*** Begin Patch\n*** Delete File: f\n".into(), "at the end"),
         (format!("cd sub && apply_patch <<EOF\n{}", update("-a\n")), "`cd`"),
         (update("-a\n") + "*** Delete File: f\n", "outside the envelope"),
+        (update("-a\n") + "  *** Delete File: f\n", "outside the envelope"),
     ] {
         assert_refused(edit("a\nb\n", patch), ErrorKind::Invalid, words);
     }
