@@ -4,11 +4,11 @@ use std::path::Path;
 
 use crate::apply::journal::recover;
 use crate::apply::kept;
-use crate::git::interrupted::Killed;
-use crate::git::shim;
-use crate::repo::config::Config;
+use crate::commit::interrupted::Killed;
+use crate::git::command::{self, Launcher};
+use crate::git::config::Config;
+use crate::guard::git::shim;
 use crate::repo::place::{Chain, Root};
-use crate::repo::real_git::{self, Launcher};
 use crate::repo::site::Site;
 use crate::repo::state::State;
 use crate::sys::{self, disk, range_lock};
@@ -187,7 +187,7 @@ fn shim() -> Result<Outcome> {
             "Run `unset INTERLOCK_OFF`.",
         );
     }
-    match real_git::on_path().next().filter(|git| real_git::is_shim(git)) {
+    match command::on_path().next().filter(|git| command::is_shim(git)) {
         Some(shim) => Ok(Outcome::Fine(format!(
             "plain `git` is guarded here; point editors at {}",
             printable::path(shim)

@@ -38,10 +38,13 @@ mod checkout;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod commit;
 mod doctor;
 mod error;
 mod git;
+mod guard;
 mod history;
+mod ownership;
 mod printable;
 #[cfg(feature = "cli")]
 mod prove;
@@ -62,9 +65,10 @@ pub use apply::{
 pub use barrier::AsyncGuard;
 pub use barrier::{Epoch, Guard, Options, Participant, Refusal, Section, SectionKind, Settler};
 pub use checkout::{Checkout, Status};
+pub use commit::{Commit, CommitOptions};
 pub use doctor::{Finding, Severity};
 pub use error::{Error, ErrorKind, Result};
-pub use git::{Commit, CommitOptions, Git};
+pub use guard::git::Git;
 pub use history::{
     Checkpoint, CheckpointOptions, Collected, Event, RestoreOptions, RestoreReport, Uncommitted,
     UndoOptions,

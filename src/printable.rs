@@ -77,6 +77,17 @@ pub(crate) fn command_line<W: AsRef<std::ffi::OsStr>>(
     words.join(" ")
 }
 
+/// The first few paths, for one line of a message.
+pub(crate) fn some_of<P: AsRef<[u8]>>(paths: impl IntoIterator<Item = P>) -> String {
+    const MOST: usize = 8;
+    let mut paths = paths.into_iter();
+    let shown: Vec<String> = paths.by_ref().take(MOST).map(text).collect();
+    match paths.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
 fn steers_the_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -19,9 +19,9 @@ use super::merge::render_diff;
 use super::{ApplyOptions, Filled, Receipt, transact};
 use crate::barrier::Request;
 use crate::repo::site::Site;
+use crate::repo::version::{Found, Version};
 use crate::store::content;
 use crate::store::operation::{self, Id, Kind, Mark, Operation};
-use crate::store::version::{Found, Version};
 use crate::sys::disk;
 use crate::{Error, Result};
 

@@ -14,8 +14,8 @@ use super::patch::decode;
 use super::{ApplyOptions, FileChange, Filled, Receipt, patching, transact};
 use crate::barrier::Request;
 use crate::repo::site::Site;
+use crate::repo::version::Version;
 use crate::store::operation::{Change, Id, Kind, Operation};
-use crate::store::version::Version;
 use crate::store::{content, frame};
 use crate::{Epoch, Error, ErrorKind, Result, printable};
 

@@ -8,9 +8,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::journal::{Draft, Effect};
 use crate::repo::site::Site;
+use crate::repo::version::Hash;
 use crate::store::frame;
 use crate::store::operation::{Change, Id};
-use crate::store::version::Hash;
 use crate::{Error, ErrorKind, Result, printable};
 
 /// What one change did.

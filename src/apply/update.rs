@@ -17,14 +17,14 @@ use super::content::{Entry, Kind as FileKind};
 use super::journal::Draft;
 use super::{ApplyOptions, Filled, Receipt, transact};
 use crate::barrier::{Request, Section, below_top, default_wait};
-use crate::repo::config::Config;
+use crate::git::config::Config;
 use crate::repo::place::resolve;
 use crate::repo::site::Site;
 use crate::repo::state::birth;
+use crate::repo::version::Found;
 use crate::state::permit;
 use crate::store::frame;
 use crate::store::operation::{Id, Kind, Operation};
-use crate::store::version::Found;
 use crate::{Error, ErrorKind, Fence, Result, printable, sys};
 
 const VERSION_DIGITS: usize = 32;

@@ -14,7 +14,7 @@ use super::request::Request;
 use super::status::{Participant, SectionKind};
 use super::wait::{Nap, Wait, default_wait};
 use super::{Awaited, Delay, Epoch, queue};
-use crate::repo::config::Config;
+use crate::git::config::Config;
 use crate::repo::duration;
 use crate::repo::place::Chain;
 use crate::repo::state::State;

@@ -12,7 +12,7 @@ use super::flag::{Level, SectionId};
 use super::lineage::{self, Lineage};
 use super::request::{Caller, Options, Request};
 use super::{Epilogue, Epoch, Guard, epoch, settler};
-use crate::repo::config::Config;
+use crate::git::config::Config;
 use crate::repo::place::Chain;
 use crate::sys::keeper::{self, FileMonitor};
 use crate::{Error, Result};

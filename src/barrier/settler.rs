@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::process::{Command, Stdio};
 
 use super::Section;
-use crate::repo::config::Config;
-use crate::repo::real_git;
+use crate::git::command;
+use crate::git::config::Config;
 use crate::{Error, ErrorKind, Result, printable};
 
 /// Finishes unfinished work before a bulk change, or refuses the change.
@@ -72,7 +72,7 @@ pub(super) fn run_configured(section: &Section<'_>, config: &Config) -> Result<(
         let chain: Vec<&OsStr> = epoch.chain().iter().map(|root| root.as_os_str()).collect();
         let mut command = Command::new("/bin/sh");
         command.arg("-c").arg(OsStr::from_bytes(script)).current_dir(epoch.root());
-        real_git::forget_repository(&mut command);
+        command::forget_repository(&mut command);
         command
             .env("INTERLOCK_ROOT", epoch.root())
             .env("INTERLOCK_CHAIN", chain.join(OsStr::new("\n")))

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use crate::Result;
 use crate::apply::journal::recover;
 use crate::barrier::{Awaited, Delay, Duties, Epilogue, Level, Request, Section, default_wait};
-use crate::git::{self, interrupted};
+use crate::commit::{self, interrupted};
+use crate::git::config::Config;
+use crate::guard::edit::Watch;
+use crate::guard::safeguard::{Aftermath, Safeguard};
 use crate::history::checkpoint::capture::Scope;
 use crate::history::checkpoint::repository;
-use crate::history::gc;
-use crate::history::safeguard::{Aftermath, Safeguard};
-use crate::history::watch::Watch;
-use crate::repo::config::Config;
 use crate::repo::place::Chain;
 use crate::repo::site::Site;
 use crate::repo::state::State;
@@ -27,7 +26,7 @@ impl Duties for BuiltIn {
         // First, because settling a restore writes the index.
         interrupted::settle_before(section)?;
         recover::before_bulk(section)?;
-        git::settle_refs(section)
+        commit::settle_refs(section)
     }
 
     fn has_unfinished(&self, section: &Section<'_>) -> bool {
@@ -75,7 +74,7 @@ impl Duties for BuiltIn {
     }
 
     fn after_writing(&self, site: &Site) {
-        gc::if_due(site);
+        crate::guard::collect_if_due(site);
     }
 
     fn before_removal(&self, section: &Section<'_>, site: &Site) -> Result<()> {

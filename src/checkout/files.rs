@@ -6,10 +6,10 @@ use super::Checkout;
 use crate::apply::journal::recover;
 use crate::apply::{kept, patching, plan, sync};
 use crate::barrier::{Guard, Level, Request};
-use crate::git;
 use crate::repo::site::Site;
 use crate::{
     ApplyOptions, KeptCopy, Plan, Receipt, Recovered, Result, Section, SyncOptions, SyncReport,
+    commit,
 };
 
 impl Checkout {
@@ -82,8 +82,8 @@ impl Checkout {
     pub fn recover(&self) -> Result<Vec<Recovered>> {
         let request = self.recovery()?;
         let recovered = recover::all(&request)?;
-        if git::has_unsettled_refs(&Site::find(&self.path)?.own) {
-            git::settle_refs(&*Guard::enter(request.with_level(Level::Index))?)?;
+        if commit::has_unsettled_refs(&Site::find(&self.path)?.own) {
+            commit::settle_refs(&*Guard::enter(request.with_level(Level::Index))?)?;
         }
         Ok(recovered)
     }

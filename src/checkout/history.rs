@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::Checkout;
 use crate::barrier::{Level, Request, default_wait};
-use crate::git::commit;
+use crate::git::config::Config;
+use crate::guard::tools;
 use crate::history::checkpoint::{self, Record, restore};
-use crate::history::{gc, reports, tools, undo};
-use crate::repo::config::Config;
+use crate::history::{gc, reports, undo};
 use crate::repo::site::Site;
 use crate::{
     Checkpoint, CheckpointOptions, Collected, Commit, CommitOptions, Event, Options, Receipt,
-    RestoreOptions, RestoreReport, Result, Uncommitted, UndoOptions,
+    RestoreOptions, RestoreReport, Result, Uncommitted, UndoOptions, commit,
 };
 
 impl Checkout {
@@ -22,7 +22,11 @@ impl Checkout {
     ///
     /// [`Usage`](crate::ErrorKind::Usage) outside Git, or if the checkpoint cannot be written.
     pub fn save_checkpoint(&self, options: CheckpointOptions) -> Result<Checkpoint> {
-        checkpoint::save(&self.patient(Level::Edit, None, "checkpoint save")?, &options)
+        let request = self.patient(Level::Edit, None, "checkpoint save")?;
+        let site = Site::find(&self.path)?;
+        let saved = checkpoint::save(&request, &options)?;
+        crate::guard::collect_if_due(&site);
+        Ok(saved)
     }
 
     /// This working tree's checkpoints, and those of worktrees that are gone. Oldest first.
@@ -132,7 +136,7 @@ impl Checkout {
         let site = Site::find(&self.path)?;
         let workers = crate::workers::retention::collect(&self.registry()?)?;
         let patience = default_wait(&Config::of(site.chain.own())?)?;
-        let collected = gc::collect(&site, gc::Pace::ByHand(patience))?;
+        let collected = crate::guard::collect(&site, gc::Pace::ByHand(patience))?;
         Ok(Collected { dropped: collected.dropped + workers, ..collected })
     }
 

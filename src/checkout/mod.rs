@@ -13,11 +13,11 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::barrier::{self, Caller, Epoch, Guard, Level, Options, Participant, Request, Settler};
+use crate::commit::interrupted::Killed;
 use crate::doctor::{self, Finding};
-use crate::git::Git;
-use crate::git::interrupted::Killed;
+use crate::git::command;
+use crate::guard::git::Git;
 use crate::repo::place::Chain;
-use crate::repo::real_git;
 
 /// The checkout that a path is in: its Git top folder or, outside Git, that folder itself.
 ///
@@ -154,7 +154,7 @@ impl Checkout {
     /// Prepares to run Git with these arguments, in this path.
     pub fn git<A: Into<OsString>>(&self, arguments: impl IntoIterator<Item = A>) -> Git<'static> {
         self.git_at(
-            real_git::find(),
+            command::find(),
             Some(self.path.clone()),
             arguments.into_iter().map(Into::into).collect(),
         )

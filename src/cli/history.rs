@@ -10,11 +10,9 @@ use serde_json::{Value, json};
 use super::arguments::{Globals, parse_duration};
 use super::files::{files_json, files_text, print_receipt};
 use super::output;
-use crate::history::some_of;
 use crate::history::undo::Which;
-use crate::{
-    CheckpointOptions, CommitOptions, Event, RestoreOptions, Result, UndoOptions, printable,
-};
+use crate::printable::{self, some_of};
+use crate::{CheckpointOptions, CommitOptions, Event, RestoreOptions, Result, UndoOptions};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Checkpoint {

@@ -23,8 +23,8 @@ use std::process::{ExitCode, ExitStatus};
 
 use self::arguments::{Globals, Subcommand};
 use self::output::Output;
-use crate::git::shim;
-use crate::repo::real_git;
+use crate::git::command;
+use crate::guard::git::shim;
 use crate::{Checkout, Error, Result, sys};
 
 /// Runs the command line of this process.
@@ -71,7 +71,7 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
         Subcommand::Edit(edit) => sections::edit(globals, edit),
         Subcommand::Bulk(bulk) => sections::bulk(globals, bulk),
         Subcommand::Git { arguments } => {
-            checkout.git_at(real_git::find(), globals.folder(), arguments).take_over()
+            checkout.git_at(command::find(), globals.folder(), arguments).take_over()
         }
         Subcommand::Apply(apply) => done(files::apply(globals, apply)),
         Subcommand::Plan(plan) => done(files::plan(globals, plan)),
@@ -108,7 +108,7 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
 }
 
 fn run_shim(arguments: Vec<OsString>) -> Result<ExitStatus> {
-    let git = real_git::find_behind_shim()?;
+    let git = command::find_behind_shim()?;
     if shim::is_turned_off() {
         use std::os::unix::process::CommandExt as _;
         return Err(Error::spawn(

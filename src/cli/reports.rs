@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::arguments::Shell;
 use super::output::{self, Output};
 use crate::agents::{setup, shells};
-use crate::git::shim;
+use crate::guard::git::shim;
 use crate::repo::duration;
 use crate::{Checkout, Epoch, Finding, Participant, Result, Severity, printable};
 

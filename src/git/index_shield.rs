@@ -15,7 +15,7 @@ use crate::repo::state::State;
 const LINKS: usize = 8;
 
 /// `None` where the state cannot be written. Git cannot lock the index there either.
-pub(super) fn path(git_dir: &Path) -> Option<PathBuf> {
+pub(crate) fn path(git_dir: &Path) -> Option<PathBuf> {
     let folder = State::in_git_dir(git_dir).create_folder("index-shield").ok()?;
     let entry = folder.join(format!("index{LINKS}"));
     // The entry is made last, so racing builders and a crash both leave a whole chain or none.

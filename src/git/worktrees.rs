@@ -5,9 +5,9 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
+use super::command::Launcher;
 use crate::Result;
 use crate::repo::place::{self, read_pointer};
-use crate::repo::real_git::Launcher;
 use crate::repo::site::Site;
 
 /// What Git has on record. The folder may be gone.

@@ -17,12 +17,12 @@ use std::time::{Duration, Instant, SystemTime};
 use super::checkpoint::Record;
 use crate::apply::journal::{Transaction, entries};
 use crate::apply::{kept, plan, receipt, sync};
-use crate::repo::config::Config;
+use crate::git::config::Config;
 use crate::repo::site::Site;
 use crate::repo::state::State;
+use crate::repo::version::{Found, Hash};
 use crate::store::content::{self, Batch, Pin};
 use crate::store::operation::Id;
-use crate::store::version::{Found, Hash};
 use crate::store::{frame, log, presence};
 use crate::sys::disk;
 use crate::{Error, Result, barrier};
@@ -66,6 +66,9 @@ pub(crate) enum Pace {
     ByHand(Duration),
 }
 
+/// Drops a higher layer's records that are older than an age, and gives the content that the rest name.
+pub(crate) type Sweep = fn(&State, Duration) -> Result<Vec<Hash>>;
+
 /// Counts towards the next collection. An update that is lost in a race only delays it.
 pub(crate) fn note_growth(site: &Site, bytes: u64) {
     if let Some(Ok(file)) = (bytes >= 1024).then(|| site.shared.open(GROWTH)) {
@@ -73,8 +76,8 @@ pub(crate) fn note_growth(site: &Site, bytes: u64) {
     }
 }
 
-/// Collects, if an hour has passed or much has been stored. Usually this is two `stat`s.
-pub(crate) fn if_due(site: &Site) {
+/// Whether an hour has passed or much has been stored. Usually this is two `stat`s.
+pub(crate) fn is_due(site: &Site) -> bool {
     let state = site.shared.path();
     let is_late = match fs::metadata(state.join(STAMP)).and_then(|stamp| stamp.modified()) {
         Ok(last) => last.elapsed().is_ok_and(|since| since > HOUR),
@@ -84,15 +87,11 @@ pub(crate) fn if_due(site: &Site) {
         }
     };
     let grown = fs::metadata(state.join(GROWTH)).map_or(0, |grown| grown.len() * 1024);
-    if is_late
+    is_late
         || (grown > 0
             && Config::of(site.chain.own())
                 .and_then(|config| size_limit(&config))
                 .is_ok_and(|limit| grown > limit / 16))
-    {
-        // A failure shows when `gc` is run by hand, and this is tried again by the next writer.
-        let _ = collect(site, Pace::InPassing);
-    }
 }
 
 pub(crate) fn retention(config: &Config) -> Result<Duration> {
@@ -103,7 +102,7 @@ fn size_limit(config: &Config) -> Result<u64> {
     Ok(config.size("interlock.retentionsize")?.unwrap_or(2 << 30))
 }
 
-pub(crate) fn collect(site: &Site, pace: Pace) -> Result<Collected> {
+pub(crate) fn collect(site: &Site, pace: Pace, sweep: Sweep) -> Result<Collected> {
     let config = Config::of(site.chain.own())?;
     let (retention, limit) = (retention(&config)?, size_limit(&config)?);
     let _alone = Pin::exclude(
@@ -122,7 +121,7 @@ pub(crate) fn collect(site: &Site, pace: Pace) -> Result<Collected> {
         .values()
         .flat_map(|item| &item.content)
         .copied()
-        .chain(held_by_worktrees(site, retention)?)
+        .chain(held_by_worktrees(site, retention, sweep)?)
     {
         *users.entry(hash).or_default() += 1;
     }
@@ -257,7 +256,7 @@ fn compact(site: &Site, transaction: &Transaction<'_>, copies: &[&kept::Copy]) -
 }
 
 /// The content that plans, bases and agents' calls name. Old plans and keys are dropped on the way.
-fn held_by_worktrees(site: &Site, retention: Duration) -> Result<Vec<Hash>> {
+fn held_by_worktrees(site: &Site, retention: Duration, sweep: Sweep) -> Result<Vec<Hash>> {
     let linked = site
         .common_dir
         .iter()
@@ -304,7 +303,7 @@ fn held_by_worktrees(site: &Site, retention: Duration) -> Result<Vec<Hash>> {
         files("indexes")?
             .filter(|file| is_older(file, DAY))
             .for_each(|file| drop(fs::remove_file(file)));
-        held.extend(super::tools::sweep(&state, retention.max(DAY))?);
+        held.extend(sweep(&state, retention.max(DAY))?);
         barrier::sweep_path_lists(&state);
     }
     Ok(held)
@@ -331,7 +330,7 @@ fn is_draft(file: &Path) -> bool {
     file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".draft-"))
 }
 
-pub(super) fn is_older(file: &Path, age: Duration) -> bool {
+pub(crate) fn is_older(file: &Path, age: Duration) -> bool {
     file.metadata().and_then(|file| file.modified()).is_ok_and(|changed| {
         SystemTime::now().duration_since(changed).is_ok_and(|since| since > age)
     })

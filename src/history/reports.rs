@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::checkpoint::Record;
-use super::ledger::{Ledger, Side};
-use super::survey::{Depth, Dirty, Survey};
-use crate::repo::config::Config;
-use crate::repo::real_git::Launcher;
+use crate::git::command::Launcher;
+use crate::git::config::Config;
+use crate::git::status::{Depth, Dirty, Survey};
+use crate::ownership::ledger::{Ledger, Side};
 use crate::repo::site::Site;
 use crate::store::log;
 use crate::store::operation::{Kind, Mark};

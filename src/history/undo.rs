@@ -8,16 +8,16 @@ use std::time::Duration;
 
 use super::checkpoint::restore::{restage, revive_folders};
 use super::checkpoint::{Record, commits};
-use super::index::{self, Index};
-use super::versions::Versions;
 use crate::apply::journal::{Draft, Permissions};
 use crate::apply::{Filled, transact};
 use crate::barrier::{Caller, Guard, Level, Request};
-use crate::repo::real_git::Launcher;
+use crate::git::command::Launcher;
+use crate::git::index::{self, Index};
+use crate::ownership::versions::Versions;
 use crate::repo::site::Site;
+use crate::repo::version::Version;
 use crate::store::log;
 use crate::store::operation::{self, Change, Id, Kind, Mark, Operation, Restaging};
-use crate::store::version::Version;
 use crate::{ApplyOptions, Error, ErrorKind, Options, Receipt, Result, printable};
 
 /// What to undo. By default, the caller's last operation in this working tree.

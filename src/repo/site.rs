@@ -4,9 +4,9 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
 use super::place::{Chain, common_dir_of};
-use super::real_git::Launcher;
 use super::state::State;
 use crate::Result;
+use crate::git::command::Launcher;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Site {

@@ -8,8 +8,8 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::version::{Found, Hash, Version, pour};
 use crate::repo::state::{self, State};
+use crate::repo::version::{Found, Hash, Version, pour};
 use crate::sys::{self, disk};
 use crate::{Error, ErrorKind, Result};
 

@@ -10,4 +10,3 @@ pub(crate) mod postgres;
 pub(crate) mod presence;
 pub(crate) mod records;
 pub(crate) mod sqlite;
-pub(crate) mod version;

@@ -7,9 +7,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::version::{Hash, Version};
 use crate::barrier::Caller;
 use crate::repo::site::Site;
+use crate::repo::version::{Hash, Version};
 use crate::{Error, ErrorKind, printable, sys};
 
 /// Names an operation, a plan or a checkpoint: 44 bits of milliseconds since 1970, and 20 random.

@@ -9,7 +9,8 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use crate::barrier::Caller;
-use crate::repo::{duration, real_git};
+use crate::git::command;
+use crate::repo::duration;
 use crate::sys::keeper;
 use crate::sys::watchdog::{self, Watchdog};
 use crate::{Error, ErrorKind, Result};
@@ -18,7 +19,7 @@ use crate::{Error, ErrorKind, Result};
 pub(super) fn shell(script: &[u8], folder: &Path) -> Command {
     let mut command = Command::new("sh");
     command.arg("-c").arg(OsStr::from_bytes(script)).stdin(Stdio::null());
-    real_git::forget_repository(command.current_dir(folder).env("PWD", folder));
+    command::forget_repository(command.current_dir(folder).env("PWD", folder));
     command
 }
 

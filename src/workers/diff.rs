@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt as _;
 
 use super::record::{Verdict, as_path};
 use super::{Registry, worktree};
-use crate::history::objects;
-use crate::history::survey::{Depth, Survey};
-use crate::repo::real_git::Launcher;
+use crate::git::command::Launcher;
+use crate::git::objects;
+use crate::git::status::{Depth, Survey};
 use crate::{Error, Result};
 
 const DIFF: &str =

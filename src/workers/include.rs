@@ -9,10 +9,10 @@ use std::path::{Component, Path};
 
 use super::record::as_path;
 use crate::barrier::Caller;
-use crate::history::some_of;
-use crate::repo::config::Config;
+use crate::git::command::{self, Launcher};
+use crate::git::config::Config;
+use crate::printable::some_of;
 use crate::repo::place;
-use crate::repo::real_git::{self, Launcher};
 use crate::repo::site::Site;
 use crate::{Error, Result};
 
@@ -96,7 +96,7 @@ fn ignored(site: &Site, paths: &[Vec<u8>]) -> Result<HashSet<Vec<u8>>> {
     // With `./`, a leading colon is part of the name.
     let input: Vec<u8> = paths.iter().flat_map(|path| [b"./", &path[..], b"\0"].concat()).collect();
     let mut command = Launcher::at(site.root())?.quiet(["check-ignore", "-z", "--stdin"]);
-    real_git::give_input(&mut command, &input)?;
+    command::give_input(&mut command, &input)?;
     let answer = command.output().map_err(|error| Error::spawn(command.get_program(), error))?;
     if !matches!(answer.status.code(), Some(0 | 1)) {
         return Err(super::worktree::failure("git check-ignore", &answer.stderr));

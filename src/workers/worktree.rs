@@ -12,10 +12,10 @@ use std::process::Command;
 use super::record::{Record, as_path, short};
 use super::{Registry, bounded, log};
 use crate::barrier::{Guard, Level};
-use crate::git::{Git, worktrees};
-use crate::history::objects;
+use crate::git::command::{self, Launcher};
+use crate::git::{objects, worktrees};
+use crate::guard::git::Git;
 use crate::repo::place::{self, Chain};
-use crate::repo::real_git::{self, Launcher};
 use crate::repo::site::Site;
 use crate::repo::state::user_folder;
 use crate::{Error, ErrorKind, Result, printable, sys};
@@ -163,7 +163,7 @@ pub(super) fn add(registry: &Registry, path: &Path, head: Head<'_>) -> Result<Si
     // A `git switch` reads every worktree's entry, and dies of one that is half written.
     let (patient, no_switch) = (request.options.clone(), Guard::enter(request)?);
     let request = no_switch.nested(Level::Edit, patient);
-    let git = Git::new(request, real_git::find(), Some(root.to_owned()), words.collect());
+    let git = Git::new(request, command::find(), Some(root.to_owned()), words.collect());
     let output = git.ignoring_environment().output()?;
     at(registry, path)?
         .filter(|_| output.status.success())

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice as _;
 
-use crate::history::tools::intent::Intent;
+use crate::guard::tools::intent::Intent;
 
 pub(super) fn intents(patch: &[u8], folder: &Path) -> Vec<(PathBuf, Intent)> {
     let mut files: Vec<(PathBuf, Intent)> = Vec::new();

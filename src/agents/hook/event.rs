@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::envelope;
 use super::fields::Fields;
 use crate::agents::Agent;
-use crate::history::tools::intent::{Intent, Replacement};
+use crate::guard::tools::intent::{Intent, Replacement};
 
 pub(super) struct Event {
     /// As the agent spells it.

@@ -1,6 +1,6 @@
 //! Answers one of an agent's hooks.
 //!
-//! [`event`] reads what the agent sent, [`crate::history::tools`] does the work, and [`reply`] words
+//! [`event`] reads what the agent sent, [`crate::guard::tools`] does the work, and [`reply`] words
 //! the answer. The exit status is always zero, since the agents disagree on what others mean.
 
 mod envelope;
@@ -24,16 +24,16 @@ use self::script::Script;
 use super::identity::{Identity, Registry};
 use super::{Agent, shells};
 use crate::barrier::Level;
-use crate::git::shim;
-use crate::history::some_of;
-use crate::history::tools::call::Tool;
-use crate::history::tools::intent::Intent;
-use crate::history::tools::{self, command, seen, write};
-use crate::repo::config::Config;
+use crate::git::config::Config;
+use crate::guard::git::shim;
+use crate::guard::tools::call::Tool;
+use crate::guard::tools::intent::Intent;
+use crate::guard::tools::{self, command, seen, write};
+use crate::printable::{self, some_of};
 use crate::repo::place::{Chain, resolve};
 use crate::repo::site::Site;
 use crate::store::presence;
-use crate::{Checkout, Error, ErrorKind, Options, Result, printable};
+use crate::{Checkout, Error, ErrorKind, Options, Result};
 
 /// How long the agents are told to wait for a hook. After that they run the tool anyway.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(120);

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::answer::{Answer, MOST_BYTES};
 use super::call::Call;
 use crate::barrier::below_top;
-use crate::store::version::Found;
+use crate::repo::version::Found;
 use crate::{Checkout, Error, ErrorKind, Options, Result, printable};
 
 #[derive(Deserialize)]

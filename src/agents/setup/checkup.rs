@@ -9,7 +9,7 @@ use super::file::SettingsFile;
 use super::{codex, hooks};
 use crate::agents::Agent;
 use crate::agents::identity::Registry;
-use crate::git::shim;
+use crate::guard::git::shim;
 use crate::repo::duration;
 use crate::repo::site::Site;
 use crate::{Finding, Result, Severity, printable, sys};

@@ -4,8 +4,8 @@ use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
+use crate::git::command::Launcher;
 use crate::repo::place::resolve;
-use crate::repo::real_git::Launcher;
 use crate::{Error, ErrorKind, Result, printable, sys};
 
 const BOM: &str = "\u{feff}";

@@ -15,7 +15,7 @@ pub(crate) use file::SettingsFile;
 
 use super::identity::Registry;
 use super::{Agent, shells};
-use crate::git::shim;
+use crate::guard::git::shim;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, PartialEq)]

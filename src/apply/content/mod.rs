@@ -1,17 +1,12 @@
 //! What a file is: its path, its bytes, and how Git's settings spell them on disk.
 
-mod attributes;
-pub(super) mod blob;
-mod conversion;
-pub(super) mod encoding;
-mod filter;
-pub(super) mod lines;
-mod path;
 mod splice;
 
-pub(crate) use attributes::Conversions;
-pub(crate) use conversion::Conversion;
-pub(crate) use path::RelPath;
+pub(super) use crate::git::blob;
+pub(crate) use crate::git::convert::Conversion;
+pub(crate) use crate::git::convert::attributes::Conversions;
+pub(super) use crate::git::convert::{encoding, lines};
+pub(crate) use crate::git::path::RelPath;
 pub(crate) use splice::{Opened, Splice, Spliced};
 
 /// What stands at a path.
@@ -45,7 +40,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(crate) fn of(version: &crate::store::version::Version, bytes: Vec<u8>) -> Self {
+    pub(crate) fn of(version: &crate::repo::version::Version, bytes: Vec<u8>) -> Self {
         let file = Kind::File { executable: version.is_executable() };
         Self { kind: if version.is_symlink() { Kind::Symlink } else { file }, bytes }
     }

@@ -9,8 +9,8 @@ use super::spool::Spool;
 use crate::apply::content::{Entry, Kind};
 use crate::barrier::Section;
 use crate::repo::site::Site;
+use crate::repo::version::{REGULAR, SYMLINK, Version};
 use crate::store::operation::{Change, Id};
-use crate::store::version::{REGULAR, SYMLINK, Version};
 use crate::sys::disk;
 use crate::{Error, ErrorKind, Result, printable};
 

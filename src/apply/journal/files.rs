@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
+use crate::repo::version::Version;
 use crate::store::operation::Change;
-use crate::store::version::Version;
 use crate::sys::disk;
 
 /// What a file is besides its content and mode.

@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt as _;
 use super::draft::{Draft, Permissions};
 use crate::Result;
 use crate::apply::content::{Kind, Opened, Splice, Spliced};
-use crate::store::version::{Found, Version};
+use crate::repo::version::{Found, Version};
 
 const LARGEST_HELD: u64 = 4 << 20;
 

@@ -9,7 +9,7 @@ use super::draft::{Draft, lower_case, parent, refusal};
 use super::files::{Tracked, Traits};
 use crate::apply::content::Entry;
 use crate::repo::place::identity;
-use crate::store::version::{Found, Version};
+use crate::repo::version::{Found, Version};
 use crate::sys::disk;
 use crate::{Error, Result};
 

@@ -13,9 +13,9 @@ use std::path::{Component, Path, PathBuf};
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::repo::site::Site;
+use crate::repo::version::{Found, Version};
 use crate::store::frame::{self, Unreadable};
 use crate::store::operation::{Change, Operation};
-use crate::store::version::{Found, Version};
 use crate::sys::disk;
 
 pub(crate) const APPLYING: &str = "applying";

@@ -11,10 +11,10 @@ use super::record::{Effect, KEPT, Phase, Transaction, look};
 use super::recover;
 use super::swap::exists;
 use crate::barrier::Caller;
-use crate::repo::real_git::Launcher;
+use crate::git::command::Launcher;
 use crate::repo::site::Site;
+use crate::repo::version::{Found, pour};
 use crate::store::log;
-use crate::store::version::{Found, pour};
 use crate::sys::disk;
 use crate::{Error, Result, printable};
 

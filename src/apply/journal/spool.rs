@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::record::Phase;
 use crate::repo::site::Site;
 use crate::repo::state;
-use crate::store::version::{Version, pour};
+use crate::repo::version::{Version, pour};
 use crate::sys::disk;
 
 /// The transaction's folder and the file that becomes its record. Dropping it removes both, unless

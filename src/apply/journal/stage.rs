@@ -14,8 +14,8 @@ use super::record::{Effect, Place, Transaction};
 use super::spool::Spool;
 use crate::apply::Progress;
 use crate::repo::state;
+use crate::repo::version::Version;
 use crate::store::operation::Change;
-use crate::store::version::Version;
 use crate::sys::disk;
 use crate::{Error, Result};
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::record::{Phase, Transaction, look};
 use crate::apply::Progress;
 use crate::repo::place::{identity, resolve};
-use crate::store::version::{Found, Version};
+use crate::repo::version::{Found, Version};
 use crate::sys::disk;
 use crate::{Error, Result};
 

@@ -10,8 +10,8 @@ use crate::apply::content::{Entry, RelPath};
 use crate::apply::journal::Draft;
 use crate::apply::merge::{Outcome, merge_file};
 use crate::apply::physical::Physical;
+use crate::repo::version::{Found, Version};
 use crate::store::content;
-use crate::store::version::{Found, Version};
 use crate::{Error, ErrorKind, Result, printable};
 
 /// The paths for which the user has chosen a side.

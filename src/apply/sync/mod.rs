@@ -23,10 +23,10 @@ use super::journal::Draft;
 use super::{ApplyOptions, Filled, Receipt, kept, transact};
 use crate::barrier::{Request, below_top};
 use crate::repo::site::Site;
+use crate::repo::version::Version;
 use crate::store::contention::{self, Outcome, Subject};
 use crate::store::frame;
 use crate::store::operation::{Kind, Operation};
-use crate::store::version::Version;
 use crate::{Error, ErrorKind, Result, printable};
 
 pub(crate) const BASES: &str = "sync";

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::panel::{Panel, Row, Tone, View};
 use super::panels;
 use crate::agents::identity;
-use crate::repo::config::Config;
+use crate::git::config::Config;
 use crate::repo::site::Site;
 use crate::{Checkout, Epoch, Event, Result, Uncommitted};
 

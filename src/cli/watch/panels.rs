@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use super::panel::{Row, Tone};
 use crate::agents::identity::Running;
 use crate::cli::output;
-use crate::history::some_of;
+use crate::printable::some_of;
 use crate::repo::duration;
 use crate::{Claim, Event, LockRequest, Participant, SectionKind, Status, Uncommitted};
 

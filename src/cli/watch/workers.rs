@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::panel::{Panel, Row, Tone};
 use super::panels::age;
 use crate::cli::output;
-use crate::history::some_of;
-use crate::{Checkout, LandingState, Result, Worker, WorkerState, printable};
+use crate::printable::{self, some_of};
+use crate::{Checkout, LandingState, Result, Worker, WorkerState};
 
 /// How long a worker that has left nothing behind stays in view.
 const LINGERS: Duration = Duration::from_secs(10 * 60);

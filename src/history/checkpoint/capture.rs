@@ -7,14 +7,16 @@ use std::os::unix::ffi::OsStrExt as _;
 use super::{Extent, Record, commits};
 use crate::Result;
 use crate::barrier::Caller;
-use crate::history::survey::{self, Depth, Survey};
-use crate::history::{gc, is_within, objects};
-use crate::repo::config::Config;
-use crate::repo::real_git::Launcher;
+use crate::git::command::Launcher;
+use crate::git::config::Config;
+use crate::git::objects;
+use crate::git::path::is_within;
+use crate::git::status::{self, Depth, Survey};
+use crate::history::gc;
 use crate::repo::site::Site;
+use crate::repo::version::{Found, REGULAR, Version};
 use crate::store::content::{Batch, Pin};
 use crate::store::operation::Id;
-use crate::store::version::{Found, REGULAR, Version};
 
 const MIB: u64 = 1 << 20;
 
@@ -114,7 +116,7 @@ pub(crate) fn take(
     let mut survey = Survey::default();
     if scope.uncommitted {
         let (surveyed, hidden) = std::thread::scope(|threads| {
-            let hidden = threads.spawn(|| survey::hidden_files(git, site.git_dir.as_deref()));
+            let hidden = threads.spawn(|| status::hidden_files(git, site.git_dir.as_deref()));
             (
                 Survey::take(git, depth),
                 hidden.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),

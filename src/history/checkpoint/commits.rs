@@ -10,11 +10,12 @@ use std::io::Seek as _;
 use std::os::unix::ffi::OsStrExt as _;
 
 use super::Record;
-use crate::history::{gc, objects};
-use crate::repo::real_git::{self, Launcher};
+use crate::git::command::{self, Launcher};
+use crate::git::objects;
+use crate::history::gc;
 use crate::repo::site::Site;
+use crate::repo::version::REGULAR;
 use crate::store::content::{self, Batch};
-use crate::store::version::REGULAR;
 use crate::{Error, Result, printable};
 
 const STASH: &[u8] = b"refs/stash";
@@ -70,7 +71,7 @@ pub(crate) fn keep_the_lost(site: &Site, git: &Launcher, record: &mut Record) ->
         let mut pack = tempfile::tempfile_in(site.shared.path()).map_err(failure)?;
         let mut command = git.quiet(["pack-objects", "--revs", "--stdout", "-q"]);
         command.stdout(pack.try_clone().map_err(failure)?);
-        real_git::finish(command, &question(&moved))?;
+        command::finish(command, &question(&moved))?;
         pack.rewind().map_err(failure)?;
         let mut batch = Batch::new(&site.shared);
         record.pack = Some(batch.add(&pack, u64::MAX, REGULAR)?);
@@ -94,7 +95,7 @@ pub(crate) fn revive_object(site: &Site, git: &Launcher, oid: &str) -> Result<bo
     for pack in Record::all(site)?.into_iter().flatten().filter_map(|record| record.pack) {
         let mut command = git.quiet(["unpack-objects", "-q"]);
         command.stdin(content::open(&site.shared, &pack.hash)?);
-        real_git::finish(command, &[])?;
+        command::finish(command, &[])?;
     }
     is_whole()
 }

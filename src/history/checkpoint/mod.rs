@@ -17,10 +17,10 @@ pub use restore::{RestoreOptions, RestoreReport};
 
 use self::capture::Scope;
 use crate::barrier::{Guard, Request};
-use crate::repo::real_git::Launcher;
+use crate::git::command::Launcher;
 use crate::repo::site::Site;
+use crate::repo::version::{Hash, Version};
 use crate::store::operation::{self, Id, IndexEntry, Kind, Operation};
-use crate::store::version::{Hash, Version};
 use crate::store::{frame, log};
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -173,7 +173,7 @@ impl Record {
         for names in named
             .iter()
             .map(printable::text)
-            .chain((!rest.is_empty()).then(|| super::some_of(rest)))
+            .chain((!rest.is_empty()).then(|| printable::some_of(rest)))
         {
             caller.tell(&format!("not in checkpoint {}, or not all of it: {names}", self.id));
         }
@@ -220,7 +220,7 @@ pub(crate) fn save(request: &Request, options: &CheckpointOptions) -> Result<Che
     // With all path locks no apply is seen half done. A writer that keeps one is not waited out.
     let mut whole = request.edit_of([Vec::new()]);
     whole.options.wait = Some(std::time::Duration::from_millis(900));
-    let section = Guard::enter(whole).or_else(|_| Guard::enter(request.clone()))?;
+    let _section = Guard::enter(whole).or_else(|_| Guard::enter(request.clone()))?;
     let mut captured =
         capture::take(&site, &git, &request.caller, &options.label, &Scope::BY_HAND)?;
     (captured.record.pinned, captured.record.automatic) = (options.pin, false);
@@ -234,10 +234,7 @@ pub(crate) fn save(request: &Request, options: &CheckpointOptions) -> Result<Che
         },
     )?;
     captured.record.tell_skipped(&request.caller, |_| true);
-    let summary = captured.record.summary();
-    drop((captured, section));
-    super::gc::if_due(&site);
-    Ok(summary)
+    Ok(captured.record.summary())
 }
 
 /// This working tree's, and those of worktrees that are gone. Oldest first.

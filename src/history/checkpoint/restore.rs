@@ -14,15 +14,15 @@ use crate::apply::merge::render_diff;
 use crate::apply::patching::with_conversions;
 use crate::apply::{Filled, transact};
 use crate::barrier::{Guard, Level, Request, below_top};
-use crate::history::index::{self, Index};
-use crate::history::is_within;
-use crate::history::ledger::{self, Ledger};
-use crate::history::objects::{self, Blobs, Forms};
-use crate::history::survey::{Depth, Dirty, Survey};
-use crate::repo::real_git::Launcher;
+use crate::git::command::Launcher;
+use crate::git::index::{self, Index};
+use crate::git::objects::{self, Blobs, Forms};
+use crate::git::path::is_within;
+use crate::git::status::{Depth, Dirty, Survey};
+use crate::ownership::ledger::{self, Ledger};
 use crate::repo::site::Site;
+use crate::repo::version::Version;
 use crate::store::operation::{Id, IndexEntry, Kind, Mark, Operation, Restaging};
-use crate::store::version::Version;
 use crate::{ApplyOptions, Error, ErrorKind, FileChange, Options, Receipt, Result};
 
 /// How to restore a checkpoint.

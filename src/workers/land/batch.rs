@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use super::check::{self, Failure};
 use super::target::Target;
-use crate::git::advance::Outcome;
-use crate::history::objects;
-use crate::repo::real_git::Launcher;
+use crate::commit::advance::Outcome;
+use crate::git::command::Launcher;
+use crate::git::objects;
 use crate::workers::record::{Record, Route, Verdict, short};
 use crate::workers::{Registry, log};
 use crate::{ErrorKind, Result, printable};

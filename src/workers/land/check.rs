@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use crate::git::command::Launcher;
+use crate::git::config::Config;
 use crate::git::worktrees;
-use crate::repo::config::Config;
-use crate::repo::real_git::Launcher;
 use crate::repo::site::Site;
 use crate::sys::family::{self, Kinship};
 use crate::sys::life::Facts;

@@ -30,12 +30,13 @@ use super::registry::Role;
 use super::removal::{self, Manner};
 use super::{Registry, Worker, survivors, worktree};
 use crate::barrier::Caller;
-use crate::history::{objects, some_of};
+use crate::git::objects;
+use crate::printable::{self, some_of};
 use crate::state::lock::LockSpec;
 use crate::state::task::Cancel;
 use crate::state::{Client, LockOptions};
 use crate::store::operation::Id;
-use crate::{Error, ErrorKind, Result, printable};
+use crate::{Error, ErrorKind, Result};
 
 /// Without an id, the worker whose worktree `registry` is at.
 pub(crate) fn one(

@@ -5,10 +5,10 @@ use std::os::unix::ffi::OsStrExt as _;
 
 use super::LandOptions;
 use crate::barrier::{Guard, Level, Section};
-use crate::git::unfinished;
-use crate::history::objects;
-use crate::history::survey::{Depth, Dirty, Survey};
-use crate::repo::real_git::Launcher;
+use crate::git::command::Launcher;
+use crate::git::objects;
+use crate::git::status::{Depth, Dirty, Survey};
+use crate::git::unfinished::unfinished;
 use crate::repo::site::Site;
 use crate::workers::record::{Record, Route, as_path};
 use crate::workers::{Registry, log, worktree};

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use super::LandOptions;
 use crate::barrier::Level;
-use crate::git::advance::{self, Advance, Outcome};
-use crate::git::worktrees;
-use crate::history::{objects, some_of};
-use crate::repo::real_git::Launcher;
+use crate::commit::advance::{self, Advance, Outcome};
+use crate::git::command::Launcher;
+use crate::git::{objects, worktrees};
+use crate::printable::{self, some_of};
 use crate::repo::site::Site;
 use crate::workers::record::{Record, Route, as_path, short};
 use crate::workers::{Registry, bounded, log};
-use crate::{Error, ErrorKind, Result, printable};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) fn route(registry: &Registry, record: &Record, options: &LandOptions) -> Result<Route> {
     let settings = &registry.settings;

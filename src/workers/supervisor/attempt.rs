@@ -10,16 +10,17 @@ use std::process::{Command, ExitStatus, Stdio};
 use super::output::Audience;
 use super::ports::Ports;
 use super::watch::Watch;
-use crate::git::{shim, unfinished, worktrees};
-use crate::history::{objects, some_of};
-use crate::repo::real_git;
+use crate::git::unfinished::unfinished;
+use crate::git::{command, objects, worktrees};
+use crate::guard::git::shim;
+use crate::printable::{self, some_of};
 use crate::repo::site::Site;
 use crate::store::presence;
 use crate::workers::lifecycle::Phase;
 use crate::workers::record::{Record, Tree, Verdict, as_path};
 use crate::workers::worktree::{self, Head, Stage};
 use crate::workers::{Registry, VARIABLE, bounded, include, log};
-use crate::{Error, ErrorKind, Result, printable};
+use crate::{Error, ErrorKind, Result};
 
 /// What a worker keeps from its first attempt to its last.
 pub(super) struct Kit {
@@ -230,7 +231,7 @@ impl Kit {
     ) -> Result<Option<ExitStatus>> {
         watch.registry.caller.export_env(&mut command);
         if watch.record.tree.is_some() {
-            real_git::forget_repository(&mut command);
+            command::forget_repository(&mut command);
         }
         for (name, value) in &self.variables {
             match value {

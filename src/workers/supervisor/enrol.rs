@@ -6,8 +6,8 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
-use crate::history::objects;
-use crate::repo::real_git::Launcher;
+use crate::git::command::Launcher;
+use crate::git::objects;
 use crate::store::operation::Id;
 use crate::store::records::millis;
 use crate::sys::{life, lifeline};

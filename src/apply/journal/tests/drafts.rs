@@ -145,7 +145,7 @@ fn a_draft_becomes_the_operation_of_its_id_and_marks_its_offers() {
     let fill = |draft: &mut Draft<'_>| {
         id = Some(draft.id());
         draft
-            .offer(b"a", &crate::store::version::Version::of(0o100_600, b"offer"), b"offer")
+            .offer(b"a", &crate::repo::version::Version::of(0o100_600, b"offer"), b"offer")
             .unwrap();
     };
     let Ok(Commit::Done(operation)) = desk.commit(fill, |_, _, _| {}) else { panic!() };

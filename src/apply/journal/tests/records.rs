@@ -2,9 +2,9 @@
 
 use std::io::Read as _;
 
-use super::super::record::{Missing, Record};
 use super::*;
-use crate::store::version::Version;
+use crate::apply::journal::record::{Missing, Record};
+use crate::repo::version::Version;
 
 fn half_done() -> (Desk, PathBuf) {
     let desk = Desk::new(&["a", "b"]);

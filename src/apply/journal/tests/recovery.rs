@@ -179,7 +179,7 @@ fn effects_and_offers_happen_exactly_if_the_change_does() {
             draft.also(Effect::Install("in/new".into()), b"effect".to_vec());
             draft.also(Effect::Remove("in/old".into()), Vec::new());
             draft.also(Effect::Remove("in/absent".into()), Vec::new());
-            let version = crate::store::version::Version::of(0o100_600, b"offer");
+            let version = crate::repo::version::Version::of(0o100_600, b"offer");
             draft.offer(b"c", &version, b"offer").unwrap();
         });
         let is_applied = desk.recover() == [true];

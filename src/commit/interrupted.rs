@@ -1,0 +1,175 @@
+//! Notices a guarded Git that was killed, and clears the `index.lock` that it left.
+//!
+//! **Invariant:** a lock is removed only if it was born while that Git ran, is unchanged since, and
+//! no living process can be holding it.
+//!
+//! A run leaves a record in `running/` before Git starts and locks it. The keeper writes there
+//! which `index.lock` it last saw while Git lived. An orderly end removes the record, so one that is
+//! there and unlocked is of a killed run. Records are only settled by a party that excludes every
+//! other guarded writer of that index, and settling twice changes nothing.
+//!
+//! A record is: the lock's state at the end (32 bytes), the one at the start (32), a version byte, 1 if
+//! the command rewrites the tree, the lock's path, a NUL, and the command line as text.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::Read as _;
+use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::fs::FileExt as _;
+use std::path::{Path, PathBuf};
+
+use crate::barrier::{Caller, Section};
+use crate::repo::place::Chain;
+use crate::repo::state::State;
+use crate::sys::keeper::{FileMonitor, FileState, file_state};
+use crate::sys::process::{self, Process};
+use crate::sys::{self, range_lock};
+use crate::{Error, Result, printable};
+
+const FOLDER: &str = "running";
+const VERSION: u8 = 1;
+
+/// The record of a Git that is about to run.
+pub(crate) struct Run {
+    record: PathBuf,
+    pub(crate) monitor: FileMonitor,
+}
+
+impl Run {
+    pub(crate) fn begin(
+        git_dir: &Path,
+        index: &Path,
+        rewrites_tree: bool,
+        command: &str,
+    ) -> Result<Self> {
+        let (state, lock) = (State::in_git_dir(git_dir), lock_of(index));
+        let record = state.create_folder(FOLDER)?.join(format!("{:016x}", sys::host::random()));
+        let before = file_state(&lock);
+        let content = [
+            &before[..],
+            &before,
+            &[VERSION, u8::from(rewrites_tree)],
+            lock.as_os_str().as_bytes(),
+            &[0],
+            command.as_bytes(),
+        ];
+        let write = || {
+            let file = File::create_new(&record)?;
+            range_lock::try_exclude(&file, range_lock::ALL)?;
+            file.write_all_at(&content.concat(), 0)?;
+            FileMonitor::new(&lock, file)
+        };
+        let monitor = write().map_err(|error| Error::state(state.path(), error))?;
+        Ok(Self { record, monitor })
+    }
+
+    pub(crate) fn end(self) {
+        // A record that stays only causes a needless notice.
+        let _ = fs::remove_file(self.record);
+    }
+}
+
+pub(crate) fn lock_of(index: &Path) -> PathBuf {
+    let mut lock = OsString::from(index);
+    lock.push(".lock");
+    lock.into()
+}
+
+/// A guarded Git that did not reach its end.
+pub(crate) struct Killed {
+    record: PathBuf,
+    pub(crate) command: String,
+    pub(crate) rewrote_tree: bool,
+    lock: PathBuf,
+    /// The lock that appeared while it ran and outlasted it.
+    left: Option<FileState>,
+}
+
+impl Killed {
+    pub(crate) fn in_checkout(chain: &Chain) -> Result<Vec<Self>> {
+        Ok(chain.own().git_dir()?.map(|git_dir| Self::all(&git_dir)).unwrap_or_default())
+    }
+
+    pub(crate) fn all(git_dir: &Path) -> Vec<Self> {
+        let records = fs::read_dir(State::in_git_dir(git_dir).path().join(FOLDER))
+            .into_iter()
+            .flatten()
+            .flatten();
+        records.filter_map(|entry| Self::read(entry.path())).collect()
+    }
+
+    fn read(record: PathBuf) -> Option<Self> {
+        let mut file = File::open(&record).ok()?;
+        range_lock::find(&file, range_lock::ALL).ok()?.is_none().then_some(())?;
+        let mut content = Vec::new();
+        file.read_to_end(&mut content).ok()?;
+        let (last, rest) = content.split_first_chunk::<32>()?;
+        let (first, rest) = rest.split_first_chunk::<32>()?;
+        let [VERSION, rewrote_tree, rest @ ..] = rest else { return None };
+        let mut texts = rest.splitn(2, |&byte| byte == 0);
+        let lock = OsStr::from_bytes(texts.next()?).into();
+        let left = Some(*last).filter(|last| last != first && *last != FileState::default());
+        // An orderly end between opening the record and testing its lock has removed it by now.
+        record.exists().then_some(Self {
+            record,
+            command: printable::text(texts.next()?),
+            rewrote_tree: *rewrote_tree == 1,
+            lock,
+            left,
+        })
+    }
+
+    pub(crate) fn notice(&self) -> String {
+        format!("`{}` was interrupted, so the working tree may be half changed", self.command)
+    }
+
+    fn is_left(&self) -> bool {
+        self.left.is_some_and(|left| left == file_state(&self.lock))
+    }
+
+    /// Git keeps its lock open, except while a commit waits for a hook or an editor.
+    fn may_be_in_use(&self, checkout: &Path) -> bool {
+        let lock = fs::canonicalize(&self.lock).unwrap_or_else(|_| self.lock.clone());
+        let commits_here = |process: &Process| {
+            process.program().is_some_and(|program| {
+                program.file_name().is_some_and(|name| name.as_bytes().starts_with(b"git"))
+            }) && process.working_folder().is_some_and(|folder| folder == checkout)
+                && process::arguments(process.pid)
+                    .is_some_and(|words| words.iter().any(|word| word == "commit"))
+        };
+        Process::all().map_or(true, |mut all| {
+            all.any(|process| commits_here(&process) || process.has_open(&lock))
+        })
+    }
+}
+
+/// Tells of the killed runs in `git_dir` and clears their locks. The caller holds its index.
+pub(crate) fn settle(git_dir: &Path, checkout: &Path, caller: &Caller) {
+    for killed in Killed::all(git_dir) {
+        if killed.is_left() {
+            if killed.may_be_in_use(checkout) {
+                continue;
+            }
+            // Looked at again, because the search above is slow.
+            if killed.is_left() && fs::remove_file(&killed.lock).is_ok() {
+                caller.tell(&format!(
+                    "{}; removed the {} that it left",
+                    killed.notice(),
+                    printable::path(&killed.lock)
+                ));
+            }
+        } else if killed.rewrote_tree {
+            caller.tell(&killed.notice());
+        }
+        let _ = fs::remove_file(&killed.record);
+    }
+}
+
+/// The same, before any bulk change.
+pub(crate) fn settle_before(section: &Section<'_>) -> Result<()> {
+    if let Some(git_dir) = section.found().map(|chain| chain.own().git_dir()).transpose()?.flatten()
+    {
+        settle(&git_dir, section.root(), section.caller());
+    }
+    Ok(())
+}

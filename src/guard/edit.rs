@@ -1,0 +1,124 @@
+//! Records what changes in the paths that an edit has named, as its actor's.
+//!
+//! The old content is stored before the edit starts. If the edit's process is killed, its changes
+//! are nobody's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt as _;
+
+use crate::Result;
+use crate::barrier::{Caller, Section};
+use crate::git::command::Launcher;
+use crate::git::objects;
+use crate::ownership::underway::Announcement;
+use crate::repo::site::Site;
+use crate::repo::version::Version;
+use crate::store::content::{Batch, Pin};
+use crate::store::log;
+use crate::store::operation::{Change, Kind, Operation};
+
+pub(crate) struct Watch {
+    site: Site,
+    paths: Vec<Vec<u8>>,
+    before: BTreeMap<Vec<u8>, Version>,
+    _pin: Pin,
+    _announcement: Option<Announcement>,
+}
+
+impl Watch {
+    pub(crate) fn begin(site: Site, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Self> {
+        let pin = Pin::hold(&site.shared)?;
+        let announcement = Announcement::make(&site, section, paths)?;
+        Ok(Self {
+            before: snapshot(&site, paths, [])?,
+            site,
+            paths: paths.to_vec(),
+            _pin: pin,
+            _announcement: announcement,
+        })
+    }
+
+    pub(crate) fn end(self, caller: &Caller, label: &str) {
+        if let Err(error) = self.record(caller, label) {
+            caller.tell(&format!("the edit could not be recorded, so it is nobody's: {error}"));
+        }
+        let site = self.site.clone();
+        drop(self);
+        crate::guard::collect_if_due(&site);
+    }
+
+    fn record(&self, caller: &Caller, label: &str) -> Result<()> {
+        let after = snapshot(&self.site, &self.paths, self.before.keys().cloned())?;
+        let paths: BTreeSet<&Vec<u8>> = self.before.keys().chain(after.keys()).collect();
+        let changes = paths.into_iter().map(|path| Change {
+            path: path.clone(),
+            before: self.before.get(path).copied(),
+            after: after.get(path).copied(),
+        });
+        let changes: Vec<Change> = changes.filter(|change| change.before != change.after).collect();
+        if changes.is_empty() {
+            return Ok(());
+        }
+        log::append(
+            &self.site.shared,
+            &Operation { changes, ..Operation::new(Kind::Edit, label, &self.site, caller) },
+        )
+    }
+}
+
+/// Stores the files at `paths` and `known`. In a folder, those that Git ignores are left out.
+fn snapshot(
+    site: &Site,
+    paths: &[Vec<u8>],
+    known: impl IntoIterator<Item = Vec<u8>>,
+) -> Result<BTreeMap<Vec<u8>, Version>> {
+    let (mut folders, mut files): (Vec<Vec<u8>>, Vec<Vec<u8>>) =
+        paths.iter().cloned().partition(|path| site.file(path).is_dir());
+    if site.git_dir.is_some() && !folders.is_empty() {
+        let options = [
+            "--literal-pathspecs",
+            "ls-files",
+            "-z",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+            "--",
+        ]
+        .map(OsStr::new);
+        let folders = folders
+            .iter()
+            .map(|folder| OsStr::from_bytes(if folder.is_empty() { b"." } else { folder }));
+        let listing = Launcher::at(site.root())?.feed(options.into_iter().chain(folders), &[])?;
+        files.extend(
+            listing.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(<[u8]>::to_vec),
+        );
+    }
+    while let Some(folder) = folders.pop().filter(|_| site.git_dir.is_none()) {
+        for entry in fs::read_dir(site.file(&folder))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| entry.path() != site.own.path())
+        {
+            let path = std::path::Path::new(OsStr::from_bytes(&folder))
+                .join(entry.file_name())
+                .as_os_str()
+                .as_bytes()
+                .to_vec();
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push(path)
+            } else {
+                files.push(path)
+            }
+        }
+    }
+    let (mut batch, mut versions) = (Batch::new(&site.shared), BTreeMap::new());
+    for path in files.into_iter().chain(known).collect::<BTreeSet<_>>() {
+        versions
+            .extend(batch.add_found(&objects::find(site, &path)?)?.map(|version| (path, version)));
+    }
+    crate::history::gc::note_growth(site, batch.size());
+    batch.commit().map(|()| versions)
+}

@@ -1,0 +1,142 @@
+//! The Git commands that a named actor may not run, because of another active actor's work.
+
+use super::risk::{Discards, Risk, Role};
+use super::scene::Scene;
+use crate::git::objects;
+use crate::git::path::is_within;
+use crate::git::status::{Depth, Dirty, Survey};
+use crate::guard::in_use;
+use crate::history::checkpoint::commits;
+use crate::ownership::authorship::Owner;
+use crate::ownership::ledger::{self, Ledger};
+use crate::store::operation::Mark;
+use crate::{Error, ErrorKind, Result, printable};
+
+/// `doomed` is the untracked paths that the command will delete or overwrite.
+pub(super) fn check(
+    scene: &Scene<'_>,
+    ledger: &Ledger<'_>,
+    risk: &Risk,
+    doomed: &[Vec<u8>],
+) -> Result<()> {
+    match &risk.role {
+        Role::Commit | Role::Sequence => {
+            ledger.refuse_others_unfinished(&scene.layout.git_dir, scene.actor())?
+        }
+        // Others' edits are carried over it, or neither actor could ever go on.
+        Role::Abandon => {
+            return ledger.refuse_others_unfinished(&scene.layout.git_dir, scene.actor());
+        }
+        Role::Unstash(which) => check_stash(scene, ledger, which.as_deref())?,
+        _ => {}
+    }
+    if risk.discards != Discards::Nothing && ledger.has_rivals(scene.actor()) {
+        check_files(scene, ledger, &risk.discards, doomed)
+    } else {
+        Ok(())
+    }
+}
+
+fn check_stash(scene: &Scene<'_>, ledger: &Ledger<'_>, which: Option<&[u8]>) -> Result<()> {
+    let stashes = commits::stashes(&scene.git)?;
+    let taken = match which {
+        Some(name) => Vec::from_iter(objects::resolve(&scene.git, name)?),
+        None => stashes.clone(),
+    };
+    let Some(owner) =
+        taken.into_iter().find_map(|oid| ledger.rival_behind(&Mark::Stashed(oid), scene.actor()))
+    else {
+        return Ok(());
+    };
+    let is_mine = |oid: &String| ledger.author_of(&Mark::Stashed(oid.clone())) == scene.actor();
+    let hint = match stashes.iter().position(is_mine) {
+        Some(position) => format!(
+            "Your newest stash is stash@{{{position}}}: `git stash pop 'stash@{{{position}}}'`."
+        ),
+        None => "You have no stash of your own. `git stash list` shows them all.".into(),
+    };
+    let name = which.map_or_else(|| "one of the stashes".into(), printable::text);
+    Err(Error::new(
+        ErrorKind::Owned,
+        format!("{name} is {}'s; nothing was done", printable::text(owner)),
+        hint,
+    ))
+}
+
+fn check_files(
+    scene: &Scene<'_>,
+    ledger: &Ledger<'_>,
+    discards: &Discards,
+    doomed: &[Vec<u8>],
+) -> Result<()> {
+    let survey = Survey::take(&scene.git, Depth::Untracked)?;
+    let matching = match discards {
+        Discards::Tracked(specs) | Discards::Unstaged(specs) | Discards::Staged(specs)
+            if !specs.is_empty() =>
+        {
+            // Git refuses a wrong pathspec itself.
+            Some(Survey::matching(&scene.users_git, Depth::Tracked, specs).unwrap_or_default())
+        }
+        _ => None,
+    };
+    let is_lost = |file: &&Dirty| {
+        let is_named = !file.is_untracked
+            && matching.as_ref().is_none_or(|matching| matching.file(&file.path).is_some());
+        doomed.iter().any(|doomed| is_within(&file.path, doomed))
+            || match discards {
+                Discards::Worktree => true,
+                Discards::Tracked(_) => is_named,
+                Discards::Unstaged(_) => is_named && file.is_unstaged,
+                Discards::Staged(_) => is_named && file.is_staged() && file.is_unstaged,
+                Discards::Nothing | Discards::Cleaned | Discards::Destination(_) => false,
+            }
+    };
+    let lost: Vec<&Dirty> = survey.files.iter().filter(is_lost).collect();
+    let holdings = ledger.holdings(&scene.git, &lost, scene.actor())?;
+    if holdings.is_empty() {
+        return Ok(());
+    }
+    let touched = ledger.paths_of(Owner::of(scene.actor()));
+    let is_mine_alone = |file: &&&Dirty| {
+        touched.contains(&file.path[..])
+            && holdings.values().all(|paths| !paths.contains(&file.path))
+    };
+    let mine: Vec<String> = lost
+        .iter()
+        .filter(is_mine_alone)
+        .take(20)
+        .map(|file| printable::pasteable_bytes(&[b":/", &file.path[..]].concat()))
+        .collect();
+    let mine = if mine.is_empty() { "FILE".into() } else { mine.join(" ") };
+    let hint = match discards {
+        Discards::Worktree => "Leave the worktree until they have committed. `interlock status` there shows their files.".into(),
+        Discards::Cleaned => format!("Limit it to your own files: `git clean -f -- {mine}`."),
+        Discards::Staged(_) => format!("Limit it to your own files: `git restore --staged -- {mine}`."),
+        _ => format!("Limit it to your own files: `git restore --staged --worktree -- {mine}`. In a shared file, `interlock undo` reverts only your change."),
+    };
+    Err(Error::new(
+        ErrorKind::Owned,
+        format!(
+            "`{}` would discard uncommitted changes of {}",
+            scene.label,
+            ledger::describe(&holdings)
+        ),
+        hint,
+    ))
+}
+
+/// Fails if the worktree is in use, or holds work that would be lost with it.
+pub(super) fn refuse_removal(scene: &Scene<'_>) -> Result<()> {
+    let (site, duties) = (&scene.site, scene.section.caller().duties);
+    duties.map_or(Ok(()), |duties| duties.before_removal(scene.section, site))?;
+    let reason = in_use::user(site)
+        .map_or_else(|| in_use::work(site, &scene.git, None), |user| Ok(Some(user)))?;
+    reason.map_or(Ok(()), |reason| {
+        let message = format!("{} was not removed: {reason}", printable::path(site.root()));
+        let hint = format!(
+            "To save a checkpoint and remove it all the same: `git worktree remove --force {}`.",
+            printable::pasteable(site.root())
+        );
+        Err(Error::new(ErrorKind::InUse, message, hint))
+    })
+}

@@ -1,0 +1,310 @@
+//! Runs one Git command according to its plan.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IsTerminal as _, Read as _, Seek as _};
+use std::marker::PhantomData;
+use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use super::plan::{Hold, Plan};
+use super::protect::Protection;
+use super::scene::Scene;
+use crate::barrier::{Caller, Guard, Level, Options, Request, Section};
+use crate::commit::interrupted::{self, Killed, Run};
+use crate::git::command::{self, Launcher};
+use crate::git::index_shield;
+use crate::guard::tools;
+use crate::repo::place::Chain;
+use crate::{Error, ErrorKind, Result, printable, sys};
+
+/// One run of the real Git, under the narrowest guard that its arguments need.
+///
+/// Made by [`Checkout::git`](crate::Checkout::git) or [`Section::git`].
+/// Git's own failures are in its exit status.
+#[derive(Debug)]
+#[must_use = "nothing runs until `status` or `output` is called"]
+pub struct Git<'owner> {
+    /// For the caller, its sections and its options.
+    request: Request,
+    launcher: Result<Launcher>,
+    words: Vec<OsString>,
+    owner: PhantomData<&'owner ()>,
+}
+
+/// What becomes of Git's standard streams, and of this process.
+enum Mode<'a> {
+    Inherit,
+    Capture {
+        stdout: &'a File,
+        stderr: &'a File,
+    },
+    /// Like `Inherit`, but a Git that needs no guard takes this process's place.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    Replace,
+}
+
+impl Git<'_> {
+    /// Without a `folder`, Git starts in this process's.
+    pub(crate) fn new(
+        mut request: Request,
+        program: Result<PathBuf>,
+        folder: Option<PathBuf>,
+        words: Vec<OsString>,
+    ) -> Self {
+        let launcher = program.map(|program| Launcher {
+            program,
+            folder,
+            globals: Vec::new(),
+            obeys_environment: true,
+            index: None,
+        });
+        // Git itself reports a checkout that is gone.
+        request.options.skip_missing = true;
+        Self { request, launcher, words, owner: PhantomData }
+    }
+
+    /// Waits this long at most for the guard, in place of the setting `interlock.wait`.
+    pub fn wait(mut self, limit: Duration) -> Self {
+        self.request.options.wait = Some(limit);
+        self
+    }
+
+    /// For a command of our own, which `GIT_DIR` and its like must not redirect.
+    pub(crate) fn ignoring_environment(mut self) -> Self {
+        self.launcher.iter_mut().for_each(|launcher| launcher.obeys_environment = false);
+        self
+    }
+
+    /// Runs Git with this process's standard streams.
+    ///
+    /// # Errors
+    ///
+    /// As [`Checkout::bulk_with`](crate::Checkout::bulk_with), or if Git cannot be started.
+    pub fn status(self) -> Result<ExitStatus> {
+        self.run(&Mode::Inherit)
+    }
+
+    /// Runs Git without input, and collects what it prints.
+    ///
+    /// # Errors
+    ///
+    /// As [`status`](Self::status).
+    pub fn output(self) -> Result<Output> {
+        // Files, because a daemon that Git starts could keep a pipe open for ever.
+        let (stdout, stderr) = (spool()?, spool()?);
+        let status = self.run(&Mode::Capture { stdout: &stdout, stderr: &stderr })?;
+        let read = |mut file: &File| {
+            let mut bytes = Vec::new();
+            file.rewind()
+                .and_then(|()| file.read_to_end(&mut bytes))
+                .map(|_| bytes)
+                .map_err(spool_failure)
+        };
+        Ok(Output { status, stdout: read(&stdout)?, stderr: read(&stderr)? })
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn take_over(self) -> Result<ExitStatus> {
+        self.run(&Mode::Replace)
+    }
+
+    fn run(self, mode: &Mode<'_>) -> Result<ExitStatus> {
+        const MOST_PLANS: usize = 4;
+        let launcher = self.launcher?;
+        if let Some(folder) = &launcher.folder {
+            sys::fs::open_folder(folder).map_err(|error| Error::lookup(folder, error))?;
+        }
+        let mut command = launcher.command();
+        if let Mode::Capture { stdout, stderr } = mode {
+            let share = |file: &File| file.try_clone().map_err(spool_failure);
+            command.stdin(Stdio::null()).stdout(share(stdout)?).stderr(share(stderr)?);
+        }
+        let label = || format!("git {}", printable::command_line(&self.words));
+
+        let mut plan = Plan::of(&launcher, &self.words)?;
+        if let (Plan::Guarded(hold), Mode::Inherit | Mode::Replace) = (&plan, mode) {
+            detach_from_pipeline(&mut command, hold)?;
+        }
+        if let (Plan::Guarded(hold), Mode::Replace) = (&plan, mode)
+            && hold.level >= Some(Level::Bulk)
+        {
+            // What an agent's command has changed so far is its own, before Git takes it away.
+            let mut request = self.request.clone();
+            request.path.clone_from(&hold.checkout);
+            tools::command::catch_up(&request);
+        }
+        for _ in 0..MOST_PLANS {
+            let Plan::Guarded(hold) = &plan else {
+                command.args(&self.words);
+                return run_unguarded(command, &plan, &self.request.caller, mode);
+            };
+            let mut request = self.request.clone();
+            (request.path, request.level, request.options.label) =
+                (hold.checkout.clone(), hold.level, Some(label()));
+            let section = Guard::enter(request.with_extras(hold.extras.clone()))?;
+            // The change that it waited for may have brought hooks, aliases or submodules.
+            let fresh =
+                section.had_to_wait().then(|| Plan::of(&launcher, &self.words)).transpose()?;
+            match fresh.filter(|fresh| *fresh != plan) {
+                Some(fresh) => plan = fresh,
+                None => {
+                    let guarded = Guarded {
+                        hold,
+                        section: &section,
+                        label: &label(),
+                        wait: self.request.options.wait,
+                    };
+                    let ended = guarded.run(command, &self.words, &launcher);
+                    section.detach().conclude();
+                    return ended;
+                }
+            }
+        }
+        let message =
+            format!("the repository changed each time that `{}` had waited for it", label());
+        Err(Error::new(ErrorKind::Timeout, message, "Run the command again."))
+    }
+}
+
+fn run_unguarded(
+    mut command: Command,
+    plan: &Plan,
+    caller: &Caller,
+    mode: &Mode<'_>,
+) -> Result<ExitStatus> {
+    if let Plan::Read { .. } | Plan::Status(_) = plan {
+        command.env("GIT_OPTIONAL_LOCKS", "0");
+    }
+    match plan {
+        Plan::Read { shielded: Some(git_dir) } => {
+            command.envs(index_shield::path(git_dir).map(|index| ("GIT_INDEX_FILE", index)));
+        }
+        Plan::Status(folder) => {
+            let killed = Chain::find(folder)
+                .and_then(|chain| Killed::in_checkout(&chain))
+                .unwrap_or_default();
+            killed
+                .iter()
+                .filter(|killed| killed.rewrote_tree)
+                .for_each(|killed| caller.tell(&killed.notice()));
+        }
+        _ => {}
+    }
+    caller.export_env(&mut command);
+    let ended = match mode {
+        Mode::Replace => Err(command.exec()),
+        _ => command.status(),
+    };
+    ended.map_err(|error| Error::spawn(command.get_program(), error))
+}
+
+impl Section<'_> {
+    /// Prepares to run Git inside this section, in its top folder.
+    pub fn git<A: Into<OsString>>(&self, arguments: impl IntoIterator<Item = A>) -> Git<'_> {
+        let (request, words) = (
+            self.nested(Level::Edit, Options::new()),
+            arguments.into_iter().map(Into::into).collect(),
+        );
+        Git::new(request, command::find(), Some(self.root().to_owned()), words)
+    }
+}
+
+/// A command whose section has been entered.
+struct Guarded<'a> {
+    hold: &'a Hold,
+    section: &'a Section<'a>,
+    label: &'a str,
+    wait: Option<Duration>,
+}
+
+impl Guarded<'_> {
+    fn run(
+        &self,
+        mut command: Command,
+        words: &[OsString],
+        launcher: &Launcher,
+    ) -> Result<ExitStatus> {
+        let Self { hold, section, label, wait } = *self;
+        for (git_dir, _) in &hold.indexes {
+            interrupted::settle(git_dir, &hold.checkout, section.caller());
+        }
+        if let Some((_, index)) = hold.indexes.first() {
+            outwait_stranger(&interrupted::lock_of(index), wait);
+            crate::commit::settle_refs(section)?;
+        }
+        let protection = Scene::new(section, hold, launcher, label)?
+            .map(|scene| Protection::prepare(scene, hold))
+            .transpose()?
+            .flatten();
+        let detour = protection.as_ref().map(|protection| &protection.detour);
+        command.args(detour.and_then(|detour| detour.words.as_deref()).unwrap_or(words));
+        command.envs(
+            detour
+                .and_then(|detour| detour.index.as_deref())
+                .map(|index| ("GIT_INDEX_FILE", index)),
+        );
+        if io::stdout().is_terminal() {
+            // A pager would keep the section for as long as someone reads.
+            command.env("GIT_PAGER", "cat");
+        }
+        let ended = self.run_recorded(command);
+        if let Some(protection) = protection {
+            protection.conclude(ended.as_ref().ok().copied());
+        }
+        ended
+    }
+
+    /// Leaves a record for the next command if Git is killed.
+    fn run_recorded(&self, command: Command) -> Result<ExitStatus> {
+        let (rewrites_tree, mut runs) = (self.hold.level >= Some(Level::Bulk), Vec::new());
+        let begun =
+            self.hold.indexes.iter().enumerate().try_for_each(|(position, (git_dir, index))| {
+                Run::begin(git_dir, index, rewrites_tree && position == 0, self.label)
+                    .map(|run| runs.push(run))
+            });
+        let monitors: Vec<_> = runs.iter().map(|run| &run.monitor).collect();
+        let ended = begun.and_then(|()| self.section.run_monitored(command, &monitors));
+        // Git tidies up when its reader goes away, and that is no accident.
+        if !ended
+            .as_ref()
+            .is_ok_and(|status| status.signal().is_some_and(|signal| signal != libc::SIGPIPE))
+        {
+            runs.into_iter().for_each(Run::end);
+        }
+        ended
+    }
+}
+
+/// A writer must not hold its guard while it waits for a neighbour in a pipeline, who may be
+/// waiting for the guard.
+fn detach_from_pipeline(command: &mut Command, hold: &Hold) -> Result<()> {
+    sys::fs::widen_pipe(io::stdout());
+    if hold.reads_input && sys::fs::is_pipe(io::stdin()) {
+        let mut input = spool()?;
+        io::copy(&mut io::stdin().lock(), &mut input)
+            .and_then(|_| input.rewind())
+            .map_err(spool_failure)?;
+        command.stdin(input);
+    }
+    Ok(())
+}
+
+/// Gives an unguarded Git, such as an editor's `git status`, a moment to finish.
+fn outwait_stranger(lock: &Path, wait: Option<Duration>) {
+    let (started, patience) =
+        (Instant::now(), wait.unwrap_or(Duration::MAX).min(Duration::from_secs(1)));
+    while lock.exists() && started.elapsed() < patience {
+        std::thread::sleep((started.elapsed() / 4).max(Duration::from_micros(200)));
+    }
+}
+
+fn spool() -> Result<File> {
+    tempfile::tempfile().map_err(spool_failure)
+}
+
+fn spool_failure(error: io::Error) -> Error {
+    Error::io("buffer Git's input or output in", &std::env::temp_dir(), error)
+}

@@ -1,0 +1,116 @@
+//! What the steps around one guarded Git command share.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::Path;
+
+use super::need::Invocation;
+use super::plan::Hold;
+use super::repository::Layout;
+use crate::Result;
+use crate::barrier::Section;
+use crate::git::command::Launcher;
+use crate::repo::site::Site;
+
+pub(super) struct Scene<'a> {
+    pub(super) section: &'a Section<'a>,
+    /// Of the working tree that the command changes.
+    pub(super) site: Site,
+    /// Git at the top of that tree.
+    pub(super) git: Launcher,
+    /// Git as the user starts it, for the user's own pathspecs.
+    pub(super) users_git: Launcher,
+    pub(super) layout: &'a Layout,
+    pub(super) label: &'a str,
+}
+
+impl<'a> Scene<'a> {
+    /// `None` where the command has no working tree whose work could be lost.
+    pub(super) fn new(
+        section: &'a Section<'a>,
+        hold: &'a Hold,
+        launcher: &Launcher,
+        label: &'a str,
+    ) -> Result<Option<Self>> {
+        let (Some(chain), Some(layout)) = (section.found(), &hold.layout) else { return Ok(None) };
+        let site = Site::of(chain.clone())?;
+        let users_git = Launcher { globals: hold.globals.clone(), ..launcher.clone() };
+        let git = if layout.top.as_ref() == Some(&hold.checkout) {
+            let index =
+                Some(layout.index.clone()).filter(|index| *index != layout.git_dir.join("index"));
+            let globals =
+                vec![option("--git-dir=", &layout.git_dir), option("--work-tree=", &hold.checkout)];
+            Launcher {
+                program: launcher.program.clone(),
+                folder: Some(hold.checkout.clone()),
+                globals,
+                obeys_environment: false,
+                index,
+            }
+        } else if hold.level.is_some() {
+            Launcher::at(&hold.checkout)?
+        } else {
+            return Ok(None);
+        };
+        // A tree that is given its Git directory by option may be any folder of another checkout.
+        Ok((site.root() == hold.checkout).then_some(Self {
+            section,
+            site,
+            git,
+            users_git,
+            layout,
+            label,
+        }))
+    }
+
+    pub(super) fn actor(&self) -> Option<&str> {
+        self.section.caller().actor.as_deref()
+    }
+
+    /// Git for after the command, which may have removed the tree.
+    pub(super) fn git_afterwards(&self) -> Launcher {
+        if self.site.root().exists() {
+            return self.git.clone();
+        }
+        let common_dir = &self.layout.common_dir;
+        Launcher {
+            folder: Some(common_dir.clone()),
+            globals: vec![option("--git-dir=", common_dir)],
+            ..self.git.clone()
+        }
+    }
+
+    /// The path below the top that a path on the command line stands for.
+    pub(super) fn below_top(&self, named: &[u8]) -> Option<Vec<u8>> {
+        let path = std::path::absolute(self.users_git.locate(named)).ok()?;
+        let physical = crate::repo::place::resolve(path.parent()?)
+            .ok()?
+            .join(path.file_name().unwrap_or(OsStr::new("..")));
+        let physical = if physical.ends_with("..") {
+            crate::repo::place::resolve(&physical).ok()?
+        } else {
+            physical
+        };
+        let below = physical.strip_prefix(self.site.root()).ok()?.as_os_str().as_bytes();
+        Some([below, if named.ends_with(b"/") && !below.is_empty() { b"/" } else { b"" }].concat())
+    }
+}
+
+fn option(name: &str, path: &Path) -> OsString {
+    [OsStr::new(name), path.as_os_str()].into_iter().collect()
+}
+
+impl Invocation {
+    /// The arguments, with `options` after the user's own options so that they win.
+    pub(super) fn arguments_with(&self, options: &[&str]) -> Vec<OsString> {
+        let end =
+            self.arguments.iter().position(|word| word == "--").unwrap_or(self.arguments.len());
+        let (before, after) = self.arguments.split_at(end);
+        before
+            .iter()
+            .cloned()
+            .chain(options.iter().map(OsString::from))
+            .chain(after.iter().cloned())
+            .collect()
+    }
+}

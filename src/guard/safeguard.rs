@@ -1,0 +1,303 @@
+//! A checkpoint before a command that may discard work, and the record of what it then did.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::barrier::Caller;
+use crate::git::command::Launcher;
+use crate::git::index::Index;
+use crate::git::objects;
+use crate::git::path::is_within;
+use crate::git::status::{Depth, Dirty, Survey};
+use crate::history::checkpoint::capture::{self, Scope};
+use crate::history::checkpoint::{Extent, Record, commits};
+use crate::ownership::moves;
+use crate::printable::some_of;
+use crate::repo::site::Site;
+use crate::store::content::{Batch, Pin};
+use crate::store::log;
+use crate::store::operation::{Change, Kind, Mark, Operation, Restaging};
+use crate::{Error, Result};
+
+/// What a change of an uncommitted file by this command means.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Meaning {
+    /// The content is gone, and the user is told how to get it back.
+    #[default]
+    Discarded,
+    /// The command is meant to move or rewrite it. Only an ignored file's loss is news.
+    Expected,
+    /// The content is in a stash.
+    Stashed,
+    /// A commit's hooks may format what is staged, but not touch anything else.
+    Formatted,
+}
+
+pub(crate) struct Safeguard {
+    site: Site,
+    pub(crate) record: Record,
+    pub(crate) survey: Survey,
+    is_saved: bool,
+    /// Whether the command may write into ignored folders that were too large to look into.
+    may_bring_files: bool,
+}
+
+/// How to read the command's outcome.
+#[derive(Default)]
+pub(crate) struct Aftermath {
+    pub(crate) meaning: Meaning,
+    /// Whether files that were clean and are not any more are the actor's work.
+    pub(crate) creates: bool,
+    pub(crate) marks: Vec<Mark>,
+}
+
+impl Safeguard {
+    /// An error means that the command must not run.
+    pub(crate) fn take(
+        site: &Site,
+        git: &Launcher,
+        caller: &Caller,
+        label: &str,
+        scope: &Scope,
+        always: bool,
+    ) -> Result<Self> {
+        let refuse = |error: Error| {
+            Error::new(
+                error.kind(),
+                format!("no checkpoint could be saved, so nothing was run: {error}"),
+                error.hint(),
+            )
+        };
+        let captured = capture::take(site, git, caller, label, scope).map_err(refuse)?;
+        let Record { files, staged, refs, .. } = &captured.record;
+        let is_saved = always || !(files.is_empty() && staged.is_empty() && refs.is_empty());
+        if is_saved {
+            captured.record.save(site).map_err(refuse)?;
+        }
+        Ok(Self {
+            site: site.clone(),
+            record: captured.record,
+            survey: captured.survey,
+            is_saved,
+            may_bring_files: scope.ignored_entries > 0,
+        })
+    }
+
+    /// Records what has changed and says how to get it back. `git` must work after the command. The
+    /// command's own outcome stands whatever happens here, and so does the checkpoint.
+    pub(crate) fn conclude(
+        mut self,
+        git: &Launcher,
+        caller: &Caller,
+        kind: Kind,
+        aftermath: Aftermath,
+    ) {
+        if let Err(error) = self.record_outcome(git, caller, kind, aftermath) {
+            let id = self.record.id;
+            let way_back = if self.is_saved {
+                format!("; `interlock checkpoint restore {id}` brings back what was there")
+            } else {
+                String::new()
+            };
+            caller.tell(&format!(
+                "what the command changed could not be recorded: {error}{way_back}"
+            ));
+        }
+        crate::guard::collect_if_due(&self.site);
+    }
+
+    fn record_outcome(
+        &mut self,
+        git: &Launcher,
+        caller: &Caller,
+        kind: Kind,
+        aftermath: Aftermath,
+    ) -> Result<()> {
+        let site = &self.site.clone();
+        let (_pin, had_refs) = (Pin::hold(&site.shared)?, !self.record.refs.is_empty());
+        commits::keep_the_lost(site, git, &mut self.record)?;
+        let tree_is_gone = !site.root().exists();
+        let mut batch = Batch::new(&site.shared);
+        let mut changes = Vec::new();
+        for (path, before) in &self.record.files {
+            let after = batch.add_found(&objects::find(site, path)?)?;
+            changes.extend((after != *before).then(|| Change {
+                path: path.clone(),
+                before: *before,
+                after,
+            }));
+        }
+        let mut staging = if tree_is_gone { Vec::new() } else { self.lost_staging(git)? };
+        let lost = self.lost_paths(&changes, &staging, aftermath.meaning);
+        let is_needed = kind == Kind::Bulk
+            || !(changes.is_empty() && staging.is_empty() && self.record.refs.is_empty());
+        // For an unnamed user only so that an undo is whole.
+        if aftermath.creates && !tree_is_gone && (is_needed || caller.actor.is_some()) {
+            let depth = if self.record.extent == Extent::Everything {
+                Depth::Untracked
+            } else {
+                Depth::Tracked
+            };
+            let now = Survey::take(git, depth)?;
+            let is_newly_staged = |file: &&Dirty| {
+                file.is_staged() && !self.survey.file(&file.path).is_some_and(Dirty::is_staged)
+            };
+            let staged = |file: &Dirty| Restaging {
+                path: file.path.clone(),
+                before: Vec::from_iter(file.head.clone()),
+                after: file.index.clone(),
+            };
+            staging.extend(now.files.iter().filter(is_newly_staged).map(staged));
+            changes.extend(self.new_work(git, &now, &mut batch)?);
+            changes.sort_by(|one, other| one.path.cmp(&other.path));
+        }
+        batch.commit()?;
+        if let (Some(actor), Kind::Git, Meaning::Expected) =
+            (&caller.actor, kind, aftermath.meaning)
+        {
+            let was_dirty = |path: &[u8]| self.survey.file(path).cloned();
+            let moved = moves::of_others_work(site, git, actor, &changes, was_dirty)?;
+            changes.retain(|change| !moved.contains(&change.path));
+            staging.retain(|entry| !moved.contains(&entry.path));
+        }
+
+        let mut operation = Operation {
+            changes,
+            marks: aftermath.marks,
+            ..Operation::new(kind, &self.record.label, site, caller)
+        };
+        operation.worktree.clone_from(&self.record.worktree);
+        operation.marks.extend((!staging.is_empty()).then_some(Mark::Restaged(staging)));
+        operation
+            .marks
+            .extend((self.is_saved && is_needed).then_some(Mark::Checkpoint(self.record.id)));
+        // One that holds the uncommitted files stays, also if the command left them alone.
+        let holds_work = self.record.extent > Extent::Nothing && !self.record.files.is_empty();
+        if self.is_saved && (is_needed || holds_work) {
+            had_refs.then(|| self.record.save(site)).transpose()?;
+        } else if self.is_saved {
+            Record::remove(site, self.record.id)?;
+        }
+        if !(operation.changes.is_empty()
+            && operation.marks.iter().all(|mark| *mark == Mark::Revives))
+        {
+            log::append(&site.shared, &operation)?;
+        }
+
+        let loses_commits = aftermath.meaning == Meaning::Discarded && !self.record.refs.is_empty();
+        let what = [
+            (!lost.is_empty()).then(|| format!("uncommitted content in {}", some_of(&lost))),
+            loses_commits.then(|| {
+                format!(
+                    "commits of {}",
+                    some_of(BTreeSet::from_iter(self.record.refs.iter().map(|(name, _)| name)))
+                )
+            }),
+        ];
+        if what.iter().any(Option::is_some) {
+            let way_back = if tree_is_gone {
+                // Anywhere else, a restore would take the place of that checkout's own work.
+                let (top, id) = (crate::printable::pasteable(site.root()), self.record.id);
+                let head = self.record.head.as_deref().unwrap_or("HEAD");
+                format!(
+                    "git worktree add --detach {top} {head:.12} && interlock -C {top} checkpoint restore {id}"
+                )
+            } else {
+                format!("interlock undo {}", operation.id)
+            };
+            caller.tell(&format!(
+                "discarded {}; `{way_back}` brings it back",
+                what.into_iter().flatten().collect::<Vec<_>>().join(" and ")
+            ));
+        }
+        self.tell_what_was_lost_unsaved(git, caller);
+        Ok(())
+    }
+
+    fn tell_what_was_lost_unsaved(&self, git: &Launcher, caller: &Caller) {
+        const CLOCK_TICK: Duration = Duration::from_millis(10);
+        let has_folders = self.record.skipped.iter().any(|path| path.ends_with(b"/"));
+        let head = self.record.head.as_deref().filter(|_| has_folders && self.may_bring_files);
+        let brought = head
+            .and_then(|head| objects::differences(git, Some(head), "HEAD").ok())
+            .unwrap_or_default();
+        self.record.tell_skipped(caller, |path| match self.site.file(path).symlink_metadata() {
+            Ok(folder) if folder.is_dir() => {
+                brought.iter().any(|(file, old, _)| old.is_none() && is_within(file, path))
+            }
+            found => !found
+                .and_then(|file| file.modified())
+                .is_ok_and(|changed| changed + CLOCK_TICK < self.record.id.time()),
+        });
+    }
+
+    /// The staged entries that are neither in the index any more nor committed.
+    fn lost_staging(&self, git: &Launcher) -> Result<Vec<Restaging>> {
+        if self.record.staged.is_empty() {
+            return Ok(Vec::new());
+        }
+        let index = Index::read(git)?;
+        let lost = self.record.staged.iter().filter(|(path, entries)| index.at(path) != entries);
+        Ok(lost
+            .map(|(path, before)| Restaging {
+                path: path.clone(),
+                before: before.clone(),
+                after: index.at(path).to_vec(),
+            })
+            .collect())
+    }
+
+    fn lost_paths(
+        &self,
+        changes: &[Change],
+        staging: &[Restaging],
+        meaning: Meaning,
+    ) -> BTreeSet<Vec<u8>> {
+        let counts = |path: &[u8]| match (meaning, self.survey.file(path)) {
+            (Meaning::Stashed, _) => false,
+            (Meaning::Discarded, _) | (_, None) => true,
+            (Meaning::Expected, Some(_)) => false,
+            (Meaning::Formatted, Some(file)) => file.is_unstaged,
+        };
+        let on_disk = changes.iter().filter(|change| {
+            change.before.is_some_and(|before| {
+                change.after.is_none_or(|after| !after.has_content_of(&before))
+            })
+        });
+        // Unstaging loses nothing that the file itself still holds.
+        let only_staged = |change: &&Restaging| {
+            meaning == Meaning::Discarded
+                && !change.before.is_empty()
+                && self
+                    .survey
+                    .file(&change.path)
+                    .is_some_and(|file| file.is_unstaged && file.index.len() == 1)
+        };
+        let paths = on_disk
+            .map(|change| &change.path)
+            .filter(|path| counts(path))
+            .chain(staging.iter().filter(only_staged).map(|change| &change.path));
+        paths.cloned().collect()
+    }
+
+    /// The files that were clean before the command, and are not now.
+    fn new_work(&self, git: &Launcher, now: &Survey, batch: &mut Batch<'_>) -> Result<Vec<Change>> {
+        let is_new = |file: &&Dirty| {
+            !file.is_submodule()
+                && self.survey.file(&file.path).is_none()
+                && self.record.version(&file.path).is_none()
+        };
+        let files: Vec<&Dirty> = now.files.iter().filter(is_new).collect();
+        let committed = objects::save_committed(&self.site, git, &files, batch)?;
+        let mut changes = Vec::new();
+        for (file, before) in files.into_iter().zip(committed) {
+            let after = batch.add_found(&objects::find(&self.site, &file.path)?)?;
+            changes.extend((before != after).then(|| Change {
+                path: file.path.clone(),
+                before,
+                after,
+            }));
+        }
+        Ok(changes)
+    }
+}

@@ -1,0 +1,271 @@
+//! The files that change while an agent's shell command runs.
+//!
+//! A command may run for an hour, so it holds nothing. The uncommitted files are scanned before and
+//! after it, and the time between is its *window*.
+//!
+//! **Invariant:** a change is logged as the actor's only if no other actor is known to have been
+//! able to make it. What is in the log already is its author's. A change is *contested*, and stays
+//! nobody's, if it falls into another actor's window or pending write.
+//!
+//! A window is published before its command runs, and the others' are read after the scan. So
+//! whoever sees a command's change also sees its window. One that closes with contested paths stays
+//! as a note of them until no window is open, so that the last to close does not take them. So does
+//! one that is abandoned, which contests all that changed in its time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::call::{Call, Since, Tool, Work};
+use super::scan::{self, Scan, Sighting, Sightings};
+use super::seen::{Seen, hash_of};
+use crate::Result;
+use crate::barrier::{Guard, Request};
+use crate::git::objects;
+use crate::git::path::is_within;
+use crate::git::status::Dirty;
+use crate::ownership::{moves, underway};
+use crate::repo::site::Site;
+use crate::repo::version::Hash;
+use crate::store::content::{Batch, Pin};
+use crate::store::operation::Change;
+use crate::sys::host;
+
+/// A window that has been open for longer is taken to have lost its second hook.
+const LONGEST: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+pub(super) struct Window {
+    opened: i128,
+    closed: Option<i128>,
+    was_abandoned: bool,
+    /// Whether the command itself may make bulk changes and commits.
+    uses_git: bool,
+    files: Sightings,
+    contested: BTreeSet<Vec<u8>>,
+}
+
+impl Window {
+    pub(super) fn content(&self) -> Vec<Hash> {
+        let saved = |sighting: &Sighting| match *sighting {
+            Sighting::Saved(version) => hash_of(version),
+            Sighting::Unsaved => None,
+        };
+        self.files.values().filter_map(saved).collect()
+    }
+
+    fn is_open(&self) -> bool {
+        self.closed.is_none() && host::file_time() - self.opened < nanos(LONGEST)
+    }
+}
+
+/// Opens the command's window. It waits for nobody.
+pub(crate) fn begin(tool: &Tool<'_>, uses_git: bool) -> Result<()> {
+    let (since, _pin) = (Since::now(&tool.site)?, Pin::hold(&tool.site.shared)?);
+    let (own_name, mut contested) = (tool.name(), BTreeSet::new());
+    for (name, call) in Call::all(&tool.site.own) {
+        match call.work {
+            // A command that is run again may take the place of its own note.
+            Work::Command(earlier) if name == own_name => contested = earlier.contested,
+            // Its agent ended before this window, and must not contest it.
+            Work::Command(_) if !call.has_agent() => abandon(&tool.site, &name, &call),
+            _ => {}
+        }
+    }
+    let files = Scan::take(&tool.site, &Sightings::new())?.files;
+    let opened = host::file_time();
+    let window = Window { opened, closed: None, was_abandoned: false, uses_git, files, contested };
+    tool.save(since, Work::Command(window))
+}
+
+/// Logs what the command changed. Where the agent says how long it `ran`, the time that it waited
+/// for the user's permission does not count.
+pub(crate) fn end(tool: &Tool<'_>, ran: Option<Duration>) -> Result<()> {
+    // For the agent to start this hook.
+    const MARGIN: Duration = Duration::from_secs(2);
+    let not_before = ran.map_or(0, |ran| host::file_time() - nanos(ran) - nanos(MARGIN));
+    let (site, name) = (&tool.site, tool.name());
+    let outcome = record(&tool.request, site, &name, not_before, true);
+    if let (Err(_), Some(call)) = (&outcome, Call::load(&site.own, &name)) {
+        abandon(site, &name, &call);
+    }
+    outcome
+}
+
+/// Closes the window of a call that has turned out to be no shell command.
+pub(crate) fn cancel(tool: &Tool<'_>) {
+    Call::remove(&tool.site.own, &tool.name());
+}
+
+/// Logs what the caller's running commands have changed so far, as in `fmt && interlock commit` or
+/// `fmt && git stash`.
+pub(crate) fn catch_up(request: &Request) {
+    let Some(actor) = &request.caller.actor else { return };
+    let Ok(site) = Site::find(&request.path) else { return };
+    for (name, call) in Call::all(&site.own).into_iter().filter(|(_, call)| call.actor == *actor) {
+        if matches!(&call.work, Work::Command(window) if window.uses_git && window.is_open())
+            && call.has_agent()
+            && let Err(error) = record(request, &site, &name, 0, false)
+        {
+            request.caller.tell(&format!("this command's changes could not be recorded: {error}"));
+        }
+    }
+}
+
+/// Closes a window whose command may not have run. What changed in it is nobody's.
+pub(super) fn abandon(site: &Site, name: &str, call: &Call) {
+    let mut others = Call::all(&site.own);
+    others.retain(|(other, _)| other != name);
+    match &call.work {
+        _ if !has_open_window(&others) => Call::remove(&site.own, name),
+        Work::Command(window @ Window { closed: None, .. }) => {
+            let (closed, files) = (Some(host::file_time()), Sightings::new());
+            let note = Window { closed, was_abandoned: true, files, ..window.clone() };
+            // Should this fail, the window stays open, and contests no less.
+            let _ = call.replace(&site.own, name, call.since.clone(), Work::Command(note));
+        }
+        _ => {}
+    }
+}
+
+fn record(
+    request: &Request,
+    site: &Site,
+    name: &str,
+    not_before: i128,
+    closes: bool,
+) -> Result<()> {
+    if !Call::file(&site.own, name).exists() {
+        return Ok(());
+    }
+    // No bulk change is halfway, and the actor's own windows take turns, so each change is logged once.
+    let turn = [b"\0command", request.caller.actor.as_deref().unwrap_or_default().as_bytes()];
+    let _section = Guard::enter(request.edit_of([turn.concat()]))?;
+    let Some(call) = Call::load(&site.own, name) else { return Ok(()) };
+    let Work::Command(window @ Window { closed: None, .. }) = &call.work else { return Ok(()) };
+
+    let (since, _pin) = (Since::now(site)?, Pin::hold(&site.shared)?);
+    let now = Scan::take(site, &window.files)?;
+    let mut others = Call::all(&site.own);
+    others.retain(|(other, _)| other != name);
+    let mut contested = window.contested.clone();
+    let mut changed: BTreeMap<&[u8], i128> = BTreeMap::new();
+    for (path, _) in now.files.iter().filter(|&(path, now)| window.files.get(path) != Some(now)) {
+        // A file may also be listed anew because HEAD or the ignore rules have changed.
+        let time = last_change(site, path);
+        changed.extend((time >= window.opened.max(not_before)).then_some((&path[..], time)));
+    }
+    if !changed.is_empty() {
+        let is_anyones = !window.uses_git && call.since.saw_bulk_change(site)?;
+        let underway = underway::all(site);
+        let rivals = others.iter().map(|(_, other)| other);
+        let rivals: Vec<&Call> = rivals.filter(|other| other.actor != call.actor).collect();
+        changed.retain(|path, time| {
+            let mut being_written = underway.iter().flat_map(|underway| &underway.paths);
+            let is_contested = is_anyones
+                || being_written.any(|folder| is_within(path, folder))
+                || rivals.iter().any(|rival| may_have_changed(rival, path, *time, window));
+            contested.extend(is_contested.then(|| path.to_vec()));
+            !is_contested
+        });
+        log(request, site, &call, window, &now, changed.into_keys())?;
+    }
+
+    if closes && (contested.is_empty() || !has_open_window(&others)) {
+        Call::remove(&site.own, name);
+        return Ok(());
+    }
+    let (files, closed) =
+        if closes { (Sightings::new(), Some(host::file_time())) } else { (now.files, None) };
+    call.replace(
+        &site.own,
+        name,
+        since,
+        Work::Command(Window { closed, files, contested, ..*window }),
+    )
+}
+
+fn may_have_changed(rival: &Call, path: &[u8], time: i128, ours: &Window) -> bool {
+    match &rival.work {
+        Work::Write(pending) => {
+            pending.paths().iter().any(|written| written == path) && rival.has_agent()
+        }
+        Work::Command(Window { closed: Some(closed), .. }) if *closed < ours.opened => false,
+        Work::Command(theirs) if theirs.contested.contains(path) => true,
+        Work::Command(Window { opened, closed: Some(closed), was_abandoned, .. }) => {
+            *was_abandoned && (*opened..=*closed).contains(&time)
+        }
+        Work::Command(theirs) => theirs.is_open() && theirs.opened <= time,
+    }
+}
+
+/// Logs each path's way from its last known version to the scan's.
+fn log<'p>(
+    request: &Request,
+    site: &Site,
+    call: &Call,
+    window: &Window,
+    now: &Scan,
+    paths: impl Iterator<Item = &'p [u8]>,
+) -> Result<()> {
+    let steps = super::steps_since(site, call.since.log)?;
+    let logged: BTreeMap<&[u8], &Change> =
+        steps.iter().map(|(_, change)| (&change.path[..], change)).collect();
+    let (mut changes, mut were_clean): (Vec<Change>, Vec<(&Dirty, _)>) = Default::default();
+    for path in paths {
+        let Some(&Sighting::Saved(after)) = now.files.get(path) else { continue };
+        match (logged.get(path), window.files.get(path)) {
+            // A step may have been logged after the scan, which then is out of date.
+            (Some(step), _) if objects::find(site, path)?.version().ok() == Some(after) => {
+                changes.push(Change { path: path.into(), before: step.after, after });
+            }
+            (Some(_), _) | (None, Some(Sighting::Unsaved)) => {}
+            (None, Some(&Sighting::Saved(before))) => {
+                changes.push(Change { path: path.into(), before, after });
+            }
+            (None, None) => were_clean.extend(now.survey.file(path).map(|file| (file, after))),
+        }
+    }
+    if !were_clean.is_empty() {
+        let (files, afters): (Vec<&Dirty>, Vec<_>) = were_clean.into_iter().unzip();
+        let mut batch = Batch::new(&site.shared);
+        let befores = objects::save_committed(site, &now.git, &files, &mut batch)?;
+        batch.commit()?;
+        for ((file, before), after) in files.into_iter().zip(befores).zip(afters) {
+            changes.push(Change { path: file.path.clone(), before, after });
+        }
+    }
+    changes.retain(|change| change.before != change.after);
+    let was_dirty = |path: &[u8]| {
+        let untracked = || Dirty { path: path.into(), ..Dirty::default() };
+        window.files.get(path).map(|_| now.survey.file(path).cloned().unwrap_or_else(untracked))
+    };
+    let moved = moves::of_others_work(site, &now.git, &call.actor, &changes, was_dirty)?;
+    changes.retain(|change| !moved.contains(&change.path));
+    changes.sort_by(|one, other| one.path.cmp(&other.path));
+    for Change { path, before, after } in
+        call.log(request, site, changes)?.iter().flat_map(|operation| &operation.changes)
+    {
+        if Seen::load(site, &call.actor, path).is_some_and(|seen| seen.is(*before)) {
+            Seen::note(site, &call.actor, path, *after)?;
+        }
+    }
+    Ok(())
+}
+
+/// For a file that is gone, that of the nearest folder.
+fn last_change(site: &Site, path: &[u8]) -> i128 {
+    let found = site.file(path).ancestors().find_map(|path| path.symlink_metadata().ok());
+    found.map_or(0, |found| scan::changed(&found))
+}
+
+fn has_open_window(calls: &[(String, Call)]) -> bool {
+    calls.iter().any(|(_, call)| {
+        matches!(&call.work, Work::Command(window) if window.is_open()) && call.has_agent()
+    })
+}
+
+fn nanos(duration: Duration) -> i128 {
+    duration.as_nanos() as i128
+}

@@ -1,0 +1,111 @@
+//! Changes that an agent's own tools make, between two calls of its hooks.
+//!
+//! Each hook is a short process of its own. The first leaves a [`call`] record, and the second turns
+//! it into an operation: [`write`] for a tool that names its files, [`command`] for a shell command.
+//! The second may never come. Nothing here reads more of the log than was added since the first.
+
+pub(crate) mod call;
+pub(crate) mod command;
+pub(crate) mod intent;
+mod rehearsal;
+mod scan;
+pub(crate) mod seen;
+pub(crate) mod write;
+
+use std::fs::{self, File};
+use std::io::{self, Write as _};
+use std::path::Path;
+use std::time::Duration;
+
+use borsh::BorshSerialize;
+
+use self::call::{Call, Work};
+use crate::apply::journal::entries;
+use crate::barrier::Request;
+use crate::history::gc;
+use crate::repo::site::Site;
+use crate::repo::state::State;
+use crate::repo::version::Hash;
+use crate::store::frame;
+use crate::store::log::{self, Bookmark};
+use crate::store::operation::Change;
+use crate::{Error, Result};
+
+/// Ends the calls whose second hook will not come: those of this `thread` of the caller, which is
+/// between two steps, and those of agents that have ended.
+pub(crate) fn settle_open_calls(request: &Request, site: &Site, thread: &str) -> Result<()> {
+    for (name, call) in Call::all(&site.own) {
+        let is_ours = Some(&call.actor) == request.caller.actor.as_ref() && call.thread == thread;
+        match call.work {
+            _ if !is_ours && call.has_agent() => {}
+            Work::Write(_) => write::abandon(request, site, &name)?,
+            Work::Command(_) => command::abandon(site, &name, &call),
+        }
+    }
+    if site.shared.path().exists() {
+        crate::guard::collect_if_due(site);
+    }
+    Ok(())
+}
+
+/// Drops the records that are older than `age`, and gives the content that the others name.
+pub(super) fn sweep(state: &State, age: Duration) -> Result<Vec<Hash>> {
+    let within = |folder: &str| entries(&state.path().join(folder)).unwrap_or_default();
+    let records = [call::FOLDER, seen::FOLDER].into_iter().flat_map(within);
+    for file in records.chain([state.path().join(scan::CACHE)]) {
+        if gc::is_older(&file, age) {
+            let _ = fs::remove_file(file);
+        }
+    }
+    let mut held = scan::cached_content(state);
+    for file in within(call::FOLDER) {
+        match fs::read(&file).map(|bytes| frame::decode::<Call>(&bytes).map(|(call, _)| call)) {
+            Ok(Ok(call)) => held.extend(call.content()),
+            Ok(Err(frame::Unreadable::Newer)) => return Err(Error::newer_format(&file)),
+            // Its hook was killed, or has just removed it.
+            Ok(Err(frame::Unreadable::Damaged)) | Err(_) => {}
+        }
+    }
+    Ok(held)
+}
+
+/// A logged change of one file, and its actor.
+type Step = (Option<String>, Change);
+
+/// What has been logged for this working tree since `bookmark`, oldest first.
+fn steps_since(site: &Site, bookmark: Bookmark) -> Result<Vec<Step>> {
+    let (operations, worktree) = (log::read_since(&site.shared, bookmark)?, site.worktree());
+    let here = operations.into_iter().filter(|operation| operation.worktree == worktree);
+    Ok(here
+        .flat_map(|operation| {
+            operation.changes.into_iter().map(move |change| (operation.actor.clone(), change))
+        })
+        .collect())
+}
+
+/// Writes a record in place and unsynced. A reader may find it damaged, and then takes it for absent.
+fn put(state: &State, folder: &str, name: &str, record: &impl BorshSerialize) -> Result<()> {
+    let path = state.create_folder(folder)?.join(name);
+    let write = || {
+        // Not truncated, which would make ext4 flush it. What follows a frame is ignored.
+        let mut file = File::options().write(true).create(true).truncate(false).open(&path)?;
+        state.adopt(&file, 0o666)?;
+        file.write_all(&frame::encode(record)?)
+    };
+    write().map_err(|error| Error::state(&path, error))
+}
+
+/// Replaces a record in one step, unsynced.
+fn replace(state: &State, path: &Path, record: &impl BorshSerialize) -> Result<()> {
+    let write = || {
+        let mut draft = tempfile::NamedTempFile::new_in(state.path())?;
+        state.adopt(draft.as_file(), 0o666)?;
+        draft.write_all(&frame::encode(record)?)?;
+        draft.persist(path).map(drop).map_err(io::Error::from)
+    };
+    write().map_err(|error| Error::state(path, error))
+}
+
+fn file_name(parts: &[&[u8]]) -> String {
+    blake3::hash(&parts.join(&0)).to_hex()[..32].to_owned()
+}

@@ -1,0 +1,117 @@
+//! The uncommitted files at one moment, with their content saved.
+//!
+//! `scanned` remembers the version of each by what `stat` says, so that only changed files are read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt as _;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::Result;
+use crate::git::command::Launcher;
+use crate::git::config::Config;
+use crate::git::objects;
+use crate::git::status::{Depth, Survey};
+use crate::repo::site::Site;
+use crate::repo::state::State;
+use crate::repo::version::{Hash, Version};
+use crate::store::content::Batch;
+use crate::store::frame;
+use crate::sys::host;
+
+pub(super) const CACHE: &str = "scanned";
+const LARGEST_FILE: u64 = 16 << 20;
+const MOST_BYTES: u64 = 256 << 20;
+const MOST_FILES: usize = 5000;
+/// A younger file can change again within its disk's tick, and keep its stamp.
+const SETTLES_IN_NANOS: i128 = 2_000_000_000;
+
+#[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(super) enum Sighting {
+    /// `None` where there is no file.
+    Saved(Option<Version>),
+    /// Past a limit, or unreadable. Its changes are nobody's.
+    Unsaved,
+}
+
+pub(super) type Sightings = BTreeMap<Vec<u8>, Sighting>;
+
+#[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    changed: i128,
+}
+
+type Cache = BTreeMap<Vec<u8>, (Stamp, Version)>;
+
+pub(super) struct Scan {
+    pub(super) git: Launcher,
+    pub(super) survey: Survey,
+    pub(super) files: Sightings,
+}
+
+impl Scan {
+    /// Also looks at the `known` paths, which may be clean by now. The caller holds a pin.
+    pub(super) fn take(site: &Site, known: &Sightings) -> Result<Self> {
+        let git = Launcher::at(site.root())?;
+        let depth = Depth::Untracked.if_shown(&Config::of(site.chain.own())?)?;
+        let survey = Survey::without_submodules(&git, depth)?;
+        let (untracked, tracked): (Vec<_>, _) = survey
+            .files
+            .iter()
+            .filter(|file| !file.is_submodule())
+            .partition(|file| file.is_untracked);
+        let listed = tracked.into_iter().chain(untracked).map(|file| &file.path);
+        let gone: BTreeSet<_> = known.keys().filter(|path| survey.file(path).is_none()).collect();
+
+        let (cached, mut cache) = (load_cache(&site.own), Cache::new());
+        let (mut batch, mut files) = (Batch::new(&site.shared), Sightings::new());
+        let (settled_before, mut room) = (host::file_time() - SETTLES_IN_NANOS, MOST_BYTES);
+        for (position, path) in listed.chain(gone).enumerate() {
+            let mut sight = || {
+                let Ok(found) = site.file(path).symlink_metadata() else {
+                    return Ok(Sighting::Saved(None));
+                };
+                let stamp =
+                    Stamp { inode: found.ino(), size: found.len(), changed: changed(&found) };
+                if stamp.size > LARGEST_FILE.min(room) {
+                    return Ok(Sighting::Unsaved);
+                }
+                room -= stamp.size;
+                let version = match cached.get(path).filter(|(then, _)| *then == stamp) {
+                    Some(&(_, version)) => Some(version),
+                    None => match objects::find(site, path) {
+                        Ok(found) => batch.add_found(&found)?,
+                        Err(_) => return Ok(Sighting::Unsaved),
+                    },
+                };
+                let settled = version.filter(|_| stamp.changed < settled_before);
+                cache.extend(settled.map(|version| (path.clone(), (stamp, version))));
+                Ok::<_, crate::Error>(Sighting::Saved(version))
+            };
+            let sighting = if position < MOST_FILES { sight()? } else { Sighting::Unsaved };
+            files.insert(path.clone(), sighting);
+        }
+        crate::history::gc::note_growth(site, batch.size());
+        batch.commit()?;
+        if cache != cached {
+            super::replace(&site.own, &site.own.path().join(CACHE), &cache)?;
+        }
+        Ok(Self { git, survey, files })
+    }
+}
+
+/// When the file last changed in any way, as [`host::file_time`] counts.
+pub(super) fn changed(file: &Metadata) -> i128 {
+    i128::from(file.ctime()) * 1_000_000_000 + i128::from(file.ctime_nsec())
+}
+
+pub(super) fn cached_content(state: &State) -> Vec<Hash> {
+    load_cache(state).into_values().map(|(_, version)| version.hash).collect()
+}
+
+fn load_cache(state: &State) -> Cache {
+    frame::load(&state.path().join(CACHE)).ok().flatten().unwrap_or_default()
+}

@@ -1,0 +1,150 @@
+//! Which version of a file an actor knows: one record for each pair, in `seen/`.
+//!
+//! A read is noted *before* the tool reads, so the actor has seen that version or a later one. A
+//! record that is lost or old can only make the actor read again.
+
+use std::collections::BTreeSet;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use imara_diff::{Algorithm, Diff, InternedInput};
+
+use super::call::Tool;
+use crate::apply::content::is_binary;
+use crate::git::command::Launcher;
+use crate::git::objects;
+use crate::git::status::{Depth, Survey};
+use crate::ownership::authorship::Owner;
+use crate::ownership::ledger::{Ledger, Side};
+use crate::printable::{self, some_of};
+use crate::repo::site::Site;
+use crate::repo::version::{Found, Hash, Version};
+use crate::store::log::Bookmark;
+use crate::store::{content, frame};
+use crate::{Error, Result};
+
+pub(super) const FOLDER: &str = "seen";
+
+#[derive(BorshSerialize, BorshDeserialize)]
+pub(super) struct Seen {
+    /// `None` where there was no file.
+    hash: Option<Hash>,
+    since: Bookmark,
+}
+
+/// Notes that the actor is about to read the file.
+pub(crate) fn note_read(site: &Site, actor: &str, path: &[u8]) -> Result<()> {
+    // Hashing a larger one would hold up a look at its first lines.
+    const LARGEST: u64 = 64 << 20;
+    let (since, found) = (Bookmark::now(&site.shared), objects::find(site, path)?);
+    if matches!(&found, Found::File(_, file) if file.len() > LARGEST) {
+        return Ok(());
+    }
+    let version = found.version();
+    let version = version.map_err(|error| Error::io("read", &site.file(path), error))?;
+    Seen { hash: hash_of(version), since }.save(site, actor, path)
+}
+
+impl Seen {
+    pub(super) fn load(site: &Site, actor: &str, path: &[u8]) -> Option<Self> {
+        let name = super::file_name(&[actor.as_bytes(), path]);
+        frame::load(&site.own.path().join(FOLDER).join(name)).ok()?
+    }
+
+    pub(super) fn note(site: &Site, actor: &str, path: &[u8], now: Option<Version>) -> Result<()> {
+        Self { hash: hash_of(now), since: Bookmark::now(&site.shared) }.save(site, actor, path)
+    }
+
+    pub(super) fn is(&self, version: Option<Version>) -> bool {
+        self.hash == hash_of(version)
+    }
+
+    /// Who else has taken the file from this version to `now`.
+    pub(super) fn changers(
+        &self,
+        tool: &Tool<'_>,
+        path: &[u8],
+        now: Option<Version>,
+    ) -> Result<Authors> {
+        let (mut authors, mut reached) = (Authors::default(), self.hash);
+        let steps = super::steps_since(&tool.site, self.since)?;
+        for (actor, change) in steps.iter().filter(|(_, change)| change.path == path) {
+            authors.has_unknown |= hash_of(change.before) != reached;
+            authors.add(Owner::of(actor.as_deref()), tool.actor);
+            reached = hash_of(change.after);
+        }
+        authors.has_unknown |= hash_of(now) != reached;
+        Ok(authors)
+    }
+
+    /// Where `now` differs from this version, as in "lines 3, 7-9". Only numbers, since the agent
+    /// may not be allowed to read the file.
+    pub(super) fn changed_lines(&self, site: &Site, now: &[u8]) -> Option<String> {
+        let then = content::read(&site.shared, &self.hash?).ok()?;
+        if is_binary(&then) || is_binary(now) {
+            return None;
+        }
+        let diff = Diff::compute(Algorithm::Myers, &InternedInput::new(&then[..], now));
+        let show = |hunk: imara_diff::Hunk| match (hunk.after.start + 1, hunk.after.end) {
+            (first, last) if last > first => format!("{first}-{last}"),
+            (first, _) => first.to_string(),
+        };
+        let lines = some_of(diff.hunks().map(show));
+        Some(format!("line{} {lines}", if lines.contains([',', '-']) { "s" } else { "" }))
+    }
+
+    fn save(&self, site: &Site, actor: &str, path: &[u8]) -> Result<()> {
+        super::put(&site.own, FOLDER, &super::file_name(&[actor.as_bytes(), path]), self)
+    }
+}
+
+/// Those other than the caller who have changed a file.
+#[derive(Default)]
+pub(super) struct Authors {
+    names: BTreeSet<String>,
+    pub(super) has_unknown: bool,
+}
+
+impl Authors {
+    /// Of all that Git could not bring back, for a file that the caller has never read.
+    pub(super) fn of_uncommitted(tool: &Tool<'_>, path: &[u8]) -> Result<Self> {
+        let mut authors = Self { has_unknown: !tool.may_run_git, ..Self::default() };
+        if !tool.may_run_git {
+            return Ok(authors);
+        }
+        let git = Launcher::at(tool.site.root())?;
+        let survey = Survey::matching(&git, Depth::Ignored, &[[b":(literal)", path].concat()])?;
+        authors.has_unknown = !survey.ignored.is_empty();
+        if let Some(file) = survey.file(path) {
+            let ledger = Ledger::read(&tool.site)?;
+            for (_, authorship) in ledger.attribute(&git, &[file], Side::Disk)? {
+                authorship.owners().into_iter().for_each(|owner| authors.add(owner, tool.actor));
+            }
+        }
+        Ok(authors)
+    }
+
+    pub(super) fn add(&mut self, owner: Owner<'_>, caller: &str) {
+        match owner {
+            Owner::Named(name) if name == caller => {}
+            Owner::Named(name) => _ = self.names.insert(printable::text(name)),
+            Owner::Unnamed => _ = self.names.insert("the user".into()),
+            Owner::Nobody => self.has_unknown = true,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.names.is_empty() && !self.has_unknown
+    }
+}
+
+impl std::fmt::Display for Authors {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let unknown = self.has_unknown.then_some("someone unknown (an editor, a script or Git)");
+        let all: Vec<&str> = self.names.iter().map(String::as_str).chain(unknown).collect();
+        formatter.write_str(&all.join(" and "))
+    }
+}
+
+pub(super) fn hash_of(version: Option<Version>) -> Option<Hash> {
+    version.map(|version| version.hash)
+}
