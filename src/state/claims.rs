@@ -5,6 +5,8 @@
 //!
 //! A claim is checked and recorded in one exclusive transaction, which first *deletes* the expired
 //! ones. So no clock, however it jumps, can bring back a claim that another has replaced.
+//!
+//! Each claim names the clock that it was timed on, and lasts until that clock reaches its end.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt as _, OsStringExt as _};
@@ -15,7 +17,7 @@ use super::Fence;
 use super::client::Client;
 use super::glob::{self, Glob};
 use crate::repo::{duration, place};
-use crate::store::records::{Access, Row, Transaction, millis};
+use crate::store::records::{Access, ClockReading, Row, Transaction, millis};
 use crate::{Error, ErrorKind, Result, printable};
 
 const DEFAULT_TTL: Duration = Duration::from_secs(15 * 60);
@@ -136,21 +138,36 @@ impl Lease {
 
 /// Sorted by token, then glob.
 pub(super) fn live(transaction: &mut Transaction<'_>) -> Result<Vec<Lease>> {
-    let (now, clock) = (transaction.now, transaction.clock.as_slice().into());
-    let rows = transaction.query(
-        "SELECT token, glob, covers_below, actor, expires FROM claims
-         WHERE namespace = $1 AND expires > $2 AND clock = $3 ORDER BY token, glob",
-        [now.into(), clock],
-    )?;
-    Ok(rows.iter().filter_map(|row| Lease::read(row, now)).collect())
+    let mut leases = Vec::new();
+    for ClockReading { clock, now } in transaction.clocks()? {
+        let rows = transaction.query(
+            "SELECT token, glob, covers_below, actor, expires FROM claims
+             WHERE namespace = $1 AND expires > $2 AND clock = $3",
+            [now.into(), clock.as_slice().into()],
+        )?;
+        leases.extend(rows.iter().filter_map(|row| Lease::read(row, now)));
+    }
+    leases.sort_by(|one, other| (one.token, &one.area.text).cmp(&(other.token, &other.area.text)));
+    Ok(leases)
 }
 
-/// Starts the actor's live claims on a full term.
+/// Starts the actor's live claims on a full term, on the transaction's own clock.
 pub(super) fn renew(exclusive: &mut Transaction<'_>, actor: &str) -> Result<()> {
-    let (now, clock) = (exclusive.now.into(), exclusive.clock.as_slice().into());
-    let sql = "UPDATE claims SET expires = $2 + ttl
-               WHERE namespace = $1 AND expires > $2 AND clock = $3 AND actor = $4";
-    exclusive.query(sql, [now, clock, actor.into()]).map(drop)
+    let own = exclusive.own_clock();
+    for ClockReading { clock, now } in exclusive.clocks()? {
+        exclusive.query(
+            "UPDATE claims SET expires = $5 + ttl, clock = $6
+             WHERE namespace = $1 AND expires > $2 AND clock = $3 AND actor = $4",
+            [
+                now.into(),
+                clock.as_slice().into(),
+                actor.into(),
+                own.now.into(),
+                own.clock.as_slice().into(),
+            ],
+        )?;
+    }
+    exclusive.connection.record_clock(&own)
 }
 
 /// Claiming the same globs again renews that claim, and gives the same token.
@@ -189,9 +206,10 @@ pub(super) fn grant(
     areas: &[Area],
     ttl: Duration,
 ) -> Result<u64> {
-    let (now, clock) = (turn.now, turn.clock.clone());
-    let sql = "DELETE FROM claims WHERE namespace = $1 AND (expires <= $2 OR clock <> $3)";
-    turn.query(sql, [now.into(), clock.as_slice().into()])?;
+    for ClockReading { clock, now } in turn.clocks()? {
+        let sql = "DELETE FROM claims WHERE namespace = $1 AND expires <= $2 AND clock = $3";
+        turn.query(sql, [now.into(), clock.as_slice().into()])?;
+    }
     let leases = live(turn)?;
     for lease in leases.iter().filter(|lease| lease.actor != actor) {
         if let Some(area) = areas.iter().find(|area| lease.covers(&area.glob)) {
@@ -208,6 +226,7 @@ pub(super) fn grant(
     };
     turn.query("DELETE FROM claims WHERE namespace = $1 AND token = $2", [token.into()])?;
     renew(turn, actor)?;
+    let ClockReading { clock, now } = turn.own_clock();
     for area in areas {
         turn.query(
             "INSERT INTO claims VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",

@@ -64,6 +64,22 @@ pub(crate) enum Access {
 
 pub(crate) trait Connection {
     fn query(&mut self, sql: &str, parameters: Vec<Value>) -> Result<Vec<Row>>;
+
+    /// The clocks that claims were timed on, apart from `own`. A server has only one clock.
+    fn other_clocks(&mut self, _own: &[u8]) -> Result<Vec<ClockReading>> {
+        Ok(Vec::new())
+    }
+
+    /// Records what lets callers on other clocks read this one.
+    fn record_clock(&mut self, _own: &ClockReading) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The name of a clock, and its time in milliseconds.
+pub(crate) struct ClockReading {
+    pub(crate) clock: Vec<u8>,
+    pub(crate) now: u64,
 }
 
 /// An open transaction.
@@ -72,7 +88,7 @@ pub(crate) struct Transaction<'a> {
     pub(crate) namespace: &'a [u8],
     /// Milliseconds on the store's clock, read after the transaction got its turn.
     pub(crate) now: u64,
-    /// Names that clock. Times that were read on another mean nothing.
+    /// Names that clock. A time can only be compared with the clock that it was read on.
     pub(crate) clock: Vec<u8>,
 }
 
@@ -85,6 +101,17 @@ impl Transaction<'_> {
     ) -> Result<Vec<Row>> {
         let namespace = Value::from(self.namespace);
         self.connection.query(sql, std::iter::once(namespace).chain(parameters).collect())
+    }
+
+    pub(crate) fn own_clock(&self) -> ClockReading {
+        ClockReading { clock: self.clock.clone(), now: self.now }
+    }
+
+    /// Every clock that a claim may be timed on. The transaction's own comes first.
+    pub(crate) fn clocks(&mut self) -> Result<Vec<ClockReading>> {
+        let mut clocks = vec![self.own_clock()];
+        clocks.extend(self.connection.other_clocks(&self.clock)?);
+        Ok(clocks)
     }
 }
 

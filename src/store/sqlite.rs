@@ -3,12 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags};
 
-use super::records::{Access, Connection, Row, Transaction, Value};
+use super::records::{Access, ClockReading, Connection, Row, Transaction, Value, millis};
 use crate::repo::state::State;
 use crate::sys::host;
 use crate::{Error, ErrorKind, Result, printable};
@@ -35,8 +35,15 @@ const CLAIMS: &str = "
         namespace BLOB NOT NULL, path BLOB NOT NULL, token INTEGER NOT NULL,
         PRIMARY KEY (namespace, path)) WITHOUT ROWID;
     PRAGMA user_version = 1;";
+/// The date at which each boot's clock read zero. It is created on demand and has no version of its
+/// own, so that releases without it can go on using the database.
+const CLOCKS: &str =
+    "CREATE TABLE IF NOT EXISTS clocks (clock BLOB PRIMARY KEY, started INTEGER NOT NULL)";
 
 /// The database in a state folder. Its clock is the time since boot, which nobody can set.
+///
+/// Another boot id need not mean an earlier boot, because some containers have their own. So the
+/// clock of another boot is taken to be still running, and is read by way of the date.
 #[derive(Debug)]
 pub(crate) struct Sqlite {
     connection: rusqlite::Connection,
@@ -156,6 +163,39 @@ impl Connection for Sqlite {
         let rows: rusqlite::Result<Vec<Row>> = run();
         rows.map_err(|error| failure(&self.path, self.schema, error))
     }
+
+    fn other_clocks(&mut self, own: &[u8]) -> Result<Vec<ClockReading>> {
+        let others =
+            self.query("SELECT DISTINCT clock FROM claims WHERE clock <> $1", vec![own.into()])?;
+        let has_table = "SELECT 1 FROM sqlite_schema WHERE name = 'clocks'";
+        let mut starts = Vec::new();
+        if !others.is_empty() && !self.query(has_table, Vec::new())?.is_empty() {
+            starts = self.query("SELECT clock, started FROM clocks", Vec::new())?;
+        }
+        let read = |other: &Row| {
+            let clock = other.bytes(0).to_vec();
+            let now = match starts.iter().find(|start| start.bytes(0) == clock) {
+                Some(start) => date().saturating_sub(start.number(1)),
+                // A release that records no clock ends its claims with their boot.
+                None => u64::MAX,
+            };
+            ClockReading { clock, now }
+        };
+        Ok(others.iter().map(read).collect())
+    }
+
+    fn record_clock(&mut self, own: &ClockReading) -> Result<()> {
+        self.batch(CLOCKS)?;
+        self.batch("DELETE FROM clocks WHERE clock NOT IN (SELECT clock FROM claims)")?;
+        let started = date().saturating_sub(own.now);
+        let parameters = vec![own.clock.as_slice().into(), started.into()];
+        self.query("INSERT OR REPLACE INTO clocks VALUES ($1, $2)", parameters).map(drop)
+    }
+}
+
+/// Milliseconds since 1970.
+fn date() -> u64 {
+    millis(UNIX_EPOCH.elapsed().unwrap_or_default())
 }
 
 fn failure(path: &Path, schema: &Schema, error: rusqlite::Error) -> Error {

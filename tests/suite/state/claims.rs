@@ -59,3 +59,63 @@ fn a_claim_ends_by_release_or_expiry(repo: Dir) {
     let tokens = [&*first, &*second, claims[0]["token"].as_str().unwrap()];
     assert!(tokens.map(|token| token.parse::<u64>().unwrap()).is_sorted_by(|a, b| a < b));
 }
+
+/// Makes the stored claims look as they do to a caller with another boot id, whose clock is
+/// `ahead` milliseconds ahead of the claimant's.
+fn move_to_another_boot(repo: &Dir, ahead: i64) -> rusqlite::Connection {
+    let database =
+        rusqlite::Connection::open(repo.path.join(".git/interlock/records.sqlite")).unwrap();
+    let sql = format!(
+        "UPDATE claims SET clock = x'01', expires = expires - ({ahead});
+         UPDATE clocks SET clock = x'01', started = started + ({ahead})"
+    );
+    database.execute_batch(&sql).unwrap();
+    database
+}
+
+#[test]
+fn a_claim_from_another_boot_lasts_for_its_term() {
+    const HOUR: i64 = 3_600_000;
+    let repo = repository();
+    let token = repo.by("ann", "claim f --ttl 1h").ok();
+    move_to_another_boot(&repo, -100 * HOUR);
+    repo.by("bo", "claim g").ok();
+    assert!(repo.by("bo", "claim f").run().fails(77, "claimed").contains("for 59m more"));
+    repo.by("bo", "update f -- echo").run().fails(77, "claimed");
+    assert_eq!(repo.by("ann", "claim f --ttl 1h").ok(), token);
+
+    let database = move_to_another_boot(&repo, 0);
+    let pass = |time: i64| database.execute("UPDATE clocks SET started = started - ?1", [time]);
+    pass(HOUR).unwrap();
+    repo.by("bo", "claim f").ok();
+    pass(-HOUR).unwrap();
+    assert_eq!(repo.json("status")["claims"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_claim_on_a_clock_that_an_older_release_did_not_record_has_ended() {
+    let repo = repository();
+    repo.by("ann", "claim f").ok();
+    move_to_another_boot(&repo, 0).execute_batch("DROP TABLE clocks").unwrap();
+    repo.by("bo", "update f -- echo").ok();
+    repo.by("bo", "claim f").ok();
+}
+
+#[test]
+fn claims_hold_between_a_host_and_a_container_with_its_own_boot_id() {
+    let repo = repository();
+    repo.home().write("boot", "another\n");
+    let contained = |command: &str| {
+        let script = format!("mount --bind ~/boot /proc/sys/kernel/random/boot_id && {command}");
+        repo.command("unshare").args(["-rm", "sh", "-c", &script]).run()
+    };
+    if !contained("true").status.success() {
+        return skip("another boot id, which needs a mount namespace");
+    }
+    repo.by("ann", "claim f").ok();
+    contained("interlock --as bo claim g").ok();
+    contained("interlock --as bo claim f").fails(77, "claimed");
+    for path in ["f", "g"] {
+        repo.by("cy", &format!("claim {path}")).run().fails(77, "claimed");
+    }
+}

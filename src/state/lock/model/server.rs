@@ -259,7 +259,7 @@ impl Connection for Database {
             .replace("pg_notify('interlock', $2::text)", "$2");
         let sql = match self.bug {
             Some(Bug::ExpiredClaimsStay) => {
-                sql.replace("(expires <= $2 OR clock <> $3)", "clock <> $3")
+                sql.replace("expires <= $2 AND clock = $3", "clock <> $3")
             }
             Some(Bug::NoHighestToken) => sql.replace("WHERE fences.token <= $3", ""),
             Some(Bug::CounterStands) => sql.replace("counter = counter + 1", "counter = 1"),
