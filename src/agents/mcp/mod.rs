@@ -7,21 +7,25 @@
 
 mod answer;
 mod call;
+mod message;
 mod read;
 mod tools;
+mod transport;
 
 use std::os::fd::AsFd as _;
 use std::path::{Path, PathBuf};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, CustomRequest, CustomResult,
+    ErrorCode, Implementation, InitializeRequestParams, ListToolsResult, PaginatedRequestParams,
+    ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use self::answer::Answer;
 use self::call::Call;
+use self::transport::Stdio;
 use crate::{Error, ErrorKind, Result, printable};
 
 const INSTRUCTIONS: &str = "\
@@ -46,11 +50,12 @@ impl Server {
 
     /// Returns when stdin has closed and the calls under way have ended.
     pub(crate) fn serve(self) -> Result<()> {
+        let not_started = |error| Error::io("start", Path::new("the server"), error);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
-        let runtime =
-            runtime.map_err(|error| Error::io("start", Path::new("the server"), error))?;
+        let runtime = runtime.map_err(not_started)?;
+        let stdio = Stdio::open().map_err(not_started)?;
         runtime.block_on(async {
-            match rmcp::serve_server(self, rmcp::transport::stdio()).await {
+            match rmcp::serve_server(self, stdio).await {
                 Ok(service) => service.waiting().await.map(drop).map_err(broken),
                 Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
                 Err(error) => Err(broken(error)),
@@ -93,16 +98,40 @@ impl ServerHandler for Server {
         };
         let (cancelled, _hangs_up_when_dropped) = std::io::pipe().map_err(internal)?;
         let server = self.clone();
-        let work = tokio::task::spawn_blocking(move || {
+        let work = run_blocking(move || {
             let arguments = request.arguments.unwrap_or_default().into();
             let call = Call::new(&server, cancelled.as_fd());
             call.and_then(|call| tool(&call, arguments)).unwrap_or_else(Answer::from)
         });
         match context.ct.run_until_cancelled(work).await {
-            Some(answer) => Ok(answer.map_err(internal)?.into_result().into()),
+            Some(result) => Ok(result?.into()),
             None => Err(internal("the call was cancelled")),
         }
     }
+
+    /// The library also sends a known method here, if it cannot parse the parameters.
+    async fn on_custom_request(
+        &self,
+        CustomRequest { method, params, .. }: CustomRequest,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CustomResult, ErrorData> {
+        let params = params.unwrap_or_default();
+        let error = match &*method {
+            "initialize" => serde_json::from_value::<InitializeRequestParams>(params).err(),
+            "tools/list" => serde_json::from_value::<PaginatedRequestParams>(params).err(),
+            "tools/call" => serde_json::from_value::<CallToolRequestParams>(params).err(),
+            _ => return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, method, None)),
+        };
+        let reason = error.map(|error| format!(": {error}")).unwrap_or_default();
+        Err(ErrorData::invalid_params(format!("wrong parameters for `{method}`{reason}"), None))
+    }
+}
+
+/// Runs a tool on a thread of its own, where a panic becomes the call's error.
+async fn run_blocking(
+    tool: impl FnOnce() -> Answer + Send + 'static,
+) -> Result<CallToolResult, ErrorData> {
+    tokio::task::spawn_blocking(|| tool().into_result()).await.map_err(internal)
 }
 
 fn internal(error: impl ToString) -> ErrorData {
@@ -115,4 +144,16 @@ fn broken(error: impl ToString) -> Error {
         format!("cannot talk to the MCP client: {}", printable::text(error.to_string())),
         "Have an MCP client start `interlock mcp` as a stdio server.",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_in_a_tool_becomes_an_error() {
+        let error = run_blocking(|| panic!("a bug")).await.unwrap_err();
+        assert_eq!(error.code, ErrorCode::INTERNAL_ERROR);
+        assert!(error.message.contains("a bug"), "{error:?}");
+    }
 }

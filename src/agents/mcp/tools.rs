@@ -1,4 +1,8 @@
 //! From each tool's arguments to its command. `tools.json` describes the same arguments to models.
+//!
+//! The server runs outside the agent's sandbox. So `tools.json` marks a tool as destructive and
+//! open-world, which makes a client ask first, if it can run a Git hook or filter, or a worker's
+//! `--notify` command.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

@@ -32,10 +32,15 @@ impl Client {
     }
 
     pub fn send(&mut self, line: impl std::fmt::Display) {
-        self.server.stdin.as_ref().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+        self.send_bytes(line.to_string().as_bytes());
     }
 
-    fn request(&mut self, method: &str, params: Value) -> u64 {
+    pub fn send_bytes(&mut self, line: &[u8]) {
+        self.server.stdin.as_ref().unwrap().write_all(&[line, b"\n"].concat()).unwrap();
+    }
+
+    /// Returns the request's id.
+    pub fn request(&mut self, method: &str, params: Value) -> u64 {
         self.sent += 1;
         self.send(json!({ "jsonrpc": "2.0", "id": self.sent, "method": method, "params": params }));
         self.sent

@@ -1,4 +1,6 @@
+mod annotations;
 mod client;
+mod protocol;
 
 use serde_json::{Value, json};
 

@@ -1,0 +1,76 @@
+//! A client runs the server outside its sandbox, and goes by the annotations to ask the user first.
+
+use std::collections::BTreeSet;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{serve, write};
+use crate::support::*;
+
+/// Makes every program that Git can be configured to run leave the file `ran` in the home.
+fn install_project_code(repo: &Dir) {
+    for hook in ["pre-commit", "post-commit", "post-index-change", "reference-transaction"] {
+        repo.script(&format!(".git/hooks/{hook}"), ": > ~/ran");
+    }
+    repo.write(".git/info/attributes", "* filter=mark diff=mark merge=mark\n");
+    repo.set("core.fsmonitor", ": > ~/ran; false");
+    repo.set("filter.mark.clean", ": > ~/ran; cat");
+    repo.set("filter.mark.smudge", ": > ~/ran; cat");
+    repo.set("diff.mark.textconv", ": > ~/ran; cat");
+    repo.set("merge.mark.driver", ": > ~/ran; false");
+}
+
+/// Leaves a worker whose `--notify` command is run by whoever finds that its supervisor has died.
+fn lose_a_worker(repo: &Dir, name: &str) {
+    let gate = repo.gate(name);
+    let script = format!("echo $PPID > ~/supervisor; {gate}");
+    repo.wrap("run --in-place --detach --notify ': > ~/ran'", &script).ok();
+    gate.reached();
+    let supervisor = repo.home().read("supervisor").trim().parse().unwrap();
+    signal(supervisor, Signal::KILL);
+    eventually("the supervisor died", || !repo.has(&format!("/proc/{supervisor}/fd/0")));
+}
+
+#[test]
+fn every_tool_that_runs_the_projects_code_makes_the_client_ask() {
+    let repo = repository();
+    install_project_code(&repo);
+    let mut client = serve(&repo);
+    client.request("tools/list", json!({}));
+    let tools = client.receive()["result"]["tools"].as_array().unwrap().clone();
+    let names = |keep: fn(&Value) -> bool| -> BTreeSet<&str> {
+        let kept = tools.iter().filter(|tool| keep(&tool["annotations"]));
+        kept.map(|tool| tool["name"].as_str().unwrap()).collect()
+    };
+
+    let (mut called, mut ran_code) = (BTreeSet::new(), BTreeSet::new());
+    for (tool, arguments) in [
+        ("status", json!({})),
+        ("read", json!({ "path": "a.txt" })),
+        ("claim", json!({ "globs": ["new"] })),
+        ("apply", write("new", "x")),
+        ("release", json!({})),
+        ("checkpoint", json!({ "action": "save" })),
+        ("commit", json!({ "message": "m" })),
+        ("undo", json!({})),
+        ("facts", json!({ "action": "put", "key": "k", "value": "v" })),
+        ("inbox", json!({})),
+    ] {
+        lose_a_worker(&repo, tool);
+        repo.sh("rm -f ~/ran").ok();
+        client.ok(tool, arguments);
+        called.insert(tool);
+        if repo.home().has("ran") {
+            ran_code.insert(tool);
+        }
+    }
+    assert_eq!(called, names(|_| true));
+    assert!(ran_code.is_superset(&["commit", "inbox", "status"].into()), "{ran_code:?}");
+    let asks_first = names(|hints| {
+        hints["readOnlyHint"] != true
+            && hints["destructiveHint"] == true
+            && hints["openWorldHint"] == true
+    });
+    assert!(ran_code.is_subset(&asks_first), "{ran_code:?} ran code, and {asks_first:?} ask");
+}
