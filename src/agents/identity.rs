@@ -14,7 +14,6 @@
 //! A new name and a new conversation's file are each made only if absent, so of two hooks that race
 //! one wins and the other reads what it wrote. All else is replaced whole.
 
-use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
@@ -26,6 +25,7 @@ use crate::repo::site::Site;
 use crate::repo::state::user_folder;
 use crate::store::{frame, presence};
 use crate::sys::life::{self, Life};
+use crate::sys::{Durability, PendingFile};
 use crate::{Error, Result, sys};
 
 const WORDS: &str = "alder aspen badger beech birch bison cedar coral crane dingo eagle egret elm \
@@ -209,18 +209,14 @@ impl Registry {
         let put = || {
             use std::os::unix::fs::DirBuilderExt as _;
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-            draft.write_all(content)?;
+            let file =
+                PendingFile::write_in(&self.folder, &[content], Durability::Unsynced, |_| Ok(()))?;
             match over {
-                Over::Nothing => draft.persist_noclobber(self.folder.join(name)),
-                Over::Anything => draft.persist(self.folder.join(name)),
+                Over::Nothing => file.create_if_absent(&self.folder.join(name)),
+                Over::Anything => file.replace(&self.folder.join(name)).map(|()| true),
             }
-            .map_err(io::Error::from)
         };
-        match put() {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-            put => put.map(|_| true).map_err(|error| Error::state(&self.folder, error)),
-        }
+        put().map_err(|error| Error::state(&self.folder, error))
     }
 
     fn write(&self, name: &str, identity: &Identity, over: Over) -> Result<bool> {

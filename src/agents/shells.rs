@@ -9,6 +9,7 @@ use std::{env, fs};
 
 use crate::git::command;
 use crate::guard::git::shim;
+use crate::sys::{Durability, atomic_write};
 use crate::{Error, Result, printable};
 
 /// A line for a POSIX shell.
@@ -41,14 +42,10 @@ pub(super) fn install() -> Result<()> {
     // Zsh then reads the rest of the user's own files as always.
     let zsh = [&b"unset ZDOTDIR\n[ ! -r ~/.zshenv ] || . ~/.zshenv\n"[..], &line].concat();
     for (file, content) in [(bash_file()?, line), (folder.join(".zshenv"), zsh)] {
-        let write = || {
-            fs::create_dir_all(&folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
-            draft.write_all(&content)?;
-            draft.persist(&file).map(drop).map_err(std::io::Error::from)
-        };
         if !fs::read(&file).is_ok_and(|found| found == content) {
-            write().map_err(|error| Error::io("write", &file, error))?;
+            fs::create_dir_all(&folder)
+                .and_then(|()| atomic_write(&file, &content, Durability::Unsynced))
+                .map_err(|error| Error::io("write", &file, error))?;
         }
     }
     Ok(())

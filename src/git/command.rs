@@ -168,12 +168,8 @@ impl Launcher {
 
 /// As a file, so that neither side can block the other.
 pub(crate) fn give_input(command: &mut Command, input: &[u8]) -> Result<()> {
-    let spool = || {
-        let file = sys::fs::memory_file()?;
-        std::os::unix::fs::FileExt::write_all_at(&file, input, 0).map(|()| file)
-    };
-    command
-        .stdin(spool().map_err(|error| Error::io("buffer the input of", Path::new("git"), error))?);
+    let file = sys::fs::in_memory(input);
+    command.stdin(file.map_err(|error| Error::io("buffer the input of", Path::new("git"), error))?);
     Ok(())
 }
 

@@ -327,7 +327,9 @@ fn stored_content(state: &State) -> Result<HashMap<Hash, u64>> {
 }
 
 fn is_draft(file: &Path) -> bool {
-    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".draft-"))
+    file.file_name().is_some_and(|name| {
+        name.as_encoded_bytes().starts_with(crate::sys::atomic::TEMP_PREFIX.as_bytes())
+    })
 }
 
 pub(crate) fn is_older(file: &Path, age: Duration) -> bool {

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{PermissionsExt as _, symlink};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -15,6 +15,7 @@ use super::Stage;
 use super::heat::last_lines;
 use super::stage::{Group, interrupted, scratch, unwatchable};
 use crate::git::command;
+use crate::sys::Backoff;
 use crate::{Checkout, Error, ErrorKind, Result, printable};
 
 /// An agent's stdin is the gate, and its stdout counts the pauses.
@@ -223,14 +224,13 @@ impl Take<'_> {
     }
 
     fn until(&self, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
-        let started = Instant::now();
+        let backoff = Backoff::up_to(PATIENCE);
         while !holds()? {
             if self.stage.interrupts.have_come() {
                 return Err(interrupted());
-            } else if started.elapsed() > PATIENCE {
+            } else if !backoff.pause() {
                 return Err(self.failure("did not end in time"));
             }
-            std::thread::sleep(Duration::from_millis(2));
         }
         Ok(())
     }

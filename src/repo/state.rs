@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use super::place::Root;
+use crate::sys::{Durability, PendingFile};
 use crate::{Error, ErrorKind, Result, sys};
 
 /// A state folder, which may not exist yet.
@@ -68,15 +69,10 @@ impl State {
 
     /// Makes the file `name` with all of `content` at once, unless it exists.
     pub(crate) fn create_file(&self, name: &str, content: &[u8]) -> io::Result<()> {
-        use std::io::Write as _;
         self.create()?;
-        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        draft.write_all(content)?;
-        share_like(draft.as_file(), &fs::metadata(&self.folder)?, 0o666);
-        match draft.persist_noclobber(self.folder.join(name)) {
-            Err(failure) if failure.error.kind() != Io::AlreadyExists => Err(failure.error),
-            _ => Ok(()),
-        }
+        let share = |file: &File| self.adopt(file, 0o666);
+        let file = PendingFile::write_in(&self.folder, &[content], Durability::Unsynced, share)?;
+        file.create_if_absent(&self.folder.join(name)).map(drop)
     }
 
     /// Opens the file `name`, which only its first user and root may read.
@@ -137,16 +133,6 @@ fn folder_key(folder: &Path) -> Result<String> {
 /// Nanoseconds from 1970 to the file's creation, where the disk records it.
 pub(crate) fn birth(metadata: &Metadata) -> Option<u128> {
     Some(metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos())
-}
-
-/// Hands what root made in the state to the state's owner, who would otherwise be locked out.
-pub(crate) fn hand_over(made: &Path) {
-    if sys::host::is_root()
-        && let Some(Ok(parent)) = made.parent().map(fs::metadata)
-        && parent.uid() != 0
-    {
-        let _ = std::os::unix::fs::lchown(made, Some(parent.uid()), Some(parent.gid()));
-    }
 }
 
 fn create_like_parent(folder: &Path) -> io::Result<()> {

@@ -1,6 +1,5 @@
 //! Who is acting, in which checkout, on which store.
 
-use std::io::Write as _;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -14,6 +13,7 @@ use crate::repo::state::State;
 use crate::store::postgres::{self, Address, Postgres};
 use crate::store::records::{Access, Transaction};
 use crate::store::sqlite::Sqlite;
+use crate::sys::{Durability, PendingFile};
 use crate::{Error, ErrorKind, Result, printable};
 
 const LONGEST_NAME: usize = 1024;
@@ -138,15 +138,9 @@ pub(super) fn file_name(name: &str) -> String {
 /// Replaces the file at `path` in the state, all at once and durably. Its mode is at most `bits`.
 pub(super) fn publish(state: &State, path: &Path, parts: &[&[u8]], bits: u32) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
-    let publish = || {
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        state.adopt(draft.as_file(), bits)?;
-        parts.iter().try_for_each(|part| draft.write_all(part))?;
-        draft.as_file().sync_all()?;
-        draft.persist(path)?;
-        std::fs::File::open(folder)?.sync_all()
-    };
-    publish().map_err(|error| Error::state(folder, error))
+    PendingFile::write_in(folder, parts, Durability::Synced, |file| state.adopt(file, bits))
+        .and_then(|file| file.replace(path))
+        .map_err(|error| Error::state(folder, error))
 }
 
 pub(super) fn wall_clock() -> Duration {

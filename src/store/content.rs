@@ -6,11 +6,11 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::repo::state::{self, State};
+use crate::repo::state::State;
 use crate::repo::version::{Found, Hash, Version, pour};
-use crate::sys::{self, disk};
+use crate::sys::{self, Backoff, disk};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const FOLDER: &str = "content";
@@ -60,24 +60,22 @@ impl Pin {
         lock: fn(&File) -> Result<(), fs::TryLockError>,
         why_not: &str,
     ) -> Result<Self> {
-        let (folder, started) = (state.path().join(FOLDER), Instant::now());
+        let folder = state.path().join(FOLDER);
+        let backoff = Backoff::up_to(patience);
         let open = || sys::fs::open_folder(&folder).map_err(|error| Error::state(&folder, error));
         let file = open().or_else(|_| state.create_folder(FOLDER).and_then(|_| open()))?;
         loop {
             match lock(&file) {
                 Ok(()) => return Ok(Self(file)),
                 Err(fs::TryLockError::Error(error)) => return Err(Error::state(&folder, error)),
-                Err(fs::TryLockError::WouldBlock) if started.elapsed() >= patience => {
+                Err(fs::TryLockError::WouldBlock) if backoff.pause() => {}
+                Err(fs::TryLockError::WouldBlock) => {
                     return Err(Error::new(
                         ErrorKind::Timeout,
                         format!("gave up waiting: {why_not}"),
                         "Try again later. `interlock status` shows who is at work.",
                     ));
                 }
-                Err(fs::TryLockError::WouldBlock) => std::thread::sleep(
-                    (started.elapsed() / 4)
-                        .clamp(Duration::from_millis(1), Duration::from_millis(50)),
-                ),
             }
         }
     }
@@ -128,14 +126,14 @@ impl<'a> Batch<'a> {
         likely_size: u64,
         mode: u32,
     ) -> Result<Version> {
-        let draft =
-            self.state.create_folder(FOLDER)?.join(format!(".draft-{:x}", sys::host::random()));
+        let name = format!("{}{:x}", sys::atomic::TEMP_PREFIX, sys::host::random());
+        let draft = self.state.create_folder(FOLDER)?.join(name);
         let written = disk::create(&draft, 0o600).and_then(|file| {
             pour(source, likely_size, mode, |piece| disk::write(&file, &draft, piece))
         });
         match written {
             Ok(version) if !self.has(&version.hash) => {
-                state::hand_over(&draft);
+                sys::fs::give_to_folder_owner(&draft);
                 self.drafts.insert(version.hash, draft);
                 Ok(version)
             }

@@ -16,6 +16,7 @@ use super::operation::Id;
 use crate::barrier::Caller;
 use crate::repo::site::Site;
 use crate::repo::state::State;
+use crate::sys::disk;
 use crate::{Error, Result};
 
 const LATEST: &str = "contention";
@@ -90,7 +91,7 @@ fn append(state: &State, incident: &Incident) -> io::Result<()> {
     let end = file.stream_position()?;
     // Any multiple of the limit, in case the writer that crossed it first has died.
     if end.saturating_sub(frame.len() as u64) / GENERATION_BYTES < end / GENERATION_BYTES {
-        fs::rename(&path, state.path().join(EARLIER)).or_else(|_| file.set_len(0))?;
+        disk::rename(&path, &state.path().join(EARLIER)).or_else(|_| file.set_len(0))?;
     }
     Ok(())
 }

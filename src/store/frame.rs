@@ -9,8 +9,7 @@ use std::{fs, io};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::repo::state;
-use crate::sys::{self, disk};
+use crate::sys::{Durability, atomic_write};
 use crate::{Error, ErrorKind, Result, printable};
 
 pub(super) const MAGIC: &[u8; 4] = b"\xffILK";
@@ -131,18 +130,7 @@ pub(crate) fn save(path: &Path, record: &impl BorshSerialize) -> Result<()> {
 }
 
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let draft = path.with_file_name(format!(".draft-{:x}", sys::host::random()));
-    let write = || {
-        disk::write(&disk::create(&draft, 0o600)?, &draft, bytes)?;
-        state::hand_over(&draft);
-        disk::sync(std::slice::from_ref(&draft))?;
-        disk::rename(&draft, path)?;
-        disk::sync(&Vec::from_iter(path.parent().map(Path::to_owned)))
-    };
-    write().map_err(|error| {
-        let _ = fs::remove_file(&draft);
-        Error::state(path, error)
-    })
+    atomic_write(path, bytes, Durability::Synced).map_err(|error| Error::state(path, error))
 }
 
 #[cfg(test)]

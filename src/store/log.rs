@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read as _, Seek as _};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -16,7 +16,8 @@ use super::frame;
 use super::operation::{Id, Operation};
 use crate::repo::place::identity;
 use crate::repo::state::{State, birth};
-use crate::sys::{disk, range_lock};
+use crate::sys::atomic::copy_access;
+use crate::sys::{Backoff, Durability, PendingFile, disk, range_lock};
 use crate::{Error, Result};
 
 const FILE: &str = "log";
@@ -95,13 +96,11 @@ pub(crate) fn trim(state: &State, keep: impl Fn(&Operation) -> bool) -> Result<(
         return Ok(());
     }
     let replace = || {
-        let mut draft = tempfile::NamedTempFile::new_in(state.path())?;
         let frames = operations.iter().filter(|operation| keep(operation)).map(frame::encode);
-        io::Write::write_all(&mut draft, &frames.collect::<io::Result<Vec<_>>>()?.concat())?;
-        draft.as_file().set_permissions(file.metadata()?.permissions())?;
-        crate::repo::state::hand_over(draft.path());
-        draft.as_file().sync_all()?;
-        draft.persist(&path).map(drop).map_err(io::Error::from)
+        let content = frames.collect::<io::Result<Vec<_>>>()?.concat();
+        let keep_access = |new: &File| copy_access(&file.metadata()?, new);
+        PendingFile::write_in(state.path(), &[&content], Durability::Synced, keep_access)?
+            .replace(&path)
     };
     replace().map_err(|error| Error::state(&path, error))
 }
@@ -109,7 +108,8 @@ pub(crate) fn trim(state: &State, keep: impl Fn(&Operation) -> bool) -> Result<(
 fn lock(state: &State) -> Result<(File, PathBuf)> {
     // A holder needs microseconds, unless it has been stopped.
     const PATIENCE: Duration = Duration::from_secs(10);
-    let (path, started) = (state.path().join(FILE), Instant::now());
+    let path = state.path().join(FILE);
+    let backoff = Backoff::up_to(PATIENCE);
     loop {
         let file = state.open(FILE)?;
         let is_ours = || {
@@ -118,9 +118,7 @@ fn lock(state: &State) -> Result<(File, PathBuf)> {
         };
         match is_ours() {
             Ok(true) => return Ok((file, path)),
-            Ok(false) if started.elapsed() < PATIENCE => {
-                std::thread::sleep((started.elapsed() / 4).max(Duration::from_micros(50)))
-            }
+            Ok(false) if backoff.pause() => {}
             Ok(false) => return Err(Error::io("lock", &path, io::ErrorKind::TimedOut.into())),
             Err(error) => return Err(Error::state(&path, error)),
         }

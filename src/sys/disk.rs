@@ -12,13 +12,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, RenameFlags, StatxFlags, XattrFlags};
 use rustix::io::Errno;
 
-#[cfg(debug_assertions)]
 use super::fault::before as before_storing;
-
-#[cfg(not(debug_assertions))]
-fn before_storing(_name: &'static str, _paths: &[&Path], _data: &[u8]) -> io::Result<()> {
-    Ok(())
-}
 
 fn before(name: &'static str, paths: &[&Path]) -> io::Result<()> {
     before_storing(name, paths, &[])
@@ -40,6 +34,10 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
 
 pub(crate) fn create(path: &Path, mode: u32) -> io::Result<File> {
     before_storing("create", &[path], &mode.to_be_bytes())?;
+    create_exclusive(path, mode)
+}
+
+pub(super) fn create_exclusive(path: &Path, mode: u32) -> io::Result<File> {
     File::options().read(true).write(true).create_new(true).mode(mode).open(path)
 }
 
@@ -173,13 +171,16 @@ fn sync_each(paths: &[PathBuf]) -> io::Result<()> {
         unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
         files.push((file, path));
     }
-    files.iter().try_for_each(|(file, path)| {
-        match before("fsync", &[path]).and_then(|()| file.sync_all()) {
-            // Some disks cannot sync a folder, and need not.
-            Err(error) if is_unsupported(&error) => Ok(()),
-            synced => synced,
-        }
-    })
+    files.iter().try_for_each(|(file, path)| sync_file(file, path))
+}
+
+/// Makes the open file or folder at `path` durable.
+pub(crate) fn sync_file(file: &File, path: &Path) -> io::Result<()> {
+    match before("fsync", &[path]).and_then(|()| file.sync_all()) {
+        // Some file systems cannot sync a folder, and need not.
+        Err(error) if is_unsupported(&error) => Ok(()),
+        synced => synced,
+    }
 }
 
 fn open_to_sync(path: &Path) -> io::Result<Option<File>> {

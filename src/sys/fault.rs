@@ -62,7 +62,8 @@ pub(super) fn before(name: &'static str, paths: &[&Path], data: &[u8]) -> io::Re
             _ => {}
         }
     }
-    if progress.is_full && matches!(name, "mkdir" | "create" | "symlink" | "write") {
+    let action = name.trim_start_matches("temp-");
+    if progress.is_full && matches!(action, "mkdir" | "create" | "symlink" | "write") {
         return Err(io::Error::from_raw_os_error(libc::ENOSPC));
     }
     if let Some(file) = trace {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd as _};
+use std::os::unix::fs::MetadataExt as _;
 use std::path::{Component, Path};
 
 use rustix::fs::{Access, CWD, FileType, Mode, OFlags, ResolveFlags};
@@ -14,7 +15,6 @@ pub(crate) fn open_folder(path: &Path) -> io::Result<File> {
 }
 
 /// A nameless file with this content, to be read from its start.
-#[cfg(feature = "cli")]
 pub(crate) fn in_memory(content: &[u8]) -> io::Result<File> {
     let file = File::from(rustix::fs::memfd_create(c"input", rustix::fs::MemfdFlags::CLOEXEC)?);
     std::os::unix::fs::FileExt::write_all_at(&file, content, 0).map(|()| file)
@@ -37,9 +37,14 @@ pub(crate) fn generation(file: &File) -> Option<u64> {
     (status == 0).then_some(generation as u64)
 }
 
-/// A file without a name or a disk.
-pub(crate) fn memory_file() -> io::Result<File> {
-    Ok(rustix::fs::memfd_create("interlock", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+/// Gives what root has made to the owner of its folder, who would otherwise be locked out.
+pub(crate) fn give_to_folder_owner(made: &Path) {
+    if super::host::is_root()
+        && let Some(Ok(folder)) = made.parent().map(std::fs::metadata)
+        && folder.uid() != 0
+    {
+        let _ = std::os::unix::fs::lchown(made, Some(folder.uid()), Some(folder.gid()));
+    }
 }
 
 pub(crate) fn is_executable_file(path: &Path) -> bool {

@@ -104,7 +104,7 @@ pub(super) fn notify(registry: &Registry, record: &Record, tries: u32) -> Result
         registry.folder(record.id).metadata().is_ok_and(|folder| folder.uid() == sys::host::user());
     for number in 0..if is_ours { tries } else { 0 } {
         if number > 0 {
-            std::thread::sleep(super::jittered(FIRST_PAUSE, number));
+            sys::backoff::pause_before_retry(FIRST_PAUSE, number);
         }
         registry.milestone("notify")?;
         let mut taken = None;

@@ -55,29 +55,3 @@ pub(crate) const DETACHED: &std::ffi::CStr = c"interlock-super";
 fn enclosing() -> Option<crate::store::operation::Id> {
     crate::store::operation::Id::parse(&std::env::var(VARIABLE).ok()?)
 }
-
-/// The pause before retry `number`, from 1: between half and all of `first`, doubled each time up to
-/// a minute.
-fn jittered(first: std::time::Duration, number: u32) -> std::time::Duration {
-    let longest = first.max(std::time::Duration::from_secs(60));
-    let full = first.saturating_mul(1 << number.saturating_sub(1).min(20)).min(longest);
-    full.mul_f64(0.5 + fastrand::Rng::with_seed(crate::sys::host::random()).f64() / 2.0)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::HashSet;
-    use std::time::Duration;
-
-    #[test]
-    fn pauses_double_up_to_a_minute_and_differ() {
-        for (number, full) in [(1, 1), (2, 2), (4, 8), (7, 60), (u32::MAX, 60)] {
-            let full = Duration::from_secs(full);
-            let pauses: HashSet<Duration> =
-                (0..50).map(|_| super::jittered(Duration::from_secs(1), number)).collect();
-            assert!(
-                pauses.len() > 40 && pauses.iter().all(|pause| (full / 2..=full).contains(pause))
-            );
-        }
-    }
-}

@@ -2,6 +2,8 @@
 
 mod agents;
 mod apply;
+#[cfg(debug_assertions)]
+mod atomic_writes;
 mod checkpoints;
 mod command_line;
 mod commits;

@@ -1,11 +1,12 @@
 //! One of an agent's settings files, and what is to become of it.
 
-use std::io::{self, Write as _};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
+use std::{fmt, io};
 
 use crate::git::command::Launcher;
 use crate::repo::place::resolve;
+use crate::sys::{Durability, PendingFile};
 use crate::{Error, ErrorKind, Result, printable, sys};
 
 const BOM: &str = "\u{feff}";
@@ -73,23 +74,19 @@ impl SettingsFile {
         Ok(())
     }
 
-    /// Replaces the file in one step. A symlink and the mode stay.
+    /// Replaces the file in one step. A symlink to it, its mode and its owner stay.
     pub(super) fn write(&self) -> Result<()> {
         let target = self.target()?;
         let failure = |error| Error::io("write", &self.path, error);
         let folder = target.parent().unwrap_or(&target);
-        let stage = || {
-            fs::create_dir_all(folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            draft.write_all(self.new.as_bytes())?;
-            if let Ok(old) = target.metadata() {
-                draft.as_file().set_permissions(old.permissions())?;
-            }
-            crate::repo::state::hand_over(draft.path());
-            draft.as_file().sync_all().map(|()| draft)
+        fs::create_dir_all(folder).map_err(failure)?;
+        let keep_access = |new: &File| {
+            target.metadata().map_or(Ok(()), |old| sys::atomic::copy_access(&old, new))
         };
-        let draft = stage().map_err(failure)?;
-        // The agents take no lock, so this is as late as a look can be.
+        let pending =
+            PendingFile::write_in(folder, &[self.new.as_bytes()], Durability::Synced, keep_access)
+                .map_err(failure)?;
+        // Agents take no lock on their settings, so the check for a change comes as late as it can.
         match read(&self.path)? {
             now if now == self.new => Ok(()),
             now if now != self.old => {
@@ -102,7 +99,7 @@ impl SettingsFile {
             _ if self.new.is_empty() && !self.path.is_symlink() => {
                 fs::remove_file(&target).map_err(failure)
             }
-            _ => draft.persist(&target).map(drop).map_err(|error| failure(error.error)),
+            _ => pending.replace(&target).map_err(failure),
         }
     }
 

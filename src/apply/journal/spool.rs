@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::record::Phase;
 use crate::repo::site::Site;
-use crate::repo::state;
 use crate::repo::version::{Version, pour};
-use crate::sys::disk;
+use crate::sys::{self, disk};
 
 /// The transaction's folder and the file that becomes its record. Dropping it removes both, unless
 /// it has been released.
@@ -28,11 +27,11 @@ impl<'a> Spool<'a> {
 
     pub(super) fn create(site: &'a Site, folder: PathBuf) -> io::Result<Self> {
         disk::create_folder(&folder, 0o700)?;
-        state::hand_over(&folder);
+        sys::fs::give_to_folder_owner(&folder);
         disk::stop_shaping_new_files(&folder);
         let path = folder.join(Phase::Draft.name());
         let file = disk::create(&path, 0o600).inspect_err(|_| drop(fs::remove_dir(&folder)))?;
-        state::hand_over(&path);
+        sys::fs::give_to_folder_owner(&path);
         Ok(Self { site, folder, path, file, unwritten: Vec::new(), written: 0, is_released: false })
     }
 

@@ -13,10 +13,9 @@ use super::files::{Source, Traits};
 use super::record::{Effect, Place, Transaction};
 use super::spool::Spool;
 use crate::apply::Progress;
-use crate::repo::state;
 use crate::repo::version::Version;
 use crate::store::operation::Change;
-use crate::sys::disk;
+use crate::sys::{self, disk};
 use crate::{Error, Result};
 
 impl Draft<'_> {
@@ -126,7 +125,7 @@ impl Draft<'_> {
             if !matches!(effect, Effect::Remove(_)) {
                 let path = transaction.effect_file(number);
                 disk::write(&disk::create(&path, 0o600)?, &path, content)?;
-                state::hand_over(&path);
+                sys::fs::give_to_folder_owner(&path);
                 unsynced.push(path);
             }
         }

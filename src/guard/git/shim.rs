@@ -42,11 +42,9 @@ pub(crate) fn install_in(folder: &std::path::Path) -> crate::Result<std::path::P
     if fs::read_link(&shim).is_ok_and(|target| target == program) {
         return Ok(shim);
     }
-    let draft = shim.with_extension(format!("{:x}", crate::sys::host::random()));
     let link = || {
         shim.parent().map_or(Ok(()), fs::create_dir_all)?;
-        std::os::unix::fs::symlink(&program, &draft)?;
-        fs::rename(&draft, &shim)
+        crate::sys::atomic::atomic_symlink(&program, &shim)
     };
     link().map_err(|error| Error::state(&shim, error))?;
     Ok(shim)

@@ -13,7 +13,7 @@ pub(crate) mod seen;
 pub(crate) mod write;
 
 use std::fs::{self, File};
-use std::io::{self, Write as _};
+use std::io::Write as _;
 use std::path::Path;
 use std::time::Duration;
 
@@ -29,6 +29,7 @@ use crate::repo::version::Hash;
 use crate::store::frame;
 use crate::store::log::{self, Bookmark};
 use crate::store::operation::Change;
+use crate::sys::{Durability, PendingFile};
 use crate::{Error, Result};
 
 /// Ends the calls whose second hook will not come: those of this `thread` of the caller, which is
@@ -98,10 +99,14 @@ fn put(state: &State, folder: &str, name: &str, record: &impl BorshSerialize) ->
 /// Replaces a record in one step, unsynced.
 fn replace(state: &State, path: &Path, record: &impl BorshSerialize) -> Result<()> {
     let write = || {
-        let mut draft = tempfile::NamedTempFile::new_in(state.path())?;
-        state.adopt(draft.as_file(), 0o666)?;
-        draft.write_all(&frame::encode(record)?)?;
-        draft.persist(path).map(drop).map_err(io::Error::from)
+        let share = |file: &File| state.adopt(file, 0o666);
+        PendingFile::write_in(
+            state.path(),
+            &[&frame::encode(record)?],
+            Durability::Unsynced,
+            share,
+        )?
+        .replace(path)
     };
     write().map_err(|error| Error::state(path, error))
 }

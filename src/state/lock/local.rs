@@ -16,7 +16,7 @@ use crate::Result;
 use crate::repo::state::State;
 use crate::state::task::Cancel;
 use crate::store::records::millis;
-use crate::sys::{host, lifeline};
+use crate::sys::{Backoff, host, lifeline};
 
 /// How long a turn at the table is awaited before the caller hears of it.
 const TURN_LIMIT: Duration = Duration::from_secs(1);
@@ -97,6 +97,8 @@ impl Place {
             false => Duration::from_millis(entry.deadline.saturating_sub(host::uptime_millis())),
         };
         let next_look = until_passed.min(waiting.next_look.saturating_sub(since.elapsed()));
+        let backoff = Backoff::up_to(limit.min(next_look))
+            .with_pauses(Duration::from_micros(50), Duration::from_millis(100));
         loop {
             // In this order, the lifeline is that entry's and no later one's.
             let pipe = lifeline::watch(&self.table.lifeline(*slot));
@@ -109,16 +111,11 @@ impl Place {
             }
             let hung_up = match &pipe {
                 Some(pipe) => cancel.sleep(Some(pipe.as_fd()), left)?,
-                None => {
-                    let pause = (since.elapsed() / 4).min(Duration::from_millis(100));
-                    cancel.sleep(None, left.min(pause.max(Duration::from_micros(50))))?
-                }
+                None => cancel.sleep(None, backoff.next_pause().unwrap_or_default())?,
             };
-            // A dying process closes its files one by one.
-            let grace = Instant::now();
-            while hung_up && self.table.is_live(entry)? && grace.elapsed().as_millis() < 2 {
-                std::thread::yield_now();
-            }
+            // A dying process closes its files one by one, so its lock may outlast its pipe.
+            let grace = Backoff::up_to(Duration::from_millis(2));
+            while hung_up && self.table.is_live(entry)? && grace.pause() {}
         }
     }
 

@@ -18,12 +18,12 @@ use std::io;
 use std::os::fd::{AsFd as _, BorrowedFd};
 use std::os::unix::fs::FileExt as _;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::entry::{self, Entry, numbers};
 use crate::repo::state::State;
 use crate::state::client::wall_clock;
-use crate::sys::{host, range_lock};
+use crate::sys::{Backoff, host, range_lock};
 use crate::{Error, ErrorKind, Result, printable};
 
 const FOLDER: &str = "locks";
@@ -73,13 +73,11 @@ impl Table {
 
     /// A turn lasts microseconds, unless its process is paused. `None` if none came within `limit`.
     pub(super) fn turn(&self, limit: Duration) -> Result<Option<Turn<'_>>> {
-        let (started, mut pause) = (Instant::now(), Duration::from_micros(20));
+        let backoff = Backoff::up_to(limit);
         while !range_lock::try_exclude(&self.file, 0..1).map_err(|error| self.failure(error))? {
-            if started.elapsed() >= limit {
+            if !backoff.pause() {
                 return Ok(None);
             }
-            std::thread::sleep(pause);
-            pause = (pause * 2).min(Duration::from_millis(20));
         }
         let mut turn = Turn { table: self, header: [0; 5], entries: Vec::new(), slots: Vec::new() };
         let (header, listed) = self.read()?;

@@ -211,7 +211,7 @@ fn attempts(
             (record.status, record.reason) = (status.map(ExitStatus::into_raw), reason)
         })?;
 
-        let resume_at = Instant::now() + super::jittered(retry_delay, number);
+        let resume_at = Instant::now() + crate::sys::backoff::retry_delay(retry_delay, number);
         while watch.is_still(Phase::Retrying) {
             match resume_at.checked_duration_since(Instant::now()) {
                 Some(left) => watch.sleep(&[], left),
