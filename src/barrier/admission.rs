@@ -6,14 +6,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::board::Folders;
+use super::delay::{Awaited, Delay};
+use super::epoch::Epoch;
 use super::flag::{Flag, Level, SectionId};
-use super::names::{Directory, Nameplates};
-use super::paths::{Rivals, below_top, has_list};
-use super::protocol::{self, Obstacle, Party, Verdict};
-use super::request::Request;
+use super::names::{NameSlots, NameTable};
+use super::party::{Obstacle, Party};
+use super::path_list::{PathList, has_list};
+use super::paths::below_top;
+use super::protocol::{self, Verdict};
+use super::queue;
+use super::request::{RequestBy, Requester};
 use super::status::{Participant, SectionKind};
-use super::wait::{Nap, Wait, default_wait};
-use super::{Awaited, Delay, Epoch, queue};
+use super::wait::{Sleep, Wait, default_wait};
 use crate::git::config::Config;
 use crate::repo::duration;
 use crate::repo::place::Chain;
@@ -23,22 +27,21 @@ use crate::{Error, ErrorKind, Result, printable};
 
 /// A party with its folders. Dropping it lowers every flag, whatever its state.
 #[derive(Debug)]
-pub(super) struct Admission {
-    pub(super) request: Request,
+pub(super) struct Admission<C: Requester> {
+    pub(super) request: RequestBy<C>,
     /// `None` where the checkout is gone, and the request allows that.
     pub(super) chain: Option<Chain>,
     pub(super) boards: Folders,
     pub(super) party: Party,
-    pub(super) nameplates: Nameplates,
+    pub(super) name_slots: NameSlots,
     pub(super) waited: bool,
     waits_only_for_paths: bool,
     wait: Option<Wait>,
-    // Last, so that it is reported when the flags are down.
     delay: Option<Delay>,
 }
 
-impl Admission {
-    pub(super) fn arrive(mut request: Request) -> Result<Self> {
+impl<C: Requester> Admission<C> {
+    pub(super) fn arrive(mut request: RequestBy<C>) -> Result<Self> {
         request.options.epoch.as_deref().map(Epoch::check_form).transpose()?;
         let chain = match request.options.skip_missing {
             true => Chain::find_if_any(&request.path)?,
@@ -53,7 +56,7 @@ impl Admission {
         let wanted = wanted_levels(&request, chain.as_ref());
         let mut boards = Folders::open(wanted.iter().map(|&(folder, _)| folder))?;
         if let (Some(chain), Some(paths)) = (&chain, &request.paths) {
-            boards = boards.and_paths(Rivals::publish(
+            boards = boards.and_paths(PathList::publish(
                 &State::of(chain.own())?,
                 id.tag(),
                 paths,
@@ -66,17 +69,17 @@ impl Admission {
             .chain(boards.paths_board().map(|_| Level::Index));
         let mut party = Party::new(id, levels);
         party.callers_own.clone_from(&request.callers_own);
-        let (actor, label) = (request.caller.actor.as_deref(), request.options.label.as_deref());
-        let nameplates =
-            chain.as_ref().map(|chain| Nameplates::put_up(chain, party.id.tag(), actor, label));
+        let (actor, label) = (request.caller.actor(), request.options.label.as_deref());
+        let name_slots =
+            chain.as_ref().map(|chain| NameSlots::publish(chain, party.id.tag(), actor, label));
 
-        let nameplates = nameplates.unwrap_or_default();
+        let name_slots = name_slots.unwrap_or_default();
         let mut admission = Self {
             request,
             chain,
             boards,
             party,
-            nameplates,
+            name_slots,
             waited: false,
             waits_only_for_paths: false,
             wait: None,
@@ -90,8 +93,8 @@ impl Admission {
         Ok(admission)
     }
 
-    /// Returns `None` once inside.
-    pub(super) fn step_in(&mut self) -> Result<Option<Nap<'_>>> {
+    /// Tries to enter. Returns `None` once inside, and otherwise the sleep before the next try.
+    pub(super) fn poll_enter(&mut self) -> Result<Option<Sleep<'_>>> {
         while !self.can_sleep()? {
             match self
                 .party
@@ -109,26 +112,27 @@ impl Admission {
                         self.look_up_again()?;
                         return Ok(None);
                     }
-                    // Lost a race. The line decides the next one.
-                    self.line_up()?;
+                    // Another party raised its flags at the same time, so the queue decides.
+                    self.start_waiting()?;
                 }
                 Verdict::Deadlock(board, level) => return Err(self.deadlock(board, level)),
-                Verdict::Blocked(_) if self.wait.is_none() => self.line_up()?,
+                Verdict::Blocked(_) if self.wait.is_none() => self.start_waiting()?,
                 Verdict::Blocked(obstacle) => {
                     self.delay = self.delay.take().or_else(|| self.delay_by(&obstacle));
                     self.wait_for(obstacle)?;
                 }
             }
         }
-        Ok(self.wait.as_ref().map(Wait::nap))
+        Ok(self.wait.as_ref().map(Wait::next_sleep))
     }
 
     pub(super) fn close(&self) -> Result<()> {
         self.party.close(&self.boards).map_err(|error| self.boards.failure(error))
     }
 
-    /// After `close`. Returns `None` once every member has left.
-    pub(super) fn step_out(&mut self) -> Result<Option<Nap<'_>>> {
+    /// Checks for members after `close`. Returns `None` once all have left, and otherwise the sleep
+    /// before the next check.
+    pub(super) fn poll_members(&mut self) -> Result<Option<Sleep<'_>>> {
         while !self.can_sleep()? {
             let Some(member) =
                 self.party.member(&self.boards).map_err(|error| self.boards.failure(error))?
@@ -143,7 +147,7 @@ impl Admission {
             }
             self.wait_for(member)?;
         }
-        Ok(self.wait.as_ref().map(Wait::nap))
+        Ok(self.wait.as_ref().map(Wait::next_sleep))
     }
 
     /// The board of the checkout that was asked for, if the request has one.
@@ -157,22 +161,22 @@ impl Admission {
     }
 
     /// Starts the wait, if it has not started.
-    fn line_up(&mut self) -> Result<()> {
+    fn start_waiting(&mut self) -> Result<()> {
         if self.wait.is_some() {
             return Ok(());
         }
-        let mut patience = self.patience()?;
+        let mut timeout = self.timeout()?;
         // Writers of one file take turns even where an edit does not wait for a bulk change.
-        if patience.is_zero()
+        if timeout.is_zero()
             && self.request.options.wait.is_none()
             && self.boards.paths_board().is_some()
         {
-            (patience, self.waits_only_for_paths) = (self.setting(default_wait)?, true);
+            (timeout, self.waits_only_for_paths) = (self.setting(default_wait)?, true);
         }
-        let wait = Wait::begin(self.party.id.tag(), patience);
+        let wait = Wait::begin(self.party.id.tag(), timeout);
         self.mark_out_of_order().map_err(|error| self.boards.failure(error))?;
-        if !wait.patience.is_zero() {
-            queue::step_in(&mut self.party, &self.boards, wait.until())
+        if !wait.timeout.is_zero() {
+            queue::enqueue(&mut self.party, &self.boards, wait.until())
                 .map_err(|error| self.boards.failure(error))?;
         }
         self.wait = Some(wait);
@@ -183,20 +187,20 @@ impl Admission {
     fn wait_for(&mut self, obstacle: Obstacle) -> Result<()> {
         let Some(wait) = &mut self.wait else { return Ok(()) };
         if self.waits_only_for_paths && Some(obstacle.board) != self.boards.paths_board() {
-            wait.patience = Duration::ZERO;
+            wait.timeout = Duration::ZERO;
         }
-        let patience = wait.patience;
+        let timeout = wait.timeout;
         if wait.is_over(&obstacle) {
-            return Err(self.refusal(&obstacle, patience));
+            return Err(self.refusal(&obstacle, timeout));
         }
         wait.watch(&self.boards, obstacle).map_err(|error| self.boards.failure(error))?;
         if wait.is_time_to_tell() {
             let notice = format!(
                 "waiting up to {} for {}",
-                duration::show(patience),
+                duration::show(timeout),
                 self.describe(&obstacle)
             );
-            self.request.caller.tell(&notice);
+            self.request.caller.on_long_wait(&notice);
         }
         Ok(())
     }
@@ -209,7 +213,7 @@ impl Admission {
             _ if obstacle.flag.level == Level::Index => Awaited::Index,
             _ => Awaited::Checkout,
         };
-        Some(Delay::begin(&self.request.caller, self.chain.as_ref()?, awaited))
+        Some(Delay::begin(self.chain.as_ref()?, awaited))
     }
 
     fn end_wait(&mut self) -> Result<()> {
@@ -218,7 +222,7 @@ impl Admission {
         stopped.map_err(|error| self.boards.failure(error))
     }
 
-    fn patience(&self) -> Result<Duration> {
+    fn timeout(&self) -> Result<Duration> {
         // Inside its own bulk change an edit is admitted, so it waits for a sibling's to end.
         let inside_bulk = self.party.ancestors().any(|(_, level)| level >= Level::Bulk);
         match self.request.options.wait {
@@ -305,7 +309,7 @@ impl Admission {
     }
 
     fn describe(&self, obstacle: &Obstacle) -> Participant {
-        let names = self.chain.as_ref().map(Directory::read).unwrap_or_default();
+        let names = self.chain.as_ref().map(NameTable::read).unwrap_or_default();
         match self.chain.as_ref().filter(|_| Some(obstacle.board) == self.boards.paths_board()) {
             Some(chain) => Participant::new(
                 &chain.own().path,
@@ -316,11 +320,11 @@ impl Admission {
         }
     }
 
-    fn refusal(&self, obstacle: &Obstacle, patience: Duration) -> Error {
+    fn refusal(&self, obstacle: &Obstacle, timeout: Duration) -> Error {
         let who = self.describe(obstacle);
         let status = format!("`interlock -C {} status`", printable::pasteable(&self.request.path));
         if self.request.level == Some(Level::Edit)
-            && patience.is_zero()
+            && timeout.is_zero()
             && Some(obstacle.board) != self.boards.paths_board()
         {
             let hint = format!(
@@ -328,7 +332,7 @@ impl Admission {
             );
             return Error::new(ErrorKind::Suspended, format!("edits are suspended by {who}"), hint);
         }
-        let message = format!("gave up after {} of waiting for {who}", duration::show(patience));
+        let message = format!("gave up after {} of waiting for {who}", duration::show(timeout));
         Error::new(
             ErrorKind::Timeout,
             message,
@@ -361,10 +365,14 @@ impl Admission {
     }
 }
 
-impl Drop for Admission {
+impl<C: Requester> Drop for Admission<C> {
     fn drop(&mut self) {
         // Should this fail, closing the folders lowers the flags.
         let _ = self.party.leave(&self.boards);
+        // The wait is reported only now, so that writing the report keeps nobody else waiting.
+        if let Some(delay) = &self.delay {
+            self.request.caller.after_waiting(delay);
+        }
     }
 }
 
@@ -374,8 +382,12 @@ pub(crate) fn config_lane(common_dir: &Path) -> PathBuf {
     common_dir.join("refs")
 }
 
-/// The chain first, outermost first. No folder comes twice, or a party would wait for itself.
-fn wanted_levels<'a>(request: &'a Request, chain: Option<&'a Chain>) -> Vec<(&'a Path, Level)> {
+/// Returns the folders to lock, starting with the chain of checkouts from the outermost. No folder
+/// comes twice, or a party would wait for itself.
+fn wanted_levels<'a, C>(
+    request: &'a RequestBy<C>,
+    chain: Option<&'a Chain>,
+) -> Vec<(&'a Path, Level)> {
     let mut wanted = Vec::new();
     if let (Some(chain), Some(level)) = (chain, request.level) {
         let level_on = |root| if root == chain.own() { level } else { Level::Inner };

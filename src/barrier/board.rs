@@ -7,7 +7,7 @@ use std::os::fd::{AsFd as _, BorrowedFd};
 use std::path::{Path, PathBuf};
 
 use super::flag::{self, Flag, Table, Tag};
-use super::paths::Rivals;
+use super::path_list::PathList;
 use crate::repo::place::identity;
 use crate::sys::{self, range_lock};
 use crate::{Error, Result};
@@ -62,8 +62,8 @@ pub(super) fn search(
 #[derive(Debug, Default)]
 pub(super) struct Folders {
     open: Vec<(PathBuf, File)>,
-    /// With these, the last board is that of the path locks, and shows only them.
-    rivals: Option<Rivals>,
+    /// With a list, the last board is that of the path locks, and shows only the parties that overlap it.
+    path_list: Option<PathList>,
 }
 
 impl Folders {
@@ -72,16 +72,20 @@ impl Folders {
             Ok(folder) => Ok((path.to_owned(), folder)),
             Err(error) => Err(Error::lookup(path, error)),
         };
-        paths.into_iter().map(open).collect::<Result<_>>().map(|open| Self { open, rivals: None })
+        paths
+            .into_iter()
+            .map(open)
+            .collect::<Result<_>>()
+            .map(|open| Self { open, path_list: None })
     }
 
-    pub(super) fn and_paths(mut self, rivals: Rivals) -> Result<Self> {
-        self.open.append(&mut Self::open([rivals.folder.as_path()])?.open);
-        Ok(Self { open: self.open, rivals: Some(rivals) })
+    pub(super) fn and_paths(mut self, path_list: PathList) -> Result<Self> {
+        self.open.append(&mut Self::open([path_list.folder.as_path()])?.open);
+        Ok(Self { open: self.open, path_list: Some(path_list) })
     }
 
     pub(super) fn paths_board(&self) -> Option<usize> {
-        self.rivals.as_ref().map(|_| self.open.len() - 1)
+        self.path_list.as_ref().map(|_| self.open.len() - 1)
     }
 
     pub(super) fn path(&self, board: usize) -> &Path {
@@ -122,13 +126,14 @@ impl Boards for Folders {
     }
 
     fn find(&self, board: usize, span: Range<u64>) -> io::Result<Option<Range<u64>>> {
-        let Some(rivals) = self.rivals.as_ref().filter(|_| self.paths_board() == Some(board))
+        let Some(path_list) = self.path_list.as_ref().filter(|_| self.paths_board() == Some(board))
         else {
             return self.find_any(board, span);
         };
         // Not one step, but nobody on this board relies on a hand-over.
-        let is_harmless =
-            |found: &Range<u64>| flag::owner(found).is_some_and(|tag| !rivals.include(tag));
+        let is_harmless = |found: &Range<u64>| {
+            flag::owner(found).is_some_and(|tag| !path_list.overlaps_with(tag))
+        };
         let mut flags = search(span, |span| self.find_any(board, span));
         flags.find(|found| !found.as_ref().is_ok_and(is_harmless)).transpose()
     }

@@ -1,9 +1,8 @@
-//! Times a wait for admission, and reports it once nobody waits for this party any more.
+//! Times a wait for admission.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Caller;
 use crate::repo::place::Chain;
 
 /// What stood in the way first.
@@ -16,10 +15,9 @@ pub(crate) enum Awaited {
     Checkout,
 }
 
-/// Dropping it tells the caller's [duties](super::Duties::after_waiting).
+/// What a party waited for, and for how long.
 #[derive(Debug)]
 pub(crate) struct Delay {
-    pub(crate) caller: Arc<Caller>,
     pub(crate) chain: Chain,
     pub(crate) awaited: Awaited,
     started: Instant,
@@ -27,9 +25,8 @@ pub(crate) struct Delay {
 }
 
 impl Delay {
-    pub(super) fn begin(caller: &Arc<Caller>, chain: &Chain, awaited: Awaited) -> Self {
-        let (caller, chain) = (Arc::clone(caller), chain.clone());
-        Self { caller, chain, awaited, started: Instant::now(), admitted_after: None }
+    pub(super) fn begin(chain: &Chain, awaited: Awaited) -> Self {
+        Self { chain: chain.clone(), awaited, started: Instant::now(), admitted_after: None }
     }
 
     pub(super) fn end(&mut self) {
@@ -42,11 +39,5 @@ impl Delay {
 
     pub(crate) fn gave_up(&self) -> bool {
         self.admitted_after.is_none()
-    }
-}
-
-impl Drop for Delay {
-    fn drop(&mut self) {
-        self.caller.duties.inspect(|duties| duties.after_waiting(self));
     }
 }

@@ -161,7 +161,7 @@ impl Offer {
     }
 
     /// The byte whose release closes the offer.
-    pub(super) fn door(section: SectionId, level: Level) -> Range<u64> {
+    pub(super) fn open_byte(section: SectionId, level: Level) -> Range<u64> {
         let open = Self::open_range(section, level);
         open.start + 1..open.end
     }

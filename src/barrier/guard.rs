@@ -6,10 +6,10 @@ use std::ops::Deref;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
-use super::Section;
 use super::admission::Admission;
 use super::flag::{Level, SectionId};
-use super::request::Request;
+use super::options::Options;
+use super::section::{Request, Section};
 use crate::{Error, ErrorKind, Result};
 
 static OWNERS: Mutex<Vec<(Owner, SectionId)>> = Mutex::new(Vec::new());
@@ -65,9 +65,9 @@ impl Drop for Ownership {
 }
 
 /// Settles dead writers' work, and gives the request back for another try.
-fn finish_unfinished(mut request: Request, returns: usize) -> Result<Request> {
-    const MOST_RETURNS: usize = 32;
-    if returns > MOST_RETURNS {
+fn finish_unfinished(mut request: Request, retries: usize) -> Result<Request> {
+    const MAX_RETRIES: usize = 32;
+    if retries > MAX_RETRIES {
         let message = "writers keep dying faster than their work can be settled";
         return Err(Error::new(
             ErrorKind::Timeout,
@@ -89,6 +89,65 @@ fn finish_unfinished(mut request: Request, returns: usize) -> Result<Request> {
     }
 }
 
+impl Section<'_> {
+    /// An edit inside this section. It is admitted even while a bulk change waits outside.
+    ///
+    /// # Errors
+    ///
+    /// [`Timeout`](crate::ErrorKind::Timeout) if a nested bulk change does not end in time.
+    pub fn edit(&self) -> Result<Guard<'_>> {
+        self.edit_with(Options::new())
+    }
+
+    /// Like [`edit`](Self::edit), with options.
+    ///
+    /// # Errors
+    ///
+    /// As [`Checkout::edit_with`](crate::Checkout::edit_with).
+    pub fn edit_with(&self, options: Options) -> Result<Guard<'_>> {
+        Guard::enter(self.nested(Level::Edit, options))
+    }
+
+    /// A bulk change inside this one. Nested changes run one at a time, and without settlers.
+    ///
+    /// # Errors
+    ///
+    /// [`Deadlock`](crate::ErrorKind::Deadlock) if this section is an edit.
+    pub fn bulk(&self) -> Result<Guard<'_>> {
+        self.bulk_with(Options::new())
+    }
+
+    /// Like [`bulk`](Self::bulk), with options.
+    ///
+    /// # Errors
+    ///
+    /// As [`Checkout::bulk_with`](crate::Checkout::bulk_with).
+    pub fn bulk_with(&self, options: Options) -> Result<Guard<'_>> {
+        Guard::enter(self.nested(Level::Deep, options))
+    }
+}
+
+#[cfg(feature = "tokio")]
+impl Section<'_> {
+    /// Like [`edit_with`](Self::edit_with), for a task.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub async fn edit_async(&self, options: Options) -> Result<AsyncGuard<'_>> {
+        AsyncGuard::enter(self.nested(Level::Edit, options)).await
+    }
+
+    /// Like [`bulk_with`](Self::bulk_with), for a task.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub async fn bulk_async(&self, options: Options) -> Result<AsyncGuard<'_>> {
+        AsyncGuard::enter(self.nested(Level::Deep, options)).await
+    }
+}
+
 /// A [`Section`] that belongs to the thread that entered it.
 ///
 /// Other threads can borrow it to join. To hand it to one, [`detach`](Self::detach) it.
@@ -103,17 +162,17 @@ pub struct Guard<'owner> {
 impl<'owner> Guard<'owner> {
     pub(crate) fn enter(mut request: Request) -> Result<Self> {
         request.callers_own.extend(Owner::current().sections());
-        let mut returns = 0;
+        let mut retries = 0;
         let mut section = loop {
             let mut admission = Admission::arrive(request)?;
-            while let Some(nap) = admission.step_in()? {
-                nap.block();
+            while let Some(sleep) = admission.poll_enter()? {
+                sleep.run();
             }
             let section = Section::new(admission);
-            let Some(again) = section.must_come_back() else { break section };
+            let Some(again) = section.request_to_retry() else { break section };
             drop(section);
-            returns += 1;
-            request = finish_unfinished(again, returns)?;
+            retries += 1;
+            request = finish_unfinished(again, retries)?;
         };
         let ownership = Ownership::take(&section);
         section.begin()?;
@@ -159,17 +218,17 @@ pub struct AsyncGuard<'owner> {
 impl<'owner> AsyncGuard<'owner> {
     pub(crate) async fn enter(mut request: Request) -> Result<Self> {
         request.callers_own = Owner::current().sections();
-        let (blocks, mut returns) = (!request.options.paths.is_empty(), 0);
+        let (blocks, mut retries) = (!request.options.paths.is_empty(), 0);
         let mut section: Section<'static> = loop {
             let mut admission = Admission::arrive(request)?;
-            while let Some(nap) = admission.step_in()? {
-                nap.sleep().await;
+            while let Some(sleep) = admission.poll_enter()? {
+                sleep.run_async().await;
             }
             let section = Section::new(admission);
-            let Some(again) = section.must_come_back() else { break section };
+            let Some(again) = section.request_to_retry() else { break section };
             drop(section);
-            returns += 1;
-            request = off_the_runtime(move || finish_unfinished(again, returns)).await?;
+            retries += 1;
+            request = spawn_blocking(move || finish_unfinished(again, retries)).await?;
         };
         if blocks || section.is_bulk() {
             // Settlers block. If this future is dropped, the section ends when they have finished.
@@ -177,7 +236,7 @@ impl<'owner> AsyncGuard<'owner> {
                 let _ownership = Ownership::take(&section);
                 section.begin().map(|()| section)
             };
-            section = off_the_runtime(settle).await?;
+            section = spawn_blocking(settle).await?;
         } else {
             section.begin()?;
         }
@@ -209,7 +268,7 @@ impl<'owner> Deref for AsyncGuard<'owner> {
 }
 
 #[cfg(feature = "tokio")]
-async fn off_the_runtime<T: Send + 'static>(
+async fn spawn_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|failure| {

@@ -6,7 +6,6 @@
 mod admission;
 mod board;
 mod delay;
-mod duties;
 mod epoch;
 mod flag;
 mod guard;
@@ -14,12 +13,16 @@ mod lineage;
 #[cfg(test)]
 mod model;
 mod names;
+mod options;
+mod party;
+mod path_list;
 mod paths;
 mod protocol;
 mod queue;
+mod refusal;
 mod request;
 mod section;
-mod settler;
+mod settling;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -27,18 +30,17 @@ mod wait;
 
 pub(crate) use admission::config_lane;
 pub(crate) use delay::{Awaited, Delay};
-pub(crate) use duties::{Duties, Epilogue};
 pub use epoch::Epoch;
 pub(crate) use flag::Level;
 #[cfg(feature = "tokio")]
 pub use guard::AsyncGuard;
 pub use guard::Guard;
 pub(crate) use guard::Owner;
+pub use options::Options;
 pub(crate) use paths::{below_top, holds_paths, sweep_path_lists};
-pub use request::Options;
-pub(crate) use request::{Caller, Request};
-pub use section::Section;
-pub use settler::{Refusal, Settler};
+pub use refusal::Refusal;
+pub(crate) use section::{Caller, Duties, Epilogue, Request};
+pub use section::{Section, Settler};
 pub(crate) use status::participants;
 pub use status::{Participant, SectionKind};
 pub(crate) use wait::default_wait;

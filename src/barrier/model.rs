@@ -17,7 +17,8 @@ use stateright::{Model, Property};
 use self::kernel::{Bug, Call, Kernel};
 use super::board::Boards;
 use super::flag::{Level, SectionId};
-use super::protocol::{Party, Verdict};
+use super::party::Party;
+use super::protocol::Verdict;
 use super::queue;
 
 #[derive(Clone, Debug)]
@@ -153,7 +154,7 @@ impl Barrier {
                 Verdict::Go => Phase::Entering,
                 Verdict::Deadlock(..) => Phase::Leaving,
                 Verdict::Blocked(_) if party.ticket.is_some() => Phase::Looking,
-                Verdict::Blocked(_) => queue::step_in(party, boards, 1).map(|()| Phase::Looking)?,
+                Verdict::Blocked(_) => queue::enqueue(party, boards, 1).map(|()| Phase::Looking)?,
             },
             Phase::Entering if party.try_enter(boards)? => Phase::Working,
             Phase::Entering => Phase::Looking,

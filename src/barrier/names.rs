@@ -27,10 +27,10 @@ pub(super) struct Name {
 
 /// A party's slots, which are wiped when it leaves: a command line may hold a secret.
 #[derive(Debug, Default)]
-pub(super) struct Nameplates(Vec<(File, u64)>);
+pub(super) struct NameSlots(Vec<(File, u64)>);
 
-impl Nameplates {
-    pub(super) fn put_up(
+impl NameSlots {
+    pub(super) fn publish(
         chain: &Chain,
         tag: Tag,
         actor: Option<&str>,
@@ -45,7 +45,7 @@ impl Nameplates {
         slot.extend(actor.unwrap_or_default().bytes().take(SLOT / 4).chain([0]));
         slot.extend(label.unwrap_or_default().bytes());
         slot.resize(SLOT, 0);
-        let put_up = |root: &Root| {
+        let publish = |root: &Root| {
             let file = State::of(root).ok()?.open_private(FILE).ok()?;
             let mut offsets = (0..MOST_SLOTS).map(|index| index * SLOT as u64);
             let offset = offsets.find(|&offset| {
@@ -54,7 +54,7 @@ impl Nameplates {
             file.write_all_at(&slot, offset).ok()?;
             Some((file, offset))
         };
-        Self(chain.roots().iter().filter_map(put_up).collect())
+        Self(chain.roots().iter().filter_map(publish).collect())
     }
 
     pub(super) fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -62,7 +62,7 @@ impl Nameplates {
     }
 }
 
-impl Drop for Nameplates {
+impl Drop for NameSlots {
     fn drop(&mut self) {
         for (file, offset) in &self.0 {
             let _ = file.write_all_at(&[0; SLOT], *offset);
@@ -72,9 +72,9 @@ impl Drop for Nameplates {
 
 /// The slots of every checkout in a chain.
 #[derive(Default)]
-pub(super) struct Directory(Vec<u8>);
+pub(super) struct NameTable(Vec<u8>);
 
-impl Directory {
+impl NameTable {
     pub(super) fn read(chain: &Chain) -> Self {
         let read = |root: &Root| std::fs::read(State::of(root).ok()?.path().join(FILE)).ok();
         let whole_slots = |mut bytes: Vec<u8>| {

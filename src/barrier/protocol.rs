@@ -29,40 +29,10 @@ use std::io;
 use std::ops::Range;
 
 use super::board::Boards;
-use super::flag::{Flag, Level, Offer, Scope, SectionId, Table};
+use super::flag::{Level, Offer, Scope, SectionId, Table};
+use super::party::{Claim, Obstacle, Party};
 use super::queue;
 use crate::sys::range_lock;
-
-/// One edit, bulk change or Git command, from its arrival until it leaves.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Party {
-    pub(super) id: SectionId,
-    /// One for each board.
-    pub(super) claims: Vec<Claim>,
-    /// Sections that end only after this party's caller returns, but that it has not joined.
-    pub(super) callers_own: Vec<SectionId>,
-    pub(super) ticket: Option<u64>,
-    /// Those who were in line when it took its ticket and may still be, in their order.
-    pub(super) ahead: Vec<queue::Earlier>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Claim {
-    pub(super) level: Level,
-    /// The sections joined on this board, outermost first.
-    pub(super) ancestors: Vec<(SectionId, Level)>,
-    /// Whether the line here may be waiting for an ancestor on a board that this party lacks.
-    pub(super) out_of_order: bool,
-}
-
-/// A flag that must fall before the party can go on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Obstacle {
-    pub(super) board: usize,
-    pub(super) flag: Flag,
-    /// The uptime after which it no longer counts.
-    pub(super) until: Option<u64>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
@@ -74,14 +44,6 @@ pub(super) enum Verdict {
 }
 
 impl Party {
-    pub(super) fn new(id: SectionId, levels: impl IntoIterator<Item = Level>) -> Self {
-        let claims = levels
-            .into_iter()
-            .map(|level| Claim { level, ancestors: Vec::new(), out_of_order: false })
-            .collect();
-        Self { id, claims, callers_own: Vec::new(), ticket: None, ahead: Vec::new() }
-    }
-
     /// On each board, joins the innermost section of `lineage` that is open, and the live ones
     /// around it. Returns those that are live but have been closed to this party.
     pub(super) fn join(
@@ -163,7 +125,7 @@ impl Party {
             for (board, claim) in self.claims.iter().enumerate() {
                 boards.raise(board, Offer::open_range(self.id, claim.level))?;
             }
-            queue::step_out(self, boards)?;
+            queue::dequeue(self, boards)?;
         } else {
             for (board, range) in held {
                 boards.lower(board, range)?;
@@ -176,7 +138,9 @@ impl Party {
     /// Lets nobody else join.
     pub(super) fn close(&self, boards: &impl Boards) -> io::Result<()> {
         let mut claims = self.claims.iter().enumerate();
-        claims.try_for_each(|(board, claim)| boards.lower(board, Offer::door(self.id, claim.level)))
+        claims.try_for_each(|(board, claim)| {
+            boards.lower(board, Offer::open_byte(self.id, claim.level))
+        })
     }
 
     /// A party that has joined this one and has not left.
@@ -200,18 +164,6 @@ impl Party {
         }
         (0..self.claims.len()).for_each(|board| boards.wake_watchers(board, self.id.tag()));
         Ok(())
-    }
-
-    pub(super) fn has_joined(&self, section: SectionId) -> bool {
-        self.ancestors().any(|(ancestor, _)| ancestor == section)
-    }
-
-    pub(super) fn ancestors(&self) -> impl Iterator<Item = (SectionId, Level)> {
-        self.claims.iter().flat_map(|claim| claim.ancestors.iter().copied())
-    }
-
-    pub(super) fn flag(&self, board: usize, table: Table, scope: Scope) -> Flag {
-        Flag { table, scope, level: self.claims[board].level, tag: self.id.tag() }
     }
 
     fn held_flags(&self) -> Vec<(usize, Range<u64>)> {

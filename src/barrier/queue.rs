@@ -20,7 +20,7 @@ use std::ops::Range;
 
 use super::board::{Boards, search};
 use super::flag::{Flag, Level, Note, Scope, Table, Tag};
-use super::protocol::{Obstacle, Party};
+use super::party::{Earlier, Obstacle, Party};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Waiter {
@@ -33,14 +33,6 @@ impl Waiter {
     pub(super) fn place(&self) -> (u64, Tag) {
         (self.ticket, self.flag.tag)
     }
-}
-
-/// A waiter's flag on one board.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Earlier {
-    place: (u64, Tag),
-    board: usize,
-    flag: Range<u64>,
 }
 
 fn line(level: Level) -> Range<u64> {
@@ -64,7 +56,7 @@ pub(super) fn waiters(boards: &impl Boards, board: usize, level: Level) -> io::R
 }
 
 /// Takes a place at the end of the line, until `deadline`.
-pub(super) fn step_in(party: &mut Party, boards: &impl Boards, deadline: u64) -> io::Result<()> {
+pub(super) fn enqueue(party: &mut Party, boards: &impl Boards, deadline: u64) -> io::Result<()> {
     let mut tickets = HashMap::new();
     for (board, claim) in party.claims.iter().enumerate() {
         for flag in search(line(Level::Deep), |span| boards.find_any(board, span)) {
@@ -89,7 +81,7 @@ pub(super) fn step_in(party: &mut Party, boards: &impl Boards, deadline: u64) ->
     Ok(())
 }
 
-pub(super) fn step_out(party: &mut Party, boards: &impl Boards) -> io::Result<()> {
+pub(super) fn dequeue(party: &mut Party, boards: &impl Boards) -> io::Result<()> {
     if party.ticket.take().is_some() {
         party.ahead = Vec::new();
         for board in 0..party.claims.len() {

@@ -1,20 +1,28 @@
-//! A section that has been entered.
+//! A section that has been entered, and the caller that holds it.
+//!
+//! They are defined together because each refers to the other: a section keeps its caller for nested
+//! requests, and the caller's settlers and duties are run with the section.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::marker::PhantomData;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::admission::Admission;
+use super::delay::Delay;
+use super::epoch::Epoch;
 use super::flag::{Level, SectionId};
 use super::lineage::{self, Lineage};
-use super::request::{Caller, Options, Request};
-use super::{Epilogue, Epoch, Guard, epoch, settler};
-use crate::git::config::Config;
+use super::options::Options;
+use super::refusal::Refusal;
+use super::request::{RequestBy, Requester};
 use crate::repo::place::Chain;
-use crate::sys::keeper::{self, FileMonitor};
+use crate::repo::site::Site;
+use crate::sys::keeper::{self, FileMonitor, Signals};
 use crate::{Error, Result};
 
 /// A held edit or bulk change. Dropping it ends the section; a process that has joined it goes on
@@ -32,26 +40,26 @@ use crate::{Error, Result};
 #[derive(Debug)]
 #[must_use = "dropping this ends the section"]
 pub struct Section<'owner> {
-    // Dropped first, so it runs while the section is held.
-    epilogue: Ending,
-    admission: Admission,
-    settling: bool,
+    // This field is dropped first, so the epilogue runs while the section is still held.
+    pub(super) epilogue: RunOnDrop,
+    pub(super) admission: Admission<Caller>,
+    pub(super) settling: bool,
     interrupted: AtomicBool,
     owner: PhantomData<&'owner ()>,
 }
 
 #[derive(Default)]
-struct Ending(Option<Epilogue>);
+pub(super) struct RunOnDrop(pub(super) Option<Epilogue>);
 
-impl Drop for Ending {
+impl Drop for RunOnDrop {
     fn drop(&mut self) {
         self.0.take().into_iter().for_each(|epilogue| epilogue());
     }
 }
 
-impl std::fmt::Debug for Ending {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Ending").finish_non_exhaustive()
+impl fmt::Debug for RunOnDrop {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("RunOnDrop").finish_non_exhaustive()
     }
 }
 
@@ -95,42 +103,6 @@ impl Section<'_> {
         self.run_monitored(command, &[])
     }
 
-    /// An edit inside this section. It is admitted even while a bulk change waits outside.
-    ///
-    /// # Errors
-    ///
-    /// [`Timeout`](crate::ErrorKind::Timeout) if a nested bulk change does not end in time.
-    pub fn edit(&self) -> Result<Guard<'_>> {
-        self.edit_with(Options::new())
-    }
-
-    /// Like [`edit`](Self::edit), with options.
-    ///
-    /// # Errors
-    ///
-    /// As [`Checkout::edit_with`](crate::Checkout::edit_with).
-    pub fn edit_with(&self, options: Options) -> Result<Guard<'_>> {
-        Guard::enter(self.nested(Level::Edit, options))
-    }
-
-    /// A bulk change inside this one. Nested changes run one at a time, and without settlers.
-    ///
-    /// # Errors
-    ///
-    /// [`Deadlock`](crate::ErrorKind::Deadlock) if this section is an edit.
-    pub fn bulk(&self) -> Result<Guard<'_>> {
-        self.bulk_with(Options::new())
-    }
-
-    /// Like [`bulk`](Self::bulk), with options.
-    ///
-    /// # Errors
-    ///
-    /// As [`Checkout::bulk_with`](crate::Checkout::bulk_with).
-    pub fn bulk_with(&self, options: Options) -> Result<Guard<'_>> {
-        Guard::enter(self.nested(Level::Deep, options))
-    }
-
     /// Ends the section after the processes that have joined it. Later ones are strangers.
     ///
     /// # Errors
@@ -138,8 +110,8 @@ impl Section<'_> {
     /// [`Timeout`](crate::ErrorKind::Timeout) if one is still at work. It goes on holding by itself.
     pub fn finish(mut self) -> Result<()> {
         self.admission.close()?;
-        while let Some(nap) = self.admission.step_out()? {
-            nap.block();
+        while let Some(sleep) = self.admission.poll_members()? {
+            sleep.run();
         }
         Ok(())
     }
@@ -147,24 +119,6 @@ impl Section<'_> {
 
 #[cfg(feature = "tokio")]
 impl Section<'_> {
-    /// Like [`edit_with`](Self::edit_with), for a task.
-    ///
-    /// # Errors
-    ///
-    /// The same.
-    pub async fn edit_async(&self, options: Options) -> Result<super::AsyncGuard<'_>> {
-        super::AsyncGuard::enter(self.nested(Level::Edit, options)).await
-    }
-
-    /// Like [`bulk_with`](Self::bulk_with), for a task.
-    ///
-    /// # Errors
-    ///
-    /// The same.
-    pub async fn bulk_async(&self, options: Options) -> Result<super::AsyncGuard<'_>> {
-        super::AsyncGuard::enter(self.nested(Level::Deep, options)).await
-    }
-
     /// Like [`finish`](Self::finish), for a task.
     ///
     /// # Errors
@@ -172,83 +126,22 @@ impl Section<'_> {
     /// The same.
     pub async fn finish_async(mut self) -> Result<()> {
         self.admission.close()?;
-        while let Some(nap) = self.admission.step_out()? {
-            nap.sleep().await;
+        while let Some(sleep) = self.admission.poll_members()? {
+            sleep.run_async().await;
         }
         Ok(())
     }
 }
 
 impl Section<'_> {
-    pub(super) fn new(admission: Admission) -> Self {
+    pub(super) fn new(admission: Admission<Caller>) -> Self {
         Self {
-            epilogue: Ending::default(),
+            epilogue: RunOnDrop::default(),
             admission,
             settling: false,
             interrupted: AtomicBool::new(false),
             owner: PhantomData,
         }
-    }
-
-    /// The request again, if a dead writer's work has to be settled first.
-    pub(super) fn must_come_back(&self) -> Option<Request> {
-        let request = &self.admission.request;
-        let may_write = request.level.is_some() && !self.is_bulk() && !request.recovering;
-        (may_write && request.caller.duties?.has_unfinished(self)).then(|| request.clone())
-    }
-
-    /// What comes between admission and the caller's work.
-    pub(super) fn begin(&mut self) -> Result<()> {
-        self.settle()?;
-        // The locks need only their hashes, and there may be a great many.
-        self.admission.request.paths = None;
-        let wants_checkpoint =
-            self.admission.request.options.checkpoint && self.is_bulk() && self.found().is_some();
-        if let Some(duties) = self.caller().duties.filter(|_| wants_checkpoint) {
-            self.epilogue = Ending(Some(duties.checkpoint(self)?));
-        }
-        Ok(())
-    }
-
-    fn settle(&mut self) -> Result<()> {
-        let admission = &self.admission;
-        if let Some(token) = &admission.request.options.epoch {
-            self.epoch()?.require(token)?;
-        }
-        let duties = admission.request.caller.duties;
-        if let (Some(duties), Some(paths), false) =
-            (duties, &admission.request.paths, admission.request.options.paths.is_empty())
-        {
-            self.epilogue = Ending(duties.watch(self, paths)?);
-        }
-        let admission = &self.admission;
-        let (Some(chain), Some(board), true) =
-            (&admission.chain, admission.own_board(), self.is_bulk())
-        else {
-            return Ok(());
-        };
-        epoch::start(chain.own(), &admission.boards, board)?;
-        duties.map_or(Ok(()), |duties| duties.before_bulk(self))?;
-
-        let already_settled =
-            admission.party.claims[board].ancestors.iter().any(|&(_, level)| level >= Level::Bulk);
-        if already_settled
-            || admission
-                .request
-                .lineage
-                .settling()
-                .any(|section| admission.party.has_joined(section))
-        {
-            return Ok(());
-        }
-        let config = Config::of(chain.own())?;
-        self.settling = true;
-        for settler in &self.caller().settlers {
-            settler.settle(self)?;
-        }
-        settler::run_configured(self, &config)?;
-        self.settling = false;
-        Ok(())
     }
 
     /// Lets `command` join this section, and act as its caller.
@@ -267,7 +160,7 @@ impl Section<'_> {
             .admission
             .boards
             .descriptors()
-            .chain(self.admission.nameplates.descriptors())
+            .chain(self.admission.name_slots.descriptors())
             .collect();
         let ended = keeper::run(command, &locks, monitors, self.caller().signals)
             .map_err(|error| Error::spawn(&program, error))?;
@@ -279,7 +172,7 @@ impl Section<'_> {
     /// Ends a section whose command's outcome stands, whatever its members do. An owner that was
     /// interrupted does not wait for them.
     pub(crate) fn conclude(self) {
-        let caller = std::sync::Arc::clone(&self.admission.request.caller);
+        let caller = Arc::clone(&self.admission.request.caller);
         if !self.interrupted.load(Ordering::Relaxed)
             && let Err(error) = self.finish()
         {
@@ -315,7 +208,7 @@ impl Section<'_> {
                 .any(|(held, level)| *level == Level::Deep && inner.starts_with(held))
     }
 
-    pub(crate) fn caller(&self) -> &std::sync::Arc<Caller> {
+    pub(crate) fn caller(&self) -> &Arc<Caller> {
         &self.admission.request.caller
     }
 
@@ -346,4 +239,107 @@ impl Section<'_> {
             ..Request::new(caller, self.root().to_owned(), Some(level), options)
         }
     }
+}
+
+/// Everything that a [`Caller`] takes together, or not at all.
+pub(crate) type Request = RequestBy<Caller>;
+
+type Listener = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// What all of one caller's sections have in common.
+#[derive(Clone, Default)]
+pub(crate) struct Caller {
+    pub(crate) actor: Option<String>,
+    pub(crate) settlers: Vec<Arc<dyn Settler>>,
+    pub(crate) duties: Option<&'static dyn Duties>,
+    pub(crate) listener: Option<Listener>,
+    pub(crate) signals: Signals,
+    /// The URL of a store on a server. It may hold a password.
+    pub(crate) store: Option<String>,
+}
+
+impl Caller {
+    /// Makes `command` act as this caller, on the same store.
+    pub(crate) fn export_env(&self, command: &mut std::process::Command) {
+        command.envs(self.actor.iter().map(|actor| ("INTERLOCK_ACTOR", actor)));
+        command.envs(self.store.iter().map(|store| ("INTERLOCK_STORE", store)));
+    }
+
+    /// Tells the user something in one line that is safe to print.
+    pub(crate) fn tell(&self, notice: &str) {
+        if let Some(listener) = &self.listener {
+            listener(notice);
+        }
+    }
+}
+
+impl fmt::Debug for Caller {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Caller").field("actor", &self.actor).finish_non_exhaustive()
+    }
+}
+
+impl Requester for Caller {
+    fn actor(&self) -> Option<&str> {
+        self.actor.as_deref()
+    }
+
+    fn on_long_wait(&self, notice: &str) {
+        self.tell(notice);
+    }
+
+    fn after_waiting(&self, delay: &Delay) {
+        if let Some(duties) = self.duties {
+            duties.after_waiting(self, delay);
+        }
+    }
+}
+
+/// Finishes unfinished work before a bulk change, or refuses the change.
+///
+/// A closure of the same shape is a settler too.
+pub trait Settler: Send + Sync {
+    /// Runs inside the bulk change's `section`, which gives the chain and the epoch. Edits made
+    /// and commands run through it join the section, and run no settlers again.
+    ///
+    /// # Errors
+    ///
+    /// A refusal ends the section. The caller gets [`RecoveryRequired`](crate::ErrorKind::RecoveryRequired).
+    fn settle(&self, section: &Section<'_>) -> Result<(), Refusal>;
+}
+
+impl<F: Fn(&Section<'_>) -> Result<(), Refusal> + Send + Sync> Settler for F {
+    fn settle(&self, section: &Section<'_>) -> Result<(), Refusal> {
+        self(section)
+    }
+}
+
+/// Work to do when a section ends, while it is still held.
+pub(crate) type Epilogue = Box<dyn FnOnce() + Send + Sync>;
+
+/// What Interlock itself does around sections. The layers above the barrier implement this.
+pub(crate) trait Duties: Send + Sync {
+    /// Runs inside every bulk change, joined ones too, before the user's settlers.
+    fn before_bulk(&self, section: &Section<'_>) -> Result<()>;
+
+    /// Whether a dead writer's work must be settled before this section, which is no bulk change.
+    fn has_unfinished(&self, section: &Section<'_>) -> bool;
+
+    /// Settles that work. The section has been left, so that no writer waits while it holds.
+    fn finish_unfinished(&self, request: &Request) -> Result<()>;
+
+    /// Starts to watch the paths that an edit has named.
+    fn watch(&self, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Option<Epilogue>>;
+
+    /// Saves a checkpoint before a bulk change that asked for one.
+    fn checkpoint(&self, section: &Section<'_>) -> Result<Epilogue>;
+
+    /// Runs after a party that had to wait has left, or has given up.
+    fn after_waiting(&self, caller: &Caller, delay: &Delay);
+
+    /// Runs after a journaled change, when its locks have been let go.
+    fn after_writing(&self, site: &Site);
+
+    /// Refuses the removal of a worktree that a worker still needs.
+    fn before_removal(&self, section: &Section<'_>, site: &Site) -> Result<()>;
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::board::{Boards as _, Folders};
 use super::flag::{Flag, Level, Scope, Table};
-use super::names::{Directory, Name};
+use super::names::{Name, NameTable};
 use super::queue;
 use crate::repo::place::Chain;
 use crate::{Result, printable, sys};
@@ -76,7 +76,7 @@ pub struct Participant {
 }
 
 impl Participant {
-    pub(super) fn new(root: &Path, flag: Flag, names: &Directory) -> Self {
+    pub(super) fn new(root: &Path, flag: Flag, names: &NameTable) -> Self {
         let Name { actor, label, since } = names.name(flag.tag).unwrap_or_default();
         let pid = flag.tag.pid();
         let command_line = || {
@@ -131,7 +131,7 @@ pub(crate) fn participants(chain: &Chain) -> Result<Vec<Participant>> {
     }
     holders.sort_by_key(|(_, flag)| flag.tag);
     waiters.sort_by_key(|(_, waiter)| waiter.place());
-    let names = Directory::read(chain);
+    let names = NameTable::read(chain);
     let everyone =
         holders.into_iter().chain(waiters.into_iter().map(|(root, waiter)| (root, waiter.flag)));
     Ok(everyone.map(|(root, flag)| Participant::new(&root.path, flag, &names)).collect())

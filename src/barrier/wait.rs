@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::board::{Boards as _, Folders};
 use super::flag::{Flag, Level, Table, Tag};
-use super::protocol::Obstacle;
+use super::party::Obstacle;
 use crate::Result;
 use crate::git::config::Config;
 use crate::sys::alarm::Alarm;
@@ -29,7 +29,7 @@ pub(crate) fn default_wait(config: &Config) -> Result<Duration> {
 pub(super) struct Wait {
     tag: Tag,
     started: Instant,
-    pub(super) patience: Duration,
+    pub(super) timeout: Duration,
     alarm: Alarm,
     watched: Option<(Obstacle, Instant)>,
     told: bool,
@@ -37,28 +37,28 @@ pub(super) struct Wait {
 
 /// One sleep, which may end early.
 #[must_use]
-pub(super) struct Nap<'a> {
+pub(super) struct Sleep<'a> {
     alarm: &'a Alarm,
     limit: Duration,
 }
 
-impl Nap<'_> {
-    pub(super) fn block(self) {
+impl Sleep<'_> {
+    pub(super) fn run(self) {
         self.alarm.sleep(self.limit);
     }
 
     #[cfg(feature = "tokio")]
-    pub(super) async fn sleep(self) {
+    pub(super) async fn run_async(self) {
         self.alarm.sleep_async(self.limit).await;
     }
 }
 
 impl Wait {
-    pub(super) fn begin(tag: Tag, patience: Duration) -> Self {
+    pub(super) fn begin(tag: Tag, timeout: Duration) -> Self {
         Self {
             tag,
             started: Instant::now(),
-            patience,
+            timeout,
             alarm: Alarm::new(tag.0),
             watched: None,
             told: false,
@@ -67,13 +67,13 @@ impl Wait {
 
     /// The deadline, in the form that others read.
     pub(super) fn until(&self) -> u64 {
-        let left = self.patience.saturating_sub(self.started.elapsed()).as_millis();
+        let left = self.timeout.saturating_sub(self.started.elapsed()).as_millis();
         host::uptime_millis().saturating_add(left.try_into().unwrap_or(u64::MAX))
     }
 
     pub(super) fn is_over(&self, obstacle: &Obstacle) -> bool {
         let waited = self.started.elapsed();
-        waited >= self.patience
+        waited >= self.timeout
             && (waited >= KEEPER_GRACE || !process::is_gone(obstacle.flag.tag.pid()))
     }
 
@@ -112,15 +112,15 @@ impl Wait {
         Ok(!has_news && boards.find(obstacle.board, obstacle.flag.range())?.is_some())
     }
 
-    pub(super) fn nap(&self) -> Nap<'_> {
+    pub(super) fn next_sleep(&self) -> Sleep<'_> {
         // Behind another waiter, the turn is far off, and a long line would keep the processors busy.
         let is_behind = self.watched.is_some_and(|(obstacle, _)| obstacle.until.is_some());
         let [instant, shortest, longest] =
             [1, if is_behind { 20 } else { 1 }, 100].map(Duration::from_millis);
         let waited = self.started.elapsed();
-        let left = self.patience.saturating_sub(waited).max(instant);
+        let left = self.timeout.saturating_sub(waited).max(instant);
         let limit = (waited / 4).clamp(shortest, longest).min(left);
-        Nap { alarm: &self.alarm, limit }
+        Sleep { alarm: &self.alarm, limit }
     }
 
     fn watching(&self, obstacle: &Obstacle) -> Flag {

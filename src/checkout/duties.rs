@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::apply::journal::recover;
-use crate::barrier::{Awaited, Delay, Duties, Epilogue, Level, Request, Section, default_wait};
+use crate::barrier::{
+    Awaited, Caller, Delay, Duties, Epilogue, Level, Request, Section, default_wait,
+};
 use crate::commit::{self, interrupted};
 use crate::git::config::Config;
 use crate::guard::edit::Watch;
@@ -61,7 +63,7 @@ impl Duties for BuiltIn {
         Ok(Box::new(move || safeguard.conclude(&git, &caller, Kind::Bulk, aftermath)))
     }
 
-    fn after_waiting(&self, delay: &Delay) {
+    fn after_waiting(&self, caller: &Caller, delay: &Delay) {
         let subject = match &delay.awaited {
             Awaited::Paths(paths) => Subject::files(paths.iter()),
             Awaited::Index => Subject::Index,
@@ -69,7 +71,7 @@ impl Duties for BuiltIn {
         };
         if let Ok(site) = Site::of(delay.chain.clone()) {
             let outcome = Outcome::waited(delay.time(), delay.gave_up());
-            contention::record(&site, &delay.caller, subject, outcome);
+            contention::record(&site, caller, subject, outcome);
         }
     }
 

@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 
 use serde_json::{Value, json};
 
-use super::arguments::Globals;
+use super::options::Globals;
 use super::output;
 use crate::agents::setup::{self, Goal, Plan, SettingsFile};
 use crate::agents::{Agent, hook};

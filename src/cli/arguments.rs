@@ -1,13 +1,14 @@
-//! The command line.
+//! The list of subcommands, and the parser of the command line.
 
 use std::ffi::OsString;
-use std::time::Duration;
 
+use clap::Parser;
 use clap::error::ErrorKind as Complaint;
-use clap::{Args, Parser, ValueEnum};
 
-use super::{agents, files, history, manual, prove, state, watch, workers};
-use crate::repo::duration;
+use super::options::Globals;
+use super::{
+    agents, files, history, manual, prove, reports, sections, state, update, watch, workers,
+};
 use crate::{Error, ErrorKind, Result, printable};
 
 const LADDER: &str = "\
@@ -28,23 +29,6 @@ pub(super) struct CommandLine {
     globals: Globals,
     #[command(subcommand)]
     subcommand: Subcommand,
-}
-
-#[derive(Args, Default)]
-#[command(next_help_heading = "Options of every command")]
-pub(super) struct Globals {
-    /// Work in DIR
-    #[arg(short = 'C', value_name = "DIR", global = true)]
-    pub(super) folders: Vec<OsString>,
-    /// Act as NAME [default: $INTERLOCK_ACTOR, else the hooked agent]
-    #[arg(long = "as", value_name = "NAME", global = true)]
-    pub(super) actor: Option<String>,
-    /// Print results, notices and errors as JSON
-    #[arg(long, global = true)]
-    pub(super) json: bool,
-    /// Keep locks, claims, `once` and facts in postgres://… [default: $INTERLOCK_STORE, else local]
-    #[arg(long, value_name = "URL", global = true)]
-    pub(super) store: Option<String>,
 }
 
 // With `defer`, clap builds the options of the chosen subcommand only, which keeps the start short.
@@ -71,9 +55,9 @@ pub(super) enum Subcommand {
     /// Print a token that changes with every bulk change
     Epoch,
     /// Run a command as an edit: beside other edits, never beside a bulk change
-    Edit(Edit),
+    Edit(sections::Edit),
     /// Run a command as a bulk change: alone, after the running edits
-    Bulk(Bulk),
+    Bulk(sections::Bulk),
     /// Run Git under the narrowest guard that the command needs
     Git {
         /// Git's own arguments
@@ -81,7 +65,7 @@ pub(super) enum Subcommand {
         arguments: Vec<OsString>,
     },
     /// Replace a file with a filter's output, as one step
-    Update(super::update::Update),
+    Update(update::Update),
     /// Share values without waiting: each actor writes its own, and a read merges them
     #[command(subcommand)]
     Facts(state::Facts),
@@ -97,7 +81,7 @@ pub(super) enum Subcommand {
     Env {
         /// The syntax to print [default: fish if $SHELL is fish, else sh]
         #[arg(long, value_enum)]
-        shell: Option<Shell>,
+        shell: Option<reports::Shell>,
     },
     /// Settle the applies, commits and landings of writers that died
     Recover(files::Recover),
@@ -137,60 +121,7 @@ pub(super) enum Subcommand {
     Man,
 }
 
-#[derive(Args)]
-pub(super) struct Edit {
-    /// Queue for this long if a bulk change waits or runs [default: refuse at once]
-    #[arg(long, value_name = "D", value_parser = parse_duration)]
-    pub(super) wait: Option<Duration>,
-    /// Refuse unless the epoch still has this token
-    #[arg(long, value_name = "TOKEN")]
-    pub(super) epoch: Option<String>,
-    /// Also exclude the other writers of this file or folder, and record the change as the actor's
-    #[arg(long = "path", value_name = "P")]
-    pub(super) paths: Vec<std::path::PathBuf>,
-    #[command(flatten)]
-    pub(super) body: Body,
-}
-
-#[derive(Args)]
-pub(super) struct Bulk {
-    /// Wait for this long at most [default: 60s]
-    #[arg(long, value_name = "D", value_parser = parse_duration)]
-    pub(super) wait: Option<Duration>,
-    /// Run even if the checkout is gone by then, without settlers
-    #[arg(long)]
-    pub(super) skip_missing: bool,
-    /// Save a checkpoint first
-    #[arg(long)]
-    pub(super) checkpoint: bool,
-    #[command(flatten)]
-    pub(super) body: Body,
-}
-
-#[derive(Args)]
-#[group(required = true, multiple = false)]
-pub(super) struct Body {
-    /// Run no command: print one JSON line once inside, and leave when stdin closes
-    #[arg(long)]
-    pub(super) hold: bool,
-    /// The command and its arguments
-    #[arg(value_name = "CMD", trailing_var_arg = true)]
-    pub(super) command: Vec<OsString>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Shell {
-    /// Any POSIX shell, such as bash or zsh
-    Sh,
-    /// The fish shell
-    Fish,
-}
-
-pub(super) fn parse_duration(text: &str) -> Result<Duration, String> {
-    duration::parse(text).ok_or_else(|| format!("use {}", duration::EXAMPLES))
-}
-
-/// `None` once help or the version has been printed.
+/// Parses the command line. Returns `None` after printing the help or the version.
 pub(super) fn parse(words: &[OsString]) -> Result<Option<(Globals, Subcommand)>> {
     // Every word after `git` is Git's, even one that is also an option of ours.
     let git = words
@@ -213,7 +144,7 @@ pub(super) fn parse(words: &[OsString]) -> Result<Option<(Globals, Subcommand)>>
     }
 }
 
-/// For a command line that did not parse.
+/// Returns whether a command line that did not parse wants its error as JSON.
 pub(super) fn asks_for_json(words: &[OsString]) -> bool {
     words.iter().take_while(|word| *word != "--").any(|word| word == "--json")
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::arguments::{Globals, parse_duration};
 use super::meter::Meter;
+use super::options::{Globals, parse_duration};
 use super::output::{self, Output};
 use crate::apply::patch::MAX_PATCH_BYTES;
 use crate::{

@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::arguments::{Globals, parse_duration};
 use super::files::{files_json, files_text, print_receipt};
+use super::options::{Globals, parse_duration};
 use super::output;
 use crate::history::undo::Which;
 use crate::printable::{self, some_of};

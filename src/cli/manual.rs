@@ -3,11 +3,10 @@
 use std::io;
 use std::path::Path;
 
-use clap::{Command, CommandFactory as _};
+use clap::Command;
 use clap_mangen::Man;
 use clap_mangen::roff::{Inline, Roff, bold, roman};
 
-use super::arguments::CommandLine;
 use super::output;
 use crate::{Error, Result};
 
@@ -19,18 +18,20 @@ pub(super) struct Completions {
     shell: clap_complete::Shell,
 }
 
-pub(super) fn completions(Completions { shell }: Completions) -> Result<()> {
+pub(super) fn completions(mut program: Command, Completions { shell }: Completions) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut CommandLine::command(), "interlock", &mut script);
+    clap_complete::generate(shell, &mut program, "interlock", &mut script);
     output::print(script)
 }
 
-pub(super) fn man() -> Result<()> {
-    output::print(page().map_err(|error| Error::io("write", Path::new("the man page"), error))?)
+pub(super) fn man(program: Command) -> Result<()> {
+    output::print(
+        page(program).map_err(|error| Error::io("write", Path::new("the man page"), error))?,
+    )
 }
 
-fn page() -> io::Result<String> {
-    let mut program = CommandLine::command().disable_help_subcommand(true);
+fn page(program: Command) -> io::Result<String> {
+    let mut program = program.disable_help_subcommand(true);
     program.build();
     let man = Man::new(program.clone()).source(concat!("Interlock ", env!("CARGO_PKG_VERSION")));
     let mut page = Vec::new();

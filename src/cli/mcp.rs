@@ -1,6 +1,6 @@
 //! `mcp`.
 
-use super::arguments::Globals;
+use super::options::Globals;
 use crate::Result;
 use crate::agents::mcp::Server;
 

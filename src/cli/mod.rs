@@ -7,6 +7,7 @@ mod history;
 mod manual;
 mod mcp;
 mod meter;
+mod options;
 mod output;
 mod prove;
 mod reports;
@@ -18,14 +19,17 @@ mod workers;
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt as _;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
-use self::arguments::{Globals, Subcommand};
+use clap::CommandFactory as _;
+
+use self::arguments::{CommandLine, Subcommand};
+use self::options::Globals;
 use self::output::Output;
 use crate::git::command;
 use crate::guard::git::shim;
-use crate::{Checkout, Error, Result, sys};
+use crate::{Error, Result, sys};
 
 /// Runs the command line of this process.
 #[must_use]
@@ -96,8 +100,8 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
         Subcommand::Race(race) => prove::race(globals, race),
         Subcommand::Audit(audit) => prove::audit(globals, audit),
         Subcommand::Demo(demo) => prove::demo(globals, demo),
-        Subcommand::Completions(shell) => done(manual::completions(shell)),
-        Subcommand::Man => done(manual::man()),
+        Subcommand::Completions(shell) => done(manual::completions(CommandLine::command(), shell)),
+        Subcommand::Man => done(manual::man(CommandLine::command())),
         Subcommand::Epoch => done(reports::epoch(&checkout, output)),
         Subcommand::Status => done(reports::status(&checkout, output)),
         Subcommand::Doctor => {
@@ -117,30 +121,4 @@ fn run_shim(arguments: Vec<OsString>) -> Result<ExitStatus> {
         ));
     }
     Globals::default().checkout().git_at(Ok(git), None, arguments).take_over()
-}
-
-impl Globals {
-    /// Each `-C` is relative to the one before, as in Git.
-    fn folder(&self) -> Option<PathBuf> {
-        Some(self.folders.iter().collect::<PathBuf>())
-            .filter(|folder| !folder.as_os_str().is_empty())
-    }
-
-    fn output(&self) -> Output {
-        Output { json: self.json }
-    }
-
-    fn checkout(&self) -> Checkout {
-        let output = self.output();
-        let checkout = Checkout::at(self.folder().unwrap_or_else(|| ".".into()));
-        let checkout =
-            checkout.relaying_signals().with_notices(move |notice| output.notice(notice));
-        let checkout = self.store.iter().fold(checkout, Checkout::with_store);
-        let is_named = std::env::var_os("INTERLOCK_ACTOR").is_some();
-        let hooked = || if is_named { None } else { crate::agents::identity::actor_of_shell() };
-        match self.actor.clone().or_else(hooked) {
-            Some(name) => checkout.with_actor(name),
-            None => checkout,
-        }
-    }
 }

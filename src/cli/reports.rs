@@ -10,12 +10,19 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::arguments::Shell;
 use super::output::{self, Output};
 use crate::agents::{setup, shells};
 use crate::guard::git::shim;
 use crate::repo::duration;
 use crate::{Checkout, Epoch, Finding, Participant, Result, Severity, printable};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Shell {
+    /// Any POSIX shell, such as bash or zsh
+    Sh,
+    /// The fish shell
+    Fish,
+}
 
 pub(super) fn epoch(checkout: &Checkout, output: Output) -> Result<()> {
     let epoch = checkout.epoch()?;

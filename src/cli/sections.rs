@@ -1,14 +1,58 @@
 //! `edit` and `bulk`.
 
+use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
+use clap::Args;
 use serde_json::json;
 
-use super::arguments::{Body, Bulk, Edit, Globals};
+use super::options::{Globals, parse_duration};
 use super::{output, reports};
 use crate::{Error, Guard, Options, Result, Section, printable};
+
+#[derive(Args)]
+pub(super) struct Edit {
+    /// Queue for this long if a bulk change waits or runs [default: refuse at once]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    wait: Option<Duration>,
+    /// Refuse unless the epoch still has this token
+    #[arg(long, value_name = "TOKEN")]
+    epoch: Option<String>,
+    /// Also exclude the other writers of this file or folder, and record the change as the actor's
+    #[arg(long = "path", value_name = "P")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    body: Body,
+}
+
+#[derive(Args)]
+pub(super) struct Bulk {
+    /// Wait for this long at most [default: 60s]
+    #[arg(long, value_name = "D", value_parser = parse_duration)]
+    wait: Option<Duration>,
+    /// Run even if the checkout is gone by then, without settlers
+    #[arg(long)]
+    skip_missing: bool,
+    /// Save a checkpoint first
+    #[arg(long)]
+    checkpoint: bool,
+    #[command(flatten)]
+    body: Body,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+struct Body {
+    /// Run no command: print one JSON line once inside, and leave when stdin closes
+    #[arg(long)]
+    hold: bool,
+    /// The command and its arguments
+    #[arg(value_name = "CMD", trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
 
 pub(super) fn edit(globals: &Globals, edit: Edit) -> Result<ExitStatus> {
     let options =

@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand, ValueEnum};
 use serde_json::{Value, json};
 
-use super::arguments::{Globals, parse_duration};
+use super::options::{Globals, parse_duration};
 use super::output;
 use crate::repo::duration;
 use crate::{Checkout, Error, LockOptions, LockRequest, OnceOptions, Result, printable};

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
-use super::arguments::{Globals, parse_duration};
+use super::options::{Globals, parse_duration};
 use super::{files, state};
 use crate::{ApplyOptions, Error, Result, UpdateOptions, sys};
 

@@ -2,6 +2,7 @@
 
 mod agents;
 mod apply;
+mod architecture;
 #[cfg(debug_assertions)]
 mod atomic_writes;
 mod checkpoints;

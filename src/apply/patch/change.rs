@@ -3,13 +3,27 @@
 use std::borrow::Cow;
 
 use super::binary::Binary;
-use super::fit::Hunk;
-use super::parse::json::Edit;
+use super::edit::Edit;
+use super::hunk::Hunk;
+use super::limits::check_count;
 use crate::Result;
-use crate::apply::content::Kind;
+use crate::apply::content::{Kind, RelPath};
 
 /// A path as the patch spells it, unquoted.
 pub(super) type Name<'a> = Cow<'a, [u8]>;
+
+/// A change whose paths are as the patch spells them.
+pub(super) type Parsed<'a> = Change<'a, Name<'a>>;
+
+/// A change whose paths are relative to the checkout's top.
+pub(super) type FileChange<'a> = Change<'a, RelPath>;
+
+/// Adds a change to a patch's list, unless the list is full.
+pub(super) fn push<'a>(changes: &mut Vec<Parsed<'a>>, change: Parsed<'a>) -> Result<()> {
+    check_count(changes.len() + 1)?;
+    changes.push(change);
+    Ok(())
+}
 
 /// One file's part of a patch.
 #[derive(Debug)]

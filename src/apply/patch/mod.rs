@@ -5,31 +5,33 @@
 
 mod binary;
 mod change;
+mod edit;
 mod endings;
 mod fit;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod hunk;
+mod limits;
 #[cfg(any(test, fuzzing))]
 mod memory;
 mod parse;
 mod resolve;
 #[cfg(test)]
 mod tests;
+mod workspace;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
+#[cfg(feature = "cli")]
+pub(crate) use limits::MAX_PATCH_BYTES;
 pub(crate) use parse::decode;
-pub(crate) use resolve::Workspace;
+pub(crate) use workspace::Workspace;
 
 use self::change::{Body, Change, Name, Operation};
 use super::content::RelPath;
-use crate::{Error, ErrorKind, Result};
-
-/// The largest patch, and the most that one may unpack to.
-pub(crate) const MAX_PATCH_BYTES: usize = 2 << 30;
-const MAX_CHANGES: usize = 250_000;
+use crate::Result;
 
 /// A well-formed patch. It borrows its content from the input.
 #[derive(Debug)]
@@ -117,20 +119,5 @@ impl LocatedPatch<'_> {
     /// Works out every file's new state. After an error, discard what the workspace was given.
     pub(crate) fn resolve(&self, workspace: &mut impl Workspace) -> Result<()> {
         resolve::all(&self.changes, workspace)
-    }
-}
-
-fn past_limit(what: &str) -> Error {
-    Error::new(
-        ErrorKind::Invalid,
-        format!("the patch is past a limit: {what}"),
-        "Split it into smaller patches.",
-    )
-}
-
-fn check_size(bytes: usize) -> Result<()> {
-    match bytes {
-        ..=MAX_PATCH_BYTES => Ok(()),
-        _ => Err(past_limit("it holds or unpacks to more than 2 GiB")),
     }
 }

@@ -55,7 +55,7 @@ impl Duties for Diary {
         Ok(Box::new(|| {}))
     }
 
-    fn after_waiting(&self, delay: &Delay) {
+    fn after_waiting(&self, _: &Caller, delay: &Delay) {
         self.note(format!("{:?}, gave up: {}", delay.awaited, delay.gave_up()));
         self.delays.lock().unwrap().push(delay.time());
     }

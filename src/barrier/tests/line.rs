@@ -25,7 +25,7 @@ fn a_party_that_is_overtaken_between_its_look_and_its_entry_backs_off_whole() {
 fn a_waiter_goes_first_until_its_deadline() {
     let repo = Checkout::new();
     let (mut waiter, mut later) = (repo.ask(Deep).arrives(), repo.ask(Edit).arrives());
-    queue::step_in(&mut waiter.party, &waiter.boards, 10).unwrap();
+    queue::enqueue(&mut waiter.party, &waiter.boards, 10).unwrap();
     assert!(matches!(later.party.look(&later.boards, || 9).unwrap(), Verdict::Blocked(_)));
     assert_eq!(later.party.look(&later.boards, || 10).unwrap(), Verdict::Go);
     assert!(participants(&repo.chain()).unwrap().is_empty());
@@ -53,7 +53,7 @@ fn a_waiter_that_gets_in_neither_waits_nor_watches_any_more() {
 fn a_party_on_its_way_in_is_listed_once() {
     let repo = Checkout::new();
     let mut party = repo.ask(Deep).enters();
-    queue::step_in(&mut party.party, &party.boards, u64::MAX).unwrap();
+    queue::enqueue(&mut party.party, &party.boards, u64::MAX).unwrap();
     let listed = participants(&repo.chain()).unwrap();
     let listed: Vec<_> = listed.iter().map(|one| (one.kind.code(), one.waiting)).collect();
     assert_eq!(listed, [("bulk", false)]);
@@ -68,9 +68,9 @@ fn a_party_that_leaves_rings_its_watchers() {
     let alarm = Alarm::new(tag.0);
     board.raise(0, Flag { table: Table::Watching, scope, level: Edit, tag }.range()).unwrap();
     drop(holder);
-    let (started, patience) = (Instant::now(), Duration::from_secs(60));
-    alarm.sleep(patience);
-    assert!(started.elapsed() < patience);
+    let (started, timeout) = (Instant::now(), Duration::from_secs(60));
+    alarm.sleep(timeout);
+    assert!(started.elapsed() < timeout);
 }
 
 #[test]
@@ -94,9 +94,9 @@ fn a_closed_section_waits_for_its_members_and_takes_no_more() {
     assert_eq!(late.request.lineage, Lineage::default());
     // The member is still open, and so still lets its own descendants in.
     repo.ask(Edit).within(&member).enters();
-    assert!(owner.step_out().unwrap().is_some());
+    assert!(owner.poll_members().unwrap().is_some());
     drop(member);
-    assert!(owner.step_out().unwrap().is_none());
+    assert!(owner.poll_members().unwrap().is_none());
 }
 
 #[test]

@@ -12,7 +12,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::admission::Admission;
 use super::board::Folders;
 use super::flag::Level::{self, Bulk, Deep, Edit, Index};
 use super::lineage::Lineage;
@@ -20,6 +19,8 @@ use super::{Caller, Options, Request};
 use crate::repo::place::Chain;
 use crate::repo::state::State;
 use crate::{Error, ErrorKind};
+
+type Admission = super::admission::Admission<Caller>;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -114,11 +115,11 @@ impl Request {
 impl Admission {
     #[track_caller]
     fn gets_in(&mut self) -> bool {
-        self.step_in().unwrap().is_none()
+        self.poll_enter().unwrap().is_none()
     }
 
     #[track_caller]
     fn failure(&mut self) -> Error {
-        self.step_in().map(drop).unwrap_err()
+        self.poll_enter().map(drop).unwrap_err()
     }
 }

@@ -1,6 +1,6 @@
 //! Folders that change under a request, and what the barrier keeps in the state.
 
-use super::super::paths::has_list;
+use super::super::path_list::has_list;
 use super::super::{Epoch, sweep_path_lists};
 use super::*;
 

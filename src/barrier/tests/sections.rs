@@ -62,7 +62,7 @@ fn a_section_is_debugged_without_the_stores_password() {
     let caller = Caller { actor: Some("ann".into()), store, ..Caller::default() }.into();
     let repo = Checkout { caller, ..Checkout::new() };
     let shown = format!("{:?}", Section::new(repo.ask(Edit).enters()));
-    assert!(shown.contains("Ending(..)") && shown.contains("Caller { actor: Some(\"ann\")"));
+    assert!(shown.contains("RunOnDrop(..)") && shown.contains("Caller { actor: Some(\"ann\")"));
     assert!(!shown.contains("hunter2"));
 }
 

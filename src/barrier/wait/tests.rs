@@ -20,8 +20,8 @@ fn ago(millis: u64) -> Instant {
     Instant::now() - Duration::from_millis(millis)
 }
 
-fn wait(started: Instant, patience: Duration) -> Wait {
-    Wait { started, ..Wait::begin(Tag(host::random() >> 24), patience) }
+fn wait(started: Instant, timeout: Duration) -> Wait {
+    Wait { started, ..Wait::begin(Tag(host::random() >> 24), timeout) }
 }
 
 #[test]
@@ -68,11 +68,11 @@ fn a_waiter_sleeps_on_unless_it_has_one_reason_to_look() {
 
 #[test]
 fn a_nap_lasts_a_quarter_of_the_wait_so_far_within_bounds() {
-    assert_eq!(wait(just_now(), HOUR).nap().limit, Duration::from_millis(1));
-    assert_eq!(wait(ago(1000), HOUR).nap().limit, Duration::from_millis(100));
+    assert_eq!(wait(just_now(), HOUR).next_sleep().limit, Duration::from_millis(1));
+    assert_eq!(wait(ago(1000), HOUR).next_sleep().limit, Duration::from_millis(100));
     let short = wait(ago(20), HOUR);
-    let (limit, started) = (short.nap().limit, Instant::now());
+    let (limit, started) = (short.next_sleep().limit, Instant::now());
     assert!((Duration::from_millis(5)..=short.started.elapsed() / 4).contains(&limit));
-    short.nap().block();
+    short.next_sleep().run();
     assert!(started.elapsed() >= limit);
 }

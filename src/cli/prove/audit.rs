@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{ending_json, stage};
-use crate::cli::arguments::{Globals, parse_duration};
+use super::common::{ending_json, stage};
+use crate::cli::options::{Globals, parse_duration};
 use crate::cli::output;
 use crate::prove::audit::Advice;
 use crate::prove::audit::recorded::{self, Resource, Shared, Tally};

@@ -22,7 +22,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use self::look::Observer;
 use self::panel::{Panel, View};
 use self::screen::Screen;
-use super::arguments::{Globals, parse_duration};
+use super::options::{Globals, parse_duration};
 use super::{output, reports};
 use crate::{Checkout, Error, Result, sys};
 

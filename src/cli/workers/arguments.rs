@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
-use crate::cli::arguments::parse_duration;
+use crate::cli::options::parse_duration;
 
 #[derive(Args)]
 pub(in crate::cli) struct Run {

@@ -11,7 +11,7 @@ pub(super) use arguments::{Inbox, Land, Run, Worker};
 use serde_json::{Value, json};
 
 use self::arguments::Receipt;
-use super::arguments::Globals;
+use super::options::Globals;
 use super::output;
 use crate::state::task::Cancel;
 use crate::sys::subreaper::{self, Side};

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::index::{Id, Index, Overlook, Text, has_substance};
-use super::{Hunk, Misfit, Problem, Target};
+use super::misfit::{MAX_NAMED, Misfit, Problem};
+use super::target::Target;
 use crate::apply::patch::change::Format;
+use crate::apply::patch::hunk::Hunk;
 
-/// How many candidates an error names.
-pub(super) const MAX_NAMED: usize = 8;
 const ANYWHERE: Range<usize> = 0..usize::MAX;
 
 /// Each hunk's first line, or `None` where its old lines are nowhere.

@@ -8,9 +8,10 @@ use std::ops::Range;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
-use super::{Hunk, Problem};
+use super::misfit::Problem;
 use crate::apply::content::lines::{Line, Lines};
 use crate::apply::patch::change::Format;
+use crate::apply::patch::hunk::Hunk;
 
 /// The number of the first line that is equal to this one.
 pub(super) type Id = u32;

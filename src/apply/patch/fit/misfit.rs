@@ -5,8 +5,11 @@ use std::ops::Range;
 
 use crate::apply::content::RelPath;
 use crate::apply::content::lines::Lines;
+use crate::apply::patch::hunk::Hunk;
 use crate::{Error, ErrorKind, printable};
 
+/// An error names at most this many of the places that fit.
+pub(crate) const MAX_NAMED: usize = 8;
 const LINES_BEFORE: usize = 4;
 const MAX_LINES: usize = 40;
 const MAX_LINE_BYTES: usize = 240;
@@ -29,10 +32,10 @@ pub(crate) enum Problem {
 }
 
 impl Misfit {
-    pub(crate) fn into_error(
+    pub(in crate::apply::patch) fn into_error(
         self,
         path: &RelPath,
-        hunks: &[super::Hunk<'_>],
+        hunks: &[Hunk<'_>],
         current: Lines<'_>,
     ) -> Error {
         let length = hunks.get(self.hunk).map_or(0, |hunk| hunk.old_lines().count());

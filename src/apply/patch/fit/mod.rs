@@ -9,46 +9,24 @@
 //! 4. [`nearby`] places each run of changed lines by what is left of its context.
 
 mod exact;
-mod hunk;
 mod index;
 mod misfit;
 mod nearby;
 mod splice;
+mod stated;
 mod streamed;
+mod target;
 
-pub(super) use hunk::Hunk;
-pub(super) use misfit::{Misfit, Problem};
+pub(super) use misfit::{MAX_NAMED, Misfit, Problem};
 pub(super) use streamed::splices;
+pub(super) use target::Target;
 
-use self::hunk::{Run, Sign};
 use self::index::{Numbered, Text};
 use self::splice::Splicer;
-use super::change::Format;
-use crate::apply::content::lines::{Ending, Lines};
+use self::stated::at_stated_lines;
+use super::hunk::{Hunk, Run};
+use crate::apply::content::lines::Lines;
 use crate::apply::merge::{Grain, merge_text};
-
-/// The text that hunks go into.
-#[derive(Clone, Copy)]
-pub(super) struct Target<'a> {
-    pub(super) lines: Lines<'a>,
-    pub(super) format: Format,
-    /// The ending that Git's settings give new lines, where the text shows none.
-    pub(super) checkout_ending: Option<Ending>,
-    /// Whether the patch was made from exactly this text. It may be slow.
-    pub(super) is_base: &'a dyn Fn() -> bool,
-}
-
-impl Target<'_> {
-    /// Whether a Git diff shows the endings that the text has `here`, and so means its own.
-    fn shows_endings(&self, hunk: Hunk<'_>, here: Lines<'_>) -> bool {
-        let mut pairs = hunk.old_lines().zip(here).peekable();
-        self.format == Format::Git
-            && match pairs.peek() {
-                Some(_) => pairs.all(|(shown, real)| shown.ending == real.ending),
-                None => (self.is_base)(),
-            }
-    }
-}
 
 /// A run, and the line at which it starts.
 struct Placed<'a> {
@@ -109,46 +87,6 @@ fn place_runs<'a>(
         }
     }
     Ok(runs)
-}
-
-fn at_stated_lines(target: &Target<'_>, hunks: &[Hunk<'_>]) -> Option<Vec<u8>> {
-    let mut splicer = Splicer::new(target, hunks);
-    for &hunk in hunks {
-        let at = hunk.start? as usize;
-        splicer.keep_until(at)?;
-        let here = splicer.rest;
-        let mut after = here;
-        let fits =
-            hunk.old_lines().all(|old| after.next().is_some_and(|line| line.text == old.text));
-        if !fits
-            || hunk.at_end && !after.rest.is_empty()
-            || may_be_applied(hunk, here, after) && !(target.is_base)()
-        {
-            return None;
-        }
-        let knows_endings = target.shows_endings(hunk, here);
-        for run in hunk.runs() {
-            splicer.replace(at + run.offset, run, knows_endings)?;
-        }
-    }
-    Some(splicer.finish())
-}
-
-/// A quick test that errs towards yes; [`exact`] has the last word.
-fn may_be_applied(hunk: Hunk<'_>, mut here: Lines<'_>, after: Lines<'_>) -> bool {
-    if here.rest.is_empty() && hunk.start == Some(0) {
-        return false;
-    }
-    let signs = hunk.lines().map(|(sign, _)| sign);
-    let (growth, last) = signs.fold((0_isize, None), |(growth, _), sign| {
-        (growth + isize::from(sign == Sign::Added) - isize::from(sign == Sign::Removed), Some(sign))
-    });
-    let open_start = hunk.body.starts_with(b"+");
-    let open_end = last == Some(Sign::Added) && !after.rest.is_empty();
-    growth > 0
-        && (open_start
-            || open_end
-            || hunk.new_lines().all(|new| here.next().is_some_and(|line| line.text == new.text)))
 }
 
 /// `None` if there is no base, or a merge cannot express the patch.

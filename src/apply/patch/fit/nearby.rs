@@ -6,11 +6,10 @@
 
 use std::cmp::Reverse;
 
-use super::Problem;
-use super::exact::MAX_NAMED;
-use super::hunk::{Hunk, Run};
 use super::index::{Id, Index, Overlook, Text, has_substance};
+use super::misfit::{MAX_NAMED, Problem};
 use crate::apply::patch::change::Format;
+use crate::apply::patch::hunk::{Hunk, Run};
 
 /// Lines of context weighed on each side of a run.
 const CONTEXT: usize = 6;

@@ -7,14 +7,16 @@ use std::cell::Cell;
 use std::io::{BufRead as _, BufReader, Read};
 use std::ops::Range;
 
-use super::{Hunk, Target, at_stated_lines};
+use super::stated::at_stated_lines;
+use super::target::Target;
 use crate::apply::content::Splice;
 use crate::apply::content::encoding::{Encoding, UTF8_BOM};
 use crate::apply::content::lines::{Ending, Lines};
 use crate::apply::patch::change::Format;
+use crate::apply::patch::hunk::Hunk;
 
 /// Reads `file` to its end, unless it gives up.
-pub(crate) fn splices(
+pub(in crate::apply::patch) fn splices(
     file: impl Read,
     hunks: &[Hunk<'_>],
     format: Format,

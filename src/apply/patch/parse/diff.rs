@@ -2,25 +2,18 @@
 
 use bstr::ByteSlice as _;
 
+use super::diff_hunk;
 use super::names::{self, Side};
-use super::{Parsed, Reader, diff_hunk, envelope, number, push};
+use super::reader::{Reader, number};
 use crate::Result;
 use crate::apply::content::{Kind, blob};
 use crate::apply::patch::binary::{self, Binary};
-use crate::apply::patch::change::{Body, Change, Format, Header, Name, Operation};
-use crate::apply::patch::check_size;
+use crate::apply::patch::change::{Body, Change, Format, Header, Name, Operation, Parsed, push};
+use crate::apply::patch::limits::check_size;
 
 const REMAKE: &str = "Make the patch again with `git diff --binary`.";
 const SUBMODULE: &str = "a submodule's commit cannot be changed by a patch";
 const WITHOUT_SUBMODULES: &str = "Make the patch with `git diff --ignore-submodules`, and check the commit out in the submodule.";
-
-pub(super) fn starts(reader: Reader<'_>) -> bool {
-    reader.sees("diff --git ") || starts_plain(reader)
-}
-
-pub(super) fn starts_plain(reader: Reader<'_>) -> bool {
-    reader.sees("--- ") && reader.following().sees("+++ ")
-}
 
 pub(super) fn parse(mut reader: Reader<'_>) -> Result<Vec<Parsed<'_>>> {
     let mut changes = Vec::new();
@@ -28,7 +21,7 @@ pub(super) fn parse(mut reader: Reader<'_>) -> Result<Vec<Parsed<'_>>> {
     while let Some(line) = reader.peek() {
         let mut change = if reader.sees("diff --git ") {
             git_file(&mut reader)?
-        } else if starts_plain(reader) {
+        } else if reader.sees_plain_diff() {
             plain_file(&mut reader)?
         } else {
             refuse_unreadable_change(reader, line)?;
@@ -66,7 +59,7 @@ fn refuse_unreadable_change(reader: Reader<'_>, line: &[u8]) -> Result<()> {
         ("the diff lacks this file's data", REMAKE)
     } else if reader.sees("Submodule ") && line.contains_str("..") && line.ends_with(b":") {
         (SUBMODULE, WITHOUT_SUBMODULES)
-    } else if envelope::starts(line) {
+    } else if reader.sees_envelope() {
         ("an envelope follows a diff", "Use one format for the whole patch.")
     } else if is_encoded_mail() {
         (
@@ -130,7 +123,7 @@ fn plain_file<'a>(reader: &mut Reader<'a>) -> Result<Parsed<'a>> {
 
 /// What the lines after `diff --git` say about the file's name and existence.
 #[derive(Default)]
-struct Fate<'a> {
+struct NameHeaders<'a> {
     created: bool,
     deleted: bool,
     copied: bool,
@@ -141,13 +134,13 @@ struct Fate<'a> {
 fn git_file<'a>(reader: &mut Reader<'a>) -> Result<Parsed<'a>> {
     let start = *reader;
     let mut pair = reader.take("diff --git ").and_then(names::git_pair);
-    let (mut header, mut fate) = (Header::of(Format::Git), Fate::default());
-    while extended_header(reader, &mut header, &mut fate)? {}
+    let (mut header, mut named) = (Header::of(Format::Git), NameHeaders::default());
+    while extended_header(reader, &mut header, &mut named)? {}
 
-    let body = if starts_plain(*reader) {
+    let body = if reader.sees_plain_diff() {
         let (old, new) = sides(reader)?;
-        fate.created |= old.name.is_none();
-        fate.deleted |= new.name.is_none();
+        named.created |= old.name.is_none();
+        named.deleted |= new.name.is_none();
         pair = old.name.zip(new.name).or(pair);
         Body::Hunks(diff_hunk::one_or_more(reader)?)
     } else if reader.sees("@@") {
@@ -156,7 +149,7 @@ fn git_file<'a>(reader: &mut Reader<'a>) -> Result<Parsed<'a>> {
         Body::Binary(Box::new(binary_data(reader)?))
     } else {
         // A deletion needs no data: the blob id says what may be deleted.
-        if fate.deleted && reader.peek().is_some_and(is_binary_notice) {
+        if named.deleted && reader.peek().is_some_and(is_binary_notice) {
             reader.advance();
         } else if let Some(line) = reader.peek() {
             refuse_unreadable_change(*reader, line)?;
@@ -168,15 +161,15 @@ fn git_file<'a>(reader: &mut Reader<'a>) -> Result<Parsed<'a>> {
         let strip = names::have_prefixes(&old, &new);
         (names::strip_prefix_if(strip, old), names::strip_prefix_if(strip, new))
     });
-    let Some((old, new)) = fate.from.zip(fate.to).or(pair) else {
+    let Some((old, new)) = named.from.zip(named.to).or(pair) else {
         return Err(start.malformed("the file's name cannot be made out", REMAKE));
     };
-    let (operation, path) = match (fate.created, fate.deleted) {
+    let (operation, path) = match (named.created, named.deleted) {
         (true, true) => return Err(start.malformed("the file is both new and deleted", REMAKE)),
         (true, false) => (Operation::Create, new),
         (false, true) => (Operation::Delete, old),
         _ if old == new => (Operation::Edit, new),
-        _ if fate.copied => (Operation::CopyFrom(old), new),
+        _ if named.copied => (Operation::CopyFrom(old), new),
         _ => (Operation::RenameFrom(old), new),
     };
     let promises_content = |id| header.old_id != Some(id) && !blob::has_id(b"", id);
@@ -191,7 +184,7 @@ fn git_file<'a>(reader: &mut Reader<'a>) -> Result<Parsed<'a>> {
 fn extended_header<'a>(
     reader: &mut Reader<'a>,
     header: &mut Header<'a>,
-    fate: &mut Fate<'a>,
+    named: &mut NameHeaders<'a>,
 ) -> Result<bool> {
     let at = *reader;
     let kind = |mode: &[u8]| match u32::from_str_radix(&mode.trim_ascii().to_str_lossy(), 8) {
@@ -215,15 +208,15 @@ fn extended_header<'a>(
     } else if let Some(mode) = reader.take("new mode ") {
         header.new_kind = kind(mode)?;
     } else if let Some(mode) = reader.take("deleted file mode ") {
-        (header.old_kind, fate.deleted) = (kind(mode)?, true);
+        (header.old_kind, named.deleted) = (kind(mode)?, true);
     } else if let Some(mode) = reader.take("new file mode ") {
-        (header.new_kind, fate.created) = (kind(mode)?, true);
+        (header.new_kind, named.created) = (kind(mode)?, true);
     } else if let Some(text) = reader.take("rename from ") {
-        fate.from = Some(name(text)?);
+        named.from = Some(name(text)?);
     } else if let Some(text) = reader.take("copy from ") {
-        (fate.from, fate.copied) = (Some(name(text)?), true);
+        (named.from, named.copied) = (Some(name(text)?), true);
     } else if let Some(text) = reader.take("rename to ").or_else(|| reader.take("copy to ")) {
-        fate.to = Some(name(text)?);
+        named.to = Some(name(text)?);
     } else {
         let score =
             reader.take("similarity index ").or_else(|| reader.take("dissimilarity index "));

@@ -2,10 +2,10 @@
 
 use bstr::ByteSlice as _;
 
-use super::{Reader, diff, is_fence, number};
+use super::reader::{Reader, is_fence, number};
 use crate::Result;
 use crate::apply::content::lines::Ending;
-use crate::apply::patch::fit::Hunk;
+use crate::apply::patch::hunk::Hunk;
 
 /// Lines on the old side and on the new.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -172,5 +172,5 @@ fn starts_other_text(reader: Reader<'_>) -> bool {
     let is_signature = matches!(reader.peek(), Some(b"-- " | b"--"))
         && !["@@", "diff "].iter().any(|start| next.sees(start))
         && next.peek().is_some_and(|line| !is_fence(line) && !Counts::default().add(line));
-    is_signature || diff::starts_plain(reader) && next.following().sees("@@")
+    is_signature || reader.sees_plain_diff() && next.following().sees("@@")
 }

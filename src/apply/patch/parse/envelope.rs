@@ -1,29 +1,25 @@
 //! The `*** Begin Patch` envelope.
 
-use super::{Parsed, Reader, diff, push};
+use super::reader::Reader;
 use crate::Result;
-use crate::apply::patch::change::{Body, Change, Format, Header, Name, Operation};
-use crate::apply::patch::fit::Hunk;
+use crate::apply::patch::change::{Body, Change, Format, Header, Name, Operation, Parsed, push};
+use crate::apply::patch::hunk::Hunk;
 
 const END: &str = "*** End Patch";
-
-pub(super) fn starts(line: &[u8]) -> bool {
-    line.trim_ascii() == b"*** Begin Patch"
-}
 
 /// Reads every envelope in the input.
 pub(super) fn parse(mut reader: Reader<'_>) -> Result<Vec<Parsed<'_>>> {
     let mut changes = Vec::new();
     while let Some(line) = reader.peek() {
-        if starts(line) {
+        if reader.sees_envelope() {
             reader.advance();
             envelope(&mut reader, &mut changes)?;
-        } else if reader.sees("cd ") && reader.following().peek().is_some_and(starts) {
+        } else if reader.sees("cd ") && reader.following().sees_envelope() {
             return Err(reader.malformed(
                 "a `cd` before the envelope is not followed",
                 "Remove it, and name the folder with `interlock -C DIR`.",
             ));
-        } else if diff::starts(reader) || is_file_marker(line) {
+        } else if reader.sees_diff() || is_file_marker(line) {
             return Err(reader.malformed(
                 "this change is outside the envelope",
                 "Put every change between `*** Begin Patch` and `*** End Patch`.",

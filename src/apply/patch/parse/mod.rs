@@ -3,20 +3,20 @@
 mod diff;
 mod diff_hunk;
 mod envelope;
-pub(super) mod json;
+mod json;
 mod names;
+mod reader;
 
 use std::borrow::Cow;
 
 use bstr::ByteSlice as _;
 
-use super::change::{Change, Name};
-use super::{MAX_CHANGES, check_size, past_limit};
+use self::reader::Reader;
+use super::change::Parsed;
+use super::limits::check_size;
 use crate::apply::content::encoding::{Encoding, UTF8_BOM};
 use crate::apply::content::lines::Lines;
-use crate::{Error, ErrorKind, Result, printable};
-
-type Parsed<'a> = Change<'a, Name<'a>>;
+use crate::{Error, ErrorKind, Result};
 
 /// Undoes saving as UTF-16 or UTF-32, or with CR alone between lines. Borrows otherwise.
 pub(crate) fn decode(input: &[u8]) -> Result<Cow<'_, [u8]>> {
@@ -51,9 +51,9 @@ pub(super) fn changes(input: &[u8]) -> Result<Vec<Parsed<'_>>> {
     // No line of JSON can look like the start of another format, so those are sought first.
     let (mut reader, mut json_start) = (start, None);
     while let Some(line) = reader.peek() {
-        if envelope::starts(line) {
+        if reader.sees_envelope() {
             return envelope::parse(start);
-        } else if diff::starts(reader) {
+        } else if reader.sees_diff() {
             return diff::parse(start);
         } else if json_start.is_none() && json::starts(line) {
             json_start = Some(reader);
@@ -76,76 +76,4 @@ fn no_patch(input: &[u8]) -> Error {
         message,
         "Give the output of `git diff --binary --no-color` or `diff -u`, a `*** Begin Patch` envelope, or JSON edits, not indented.",
     )
-}
-
-fn is_fence(line: &[u8]) -> bool {
-    let line = line.trim_ascii_start();
-    line.starts_with(b"```") || line.starts_with(b"~~~")
-}
-
-fn push<'a>(changes: &mut Vec<Parsed<'a>>, change: Parsed<'a>) -> Result<()> {
-    if changes.len() == MAX_CHANGES {
-        return Err(past_limit("it changes more than 250,000 files"));
-    }
-    changes.push(change);
-    Ok(())
-}
-
-/// A position in the patch. Copy it to look ahead.
-#[derive(Clone, Copy)]
-struct Reader<'a> {
-    input: &'a [u8],
-    lines: Lines<'a>,
-}
-
-impl<'a> Reader<'a> {
-    fn peek(&self) -> Option<&'a [u8]> {
-        self.lines.peek().map(|line| line.text)
-    }
-
-    fn advance(&mut self) {
-        self.lines.next();
-    }
-
-    /// The position one line further.
-    fn following(mut self) -> Self {
-        self.advance();
-        self
-    }
-
-    fn sees(&self, prefix: &str) -> bool {
-        self.lines.rest.starts_with(prefix.as_bytes())
-    }
-
-    /// Consumes a line that starts with `prefix`, and gives the rest of it.
-    fn take(&mut self, prefix: &str) -> Option<&'a [u8]> {
-        self.sees(prefix).then(|| self.lines.next())??.text.get(prefix.len()..)
-    }
-
-    fn skip_blank_lines(&mut self) {
-        while self.peek().is_some_and(|line| line.trim_ascii().is_empty()) {
-            self.advance();
-        }
-    }
-
-    fn line_number(&self) -> usize {
-        let read = Lines::new(self.input).up_to(self.lines);
-        memchr::memchr_iter(b'\n', read).count() + 1
-    }
-
-    /// An error about the line at this position.
-    fn malformed(&self, problem: &str, hint: &str) -> Error {
-        let message = match self.peek() {
-            None => format!("at the end of the patch: {problem}"),
-            Some(line) => {
-                let excerpt = printable::text(&line[..line.len().min(120)]);
-                format!("line {} of the patch: {problem}: {excerpt}", self.line_number())
-            }
-        };
-        Error::new(ErrorKind::Invalid, message, hint)
-    }
-}
-
-fn number(digits: &[u8]) -> Option<usize> {
-    str::from_utf8(digits).ok()?.parse().ok()
 }

@@ -5,10 +5,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{FileChange, Workspace};
 use crate::Result;
 use crate::apply::content::RelPath;
-use crate::apply::patch::change::{Format, Operation};
+use crate::apply::patch::change::{FileChange, Format, Operation};
+use crate::apply::patch::workspace::Workspace;
 
 /// Changes that happen at once.
 pub(super) struct Commit<'a> {

@@ -1,14 +1,17 @@
 //! One file's new bytes, from its old ones and the body of its change.
 
-use super::{FileChange, Workspace, conflict, replace, text};
+use super::checks::conflict;
+use super::{replace, text};
 use crate::apply::content::encoding::UTF8_BOM;
 use crate::apply::content::lines::{Ending, Joiner, Lines};
 use crate::apply::content::{Conversion, Entry, Kind, RelPath, blob, is_binary};
 use crate::apply::patch::binary::{Binary, Delta};
-use crate::apply::patch::change::{Body, Format};
-use crate::apply::patch::check_size;
-use crate::apply::patch::fit::{Hunk, Problem};
-use crate::apply::patch::parse::json::Action;
+use crate::apply::patch::change::{Body, FileChange, Format};
+use crate::apply::patch::edit::Action;
+use crate::apply::patch::fit::Problem;
+use crate::apply::patch::hunk::Hunk;
+use crate::apply::patch::limits::check_size;
+use crate::apply::patch::workspace::Workspace;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) fn new_bytes(

@@ -7,10 +7,9 @@ use crate::Result;
 use crate::apply::content::encoding::UTF8_BOM;
 use crate::apply::content::lines::{Ending, Lines, with_ending, with_lf};
 use crate::apply::content::{Conversion, RelPath};
-use crate::apply::patch::fit::Problem;
-use crate::apply::patch::{check_size, endings};
-
-const MAX_NAMED: usize = 8;
+use crate::apply::patch::endings;
+use crate::apply::patch::fit::{MAX_NAMED, Problem};
+use crate::apply::patch::limits::check_size;
 
 pub(super) fn apply(
     path: &RelPath,

@@ -17,8 +17,8 @@ use super::replace;
 use crate::apply::content::Conversion;
 use crate::apply::content::encoding::UTF8_BOM;
 use crate::apply::content::lines::{Ending, with_ending, with_lf};
-use crate::apply::patch::MAX_PATCH_BYTES;
-use crate::apply::patch::parse::json::Action;
+use crate::apply::patch::edit::Action;
+use crate::apply::patch::limits::MAX_PATCH_BYTES;
 
 /// Fewer are quicker one by one.
 pub(super) const FEWEST: usize = 8;

@@ -1,45 +1,20 @@
-//! Quicker ways to the same result. Each gives way to the ordinary one, which also finds the words
-//! for every refusal.
+//! Makes a long list of JSON replacements file by file, which is quicker and gives the same result.
+//! An edit that would be refused is left to the ordinary path, which words the error.
 
 use std::collections::HashMap;
 use std::slice;
 
 use super::commit::Commit;
+use super::resolver::Resolver;
 use super::series::{self, FEWEST, Replacement};
-use super::{FileChange, Resolver, Workspace};
 use crate::Result;
-use crate::apply::content::lines::Ending;
-use crate::apply::content::{Conversion, Entry};
-use crate::apply::patch::change::{Body, Format};
-use crate::apply::patch::parse::json::{Action, Edit};
-use crate::apply::patch::{check_size, fit};
+use crate::apply::content::Entry;
+use crate::apply::patch::change::{Body, FileChange};
+use crate::apply::patch::edit::{Action, Edit};
+use crate::apply::patch::limits::check_size;
+use crate::apply::patch::workspace::Workspace;
 
 impl<'a, W: Workspace> Resolver<'a, W> {
-    /// Changes a large file without holding it. False if that cannot be done.
-    pub(super) fn edit_in_pieces(
-        &mut self,
-        change: &FileChange<'_>,
-        mut file: W::LargeFile,
-    ) -> Result<bool> {
-        let header = &change.header;
-        let stays_what_it_is =
-            header.new_kind.is_none() && !header.old_kind.is_some_and(|kind| kind.is_symlink());
-        let (Body::Hunks(hunks), Format::Git | Format::Plain, true) =
-            (&change.body, header.format, stays_what_it_is)
-        else {
-            return Ok(false);
-        };
-        let conversion = self.workspace.conversion(&change.path)?;
-        if !conversion.stores_like(&Conversion::default()) {
-            return Ok(false);
-        }
-        let ending = conversion.writes_crlf().then_some(Ending::CrLf);
-        match fit::splices(&mut file, hunks, header.format, ending) {
-            Some(splices) => self.workspace.splice(&change.path, file, &splices).map(|()| true),
-            None => Ok(false),
-        }
-    }
-
     /// Takes and makes the replacements that come next, if they are many. They go file by file,
     /// since none depends on another file.
     pub(super) fn take_replacements(&mut self, rest: &mut &'a [FileChange<'a>]) -> Result<bool> {

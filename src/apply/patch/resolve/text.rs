@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::cell::LazyCell;
 
-use super::{FileChange, Workspace};
 use crate::apply::content::encoding::{Encoding, UTF8_BOM};
 use crate::apply::content::lines::{Ending, Lines, with_lf};
 use crate::apply::content::{Conversion, RelPath, blob};
-use crate::apply::patch::change::Format;
-use crate::apply::patch::fit::{self, Hunk, Target};
+use crate::apply::patch::change::{FileChange, Format};
+use crate::apply::patch::fit::{self, Target};
+use crate::apply::patch::hunk::Hunk;
+use crate::apply::patch::workspace::Workspace;
 use crate::{Error, ErrorKind, Result};
 
 /// What stands between a file's bytes and the text that a patch quotes.

@@ -5,21 +5,21 @@ use std::iter;
 use crate::apply::content::lines::{Ending, Line, Lines};
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Hunk<'a> {
+pub(super) struct Hunk<'a> {
     /// Its lines, with their signs.
-    pub(crate) body: &'a [u8],
+    pub(super) body: &'a [u8],
     /// The text after `@@`, trimmed. Empty if there is none.
-    pub(crate) anchor: &'a [u8],
+    pub(super) anchor: &'a [u8],
     /// The number of lines that the patch says come before it.
-    pub(crate) start: Option<u32>,
+    pub(super) start: Option<u32>,
     /// The patch says that it reaches the end of the file.
-    pub(crate) at_end: bool,
+    pub(super) at_end: bool,
     /// One CR at the end of a line is the patch's own, and not the file's.
-    pub(crate) saved_with_crlf: bool,
+    pub(super) saved_with_crlf: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sign {
+pub(super) enum Sign {
     Context,
     Removed,
     Added,
@@ -36,15 +36,15 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Hunk<'a> {
-    pub(crate) fn lines(mut self) -> impl Iterator<Item = (Sign, Line<'a>)> {
+    pub(super) fn lines(mut self) -> impl Iterator<Item = (Sign, Line<'a>)> {
         iter::from_fn(move || self.take_line())
     }
 
-    pub(crate) fn old_lines(self) -> impl Iterator<Item = Line<'a>> {
+    pub(super) fn old_lines(self) -> impl Iterator<Item = Line<'a>> {
         self.lines().filter(|(sign, _)| *sign != Sign::Added).map(|(_, line)| line)
     }
 
-    pub(crate) fn new_lines(self) -> impl Iterator<Item = Line<'a>> {
+    pub(super) fn new_lines(self) -> impl Iterator<Item = Line<'a>> {
         self.lines().filter(|(sign, _)| *sign != Sign::Removed).map(|(_, line)| line)
     }
 

@@ -1,0 +1,33 @@
+//! The interface through which a patch sees files.
+
+use crate::Result;
+use crate::apply::content::{Conversion, Entry, Opened, RelPath, Splice};
+
+/// The files that a patch reads, and a place for what it makes of them.
+pub(crate) trait Workspace {
+    type LargeFile: std::io::Read;
+
+    /// The file as it was before this patch, even if it has since been put or removed.
+    fn original(&mut self, path: &RelPath) -> Result<Option<Entry>>;
+
+    /// The file as this patch has left it so far. A folder whose files were all removed is `None`,
+    /// and so is a path below a removed file.
+    fn current(&mut self, path: &RelPath) -> Result<Option<Entry>>;
+
+    /// The same, except that a large file may be left to be read in pieces.
+    fn open(&mut self, path: &RelPath) -> Result<Opened<Self::LargeFile>>;
+
+    /// Changes a file from [`open`](Self::open) that has been read to its end.
+    fn splice(&mut self, path: &RelPath, old: Self::LargeFile, splices: &[Splice]) -> Result<()>;
+
+    /// `origin` is the file that this one was renamed from.
+    fn put(&mut self, path: &RelPath, entry: Entry, origin: Option<&RelPath>) -> Result<()>;
+
+    /// The source of a rename is removed before it is read, so it may turn out not to exist.
+    fn remove(&mut self, path: &RelPath) -> Result<()>;
+
+    /// A blob from Git's object store, by an id of 4 to 64 lower-case hex digits.
+    fn base(&mut self, blob_id: &str) -> Option<Vec<u8>>;
+
+    fn conversion(&mut self, path: &RelPath) -> Result<Conversion>;
+}

@@ -1,0 +1,47 @@
+//! `demo`.
+
+use std::fmt::Write as _;
+use std::process::ExitStatus;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::common::failure_unless;
+use crate::Result;
+use crate::barrier::Caller;
+use crate::cli::options::Globals;
+use crate::prove::Stage;
+use crate::prove::demo::{self, Score};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Demo {}
+
+pub(in crate::cli) fn demo(globals: &Globals, _: Demo) -> Result<ExitStatus> {
+    let started = Instant::now();
+    let scores = demo::run(&Stage::new("/".as_ref(), Caller::default())?)?;
+    let seconds = started.elapsed().as_secs_f64();
+    let text = || {
+        let mut text =
+            format!("{:46}{:>10}{:>10}\n", "The same work, on real Git", "without", "with");
+        for Score { scene, lost_without, lost_with } in &scores {
+            let [without, with] =
+                [lost_without, lost_with].map(|lost| format!("{lost} of {}", scene.total));
+            let _ = writeln!(text, "\n{}", scene.story);
+            let _ = writeln!(text, "  {:44}{without:>10}{with:>10}   {}", scene.loss, scene.remedy);
+        }
+        text + &format!("\nCounted just now in temporary repositories, in {seconds:.1} s.\n")
+    };
+    let object = |Score { scene, lost_without, lost_with }: &Score| {
+        json!({
+            "name": scene.name,
+            "story": scene.story,
+            "total": scene.total,
+            "lost_without": lost_without,
+            "lost_with": lost_with,
+            "command": scene.remedy,
+        })
+    };
+    let scenes = || scores.iter().map(object).collect::<Value>();
+    globals.output().result(text, || json!({ "scenes": scenes(), "seconds": seconds }))?;
+    Ok(failure_unless(scores.iter().all(|score| score.lost_with == 0)))
+}
