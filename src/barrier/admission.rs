@@ -29,7 +29,7 @@ use crate::{Error, ErrorKind, Result, printable};
 #[derive(Debug)]
 pub(super) struct Admission<C: Requester> {
     pub(super) request: RequestBy<C>,
-    /// `None` where the checkout is gone, and the request allows that.
+    /// There is no chain if the checkout is gone and the request allows that.
     pub(super) chain: Option<Chain>,
     pub(super) boards: Folders,
     pub(super) party: Party,
@@ -140,7 +140,8 @@ impl<C: Requester> Admission<C> {
                 return Ok(None);
             };
             if self.wait.is_none() {
-                // `--wait 0` is about getting in: it does not cut joined work short.
+                // A short `--wait` limits the wait to enter, and must not cut short the work of
+                // members.
                 let asked = self.request.options.wait.unwrap_or_default();
                 self.wait =
                     Some(Wait::begin(self.party.id.tag(), self.setting(default_wait)?.max(asked)));
@@ -279,7 +280,8 @@ impl<C: Requester> Admission<C> {
         Ok(false)
     }
 
-    /// The flags are on folders, but the caller will use paths: they must still agree.
+    /// Checks that the caller's paths still lead to the folders that were locked, which may have
+    /// been moved or removed during the wait.
     fn look_up_again(&mut self) -> Result<()> {
         let (Some(chain), Some(own)) = (&self.chain, self.own_board()) else {
             return Ok(());
@@ -367,7 +369,7 @@ impl<C: Requester> Admission<C> {
 
 impl<C: Requester> Drop for Admission<C> {
     fn drop(&mut self) {
-        // Should this fail, closing the folders lowers the flags.
+        // If this fails, closing the folders lowers the flags anyway.
         let _ = self.party.leave(&self.boards);
         // The wait is reported only now, so that writing the report keeps nobody else waiting.
         if let Some(delay) = &self.delay {

@@ -19,10 +19,10 @@ pub(super) trait Boards {
 
     fn lower(&self, board: usize, range: Range<u64>) -> io::Result<()>;
 
-    /// One flag of another party in `span`.
+    /// Finds one flag of another party in `span`.
     fn find(&self, board: usize, span: Range<u64>) -> io::Result<Option<Range<u64>>>;
 
-    /// The same, but also of a party that cannot be in the way, which may be costly to tell.
+    /// Works like `find`, but skips the costly check of whether that party's paths overlap ours.
     fn find_any(&self, board: usize, span: Range<u64>) -> io::Result<Option<Range<u64>>> {
         self.find(board, span)
     }
@@ -30,7 +30,8 @@ pub(super) trait Boards {
     /// Wakes those who wait for a flag of `tag` on this board to fall.
     fn wake_watchers(&self, board: usize, tag: Tag);
 
-    /// Every flag that stays in `span` while this runs. Not one step, so it can miss a hand-over.
+    /// Returns every flag that stays in `span` while this runs. This takes several system calls, so
+    /// it can miss a lock that passes from one party to another.
     fn list(&self, board: usize, span: Range<u64>) -> io::Result<Vec<Range<u64>>> {
         search(span, |span| self.find(board, span)).collect()
     }
@@ -40,7 +41,7 @@ pub(super) trait Boards {
     }
 }
 
-/// The flags that `find` finds in `span`, each only when it is asked for.
+/// Returns a lazy iterator over the flags that `find` finds in `span`.
 pub(super) fn search(
     span: Range<u64>,
     find: impl Fn(Range<u64>) -> io::Result<Option<Range<u64>>>,
@@ -106,7 +107,7 @@ impl Folders {
         matches!((path.metadata(), folder.metadata()), (Ok(now), Ok(then)) if identity(&now) == identity(&then))
     }
 
-    /// A failure of the locks themselves.
+    /// Describes an error of the kernel's locks for the user.
     pub(super) fn failure(&self, error: io::Error) -> Error {
         Error::io(
             "use kernel locks on",
@@ -130,7 +131,8 @@ impl Boards for Folders {
         else {
             return self.find_any(board, span);
         };
-        // Not one step, but nobody on this board relies on a hand-over.
+        // This takes several system calls. That is safe here, because path locks never pass from
+        // one party to another.
         let is_harmless = |found: &Range<u64>| {
             flag::owner(found).is_some_and(|tag| !path_list.overlaps_with(tag))
         };

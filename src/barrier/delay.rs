@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use crate::repo::place::Chain;
 
-/// What stood in the way first.
+/// The first thing that a party had to wait for.
 #[derive(Debug)]
 pub(crate) enum Awaited {
-    /// Another writer of one of these.
+    /// Another party was writing one of these paths.
     Paths(Arc<[Vec<u8>]>),
-    /// A writer of Git's index or config.
+    /// Another party was writing Git's index or config.
     Index,
     Checkout,
 }

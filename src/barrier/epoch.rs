@@ -54,7 +54,8 @@ impl Epoch {
     }
 
     pub(crate) fn read(chain: &Chain) -> Result<Self> {
-        // Opened anew, because nobody can see their own flags.
+        // The folders are opened again, because the kernel does not report a descriptor's own
+        // locks.
         let boards = Folders::open(chain.roots().iter().map(|root| root.path.as_path()))?;
         let mut digest = blake3::Hasher::new();
         digest.update(&sys::host::boot_id());
@@ -174,7 +175,7 @@ impl Record {
         }
     }
 
-    /// `None` for a record that is empty or damaged.
+    /// Returns `None` if the record is empty or damaged.
     fn read(file: &File, state: &State) -> Result<Option<Self>> {
         Self::read_with(|bytes| file.read_at(bytes, 0), state.path())
     }
@@ -184,7 +185,7 @@ impl Record {
         place: &Path,
     ) -> Result<Option<Self>> {
         let mut before = None;
-        // A read can overlap a write. Bytes that are read twice did not.
+        // A read can overlap a write, so bad bytes count as damage only if they are read twice.
         for _ in 0..100 {
             let mut bytes = [0; Self::SIZE];
             read(&mut bytes).map_err(|error| Error::io("read", place, error))?;

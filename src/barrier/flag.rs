@@ -55,7 +55,8 @@ impl Level {
 pub(super) struct Tag(pub(super) u64);
 
 impl Tag {
-    /// In the party's own PID namespace, so only good for names and wake-ups.
+    /// Returns the process id. It is from the party's own PID namespace, so it is used only for
+    /// names and wake-ups.
     pub(super) fn pid(self) -> u32 {
         (self.0 >> 18) as u32
     }
@@ -175,7 +176,7 @@ impl Offer {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Note {
     Ticket = 4,
-    /// In milliseconds of uptime.
+    /// The deadline is in milliseconds of uptime.
     Deadline = 5,
 }
 
@@ -198,7 +199,7 @@ impl Note {
     }
 }
 
-/// Whose flag this is, for those that make one party wait for another.
+/// Returns the owner of a flag, if it is of a kind that can make another party wait.
 pub(super) fn owner(found: &Range<u64>) -> Option<Tag> {
     match found.start >> 60 {
         0 | 1 => Some(Table::Held.decode(found).tag),

@@ -41,7 +41,8 @@ fn owners() -> MutexGuard<'static, Vec<(Owner, SectionId)>> {
 
 #[cfg(feature = "tokio")]
 impl Request {
-    /// For a thread that enters on behalf of the calling task, and must not wait for its sections.
+    /// Prepares the request for a thread that enters on behalf of the calling task, and so must not
+    /// wait for that task's sections.
     pub(crate) fn for_another_thread(mut self) -> Self {
         self.callers_own = Owner::current().sections();
         self
@@ -133,7 +134,7 @@ impl Section<'_> {
     ///
     /// # Errors
     ///
-    /// The same.
+    /// As [`edit_with`](Self::edit_with).
     pub async fn edit_async(&self, options: Options) -> Result<AsyncGuard<'_>> {
         AsyncGuard::enter(self.nested(Level::Edit, options)).await
     }
@@ -142,7 +143,7 @@ impl Section<'_> {
     ///
     /// # Errors
     ///
-    /// The same.
+    /// As [`bulk_with`](Self::bulk_with).
     pub async fn bulk_async(&self, options: Options) -> Result<AsyncGuard<'_>> {
         AsyncGuard::enter(self.nested(Level::Deep, options)).await
     }
@@ -189,7 +190,7 @@ impl<'owner> Guard<'owner> {
     ///
     /// # Errors
     ///
-    /// The same.
+    /// As [`Section::finish`].
     pub fn finish(self) -> Result<()> {
         self.section.finish()
     }
@@ -252,7 +253,7 @@ impl<'owner> AsyncGuard<'owner> {
     ///
     /// # Errors
     ///
-    /// The same.
+    /// As [`Section::finish`].
     pub async fn finish(self) -> Result<()> {
         self.section.finish_async().await
     }

@@ -26,7 +26,8 @@ impl Lineage {
         std::env::var(VARIABLE).map(|text| Self::parse(&text)).unwrap_or_default()
     }
 
-    /// What cannot be read names no section, and so gets the admission of a stranger.
+    /// Parses the variable. Malformed ids are ignored, so the process simply does not join those
+    /// sections.
     pub(super) fn parse(text: &str) -> Self {
         let mut lineage = Self::default();
         for word in text.split('.') {
@@ -61,7 +62,7 @@ impl Lineage {
         self.0.retain(|link| !sections.contains(&link.section));
     }
 
-    /// An id for a descendant, whose scope is none of its ancestors'.
+    /// Returns an id for a descendant, whose scope differs from those of all its ancestors.
     pub(super) fn fresh_id(&self) -> SectionId {
         loop {
             let id = SectionId::new(std::process::id(), sys::host::random());

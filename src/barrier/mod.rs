@@ -1,7 +1,16 @@
 //! The checkout barrier: no edit overlaps a bulk change of its checkout.
 //!
 //! [`protocol`] states the rules and why they hold, and [`flag`] how they are written into kernel
-//! locks. The rest gives them folders, deadlines and owners.
+//! locks. [`admission`] runs the protocol on real folders with deadlines, [`section`] is what a
+//! caller holds afterwards, and [`guard`] ties that to a thread or task.
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | party | One request for a section, from its arrival until it leaves |
+//! | board | An open folder on which parties take byte-range locks |
+//! | flag | One such lock. It is raised by locking and lowered by unlocking. |
+//! | member | A party that has joined a section, such as a process started inside it |
+//! | offer | The flag that says that a section is live, and whether it can still be joined |
 
 mod admission;
 mod board;

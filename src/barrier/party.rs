@@ -22,7 +22,8 @@ pub(super) struct Claim {
     pub(super) level: Level,
     /// The sections joined on this board, outermost first.
     pub(super) ancestors: Vec<(SectionId, Level)>,
-    /// Whether the line here may be waiting for an ancestor on a board that this party lacks.
+    /// The party may pass the queue on this board, because the waiters there may be waiting for one
+    /// of its ancestors on another board.
     pub(super) out_of_order: bool,
 }
 
@@ -31,7 +32,7 @@ pub(super) struct Claim {
 pub(super) struct Obstacle {
     pub(super) board: usize,
     pub(super) flag: Flag,
-    /// The uptime after which it no longer counts.
+    /// After this uptime, in milliseconds, the flag is no longer an obstacle.
     pub(super) until: Option<u64>,
 }
 

@@ -24,7 +24,8 @@ use crate::{Error, ErrorKind, Result, printable};
 /// Whether the section with this [key](super::Section::key) still holds its paths.
 pub(crate) fn holds_paths(state: &State, key: u64) -> bool {
     let (folder, section) = (state.path().join(FOLDER), key & ((1 << SectionId::BITS) - 1));
-    // In doubt it does: taking a live writer for dead would remove its files from under it.
+    // In doubt the answer is yes, since taking a live writer for dead would remove files that it
+    // uses.
     match Folders::open([folder.as_path()]) {
         Ok(board) => !matches!(protocol::offer(&board, 0, SectionId(section)), Ok(None)),
         Err(_) => folder.exists(),

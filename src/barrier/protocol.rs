@@ -53,8 +53,8 @@ impl Party {
     ) -> io::Result<Vec<SectionId>> {
         let mut closed = Vec::new();
         for board in 0..self.claims.len() {
-            // In all before any is read: an open section vouches for the closing ones around it
-            // only while it lives.
+            // The party lists itself in all sections before it reads any offer, because an open
+            // section vouches for the closing ones around it only while it lives.
             for &section in lineage {
                 boards.raise(board, self.flag(board, Table::Listed, section.scope()).range())?;
             }
@@ -113,7 +113,8 @@ impl Party {
         Ok(obstacle.map_or(Verdict::Go, Verdict::Blocked))
     }
 
-    /// Enters, or backs off whole and returns false.
+    /// Enters the section. If another party got there first, lowers all held flags and returns
+    /// false.
     pub(super) fn try_enter(&mut self, boards: &impl Boards) -> io::Result<bool> {
         let held = self.held_flags();
         for (board, range) in held.iter().cloned() {
@@ -143,7 +144,7 @@ impl Party {
         })
     }
 
-    /// A party that has joined this one and has not left.
+    /// Finds a party that has joined this one and has not left.
     pub(super) fn member(&self, boards: &impl Boards) -> io::Result<Option<Obstacle>> {
         for board in 0..self.claims.len() {
             if let Some(found) = boards.find(board, Table::Listed.whole(self.id.scope()))? {

@@ -72,7 +72,8 @@ pub(super) fn enqueue(party: &mut Party, boards: &impl Boards, deadline: u64) ->
     party.ahead.sort_unstable_by_key(|earlier| (earlier.place, earlier.board));
     let ticket = tickets.into_values().max().map_or(0, |last| last + 1);
     party.ticket = Some(ticket);
-    // Backwards, so that whoever sees it waiting for a checkout also sees it wait for the rest.
+    // The boards are taken last to first, so that whoever sees this party waiting for a checkout
+    // also sees it waiting for the other boards.
     for board in (0..party.claims.len()).rev() {
         boards.raise(board, Note::Ticket.range(party.id.tag(), ticket))?;
         boards.raise(board, Note::Deadline.range(party.id.tag(), deadline))?;

@@ -103,7 +103,8 @@ impl Section<'_> {
         self.run_monitored(command, &[])
     }
 
-    /// Ends the section after the processes that have joined it. Later ones are strangers.
+    /// Waits for the processes that have joined the section, and ends it. No further process can
+    /// join.
     ///
     /// # Errors
     ///
@@ -123,7 +124,7 @@ impl Section<'_> {
     ///
     /// # Errors
     ///
-    /// The same.
+    /// As [`finish`](Self::finish).
     pub async fn finish_async(mut self) -> Result<()> {
         self.admission.close()?;
         while let Some(sleep) = self.admission.poll_members()? {

@@ -89,7 +89,7 @@ fn run_configured_settlers(section: &Section<'_>, config: &Config) -> Result<()>
             .env("INTERLOCK_CHAIN", chain.join(OsStr::new("\n")))
             .env("INTERLOCK_EPOCH", epoch.number().to_string())
             .env("INTERLOCK_EPOCH_TOKEN", epoch.token());
-        // Input and output belong to the change itself.
+        // Standard input and output are left to the bulk change's own command.
         command.stdin(Stdio::null()).stdout(std::io::stderr());
         let status = section.run(command)?;
         if !status.success() {

@@ -116,7 +116,7 @@ pub(crate) fn participants(chain: &Chain) -> Result<Vec<Participant>> {
     let (mut holders, mut waiters) = (Vec::new(), Vec::new());
     for (board, root) in chain.roots().iter().enumerate() {
         let concerned = if root == chain.own() { Level::Deep } else { Level::Inner };
-        // The line first: whoever leaves it meanwhile is then seen as a holder.
+        // The queue is read first, so that a party that leaves it meanwhile is seen as a holder.
         let line =
             queue::waiters(&boards, board, concerned).map_err(|error| boards.failure(error))?;
         let span = Table::Held.span(Scope::ROOT, concerned.conflicts());

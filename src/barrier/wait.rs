@@ -65,7 +65,7 @@ impl Wait {
         }
     }
 
-    /// The deadline, in the form that others read.
+    /// Returns the deadline in milliseconds of uptime, which is how other parties read it.
     pub(super) fn until(&self) -> u64 {
         let left = self.timeout.saturating_sub(self.started.elapsed()).as_millis();
         host::uptime_millis().saturating_add(left.try_into().unwrap_or(u64::MAX))
@@ -77,7 +77,7 @@ impl Wait {
             && (waited >= KEEPER_GRACE || !process::is_gone(obstacle.flag.tag.pid()))
     }
 
-    /// True once, when the wait has become long enough to tell the user about.
+    /// Returns true once, when the wait has become long enough to tell the user about it.
     pub(super) fn is_time_to_tell(&mut self) -> bool {
         let due = !self.told && self.started.elapsed() >= TELL_AFTER;
         self.told |= due;
@@ -99,7 +99,8 @@ impl Wait {
         }
     }
 
-    /// Whether there is nothing to do but sleep. Far cheaper than reading the whole line again.
+    /// Returns whether the obstacle is still there and nothing else is due. This is far cheaper
+    /// than reading the whole queue again.
     pub(super) fn can_sleep(&mut self, boards: &Folders) -> io::Result<bool> {
         let Some((obstacle, since)) = self.watched else {
             return Ok(false);

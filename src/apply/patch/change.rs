@@ -47,7 +47,7 @@ pub(super) enum Operation<P> {
 
 #[derive(Debug)]
 pub(super) enum Body<'a> {
-    /// None, for a change of name or mode alone.
+    /// The list is empty for a change of only the name or the mode.
     Hunks(Box<[Hunk<'a>]>),
     Binary(Box<Binary<'a>>),
     Json(Box<Edit<'a>>),
@@ -77,7 +77,7 @@ pub(super) struct Header<'a> {
     pub(super) format: Format,
     /// What the patch takes the file to be.
     pub(super) old_kind: Option<Kind>,
-    /// Set only where the patch makes it so.
+    /// This is set only if the patch changes or states the file's new kind.
     pub(super) new_kind: Option<Kind>,
     /// Blob ids, perhaps abbreviated.
     pub(super) old_id: Option<&'a str>,
@@ -116,7 +116,8 @@ impl<'a, P> Change<'a, P> {
         self.source().into_iter().chain([&self.path])
     }
 
-    /// As for `git apply`, other paths are relative to the current folder.
+    /// Returns whether the paths start at the checkout's top. As in `git apply`, those of other
+    /// formats start at the current folder.
     pub(super) fn is_relative_to_top(&self) -> bool {
         self.header.format == Format::Git
     }

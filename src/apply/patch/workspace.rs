@@ -14,16 +14,18 @@ pub(crate) trait Workspace {
     /// and so is a path below a removed file.
     fn current(&mut self, path: &RelPath) -> Result<Option<Entry>>;
 
-    /// The same, except that a large file may be left to be read in pieces.
+    /// Works like [`current`](Self::current), except that a large file may be left to be read in
+    /// pieces.
     fn open(&mut self, path: &RelPath) -> Result<Opened<Self::LargeFile>>;
 
     /// Changes a file from [`open`](Self::open) that has been read to its end.
     fn splice(&mut self, path: &RelPath, old: Self::LargeFile, splices: &[Splice]) -> Result<()>;
 
-    /// `origin` is the file that this one was renamed from.
+    /// Gives a file its new content. `origin` is the file that it was renamed from.
     fn put(&mut self, path: &RelPath, entry: Entry, origin: Option<&RelPath>) -> Result<()>;
 
-    /// The source of a rename is removed before it is read, so it may turn out not to exist.
+    /// Removes a file. The source of a rename is removed before it is read, so it may turn out not
+    /// to exist.
     fn remove(&mut self, path: &RelPath) -> Result<()>;
 
     /// A blob from Git's object store, by an id of 4 to 64 lower-case hex digits.

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::index::{Id, Index, Overlook, Text, has_substance};
+use super::index::{Id, Index, Text, has_substance};
 use super::misfit::{MAX_NAMED, Misfit, Problem};
+use super::overlook::Overlook;
 use super::target::Target;
 use crate::apply::patch::change::Format;
 use crate::apply::patch::hunk::Hunk;
@@ -256,7 +257,8 @@ impl<'a, 't> Search<'a, 't> {
         }
     }
 
-    /// A hunk that only adds lines still fits after it was applied.
+    /// Returns whether the hunk's new lines are there already. A hunk that only adds lines still
+    /// fits after it was applied.
     fn is_applied(&self, at: usize) -> bool {
         let new = self.index.ids_of(self.hunk.new_lines());
         let Some(growth) = new.len().checked_sub(self.old.len()).filter(|&growth| growth > 0)
@@ -274,7 +276,8 @@ impl<'a, 't> Search<'a, 't> {
         starts.any(|start| self.index.has_at(start, &new)) || self.stands_at_an_edge(at)
     }
 
-    /// Lines added at an edge of the file are still there when another's came in between.
+    /// Returns whether the added lines are at the file's start or end already, with somebody else's
+    /// lines between them and their context.
     fn stands_at_an_edge(&self, at: usize) -> bool {
         let ids = &self.index.ids;
         let mut insertions =

@@ -3,8 +3,11 @@
 use std::fmt::Write as _;
 use std::ops::Range;
 
+use bstr::ByteSlice as _;
+
+use super::overlook::typed;
 use crate::apply::content::RelPath;
-use crate::apply::content::lines::Lines;
+use crate::apply::content::lines::{Line, Lines};
 use crate::apply::patch::hunk::Hunk;
 use crate::{Error, ErrorKind, printable};
 
@@ -23,6 +26,8 @@ pub(crate) struct Misfit {
 
 pub(crate) enum Problem {
     Overlap,
+    /// The text is in the file, but with other blanks, quotes or dashes.
+    NearMatch,
     /// The candidates' lines, from 0.
     Ambiguous(Vec<usize>),
     AlreadyApplied,
@@ -38,13 +43,41 @@ impl Misfit {
         hunks: &[Hunk<'_>],
         current: Lines<'_>,
     ) -> Error {
-        let length = hunks.get(self.hunk).map_or(0, |hunk| hunk.old_lines().count());
+        let old = || hunks.get(self.hunk).into_iter().flat_map(|hunk| hunk.old_lines());
+        let problem = match self.problem {
+            Problem::Overlap => Problem::mismatch(&whole_lines(old()), &whole_lines(current)),
+            other => other,
+        };
         let subject = format!("hunk {}", self.hunk + 1);
-        self.problem.into_error(path, &subject, current, self.at..self.at + length)
+        problem.into_error(path, &subject, current, self.at..self.at + old().count())
     }
 }
 
+/// Puts an LF before and after each line, so that a search finds only whole lines.
+fn whole_lines<'a>(lines: impl Iterator<Item = Line<'a>>) -> Vec<u8> {
+    let mut text = vec![b'\n'];
+    for line in lines {
+        text.extend_from_slice(line.text);
+        text.push(b'\n');
+    }
+    text
+}
+
 impl Problem {
+    /// Tells why `sought` has no place in `text`. A difference that is hard to see gets its own message.
+    pub(crate) fn mismatch(sought: &[u8], text: &[u8]) -> Self {
+        let visible = |bytes: &[u8]| -> String {
+            let is_visible = |character: &char| *character == '\n' || !character.is_whitespace();
+            String::from_utf8_lossy(bytes).chars().filter(is_visible).map(typed).collect()
+        };
+        let shown = visible(sought);
+        let is_near = str::from_utf8(sought).is_ok()
+            && !shown.trim().is_empty()
+            && !text.contains_str(sought)
+            && visible(text).contains(&shown);
+        if is_near { Self::NearMatch } else { Self::Overlap }
+    }
+
     /// A `conflict` about `subject`, which shows the `current` lines around `place`.
     pub(crate) fn into_error(
         self,
@@ -58,6 +91,10 @@ impl Problem {
             "Include more of the lines around the change, so that it fits only one place.";
         let (problem, hint) = match self {
             Self::Overlap => ("does not match the file, which may have changed there".into(), REDO),
+            Self::NearMatch => (
+                "does not match the file: its blanks, quotes or dashes differ".into(),
+                "Copy the file's lines exactly, with their tabs, trailing blanks and non-breaking spaces.",
+            ),
             Self::Ambiguous(candidates) => {
                 let first = candidates.first().copied().unwrap_or(0);
                 place = first..first + place.len();

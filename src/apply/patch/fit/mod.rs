@@ -12,6 +12,7 @@ mod exact;
 mod index;
 mod misfit;
 mod nearby;
+mod overlook;
 mod splice;
 mod stated;
 mod streamed;
@@ -36,7 +37,7 @@ struct Placed<'a> {
     knows_endings: bool,
 }
 
-/// `base` fetches the text that the patch was made from.
+/// Returns the text with the hunks applied. `base` fetches the text that the patch was made from.
 pub(super) fn apply(
     target: &Target<'_>,
     hunks: &[Hunk<'_>],
@@ -89,7 +90,8 @@ fn place_runs<'a>(
     Ok(runs)
 }
 
-/// `None` if there is no base, or a merge cannot express the patch.
+/// Merges the patch with the changes since its base. Returns `None` if there is no base, or if a
+/// merge cannot express the patch.
 fn three_way(
     target: &Target<'_>,
     hunks: &[Hunk<'_>],

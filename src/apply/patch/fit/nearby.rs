@@ -6,8 +6,9 @@
 
 use std::cmp::Reverse;
 
-use super::index::{Id, Index, Overlook, Text, has_substance};
+use super::index::{Id, Index, Text, has_substance};
 use super::misfit::{MAX_NAMED, Problem};
+use super::overlook::Overlook;
 use crate::apply::patch::change::Format;
 use crate::apply::patch::hunk::{Hunk, Run};
 

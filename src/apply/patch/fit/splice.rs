@@ -32,7 +32,8 @@ impl<'a> Splicer<'a> {
         }
     }
 
-    /// Keeps the lines before line `at`. `None` if it is already passed or beyond the end.
+    /// Keeps the lines before line `at`. Returns `None` if that line has been passed or is beyond
+    /// the end.
     pub(super) fn keep_until(&mut self, at: usize) -> Option<()> {
         (0..at.checked_sub(self.passed)?).try_for_each(|_| self.keep_line())
     }

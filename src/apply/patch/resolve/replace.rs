@@ -116,7 +116,7 @@ pub(super) fn check_matches(
         let lines =
             Lines::new(old).map(|line| line.text.trim_ascii()).filter(|line| !line.is_empty());
         let likeliest = lines.take(MAX_NAMED).find_map(|line| memmem::find(text, line));
-        return Err((likeliest.unwrap_or(0), Problem::Overlap));
+        return Err((likeliest.unwrap_or(0), Problem::mismatch(old, text)));
     };
     let count = memmem::find_iter(text, old).count();
     // Text that is replaced by more of itself is still there afterwards.

@@ -89,6 +89,23 @@ fn text_that_the_file_cannot_hold_is_refused() {
 }
 
 #[test]
+fn a_difference_that_is_hard_to_see_is_named() {
+    let patches = |old: &str| [diff(&format!("@@ -2 +2 @@\n-{old}\n+x\n")), replace(old, "x")];
+    for old in ["\tb - c ", "    b - c", "\tb\u{a0}- c", "\tb – c"] {
+        for patch in patches(old) {
+            assert_refused(
+                edit("a\r\n\tb - c\r\n", patch),
+                ErrorKind::Conflict,
+                "blanks, quotes or dashes",
+            );
+        }
+    }
+    for patch in patches("\tb + c") {
+        assert_refused(edit("a\n\tb - c\n", patch), ErrorKind::Conflict, "may have changed");
+    }
+}
+
+#[test]
 fn the_final_newline_changes_only_when_a_diff_says_so() {
     for patch in [diff("@@ -2 +2 @@\n-b\n+x\n"), update("-b\n+x\n")] {
         assert_edit("a\nb", patch, "a\nx");
