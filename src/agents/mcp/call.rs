@@ -28,28 +28,31 @@ pub(super) struct Call<'a> {
 }
 
 /// A command line without the program.
-pub(super) struct Words(Vec<String>);
+pub(super) struct Words {
+    arguments: Vec<String>,
+    writes_files: bool,
+}
 
 impl Words {
     pub(super) fn new(subcommand: &str) -> Self {
-        Self(subcommand.split(' ').map(str::to_owned).collect())
+        Self { arguments: subcommand.split(' ').map(str::to_owned).collect(), writes_files: false }
     }
 
     pub(super) fn flag(mut self, name: &str, is_set: bool) -> Self {
-        self.0.extend(is_set.then(|| name.to_owned()));
+        self.arguments.extend(is_set.then(|| name.to_owned()));
         self
     }
 
     /// In one word, so that no value is taken for an option.
     pub(super) fn option(mut self, name: &str, value: Option<String>) -> Self {
-        self.0.extend(value.map(|value| format!("{name}={value}")));
+        self.arguments.extend(value.map(|value| format!("{name}={value}")));
         self
     }
 
     /// Comes last.
     pub(super) fn operands(mut self, operands: impl IntoIterator<Item = String>) -> Self {
-        self.0.push("--".into());
-        self.0.extend(operands);
+        self.arguments.push("--".into());
+        self.arguments.extend(operands);
         self
     }
 }
@@ -68,10 +71,10 @@ impl<'a> Call<'a> {
         Ok(default_wait(&Config::of(self.chain.own())?)?.min(LONGEST_WAIT))
     }
 
-    /// The start of a command that takes `--wait`.
-    pub(super) fn waiting(&self, subcommand: &str) -> Result<Words> {
+    /// The start of a command that writes files, and so takes `--wait`.
+    pub(super) fn writing(&self, subcommand: &str) -> Result<Words> {
         let wait = format!("{}ms", self.patience()?.as_millis());
-        Ok(Words::new(subcommand).option("--wait", Some(wait)))
+        Ok(Words { writes_files: true, ..Words::new(subcommand) }.option("--wait", Some(wait)))
     }
 
     /// For a command that prints an object, or nothing.
@@ -95,7 +98,7 @@ impl<'a> Call<'a> {
             io::Result::Ok((status, Answer::of_command(name, &content(stdout)?, &content(stderr)?)))
         };
         let (status, mut answer) = run().map_err(not_started)?;
-        if status.signal().is_some() {
+        if status.signal().is_some() && words.writes_files {
             // At once, so that nobody reads half a change until the next writer comes.
             let mut recover = self.command(&Words::new("recover"));
             let _ = recover.stdin(Stdio::null()).stdout(Stdio::null()).status();
@@ -115,7 +118,7 @@ impl<'a> Call<'a> {
 
     fn command(&self, words: &Words) -> Command {
         let mut command = Command::new(PROGRAM);
-        command.arg0("interlock").arg("--json").args(&words.0).current_dir(self.top());
+        command.arg0("interlock").arg("--json").args(&words.arguments).current_dir(self.top());
         command.env("PWD", self.top()).env("INTERLOCK_ACTOR", &self.actor);
         command.envs(self.store.map(|store| ("INTERLOCK_STORE", store)));
         command

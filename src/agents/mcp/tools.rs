@@ -76,7 +76,7 @@ fn apply(call: &Call<'_>, Apply { edits, patch, key, epoch, fence }: Apply) -> R
         }
         _ => return Err(usage("exactly one of `edits` and `patch` is needed")),
     };
-    let words = call.waiting("apply")?.option("--key", key).option("--epoch", epoch);
+    let words = call.writing("apply")?.option("--key", key).option("--epoch", epoch);
     call.feed(words.option("--fence", fence), patch.as_bytes(), "")
 }
 
@@ -132,7 +132,7 @@ fn checkpoint(call: &Call<'_>, checkpoint: Checkpoint) -> Result<Answer> {
         }
         ("diff", Some(id)) => call.run(Words::new("checkpoint diff").operands([id])),
         ("restore", Some(id)) => {
-            let words = call.waiting("checkpoint restore")?.flag("--dry-run", dry_run);
+            let words = call.writing("checkpoint restore")?.flag("--dry-run", dry_run);
             call.run(words.operands([id].into_iter().chain(paths)))
         }
         _ => Err(usage("`action` is `save` or `list`, or `diff` or `restore` with an `id`")),
@@ -147,7 +147,7 @@ struct Undo {
 }
 
 fn undo(call: &Call<'_>, Undo { id, since }: Undo) -> Result<Answer> {
-    call.run(call.waiting("undo")?.option("--since", since).operands(id))
+    call.run(call.writing("undo")?.option("--since", since).operands(id))
 }
 
 #[derive(Deserialize)]
@@ -159,7 +159,7 @@ struct Commit {
 }
 
 fn commit(call: &Call<'_>, Commit { message, paths }: Commit) -> Result<Answer> {
-    call.run(call.waiting("commit")?.option("--message", Some(message)).operands(paths))
+    call.run(call.writing("commit")?.option("--message", Some(message)).operands(paths))
 }
 
 #[derive(Deserialize)]

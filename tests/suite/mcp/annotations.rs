@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde_json::{Value, json};
 
 use super::{serve, write};
@@ -24,12 +24,13 @@ fn install_project_code(repo: &Dir) {
 /// Leaves a worker whose `--notify` command is run by whoever finds that its supervisor has died.
 fn lose_a_worker(repo: &Dir, name: &str) {
     let gate = repo.gate(name);
-    let script = format!("echo $PPID > ~/supervisor; {gate}");
-    repo.wrap("run --in-place --detach --notify ': > ~/ran'", &script).ok();
+    let id = repo.wrap("run --in-place --detach --notify ': > ~/ran'", &gate.to_string()).ok();
     gate.reached();
-    let supervisor = repo.home().read("supervisor").trim().parse().unwrap();
-    signal(supervisor, Signal::KILL);
-    eventually("the supervisor died", || !repo.has(&format!("/proc/{supervisor}/fd/0")));
+    let pid = repo.json(&format!("worker show {id}"))["pid"].as_i64().unwrap();
+    let pid = Pid::from_raw(pid as i32).unwrap();
+    let supervisor = pidfd_open(pid, PidfdFlags::empty()).unwrap();
+    pidfd_send_signal(&supervisor, Signal::KILL).unwrap();
+    wait_readable(supervisor, "the killed supervisor");
 }
 
 #[test]

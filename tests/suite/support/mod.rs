@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use actors::project;
 pub use gate::Gate;
-pub use process::{Hold, Run, Running, signal};
+pub use process::{Hold, Run, Running, signal, wait_readable};
 use serde_json::Value;
 pub use terminal::Terminal;
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::PATIENCE;
 
 #[track_caller]
-pub(super) fn wait_readable(source: impl AsFd, what: &str) {
+pub fn wait_readable(source: impl AsFd, what: &str) {
     let limit = Timespec::try_from(PATIENCE).unwrap();
     let ready = rustix::io::retry_on_intr(|| {
         rustix::event::poll(&mut [PollFd::new(&source, PollFlags::IN)], Some(&limit))
