@@ -75,7 +75,7 @@ impl Client {
                 }
             }
             #[cfg(feature = "postgres")]
-            Store::Server(address) => Postgres::new(address)?.transaction(access, work),
+            Store::Server(address) => Postgres::new(address).transaction(access, work),
         }
     }
 

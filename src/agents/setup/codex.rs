@@ -59,7 +59,10 @@ impl Config {
                 server.insert("command", value(as_text(program)?));
             }
             server.entry("args").or_insert(value(Array::from_iter(["mcp"])));
-            server.entry("env_vars").or_insert(value(Array::from_iter(FOR_THE_SERVER)));
+            let names = FOR_THE_SERVER.into_iter();
+            #[cfg(feature = "postgres")]
+            let names = names.chain(crate::store::postgres::variables());
+            server.entry("env_vars").or_insert(value(Array::from_iter(names)));
         }
 
         let uses_zsh = env::var_os("SHELL").is_some_and(|shell| Path::new(&shell).ends_with("zsh"));

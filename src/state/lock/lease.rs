@@ -7,6 +7,8 @@
 //!
 //! A renewal and a removal meet on one row, so one of them sees the other. Every step finds its
 //! entry by id, so a step whose answer was lost can be made again.
+//!
+//! A waiter polls for the end of the entry before it, because `LISTEN` fails behind a pooler.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -19,9 +21,13 @@ use super::{Step, Waiting};
 use crate::state::task::Cancel;
 use crate::store::postgres::{self, Address, Postgres};
 use crate::store::records::{Access, Transaction, millis};
-use crate::sys::signals;
 use crate::sys::watchdog::{self, Watchdog};
+use crate::sys::{Backoff, signals};
 use crate::{Error, Result};
+
+const SHORTEST_POLL: Duration = Duration::from_millis(2);
+/// Bounds both the delay of a handover and the load that each waiter puts on the server.
+const LONGEST_POLL: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
 pub(super) struct Place {
@@ -46,7 +52,7 @@ struct Seat {
 
 impl Place {
     pub(super) fn new(address: &Address, entry: Entry) -> Result<Self> {
-        let mut server = Postgres::listening(address)?;
+        let mut server = Postgres::new(address);
         // The caller retries, so that it can also say so, give up and be cancelled.
         server.patience = Duration::from_millis(500);
         Ok(Self {
@@ -62,13 +68,9 @@ impl Place {
 
     pub(super) fn step(&mut self) -> Result<Step> {
         let Some(seat) = &mut self.seat else { return Ok(Step::Granted(self.entry.token)) };
-        let (subscribe, lease) = (seat.server.subscriber(), self.lease);
         let stepped = seat.server.transaction(Access::Exclusive, |transaction| {
             seat.may_be_listed = true;
-            step(transaction, &mut self.entry, lease, |id| {
-                self.behind = id;
-                subscribe(id);
-            })
+            step(transaction, &mut self.entry, self.lease, |id| self.behind = id)
         });
         let (step, asked_at, rest) = match stepped {
             Err(error) if seat.server.may_recover() => return Ok(Step::Stalled(error)),
@@ -101,9 +103,16 @@ impl Place {
     ) -> Result<bool> {
         let Some(seat) = &mut self.seat else { return Ok(true) };
         let due = self.next_look.saturating_duration_since(Instant::now());
-        if cancel.sleep(Some(seat.server.news()), limit.min(due).min(waiting.next_look))?
-            || waiting.next_look <= limit.min(due)
-        {
+        let polls = Backoff::up_to(limit.min(due).min(waiting.next_look))
+            .with_pauses(SHORTEST_POLL, LONGEST_POLL);
+        while let Some(pause) = polls.next_pause() {
+            cancel.sleep(None, pause)?;
+            // After an error, the next step reconnects or reports it.
+            if !seat.server.is_queued(self.behind).unwrap_or(false) {
+                return Ok(true);
+            }
+        }
+        if waiting.next_look <= limit.min(due) {
             return Ok(true);
         }
         if limit < due {
@@ -175,7 +184,7 @@ pub(super) fn step(
     transaction: &mut Transaction<'_>,
     entry: &mut Entry,
     lease: Duration,
-    subscribe: impl FnOnce(u64),
+    waits_for: impl FnOnce(u64),
 ) -> Result<(Step, Duration, Duration)> {
     let now = transaction.now;
     transaction.query("DELETE FROM queue WHERE namespace = $1 AND expires <= $2", [now.into()])?;
@@ -198,7 +207,7 @@ pub(super) fn step(
         Verdict::Grant if entries[me].holds() => {}
         Verdict::Grant => entries[me].token = postgres::draw(transaction)?,
         Verdict::Wait { behind, .. } => {
-            subscribe(entries[behind].id);
+            waits_for(entries[behind].id);
             rest = rest.min(Duration::from_millis(entries[behind].deadline.saturating_sub(now)));
         }
         Verdict::Deadlock(_) => {

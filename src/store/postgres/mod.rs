@@ -4,29 +4,38 @@
 //! **every transaction here must be idempotent**. The first attempt cannot overtake the second: it
 //! holds its row locks until the server has committed or dropped it, and the server drops one whose
 //! client has gone quiet.
+//!
+//! A pooler may give each transaction another session, which other clients use too. So nothing
+//! here outlives its transaction: settings are local, no statement is named, and nobody listens.
 
 mod address;
-mod link;
+mod connection;
+mod parameters;
+mod passfile;
+#[cfg(test)]
+mod tests;
+mod tls;
 
-use std::io::Read as _;
-use std::os::fd::{AsFd as _, BorrowedFd};
-use std::os::unix::net::UnixStream;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(crate) use self::address::Address;
-use self::link::{Bell, Fault, Link};
-use super::records::{Access, Connection, Row, Transaction, Value};
+use self::connection::{Connection, Failure};
+#[cfg(feature = "cli")]
+pub(crate) use self::parameters::variables;
+use super::records::{self, Access, Connection as _, Row, Transaction, Value};
+use crate::sys::Backoff;
 use crate::{Error, ErrorKind, Result, printable};
 
 const VERSION: u64 = 1;
-const SESSION: &str = "
-    SET search_path = interlock;
-    SET idle_in_transaction_session_timeout = '5s';
-    SELECT set_config('synchronous_commit', 'on', false)
+const BEGIN: &str = "
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL search_path = interlock;
+    SET LOCAL idle_in_transaction_session_timeout = '5s';
+    SELECT set_config('synchronous_commit', 'on', true)
         WHERE current_setting('synchronous_commit') = 'off'";
 const NOW: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+const UNDEFINED_TABLE: &str = "42P01";
 /// Longer than the server bears with a paused client's transaction.
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 
@@ -34,12 +43,9 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub(crate) struct Postgres {
     address: Address,
-    link: Option<Link>,
-    /// Whether the last failure was one that a new connection may mend.
+    connection: Option<Connection>,
+    /// Whether the last failure may not happen again on a new connection.
     may_recover: bool,
-    listens: bool,
-    bell: Arc<Bell>,
-    rung: UnixStream,
     /// How long to wait for one answer.
     pub(crate) answer_limit: Duration,
     /// How long to go on reconnecting to a server that has answered before.
@@ -47,39 +53,14 @@ pub(crate) struct Postgres {
 }
 
 impl Postgres {
-    pub(crate) fn new(address: &Address) -> Result<Self> {
-        let pair = UnixStream::pair().and_then(|(rope, rung)| {
-            rope.set_nonblocking(true).and(rung.set_nonblocking(true)).map(|()| (rope, rung))
-        });
-        let (rope, rung) = pair.map_err(|error| unavailable(address, &error.to_string()))?;
-        Ok(Self {
+    pub(crate) fn new(address: &Address) -> Self {
+        Self {
             address: address.clone(),
-            link: None,
+            connection: None,
             may_recover: false,
-            listens: false,
-            bell: Arc::new(Bell { awaited: 0.into(), rope }),
-            rung,
-            answer_limit: ANSWER_LIMIT,
+            answer_limit: ANSWER_LIMIT.max(address.connect_timeout.unwrap_or_default()),
             patience: address.lease.max(ANSWER_LIMIT),
-        })
-    }
-
-    /// Like [`new`](Self::new), for a caller that will wait for [`news`](Self::news).
-    pub(crate) fn listening(address: &Address) -> Result<Self> {
-        Ok(Self { listens: true, ..Self::new(address)? })
-    }
-
-    /// A function that says which id the caller waits for. Called in an exclusive transaction, it
-    /// misses no later one's [`announce`].
-    pub(crate) fn subscriber(&self) -> impl Fn(u64) + use<> {
-        while (&self.rung).read(&mut [0; 64]).is_ok_and(|length| length > 0) {}
-        let bell = Arc::clone(&self.bell);
-        move |id| bell.awaited.store(id, Ordering::SeqCst)
-    }
-
-    /// Becomes readable when that id is announced, or the connection ends.
-    pub(crate) fn news(&self) -> BorrowedFd<'_> {
-        self.rung.as_fd()
+        }
     }
 
     pub(crate) fn transaction<T>(
@@ -87,22 +68,27 @@ impl Postgres {
         access: Access,
         mut work: impl FnMut(&mut Transaction<'_>) -> Result<T>,
     ) -> Result<T> {
-        let (mut first_failure, mut pause) = (None, Duration::ZERO);
+        let patience = self.patience;
+        let start_retrying = || {
+            Backoff::up_to(patience)
+                .with_pauses(Duration::from_millis(20), Duration::from_millis(250))
+        };
+        let mut retries = None;
         loop {
             self.may_recover = false;
             match self.attempt(access, &mut work) {
                 Err(_)
-                    if self.may_recover
-                        && first_failure.get_or_insert_with(Instant::now).elapsed()
-                            < self.patience =>
-                {
-                    std::thread::sleep(pause);
-                    pause =
-                        (pause * 2).clamp(Duration::from_millis(20), Duration::from_millis(250));
-                }
+                    if self.may_recover && retries.get_or_insert_with(start_retrying).pause() => {}
                 done => return done,
             }
         }
+    }
+
+    /// Whether a lock's request is still in the queue. It takes one round trip and never reconnects.
+    pub(crate) fn is_queued(&mut self, id: u64) -> Result<bool> {
+        let sql = "SELECT FROM interlock.queue WHERE namespace = $1 AND id = $2";
+        let parameters = vec![self.address.namespace.as_str().into(), id.into()];
+        Ok(!self.query(sql, parameters)?.is_empty())
     }
 
     /// Whether the last transaction failed for want of a connection.
@@ -115,11 +101,11 @@ impl Postgres {
         access: Access,
         work: &mut impl FnMut(&mut Transaction<'_>) -> Result<T>,
     ) -> Result<T> {
-        if self.link.is_none() {
+        if self.connection.is_none() {
             self.connect()?;
         }
         let namespace = self.address.namespace.clone().into_bytes();
-        self.batch("BEGIN ISOLATION LEVEL READ COMMITTED")?;
+        self.batch(BEGIN)?;
         if access == Access::Exclusive {
             // Tokens start at the time in microseconds, so that they rise even past a lost database.
             let take_turn = format!(
@@ -138,66 +124,73 @@ impl Postgres {
         match done {
             Ok(value) => self.batch("COMMIT").map(|()| value),
             Err(error) => {
-                // Closing the connection rolls back.
-                self.link = None;
+                // A pooler would have to discard a session that was left inside a transaction.
+                let limit = self.answer_limit;
+                self.connection.take_if(|open| open.batch("ROLLBACK", limit).is_err());
                 Err(error)
             }
         }
     }
 
     fn connect(&mut self) -> Result<()> {
-        let (tls, limit) = (self.address.tls()?, self.answer_limit);
-        let version =
-            |link: &Link| link.query("SELECT max(version) FROM version", Vec::new(), limit);
-        let connect = || {
-            let link = Link::connect(&self.address, tls, Arc::clone(&self.bell), limit)?;
-            link.batch(SESSION, limit)?;
-            let rows = match version(&link) {
-                Err(fault) if fault.code.as_deref() == Some("42P01") => {
-                    link.batch(include_str!("schema.sql"), limit).and_then(|()| version(&link))?
-                }
-                found => found?,
-            };
-            if self.listens {
-                link.batch("LISTEN interlock", limit)?;
-            }
-            Ok((link, rows.first().map_or(0, |row| row.number(0))))
-        };
-        let (link, version) = connect().map_err(|fault| self.failure(&fault))?;
+        let tls = self.address.tls.connector()?;
+        let limit = self.answer_limit;
+        let connected = Connection::open(&self.address, &tls, limit)
+            .and_then(|connection| Ok((schema_version(&connection, limit)?, connection)));
+        let (version, connection) = connected.map_err(|failure| self.disconnect(&failure))?;
         if version > VERSION {
             let message = format!("the schema on {} is from a newer Interlock", self.address);
             let hint = "Upgrade Interlock. The store has not been changed.";
             return Err(Error::new(ErrorKind::Invalid, message, hint));
         }
         self.address.has_answered.store(true, Ordering::Relaxed);
-        self.link = Some(link);
+        self.connection = Some(connection);
         Ok(())
     }
 
     fn batch(&mut self, sql: &'static str) -> Result<()> {
         let limit = self.answer_limit;
-        self.use_link(|link| link.batch(sql, limit))
+        self.on_connection(|connection| connection.batch(sql, limit))
     }
 
-    fn use_link<T>(&mut self, ask: impl FnOnce(&Link) -> Result<T, Fault>) -> Result<T> {
-        let link = self.link.as_ref().ok_or_else(|| unavailable(&self.address, "it hung up"))?;
-        ask(link).map_err(|fault| self.failure(&fault))
+    fn on_connection<T>(
+        &mut self,
+        ask: impl FnOnce(&Connection) -> Result<T, Failure>,
+    ) -> Result<T> {
+        let Some(connection) = &self.connection else {
+            return Err(unavailable(&self.address, "it hung up"));
+        };
+        ask(connection).map_err(|failure| self.disconnect(&failure))
     }
 
-    fn failure(&mut self, fault: &Fault) -> Error {
-        self.link = None;
-        // A server that says "not now" is at least there.
-        let is_there = fault.code.is_some() || self.address.has_answered.load(Ordering::Relaxed);
-        self.may_recover = fault.may_pass() && is_there;
-        unavailable(&self.address, &fault.reason)
+    fn disconnect(&mut self, failure: &Failure) -> Error {
+        self.connection = None;
+        // A server that has never answered is more likely a mistake in the URL than an outage.
+        let has_answered = self.address.has_answered.load(Ordering::Relaxed);
+        self.may_recover =
+            failure.is_temporary() || (failure.is_connection_error() && has_answered);
+        unavailable(&self.address, &failure.reason)
     }
 }
 
-impl Connection for Postgres {
+impl records::Connection for Postgres {
     fn query(&mut self, sql: &str, parameters: Vec<Value>) -> Result<Vec<Row>> {
         let limit = self.answer_limit;
-        self.use_link(|link| link.query(sql, parameters, limit))
+        self.on_connection(|connection| connection.query(sql, parameters, limit))
     }
+}
+
+/// Creates the schema if it is missing.
+fn schema_version(connection: &Connection, limit: Duration) -> Result<u64, Failure> {
+    let read = || connection.query("SELECT max(version) FROM interlock.version", Vec::new(), limit);
+    let rows = match read() {
+        Err(failure) if failure.has_code(&[UNDEFINED_TABLE]) => {
+            connection.batch(include_str!("schema.sql"), limit)?;
+            read()?
+        }
+        found => found?,
+    };
+    Ok(rows.first().map_or(0, |row| row.number(0)))
 }
 
 /// The next ticket or token, in an exclusive transaction.
@@ -206,7 +199,7 @@ pub(crate) fn draw(transaction: &mut Transaction<'_>) -> Result<u64> {
     Ok(transaction.query(sql, [])?.first().map_or(0, |row| row.number(0)))
 }
 
-/// Wakes those who wait for `id`, once the transaction commits.
+/// Wakes the waiters of earlier releases, which listen for `id`, once the transaction commits.
 pub(crate) fn announce(transaction: &mut Transaction<'_>, id: u64) -> Result<()> {
     transaction.query("SELECT pg_notify('interlock', $2::text)", [id.into()]).map(drop)
 }
@@ -214,7 +207,7 @@ pub(crate) fn announce(transaction: &mut Transaction<'_>, id: u64) -> Result<()>
 fn unavailable(address: &Address, reason: &str) -> Error {
     let hint = match reason.contains("TLS") {
         true => {
-            "Add `sslrootcert=FILE` to the URL if the server has its own authority, or `sslmode=disable` if it has no TLS."
+            "Interlock verifies every certificate: add `sslrootcert=FILE` to the URL if the server has its own authority. If it has no TLS, add `sslmode=disable`."
         }
         false => "Check the server and the URL in --store or INTERLOCK_STORE, then try again.",
     };

@@ -1,5 +1,6 @@
 //! Shared state. What holds on both stores is tested on both, by the same code.
 
+mod addresses;
 mod claims;
 mod enforcement;
 mod facts;
@@ -9,5 +10,6 @@ mod library;
 mod locks;
 mod machine;
 mod once;
+mod pooler;
 mod server;
 mod update;

@@ -83,9 +83,9 @@ fn a_run_that_ends_while_the_server_is_down_is_still_kept() {
 }
 
 #[test]
-fn a_waiter_is_woken_by_a_notification() {
+fn a_waiter_follows_a_release_without_waiting_for_the_lease() {
     let Some(server) = Server::start() else { return };
-    // It would not look by itself within the test's patience.
+    // No renewal is due within the test's patience.
     let repo = repository().on_store(server.url("1h"));
     let gate = repo.gate("holder");
     let holder = repo.wrap("lock x", &gate.to_string()).start();
@@ -141,9 +141,7 @@ fn tls_verifies_the_authority_and_the_name() {
         "SET password_encryption = 'scram-sha-256'; ALTER ROLE test PASSWORD '{PASSWORD}'"
     ));
     server.home.sh(&script).ok();
-    server.crash();
-    server.port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    server.boot("-c listen_addresses=127.0.0.1 -c ssl=on");
+    server.listen("-c ssl=on -c ssl_max_protocol_version=TLSv1.2");
     let (repo, folder, port) = (repository(), server.home.text(), server.port);
     let lock = |host: &str, tls: &str| {
         let url = format!("postgres://test@{host}:{port}/postgres?namespace=n&{tls}");
@@ -157,4 +155,29 @@ fn tls_verifies_the_authority_and_the_name() {
     ] {
         assert!(lock(host, &tls).fails(69, "unavailable").contains("certificate"), "{host} {tls}");
     }
+
+    let authority = format!("{folder}/ca.crt");
+    let bound = format!("postgres://test:{PASSWORD}@127.0.0.1:{port}/postgres?namespace=n");
+    let with = |variable: &str, value: &str| {
+        let mut lock = repo.interlock(&format!("--store {bound} lock x -- true"));
+        lock.env("PGCHANNELBINDING", "require").env(variable, value).run()
+    };
+    with("PGSSLROOTCERT", &authority).ok();
+    repo.home().write(".postgresql/root.crt", server.home.read("ca.crt"));
+    with("PGSSLMODE", "verify-full").ok();
+    with("PGSSLROOTCERT", "system").fails(69, "unavailable");
+    with("PGSSLMINPROTOCOLVERSION", "TLSv1.3").fails(69, "unavailable");
+    repo.home().write(".postgresql/root.crl", "");
+    assert!(with("PGSSLMODE", "verify-full").fails(65, "invalid").contains("root.crl"));
+}
+
+#[test]
+fn a_release_is_announced_to_the_waiters_of_earlier_releases() {
+    let Some(server) = Server::start() else { return };
+    let url = server.url("4s");
+    let mut psql = server.program("psql");
+    psql.args(["-X", url.split("&namespace").next().unwrap(), "-c", "LISTEN interlock"]);
+    psql.args(["-c", "\\! interlock lock x -- true", "-c", "SELECT"]);
+    let heard = psql.env("INTERLOCK_STORE", &url).ok();
+    assert!(heard.contains("notification \"interlock\" with payload"), "{heard}");
 }

@@ -1,7 +1,7 @@
 //! A real PostgreSQL of a test's own, behind a cable that the test can cut.
 
 use std::io::{Read as _, Write as _};
-use std::net::Shutdown;
+use std::net::{Shutdown, TcpListener};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -55,11 +55,18 @@ impl Server {
         let (folder, port) = (self.home.text(), self.port);
         let arguments = format!("-D data -k {folder} -p {port} -c fsync=off {settings}");
         let mut postgres = self.home.command(self.programs.join("postgres"));
-        let process = self.process.insert(postgres.args(arguments.split(' ')).start());
+        let process = self.process.insert(postgres.args(arguments.split_whitespace()).start());
         eventually("the server is up", || {
             assert!(process.is_running(), "{}", process.stderr());
-            process.stderr().contains("ready to accept connections")
+            process.stderr().contains("ready to accept")
         });
+    }
+
+    /// Restarts it on a free TCP port of the loopback address.
+    pub fn listen(&mut self, settings: &str) {
+        self.crash();
+        self.port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        self.boot(&format!("-c listen_addresses=127.0.0.1 {settings}"));
     }
 
     /// Without a checkpoint, so that the next start is a crash recovery.
@@ -79,8 +86,13 @@ impl Server {
         url(self.home.text(), lease)
     }
 
+    /// One of PostgreSQL's programs, run as the server's user.
+    pub fn program(&self, name: &str) -> std::process::Command {
+        self.home.command(self.programs.join(name))
+    }
+
     pub fn sql(&self, sql: &str) -> String {
-        let mut psql = self.home.command(self.programs.join("psql"));
+        let mut psql = self.program("psql");
         let port = self.port.to_string();
         psql.args([
             "-XAt",
@@ -95,6 +107,39 @@ impl Server {
             sql,
         ]);
         psql.env("PGPASSWORD", PASSWORD).ok()
+    }
+
+    /// PgBouncer in transaction mode, with this many sessions for all its clients. It gives each
+    /// transaction the session that has been idle longest.
+    pub fn pooler(&self, sessions: u32) -> Option<Pooler> {
+        let path = std::env::var_os("PATH").unwrap();
+        let folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);
+        let mut programs = folders.map(|folder| folder.join("pgbouncer"));
+        let Some(program) = programs.find(|program| program.exists()) else {
+            assert!(std::env::var_os(ROLL).is_none(), "PgBouncer is required");
+            super::skip(&format!("{}, for want of PgBouncer", thread::current().name().unwrap()));
+            return None;
+        };
+        let folder = self.home.mkdir("pooler");
+        folder.write("users", format!("\"test\" \"{PASSWORD}\"\n"));
+        let settings = format!(
+            "[databases]\npostgres = host={} port={}\n[pgbouncer]\nunix_socket_dir = {}\n\
+             listen_port = 5432\nauth_type = md5\nauth_file = users\npool_mode = transaction\n\
+             default_pool_size = {sessions}\nserver_round_robin = 1\n",
+            self.home.text(),
+            self.port,
+            folder.text(),
+        );
+        folder.write("pgbouncer.ini", settings);
+        for file in ["users", "pgbouncer.ini"] {
+            folder.chmod(file, 0o644);
+        }
+        let mut process = folder.command(program).arg("pgbouncer.ini").start();
+        eventually("the pooler is up", || {
+            assert!(process.is_running(), "{}", process.stderr());
+            process.stderr().contains("process up")
+        });
+        Some(Pooler { folder, _process: process })
     }
 
     pub fn cable(&self) -> Cable {
@@ -127,6 +172,17 @@ fn url(socket_folder: &str, lease: &str) -> String {
     format!(
         "postgres://test:{PASSWORD}@/postgres?host={socket_folder}&namespace=test&lease={lease}"
     )
+}
+
+pub struct Pooler {
+    folder: Dir,
+    _process: Running,
+}
+
+impl Pooler {
+    pub fn url(&self, lease: &str) -> String {
+        url(self.folder.text(), lease)
+    }
 }
 
 pub struct Cable {
@@ -187,7 +243,8 @@ impl Drop for Cable {
     }
 }
 
-/// Makes two tests of each function, which takes a repository: one for each store.
+/// Makes three tests of each function, which takes a repository: on the local store, on PostgreSQL,
+/// and on PostgreSQL behind a pooler.
 macro_rules! on_both_stores {
     ($($test:ident),* $(,)?) => {
         mod local {
@@ -202,6 +259,15 @@ macro_rules! on_both_stores {
             fn $test() {
                 let Some(server) = $crate::support::postgres::Server::start() else { return };
                 super::$test($crate::support::repository().on_store(server.url("4s")));
+            })*
+        }
+
+        mod pgbouncer {
+            $(#[test]
+            fn $test() {
+                let Some(server) = $crate::support::postgres::Server::start() else { return };
+                let Some(pooler) = server.pooler(3) else { return };
+                super::$test($crate::support::repository().on_store(pooler.url("4s")));
             })*
         }
     };
