@@ -12,6 +12,7 @@ use crate::harness::*;
 const MIB: f64 = (1 << 20) as f64;
 const DURABLE: &[&str] = &["apply"];
 const NO_SYNC: &[&str] = &["apply", "--no-sync"];
+const TARGETS: [(&[&str], f64); 2] = [(NO_SYNC, 1.1), (DURABLE, 2.0)];
 
 /// A repository, a patch and its reverse, which are applied in turn.
 struct Seesaw {
@@ -79,7 +80,14 @@ impl Seesaw {
         next
     }
 
-    /// From a flushed disk, so that neither side pays for the other's writes.
+    /// Times the first patch on files that `git checkout .` has just written. They have no blocks
+    /// on disk yet, which makes them cheap for Git to unlink and leaves more for a sync to write.
+    fn time_after_checkout(&self, program: &str, arguments: &[&str]) -> Duration {
+        time(&mut command(&self.top, "git", ["checkout", "-q", "."]));
+        time(command(&self.top, program, arguments).arg(&self.patches[0]))
+    }
+
+    /// Times the next patch on files that have been flushed to disk.
     fn time(&mut self, program: &str, arguments: &[&str]) -> Duration {
         flush(&self.top);
         time(&mut self.next(program, arguments))
@@ -96,26 +104,38 @@ fn flush(folder: &Path) {
 }
 
 pub fn run(bench: &Bench) {
-    for (files, rounds) in [(1, 301), (100, 41), (10_000, 5)] {
-        let [mut ours, mut peer] = ["ours", "peer"].map(|name| Seesaw::files(bench, name, files));
-        for (arguments, target) in [(NO_SYNC, 1.1), (DURABLE, 2.0)] {
-            let times =
-                medians(rounds, || ours.time(INTERLOCK, arguments), || peer.time("git", DURABLE));
+    for (files, rounds) in [(1, 301), (100, 101), (1000, 21), (10_000, 5)] {
+        let repository = Seesaw::files(bench, "both", files);
+        flush(&repository.top);
+        for (arguments, target) in TARGETS {
+            let times = medians(
+                rounds,
+                || repository.time_after_checkout(INTERLOCK, arguments),
+                || repository.time_after_checkout("git", DURABLE),
+            );
             let case = format!("`{}` beside `git apply`, files: {files}", arguments.join(" "));
             report(&case, times, target);
         }
-        match files {
-            1 => beside_unflushed_writes(bench, &mut ours, &mut peer),
-            10_000 => growth(bench, &mut ours),
-            _ => {}
-        }
     }
+    on_flushed_files(bench);
+    beside_unflushed_writes(bench);
+    growth(bench);
     memory(bench);
 }
 
-fn beside_unflushed_writes(bench: &Bench, ours: &mut Seesaw, peer: &mut Seesaw) {
+/// Here Git pays for freeing the old files' blocks, which Interlock leaves to `interlock gc`.
+fn on_flushed_files(bench: &Bench) {
+    let [mut ours, mut peer] = ["ours", "peer"].map(|name| Seesaw::files(bench, name, 100));
+    for (arguments, target) in TARGETS {
+        let times = medians(41, || ours.time(INTERLOCK, arguments), || peer.time("git", DURABLE));
+        report(&format!("`{}`, 100 flushed files", arguments.join(" ")), times, target);
+    }
+}
+
+fn beside_unflushed_writes(bench: &Bench) {
+    let [mut ours, mut peer] = ["ours", "peer"].map(|name| Seesaw::files(bench, name, 1));
     let build = bench.home.join("build");
-    for (arguments, target) in [(NO_SYNC, 1.1), (DURABLE, 2.0)] {
+    for (arguments, target) in TARGETS {
         fs::write(&build, vec![1; 300_000_000]).unwrap();
         let times = medians(
             201,
@@ -127,7 +147,7 @@ fn beside_unflushed_writes(bench: &Bench, ours: &mut Seesaw, peer: &mut Seesaw) 
         report(&case, times, target);
     }
     fs::write(&build, vec![1; 300_000_000]).unwrap();
-    floors(bench, peer);
+    floors(bench, &mut peer);
     fs::remove_file(&build).unwrap();
 }
 
@@ -173,7 +193,8 @@ fn bare_journal(top: &Path, number: usize, is_durable: bool) {
     fs::rename(&folder, kept.join(number.to_string())).unwrap();
 }
 
-fn growth(bench: &Bench, many_files: &mut Seesaw) {
+fn growth(bench: &Bench) {
+    let many_files = &mut Seesaw::files(bench, "ours", 10_000);
     let compare = |case: &str, large: &mut Seesaw, mut small: Seesaw| {
         let times =
             medians(5, || large.time(INTERLOCK, DURABLE), || small.time(INTERLOCK, DURABLE));
