@@ -26,14 +26,14 @@ pub use receipt::{Action, FileChange, Receipt};
 pub use sync::{SyncOptions, SyncReport};
 pub use update::UpdateOptions;
 
-use self::journal::{Commit, Draft};
+use self::journal::{Commit, Draft, keeps_changing};
 use crate::barrier::{Guard, Request};
 use crate::repo::site::Site;
 use crate::state::permit;
 use crate::store::content::Pin;
 use crate::store::contention::{self, Outcome, Subject};
 use crate::store::operation::{Kind, Operation};
-use crate::{Error, ErrorKind, Result, printable};
+use crate::{Error, ErrorKind, Result};
 
 /// What filling a draft came to.
 pub(crate) enum Filled {
@@ -86,7 +86,7 @@ pub(crate) fn transact(
     let note = |paths: &[&[u8]], outcome| {
         contention::record(site, section.caller(), Subject::files(paths), outcome);
     };
-    let mut overtaken = Vec::new();
+    let mut raced = Vec::new();
     for _ in 0..MOST_TRIES {
         let mut draft = Draft::begin(site, &section)?;
         let filled = fill(&mut draft).inspect_err(|error| {
@@ -114,23 +114,11 @@ pub(crate) fn transact(
                 duties.inspect(|duties| duties.after_writing(site));
                 return Ok(Receipt::new(operation.id, operation.changes));
             }
-            Commit::Overtaken(path) => {
+            Commit::Raced(path) => {
                 note(&[&path], Outcome::Bypassed);
-                overtaken = path;
+                raced = path;
             }
         }
     }
-    Err(keeps_changing(&overtaken))
-}
-
-fn keeps_changing(path: &[u8]) -> Error {
-    let message = format!(
-        "something that bypasses Interlock keeps writing {}; nothing was written",
-        printable::text(path)
-    );
-    Error::new(
-        ErrorKind::Conflict,
-        message,
-        "Try again when it has finished, or run it inside `interlock edit --path FILE -- …`.",
-    )
+    Err(keeps_changing(&raced))
 }

@@ -67,9 +67,9 @@ fn prefix(site: &Site, here: &Path) -> Vec<u8> {
 pub(super) fn fill(site: &Site, patch: &LocatedPatch<'_>, draft: &mut Draft<'_>) -> Result<()> {
     draft.make_room_for(patch.paths().count());
     with_conversions(site, |conversions| {
-        let mut desk = Desk { site, draft, conversions, latest: None };
-        patch.resolve(&mut desk)?;
-        desk.hand_in()
+        let mut workspace = DraftWorkspace { site, draft, conversions, latest: None };
+        patch.resolve(&mut workspace)?;
+        workspace.flush()
     })
 }
 
@@ -86,28 +86,28 @@ pub(crate) fn with_conversions<T>(
     failure.into_inner().map_or(outcome, Err)
 }
 
-struct Desk<'a, 'draft, 'conversions> {
+struct DraftWorkspace<'a, 'draft, 'conversions> {
     site: &'a Site,
     draft: &'a mut Draft<'draft>,
     conversions: Conversions<'conversions>,
-    /// Held back, so that many edits of one file in a row reach the disk as one.
+    /// The file written last. It stays in memory, so that many edits of it reach the disk as one.
     latest: Option<(RelPath, Entry)>,
 }
 
-impl Desk<'_, '_, '_> {
-    fn hand_in(&mut self) -> Result<()> {
+impl DraftWorkspace<'_, '_, '_> {
+    fn flush(&mut self) -> Result<()> {
         let latest = self.latest.take();
         latest.map_or(Ok(()), |(path, entry)| self.draft.put_entry(path.as_bytes(), &entry, None))
     }
 }
 
-impl Workspace for Desk<'_, '_, '_> {
+impl Workspace for DraftWorkspace<'_, '_, '_> {
     type LargeFile = LargeFile;
 
     fn open(&mut self, path: &RelPath) -> Result<Opened<LargeFile>> {
         match &self.latest {
             Some((latest, entry)) if latest == path => Ok(Opened::Whole(Some(entry.clone()))),
-            _ => self.hand_in().and_then(|()| self.draft.open(path.as_bytes())),
+            _ => self.flush().and_then(|()| self.draft.open(path.as_bytes())),
         }
     }
 
@@ -122,13 +122,13 @@ impl Workspace for Desk<'_, '_, '_> {
     fn current(&mut self, path: &RelPath) -> Result<Option<Entry>> {
         match &self.latest {
             Some((latest, entry)) if latest == path => Ok(Some(entry.clone())),
-            _ => self.hand_in().and_then(|()| self.draft.current(path.as_bytes())),
+            _ => self.flush().and_then(|()| self.draft.current(path.as_bytes())),
         }
     }
 
     fn put(&mut self, path: &RelPath, entry: Entry, origin: Option<&RelPath>) -> Result<()> {
         self.latest.take_if(|(latest, _)| latest == path && origin.is_none());
-        self.hand_in()?;
+        self.flush()?;
         if let Some(origin) = origin {
             return self.draft.put_entry(path.as_bytes(), &entry, Some(origin.as_bytes()));
         }
@@ -137,7 +137,7 @@ impl Workspace for Desk<'_, '_, '_> {
     }
 
     fn remove(&mut self, path: &RelPath) -> Result<()> {
-        self.hand_in()?;
+        self.flush()?;
         self.draft.remove(path.as_bytes())
     }
 

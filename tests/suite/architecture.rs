@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-const FOLDERS: [&str; 3] = ["apply/patch", "barrier", "cli"];
+const FOLDERS: [&str; 4] = ["apply/journal", "apply/patch", "barrier", "cli"];
 
 /// A path such as `barrier::queue`, split at its colons. The crate's root is the empty path.
 type ItemPath = Vec<String>;

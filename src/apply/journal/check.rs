@@ -8,7 +8,7 @@ use crate::store::operation::Change;
 use crate::{Error, ErrorKind, Result, printable};
 
 impl Draft<'_> {
-    /// Returns the changes.
+    /// Checks that the draft could be committed, and returns its changes.
     pub(crate) fn check(&mut self) -> Result<Vec<Change>> {
         self.check_files().map(|()| self.changes())
     }
@@ -20,7 +20,7 @@ impl Draft<'_> {
                 continue;
             }
             let (path, is_folder) = (&file.path.clone()[..], file.is_folder);
-            if self.traits(path).is_some_and(|traits| traits.links > 1) {
+            if self.metadata(path).is_some_and(|metadata| metadata.links > 1) {
                 let hint = "Replacing it would part it from the others. Edit it in place, inside `interlock edit --path FILE -- …`.";
                 return Err(refusal(path, "has other hard links", hint));
             }

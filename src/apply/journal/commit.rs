@@ -5,19 +5,19 @@ use std::path::{Path, PathBuf};
 
 use super::draft::Draft;
 use super::record::{Phase, Record, Transaction};
-use super::recover;
 use super::swap::{Forward, Stop};
-use crate::apply::{Progress, keeps_changing};
+use super::{nested, recover};
+use crate::apply::Progress;
 use crate::store::operation::Operation;
 use crate::sys::disk;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result, printable};
 
 /// How a commit ended.
 #[must_use]
 pub(crate) enum Commit {
     Done(Operation),
     /// Someone else changed this path meanwhile. Nothing has been written.
-    Overtaken(Vec<u8>),
+    Raced(Vec<u8>),
 }
 
 impl Draft<'_> {
@@ -28,15 +28,15 @@ impl Draft<'_> {
         durable: bool,
         progress: &Progress,
     ) -> Result<Commit> {
-        if let Some(path) = self.overtaken.take() {
-            return Ok(Commit::Overtaken(path));
+        if let Some(path) = self.raced.take() {
+            return Ok(Commit::Raced(path));
         }
         self.check_files()?;
         let (changes, sources) = std::mem::take(&mut self.files).into_changes(&self.origins);
         let places = match self.places(&changes, &sources) {
             // Another change has just emptied a folder, and removed it.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Ok(Commit::Overtaken(b".".to_vec()));
+                return Ok(Commit::Raced(b".".to_vec()));
             }
             places => places.map_err(|error| self.unwritable(error))?,
         };
@@ -51,7 +51,7 @@ impl Draft<'_> {
         transaction.durable = durable;
 
         let mut unsynced = self.stage(&transaction, sources, progress)?;
-        unsynced.extend(recover::tell_outer_checkouts(self.site, &transaction.folder)?);
+        unsynced.extend(nested::link_in_outer_checkouts(self.site, &transaction.folder)?);
         self.seal(&mut transaction, unsynced).map_err(|error| self.unwritable(error))?;
 
         let caller = self.section.caller();
@@ -69,9 +69,9 @@ impl Draft<'_> {
             .map_err(|error| recover::stuck(self.site, &transaction.folder, &error.to_string()))?;
         match stop {
             Stop::Failed(error) => Err(error),
-            Stop::Surprise(path) if saves == 0 => Ok(Commit::Overtaken(path)),
+            Stop::Modified(path) if saves == 0 => Ok(Commit::Raced(path)),
             // Another try would bury the save that had to be moved out of its file.
-            Stop::Surprise(path) => Err(keeps_changing(&path)),
+            Stop::Modified(path) => Err(keeps_changing(&path)),
         }
     }
 
@@ -100,8 +100,17 @@ impl Transaction<'_> {
         self.check_displaced()?;
         self.sync_tree().map_err(Stop::Failed)
     }
+}
 
-    pub(super) fn unwritable(&self, error: io::Error) -> Error {
-        Error::state(&self.folder, error)
-    }
+/// The error for a file that another program changes faster than an apply can replace it.
+pub(crate) fn keeps_changing(path: &[u8]) -> Error {
+    let message = format!(
+        "something that bypasses Interlock keeps writing {}; nothing was written",
+        printable::text(path)
+    );
+    Error::new(
+        ErrorKind::Conflict,
+        message,
+        "Try again when it has finished, or run it inside `interlock edit --path FILE -- …`.",
+    )
 }

@@ -11,9 +11,9 @@ use crate::repo::version::Version;
 use crate::store::operation::Change;
 use crate::sys::disk;
 
-/// What a file is besides its content and mode.
+/// A file's metadata, apart from its mode.
 #[derive(Debug, PartialEq)]
-pub(super) struct Traits {
+pub(super) struct FileMetadata {
     pub(super) owner: (u32, u32),
     pub(super) links: u64,
     pub(super) attributes: disk::Attributes,
@@ -23,7 +23,7 @@ pub(super) struct Traits {
 pub(super) struct Tracked {
     pub(super) path: Vec<u8>,
     pub(super) before: Option<Version>,
-    pub(super) traits: Option<Arc<Traits>>,
+    pub(super) metadata: Option<Arc<FileMetadata>>,
     pub(super) is_folder: bool,
     /// The new version, if any, and the offset of its content. `None` while untouched.
     pub(super) after: Option<(Option<Version>, u64)>,
@@ -41,14 +41,14 @@ impl Tracked {
 
 /// What a change's new file is made from.
 pub(super) struct Source {
-    /// Of its content in the spool.
+    /// Where its content starts in the spool.
     pub(super) offset: u64,
-    pub(super) traits: Option<Arc<Traits>>,
+    pub(super) metadata: Option<Arc<FileMetadata>>,
 }
 
 #[derive(Default)]
 pub(super) struct Files {
-    /// In the order of their first use.
+    /// The files, in the order of their first use.
     pub(super) list: Vec<Tracked>,
     places: HashTable<usize>,
     hasher: DefaultHashBuilder,
@@ -67,34 +67,34 @@ impl Files {
         self.places.find(self.hasher.hash_one(path), |&at| self.list[at].path == path).copied()
     }
 
-    /// Its path must be new.
+    /// Adds a file whose path is not in the list yet.
     pub(super) fn add(&mut self, mut file: Tracked) {
-        // Nearly all files are alike.
-        if let Some(last) = self.list.last().filter(|last| last.traits == file.traits) {
-            file.traits.clone_from(&last.traits);
+        // Nearly all files have the same metadata, so neighbours share one copy of it.
+        if let Some(last) = self.list.last().filter(|last| last.metadata == file.metadata) {
+            file.metadata.clone_from(&last.metadata);
         }
         self.list.push(file);
         let hash = |&at: &usize| self.hasher.hash_one(&self.list[at].path[..]);
         self.places.insert_unique(hash(&(self.list.len() - 1)), self.list.len() - 1, hash);
     }
 
-    /// In the order of the paths. `origins` says whose traits a renamed file takes over.
+    /// Returns the changes, sorted by path. `origins` says whose metadata a renamed file inherits.
     pub(super) fn into_changes(
         mut self,
         origins: &BTreeMap<Vec<u8>, Vec<u8>>,
     ) -> (Vec<Change>, Vec<Source>) {
         let inherit = |(path, origin): (&Vec<u8>, &Vec<u8>)| {
-            Some((self.place(path)?, self.get(origin)?.traits.clone()))
+            Some((self.place(path)?, self.get(origin)?.metadata.clone()))
         };
-        for (at, traits) in Vec::from_iter(origins.iter().filter_map(inherit)) {
-            self.list[at].traits = traits;
+        for (at, metadata) in Vec::from_iter(origins.iter().filter_map(inherit)) {
+            self.list[at].metadata = metadata;
         }
         drop(self.places);
         self.list.retain(Tracked::is_changed);
         self.list.sort_unstable_by(|one, other| one.path.cmp(&other.path));
         let source = |file: &mut Tracked| Source {
             offset: file.after.map_or(0, |(_, offset)| offset),
-            traits: file.traits.take(),
+            metadata: file.metadata.take(),
         };
         let sources = self.list.iter_mut().map(source).collect();
         let change = |file: Tracked| Change {

@@ -1,13 +1,14 @@
 //! Drafts a change of a large file without holding it.
 //!
 //! The file is read twice: to find the places, and to copy it. Both readings are hashed, and if they
-//! differ the draft has been overtaken.
+//! differ another program has changed the file.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek as _};
 use std::os::unix::fs::MetadataExt as _;
 
-use super::draft::{Draft, Permissions};
+use super::draft::Draft;
+use super::writing::Permissions;
 use crate::Result;
 use crate::apply::content::{Kind, Opened, Splice, Spliced};
 use crate::repo::version::{Found, Version};
@@ -21,7 +22,7 @@ pub(crate) struct LargeFile {
 }
 
 impl LargeFile {
-    /// Of what has been read since the last call.
+    /// Returns the version of the bytes that have been read since the last call.
     fn take_version(&mut self) -> Version {
         let read = std::mem::take(&mut *self.hasher);
         Version { mode: self.metadata.mode(), size: read.count(), hash: read.finalize().into() }
@@ -48,7 +49,7 @@ impl Draft<'_> {
         })
     }
 
-    /// `old` has been read to its end.
+    /// Drafts `path` as `old` with `splices` applied. The caller has read `old` to its end.
     pub(crate) fn splice(
         &mut self,
         path: &[u8],

@@ -29,6 +29,10 @@
 //! read. If it differs, everything is swapped back and the change is worked out again. Whatever is in
 //! a slot at the end and is not what the record expects is marked `.saved`, and the user is told.
 //!
+//! **Threads.** In a large change, two threads fill the slots and two compare what came out. Each
+//! slot belongs to one of them, and both have ended before the next step, so the order of the steps
+//! above holds. The swaps themselves are made by one thread.
+//!
 //! **Owner.** The folder's name holds the key of the section that owns it, so it reads as abandoned
 //! at the very instant when its path locks end. Recovery takes those locks first.
 
@@ -36,7 +40,10 @@ mod check;
 mod commit;
 mod draft;
 mod files;
+mod folder;
 mod large;
+mod nested;
+mod parallel;
 mod reading;
 mod record;
 pub(crate) mod recover;
@@ -46,9 +53,12 @@ mod stage;
 mod swap;
 #[cfg(test)]
 mod tests;
+mod writing;
 
-pub(crate) use commit::Commit;
-pub(crate) use draft::{Draft, Permissions};
+pub(crate) use commit::{Commit, keeps_changing};
+pub(crate) use draft::Draft;
+pub(crate) use folder::{entries, slot_number};
 pub(crate) use large::LargeFile;
 pub(crate) use record::{APPLYING, Effect, KEPT, Transaction};
-pub(crate) use retire::{ATTENTION, SEEN, entries, slot_number};
+pub(crate) use retire::{ATTENTION, SEEN};
+pub(crate) use writing::Permissions;

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt as _;
 use std::sync::Arc;
 
 use super::draft::{Draft, lower_case, parent, refusal};
-use super::files::{Tracked, Traits};
+use super::files::{FileMetadata, Tracked};
 use crate::apply::content::Entry;
 use crate::repo::place::identity;
 use crate::repo::version::{Found, Version};
@@ -32,7 +32,7 @@ impl Draft<'_> {
         Ok(read.map(|(version, bytes)| Entry::of(&version, bytes)))
     }
 
-    /// The same, without its content in memory.
+    /// The version of the file before this draft. Its content is not held in memory.
     pub(crate) fn version(&mut self, path: &[u8]) -> Result<Option<Version>> {
         if let Some(known) = self.files.get(path) {
             return Ok(known.before);
@@ -94,15 +94,15 @@ impl Draft<'_> {
         before: Option<Version>,
     ) -> Result<()> {
         if let Some(known) = self.files.get(path) {
-            self.overtaken =
-                self.overtaken.take().or_else(|| (known.before != before).then(|| path.to_vec()));
+            self.raced =
+                self.raced.take().or_else(|| (known.before != before).then(|| path.to_vec()));
             return Ok(());
         }
-        let traits = match found {
+        let metadata = match found {
             Found::File(file, metadata) => {
                 let attributes =
                     disk::attributes(file).map_err(|error| self.unreadable(path, error))?;
-                Some(Arc::new(Traits {
+                Some(Arc::new(FileMetadata {
                     owner: (metadata.uid(), metadata.gid()),
                     links: metadata.nlink(),
                     attributes,
@@ -111,7 +111,7 @@ impl Draft<'_> {
             _ => None,
         };
         let is_folder = matches!(found, Found::Folder);
-        self.files.add(Tracked { path: path.to_vec(), before, traits, is_folder, after: None });
+        self.files.add(Tracked { path: path.to_vec(), before, metadata, is_folder, after: None });
         Ok(())
     }
 }

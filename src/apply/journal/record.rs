@@ -12,6 +12,7 @@ use std::path::{Component, Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use crate::Error;
 use crate::repo::site::Site;
 use crate::repo::version::{Found, Version};
 use crate::store::frame::{self, Unreadable};
@@ -55,9 +56,10 @@ pub(crate) struct Record {
     pub(super) effects: Vec<Effect>,
 }
 
+/// Where one change's new content and its slot are.
 #[derive(Clone, Copy, Debug, Default, BorshSerialize, BorshDeserialize)]
 pub(super) struct Place {
-    /// Of the new content in the record's file.
+    /// Where the new content starts in the record's file.
     pub(super) offset: u64,
     /// For a slot that has to be inside the working tree: how many of the path's folders lead to it.
     pub(super) beside: Option<u16>,
@@ -90,7 +92,7 @@ pub(crate) struct Transaction<'a> {
 pub(crate) enum Missing {
     /// It never had a whole record, so nothing in the working tree was touched.
     NeverBegun,
-    /// It holds none at all.
+    /// The folder holds no record at all.
     NoRecord,
     Unreadable(String),
 }
@@ -156,6 +158,10 @@ impl<'a> Transaction<'a> {
         self.sync(std::slice::from_ref(&self.folder))
     }
 
+    pub(super) fn unwritable(&self, error: io::Error) -> Error {
+        Error::state(&self.folder, error)
+    }
+
     pub(super) fn effect_file(&self, number: usize) -> PathBuf {
         self.folder.join(format!("effect-{number}"))
     }
@@ -204,7 +210,7 @@ impl<'a> Transaction<'a> {
 }
 
 /// The version at `path`. What is neither a file nor a symlink gets one that no file has.
-pub(super) fn look(path: &Path) -> io::Result<Option<Version>> {
+pub(super) fn version_at(path: &Path) -> io::Result<Option<Version>> {
     match Found::at(path)? {
         Found::Folder | Found::Special => Ok(Some(Version { mode: 0, size: 0, hash: [0; 32] })),
         found => found.version(),
@@ -212,7 +218,7 @@ pub(super) fn look(path: &Path) -> io::Result<Option<Version>> {
 }
 
 impl Record {
-    /// What follows `content_length` bytes of content.
+    /// The bytes that end a record's file after `content_length` bytes of content.
     pub(crate) fn trailer(&self, content_length: u64) -> io::Result<Vec<u8>> {
         let mut trailer = Vec::new();
         self.write_trailer(content_length, |piece| io::Write::write_all(&mut trailer, piece))?;

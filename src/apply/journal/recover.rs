@@ -8,12 +8,12 @@ use std::fs;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 
-use super::record::{APPLYING, Missing, Phase, Transaction, look};
-use super::retire::{discard, entries, folders_inside_tree, slot_number};
+use super::folder::{discard, entries, folders_inside_tree, slot_number};
+use super::nested;
+use super::record::{APPLYING, Missing, Phase, Transaction, version_at};
 use super::swap::{Forward, Stop};
 use crate::apply::Progress;
 use crate::barrier::{self, Caller, Guard, Request, Section};
-use crate::repo::place::Root;
 use crate::repo::site::Site;
 use crate::repo::state::State;
 use crate::sys::disk;
@@ -53,7 +53,7 @@ pub(crate) fn abandoned(state: &State) -> Vec<PathBuf> {
     folders
 }
 
-/// Settles each under its own path locks, as an edit of `request`'s caller.
+/// Settles every abandoned transaction under its own path locks, as an edit of `request`'s caller.
 pub(crate) fn all(request: &Request) -> Result<Vec<Recovered>> {
     let site = Site::find(&request.path)?;
     let mut recovered = Vec::new();
@@ -71,7 +71,7 @@ pub(crate) fn all(request: &Request) -> Result<Vec<Recovered>> {
     Ok(recovered)
 }
 
-/// Settles those of every checkout that this bulk change holds.
+/// Settles the transactions of every checkout that this bulk change holds.
 pub(crate) fn before_bulk(section: &Section<'_>) -> Result<()> {
     let Some(chain) = section.found() else { return Ok(()) };
     for entry in entries(&State::of(chain.own())?.path().join(APPLYING)).unwrap_or_default() {
@@ -100,7 +100,7 @@ fn settle_inner(section: &Section<'_>, inner: &Path, link: &Path) -> Result<()> 
     Ok(())
 }
 
-/// Gives up on those that cannot be settled, and returns where their files now are.
+/// Gives up on the transactions that cannot be settled, and returns where their files now are.
 pub(crate) fn set_aside(request: &Request) -> Result<Vec<PathBuf>> {
     let site = Site::find(&request.path)?;
     let mut request = request.edit_of([Vec::new()]);
@@ -117,7 +117,7 @@ fn give_up(site: &Site, folder: &Path) -> Result<PathBuf> {
     let destination =
         site.shared.create_folder("abandoned")?.join(folder.file_name().unwrap_or_default());
     disk::rename(folder, &destination).map_err(|error| Error::state(folder, error))?;
-    untell_outer_checkouts(site, folder);
+    nested::unlink_from_outer_checkouts(site, folder);
     Ok(destination)
 }
 
@@ -157,9 +157,9 @@ fn has_slots(site: &Site, folder: &Path) -> bool {
 }
 
 #[derive(PartialEq)]
-enum Course {
+enum Direction {
     Back,
-    /// And back, if that fails.
+    /// Finish the swaps, and go back if that fails.
     Forward,
     /// Every file has been swapped, so success may have been reported.
     OnlyForward,
@@ -177,24 +177,25 @@ impl Transaction<'_> {
         }
     }
 
-    /// False if the change has to be put back.
+    /// Makes the remaining swaps. Returns false if the change has to be put back instead.
     fn finish_swapping(&self) -> Result<bool> {
-        let course =
-            self.course().map_err(|error| Error::io("read the files of", &self.folder, error))?;
-        if course == Course::Back {
+        let direction = self
+            .direction()
+            .map_err(|error| Error::io("read the files of", &self.folder, error))?;
+        if direction == Direction::Back {
             return Ok(false);
         }
         match self.forward(Forward::Recovering, &Progress::default()) {
-            Err(Stop::Failed(error)) if course == Course::OnlyForward => Err(error),
-            outcome => Ok(outcome.is_ok() || course == Course::OnlyForward),
+            Err(Stop::Failed(error)) if direction == Direction::OnlyForward => Err(error),
+            outcome => Ok(outcome.is_ok() || direction == Direction::OnlyForward),
         }
     }
 
-    fn course(&self) -> std::io::Result<Course> {
+    fn direction(&self) -> std::io::Result<Direction> {
         let (mut waiting, mut saved_ahead, mut saved_behind) = (0, false, false);
         for (index, change) in self.changes().iter().enumerate() {
             // A folder is there only until this change's own deletions have emptied it.
-            let found = look(&self.target(index))?.filter(|found| found.mode != 0);
+            let found = version_at(&self.target(index))?.filter(|found| found.mode != 0);
             if self.is_waiting(index)? {
                 waiting += 1;
                 saved_ahead |= found != change.before;
@@ -203,9 +204,11 @@ impl Transaction<'_> {
             }
         }
         Ok(match waiting {
-            0 => Course::OnlyForward,
-            _ if waiting == self.changes().len() || (saved_ahead && !saved_behind) => Course::Back,
-            _ => Course::Forward,
+            0 => Direction::OnlyForward,
+            _ if waiting == self.changes().len() || (saved_ahead && !saved_behind) => {
+                Direction::Back
+            }
+            _ => Direction::Forward,
         })
     }
 }
@@ -220,30 +223,4 @@ pub(super) fn stuck(site: &Site, folder: &Path, why: &str) -> Error {
         "Mend the cause and run `{recover}`. To go on with the files as they are, run `{recover} --abandon`."
     );
     Error::new(ErrorKind::RecoveryRequired, message, hint)
-}
-
-/// Lets an outer bulk change find this transaction without searching its tree. Returns the folders
-/// to sync. An outer checkout whose state cannot be written is left out.
-pub(super) fn tell_outer_checkouts(site: &Site, folder: &Path) -> Result<Vec<PathBuf>> {
-    let tell = |outer: &Root| {
-        let applying = State::of(outer)?.create_folder(APPLYING)?;
-        let inner = site.root().strip_prefix(&outer.path).unwrap_or(site.root());
-        disk::symlink(inner.as_os_str(), &applying.join(folder.file_name().unwrap_or_default()))
-            .map_err(|error| Error::state(&applying, error))?;
-        Ok(applying)
-    };
-    let is_closed = |error: &Error| matches!(error.kind(), ErrorKind::ReadOnly | ErrorKind::Lookup);
-    outer_roots(site).iter().map(tell).filter(|told| !told.as_ref().is_err_and(is_closed)).collect()
-}
-
-pub(super) fn untell_outer_checkouts(site: &Site, folder: &Path) {
-    for state in outer_roots(site).iter().filter_map(|outer| State::of(outer).ok()) {
-        let _ = fs::remove_file(
-            state.path().join(APPLYING).join(folder.file_name().unwrap_or_default()),
-        );
-    }
-}
-
-fn outer_roots(site: &Site) -> &[Root] {
-    site.chain.roots().split_last().map_or(&[], |(_, outer)| outer)
 }

@@ -4,15 +4,16 @@ use std::fs;
 use std::io::{self, ErrorKind as Io};
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::MetadataExt as _;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::draft::parent;
-use super::record::{Effect, KEPT, Phase, Transaction, look};
-use super::recover;
-use super::swap::exists;
+use super::folder::{
+    discard, entries, exists, folders_inside_tree, remove_folder_inside_tree, slot_number,
+};
+use super::nested;
+use super::record::{Effect, KEPT, Phase, Transaction, version_at};
 use crate::barrier::Caller;
 use crate::git::command::Launcher;
-use crate::repo::site::Site;
 use crate::repo::version::{Found, pour};
 use crate::store::log;
 use crate::sys::disk;
@@ -20,11 +21,11 @@ use crate::{Error, Result, printable};
 
 /// The ending of a kept copy that needs the user's attention.
 pub(crate) const ATTENTION: &str = "saved";
-/// The ending of one that has had it.
+/// The ending of a kept copy that the user has looked at.
 pub(crate) const SEEN: &str = "seen";
 
 impl Transaction<'_> {
-    /// For a live change that has been checked and made durable.
+    /// Logs and ends a change whose swaps have been checked and made durable.
     pub(super) fn complete(&mut self, caller: &Caller) -> Result<()> {
         self.still_written.iter().for_each(|&index| self.tell_of_writer(index, caller));
         self.mark_done()?;
@@ -36,7 +37,7 @@ impl Transaction<'_> {
         self.enter(Phase::Done).map_err(|error| self.unwritable(error))
     }
 
-    /// Puts everything back. Returns how many strangers' saves had to be kept.
+    /// Puts everything back. Returns how many saves by other programs had to be kept.
     pub(super) fn abort(&mut self, caller: &Caller) -> Result<usize> {
         if self.phase == Phase::Journal {
             // Should this fail and a crash follow, recovery may go forward again, which is whole too.
@@ -51,7 +52,7 @@ impl Transaction<'_> {
         self.retire(true, caller)
     }
 
-    /// What a power cut left of a draft's new files is nobody's save.
+    /// Removes the slots that a power cut has emptied, so that they are not taken for saves.
     fn drop_emptied_slots(&self) -> io::Result<()> {
         let slots = (0..self.changes().len()).map(|index| self.slot(index));
         slots
@@ -59,7 +60,7 @@ impl Transaction<'_> {
             .try_for_each(|slot| disk::remove(&slot))
     }
 
-    /// `unchecked` says that the slots may hold strangers' saves. Returns how many did.
+    /// `unchecked` says that the slots may hold other programs' saves. Returns how many did.
     pub(super) fn retire(&self, unchecked: bool, caller: &Caller) -> Result<usize> {
         let failure = |error| self.unwritable(error);
         let is_scattered = self.record.places.iter().any(|place| place.beside.is_some());
@@ -84,7 +85,7 @@ impl Transaction<'_> {
         }
         let kept = self.site.shared.create_folder(KEPT)?.join(self.record.operation.id.to_string());
         disk::rename(&self.folder, &kept).map_err(failure)?;
-        recover::untell_outer_checkouts(self.site, &self.folder);
+        nested::unlink_from_outer_checkouts(self.site, &self.folder);
         Ok(sorted.saves)
     }
 
@@ -96,7 +97,7 @@ impl Transaction<'_> {
         }
     }
 
-    /// Each uses up its staged file, so that it happens once.
+    /// Runs the effects. Each uses up its staged file, so that it happens only once.
     fn run_effects(&self) -> Result<()> {
         let (state, mut unsynced) = (&self.site.own, Vec::new());
         for (number, effect) in self.record.effects.iter().enumerate() {
@@ -131,7 +132,8 @@ impl Transaction<'_> {
             for slot in &entries(folder)? {
                 let Some(index) = slot_number(slot) else { continue };
                 // Going back must need no space.
-                if !self.is_done() && self.fate(index, slot, caller)? == Fate::Dropped {
+                if !self.is_done() && self.disposition(index, slot, caller)? == Disposition::Dropped
+                {
                     continue;
                 }
                 let copy = self.folder.join(slot.file_name().unwrap_or_default());
@@ -152,16 +154,21 @@ impl Transaction<'_> {
         for slot in entries(&self.folder)? {
             let Some(index) = slot_number(&slot) else { continue };
             let is_marked = slot.extension().is_some();
-            let fate = if is_marked { Fate::Attention } else { self.fate(index, &slot, caller)? };
-            match fate {
-                Fate::Dropped => disk::remove(&slot)?,
-                Fate::Attention if !is_marked => {
+            let disposition = if is_marked {
+                Disposition::Attention
+            } else {
+                self.disposition(index, &slot, caller)?
+            };
+            match disposition {
+                Disposition::Dropped => disk::remove(&slot)?,
+                Disposition::Attention if !is_marked => {
                     disk::rename(&slot, &slot.with_extension(ATTENTION))?
                 }
-                Fate::Attention | Fate::Kept => {}
+                Disposition::Attention | Disposition::Kept => {}
             }
-            sorted.copies += usize::from(fate != Fate::Dropped);
-            if let (Fate::Attention, Some(change)) = (fate, self.changes().get(index)) {
+            sorted.copies += usize::from(disposition != Disposition::Dropped);
+            if let (Disposition::Attention, Some(change)) = (disposition, self.changes().get(index))
+            {
                 sorted.saves += 1;
                 let name = printable::text(slot.file_stem().unwrap_or_default().as_bytes());
                 let (id, path) = (self.record.operation.id, printable::text(&change.path));
@@ -171,21 +178,21 @@ impl Transaction<'_> {
         Ok(sorted)
     }
 
-    fn fate(&self, index: usize, slot: &Path, caller: &Caller) -> io::Result<Fate> {
+    fn disposition(&self, index: usize, slot: &Path, caller: &Caller) -> io::Result<Disposition> {
         let Some(change) = self.changes().get(index) else {
-            return Ok(if self.is_done() { Fate::Attention } else { Fate::Dropped });
+            return Ok(if self.is_done() { Disposition::Attention } else { Disposition::Dropped });
         };
-        // Asked first, so that a write is either seen now or comes from a known writer.
+        // This comes before the read, so a write is either seen or comes from a known writer.
         let is_written =
             matches!(Found::at(slot)?, Found::File(file, _) if disk::has_writer(&file));
-        let found = look(slot)?;
+        let found = version_at(slot)?;
         if is_written {
             self.tell_of_writer(index, caller);
         }
         Ok(match found == change.before {
-            false if !self.is_new(index, found) => Fate::Attention,
-            false if !is_written => Fate::Dropped,
-            _ => Fate::Kept,
+            false if !self.is_new(index, found) => Disposition::Attention,
+            false if !is_written => Disposition::Dropped,
+            _ => Disposition::Kept,
         })
     }
 
@@ -196,7 +203,7 @@ impl Transaction<'_> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum Disposition {
     Dropped,
     Kept,
     Attention,
@@ -205,61 +212,11 @@ enum Fate {
 #[derive(Default)]
 struct Sorted {
     copies: usize,
-    /// Those copies that are strangers' saves.
+    /// How many of the copies are saves by other programs.
     saves: usize,
 }
 
-/// Removes a transaction's folder, none of whose slots holds anything from the working tree.
-pub(super) fn discard(site: &Site, folder: &Path) -> io::Result<()> {
-    for (link, inside) in folders_inside_tree(site, folder)? {
-        remove_folder_inside_tree(&link, &inside)?;
-    }
-    // The record last: without it, nobody could tell that what remains is of no value.
-    let mut files = entries(folder)?;
-    files.sort_by_key(|file| Phase::ALL.iter().any(|phase| file.ends_with(phase.name())));
-    files.iter().try_for_each(|file| disk::remove(file))?;
-    disk::remove_folder(folder)?;
-    recover::untell_outer_checkouts(site, folder);
-    Ok(())
-}
-
-/// The number in a slot's name.
-pub(crate) fn slot_number(slot: &Path) -> Option<usize> {
-    slot.file_stem()?.to_str()?.trim_end_matches('a').parse().ok()
-}
-
-pub(crate) fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    match fs::read_dir(folder) {
-        Err(error) if error.kind() == Io::NotFound => Ok(Vec::new()),
-        entries => entries?.map(|entry| Ok(entry?.path())).collect(),
-    }
-}
-
-/// Each with the link that notes it.
-pub(super) fn folders_inside_tree(
-    site: &Site,
-    folder: &Path,
-) -> io::Result<Vec<(PathBuf, PathBuf)>> {
-    let named = |path: &Path, start: &[u8]| {
-        path.file_name().is_some_and(|name| name.as_bytes().starts_with(start))
-    };
-    let links = entries(folder)?.into_iter().filter(|entry| named(entry, b"beside-"));
-    let folders = links
-        .map(|link| fs::read_link(&link).map(|folder| (link, site.root().join(folder))))
-        .collect::<io::Result<Vec<_>>>()?;
-    Ok(folders.into_iter().filter(|(_, folder)| named(folder, b".interlock-")).collect())
-}
-
-fn remove_folder_inside_tree(link: &Path, folder: &Path) -> io::Result<()> {
-    if exists(folder)? {
-        entries(folder)?.iter().try_for_each(|entry| disk::remove(entry))?;
-        disk::remove_folder(folder)?;
-        disk::sync(&Vec::from_iter(folder.parent().map(Path::to_owned)))?;
-    }
-    disk::remove(link)
-}
-
-/// Replaces what an earlier try left at `to`.
+/// Copies a file or symlink, replacing what an earlier try left at `to`.
 fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     if exists(to)? {
         disk::remove(to)?;

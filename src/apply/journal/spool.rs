@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt as _;
 use std::path::{Path, PathBuf};
 
+use super::folder::discard;
 use super::record::Phase;
 use crate::repo::site::Site;
 use crate::repo::version::{Version, pour};
@@ -86,8 +87,7 @@ impl Drop for Spool<'_> {
     fn drop(&mut self) {
         if !self.is_released {
             // An empty record says that nothing was begun. What stays is cleared by the next recovery.
-            let _ =
-                self.file.set_len(0).and_then(|()| super::retire::discard(self.site, &self.folder));
+            let _ = self.file.set_len(0).and_then(|()| discard(self.site, &self.folder));
         }
     }
 }

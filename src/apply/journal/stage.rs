@@ -9,7 +9,8 @@ use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 
 use super::draft::{Draft, parent, refusal};
-use super::files::{Source, Traits};
+use super::files::{FileMetadata, Source};
+use super::parallel;
 use super::record::{Effect, Place, Transaction};
 use super::spool::Spool;
 use crate::apply::Progress;
@@ -54,7 +55,7 @@ impl Draft<'_> {
         if mount == home {
             return Ok(None);
         }
-        // As high as the mount goes, since this change may remove the folders below.
+        // The slot goes to the top of that mount, since this change may remove the folders below.
         let mut top = folder;
         while !top.is_empty() && disk::mount_of(&self.site.file(parent(top)))? == mount {
             top = parent(top);
@@ -80,38 +81,17 @@ impl Draft<'_> {
             unsynced.extend(folder.parent().map(Path::to_owned));
             unsynced.push(folder);
         }
-        for (index, source) in sources.iter().enumerate() {
-            progress.tell(index, 2 * count);
-            self.stage_change(transaction, index, source)?;
-        }
+        let spool = &self.spool;
+        parallel::try_for_each(
+            count,
+            |index| progress.tell(index, 2 * count),
+            |index| transaction.stage_change(index, spool, &sources[index]),
+        )?;
         self.stage_extras(transaction, &mut unsynced).map_err(|error| self.unwritable(error))?;
         Ok(unsynced)
     }
 
-    fn stage_change(
-        &self,
-        transaction: &Transaction<'_>,
-        index: usize,
-        source: &Source,
-    ) -> Result<()> {
-        let (change, slot) = (&transaction.changes()[index], transaction.slot(index));
-        let Some(after) = &change.after else { return Ok(()) };
-        let filled = fill(&slot, after, &self.spool, source.offset);
-        let Some(file) = filled.map_err(|error| self.unwritable(error))? else { return Ok(()) };
-        match dress(&file, &slot, change, source.traits.as_deref()) {
-            Ok(()) => Ok(()),
-            Err(error) if disk::is_failing(&error) => Err(self.unwritable(error)),
-            Err(error) => Err(refusal(
-                &change.path,
-                &format!(
-                    "cannot be replaced by a file with the same owner, mode and attributes ({error})"
-                ),
-                "Run this as the file's owner, or edit it in place, inside `interlock edit --path FILE -- …`.",
-            )),
-        }
-    }
-
-    /// The offers and the effects.
+    /// Writes the files of the offers and the effects.
     fn stage_extras(
         &self,
         transaction: &Transaction<'_>,
@@ -134,6 +114,27 @@ impl Draft<'_> {
 }
 
 impl Transaction<'_> {
+    /// Writes one change's new file to its slot, with the metadata of the file that it replaces.
+    fn stage_change(&self, index: usize, spool: &Spool<'_>, source: &Source) -> Result<()> {
+        let change = &self.changes()[index];
+        let slot = self.slot(index);
+        let unwritable = |error| Error::state(self.site.own.path(), error);
+        let Some(after) = &change.after else { return Ok(()) };
+        let filled = fill(&slot, after, spool, source.offset);
+        let Some(file) = filled.map_err(unwritable)? else { return Ok(()) };
+        match set_metadata(&file, &slot, change, source.metadata.as_deref()) {
+            Ok(()) => Ok(()),
+            Err(error) if disk::is_failing(&error) => Err(unwritable(error)),
+            Err(error) => Err(refusal(
+                &change.path,
+                &format!(
+                    "cannot be replaced by a file with the same owner, mode and attributes ({error})"
+                ),
+                "Run this as the file's owner, or edit it in place, inside `interlock edit --path FILE -- …`.",
+            )),
+        }
+    }
+
     /// The changes' slots that hold a regular file.
     pub(super) fn staged_files(&self) -> impl Iterator<Item = PathBuf> + Clone {
         let is_file =
@@ -142,7 +143,7 @@ impl Transaction<'_> {
     }
 
     /// Notes the slots' folders inside the working tree before they are made, so that they are found
-    /// if the record is never written. Relative, because the checkout may be moved or copied.
+    /// if the record is never written. Paths are relative, as the checkout may be moved or copied.
     fn note_folders(&self, folders: &BTreeSet<PathBuf>) -> io::Result<()> {
         for (number, folder) in folders.iter().enumerate() {
             let relative = folder.strip_prefix(self.site.root()).unwrap_or(folder);
@@ -165,7 +166,7 @@ fn create_ignored_folder(folder: &Path) -> io::Result<()> {
     disk::write(&disk::create(&ignore, 0o600)?, &ignore, b"*\n")
 }
 
-/// Returns the file, unless it is a symlink.
+/// Creates the slot with its new content. Returns the open file, or `None` for a symlink.
 fn fill(
     slot: &Path,
     version: &Version,
@@ -181,11 +182,16 @@ fn fill(
     Ok(Some(file))
 }
 
-/// Makes the new file what the old one was.
-fn dress(file: &fs::File, slot: &Path, change: &Change, traits: Option<&Traits>) -> io::Result<()> {
+/// Gives the new file its mode, and the old file's owner and extended attributes.
+fn set_metadata(
+    file: &fs::File,
+    slot: &Path,
+    change: &Change,
+    metadata: Option<&FileMetadata>,
+) -> io::Result<()> {
     let (made, mode) = (file.metadata()?, change.after.map_or(0, |after| after.mode));
-    let changes_owner = traits.is_some_and(|traits| traits.owner != (made.uid(), made.gid()));
-    if let Some(Traits { owner: (user, group), attributes, .. }) = traits {
+    let changes_owner = metadata.is_some_and(|metadata| metadata.owner != (made.uid(), made.gid()));
+    if let Some(FileMetadata { owner: (user, group), attributes, .. }) = metadata {
         if changes_owner {
             std::os::unix::fs::fchown(file, Some(*user), Some(*group))?;
         }
@@ -197,7 +203,7 @@ fn dress(file: &fs::File, slot: &Path, change: &Change, traits: Option<&Traits>)
     }
     if made.mode() != mode
         || changes_owner
-        || traits.is_some_and(|traits| !traits.attributes.is_empty())
+        || metadata.is_some_and(|metadata| !metadata.attributes.is_empty())
     {
         let set = match disk::set_mode(file, slot, mode & 0o7777) {
             Err(error) if disk::is_failing(&error) => return Err(error),

@@ -5,8 +5,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, ErrorKind as Io};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
-use super::record::{Phase, Transaction, look};
+use super::folder::exists;
+use super::parallel;
+use super::record::{Phase, Transaction, version_at};
 use crate::apply::Progress;
 use crate::repo::place::{identity, resolve};
 use crate::repo::version::{Found, Version};
@@ -17,14 +20,14 @@ use crate::{Error, Result};
 pub(super) enum Forward {
     /// Nothing has been swapped yet, and a file that has come or gone stops the change.
     Live,
-    /// Anything may have been, and such a file is kept.
+    /// Any file may have been swapped already, and one that has come or gone is kept.
     Recovering,
 }
 
 /// Why going forward ended early.
 pub(super) enum Stop {
     /// Someone else changed this path.
-    Surprise(Vec<u8>),
+    Modified(Vec<u8>),
     Failed(Error),
 }
 
@@ -42,7 +45,7 @@ impl Transaction<'_> {
         self.writes().try_for_each(swap)
     }
 
-    /// Durably, or a power cut could take a file away along with the folder that it moved into.
+    /// Creates and syncs the new folders. Otherwise a power cut could lose a file with its folder.
     fn make_new_folders(&self, mode: Forward) -> Result<(), Stop> {
         let (mut made, mut unsynced) = (BTreeSet::new(), BTreeSet::new());
         for index in self.writes().filter(|&index| self.record.places[index].new_folders > 0) {
@@ -70,27 +73,33 @@ impl Transaction<'_> {
 
     fn stop(&self, index: usize, error: io::Error) -> Stop {
         match error.kind() {
-            Io::NotFound | Io::AlreadyExists | Io::NotADirectory => self.surprise(index),
+            Io::NotFound | Io::AlreadyExists | Io::NotADirectory => self.modified(index),
             _ => Stop::Failed(Error::io("replace", &self.target(index), error)),
         }
     }
 
-    fn surprise(&self, index: usize) -> Stop {
-        Stop::Surprise(self.changes()[index].path.clone())
+    fn modified(&self, index: usize) -> Stop {
+        Stop::Modified(self.changes()[index].path.clone())
     }
 
     /// Stops at the first change whose old file is not the one that was read.
     pub(super) fn check_displaced(&mut self) -> Result<(), Stop> {
-        for index in 0..self.changes().len() {
-            let Some(before) = self.changes()[index].before else { continue };
+        let still_written = Mutex::new(Vec::new());
+        parallel::try_for_each(self.changes().len(), drop, |index| {
+            let Some(before) = self.changes()[index].before else { return Ok(()) };
             let (found, is_written) =
                 self.displaced(index).map_err(|error| self.stop(index, error))?;
             // A file that leaves its mount is copied, and a later write would not reach the copy.
             if found != Some(before) || (is_written && self.record.places[index].beside.is_some()) {
-                return Err(self.surprise(index));
+                return Err(self.modified(index));
             }
-            self.still_written.extend(is_written.then_some(index));
-        }
+            if is_written {
+                still_written.lock().unwrap_or_else(PoisonError::into_inner).push(index);
+            }
+            Ok(())
+        })?;
+        self.still_written = still_written.into_inner().unwrap_or_else(PoisonError::into_inner);
+        self.still_written.sort_unstable();
         Ok(())
     }
 
@@ -101,7 +110,7 @@ impl Transaction<'_> {
             None | Some(Found::Nothing) => Found::at(&self.aside(index))?,
             Some(found) => found,
         };
-        // Asked first, so that a write is either seen now or comes from a known writer.
+        // This comes before the read, so a write is either seen or comes from a known writer.
         let is_written = matches!(&found, Found::File(file, _) if disk::has_writer(file));
         Ok((found.version()?, is_written))
     }
@@ -131,7 +140,7 @@ impl Transaction<'_> {
         Ok(!exists(&self.aside(index))?
             && match self.changes()[index].after {
                 Some(_) => {
-                    self.is_new(index, look(&self.slot(index))?)
+                    self.is_new(index, version_at(&self.slot(index))?)
                         && !is_same_file(&self.slot(index), &self.target(index))
                 }
                 None => exists(&self.target(index))?,
@@ -162,7 +171,7 @@ impl Transaction<'_> {
             if is_same_file(&slot, &target) {
                 return disk::remove(&slot);
             }
-            if change.after.is_some() && !self.is_new(index, look(&slot)?)
+            if change.after.is_some() && !self.is_new(index, version_at(&slot)?)
                 || change.after.is_none() && exists(&aside)?
             {
                 return Ok(());
@@ -197,7 +206,7 @@ impl Transaction<'_> {
             return disk::remove(&aside);
         }
         match exists(&aside)?.then(|| place(&aside, &target)) {
-            // A stranger's save is in the way, and stays.
+            // Another program has saved a file there, which stays.
             Some(Err(error)) if matches!(error.kind(), Io::AlreadyExists | Io::NotADirectory) => {
                 Ok(())
             }
@@ -212,11 +221,11 @@ impl Transaction<'_> {
         if is_same_file(&slot, &target) {
             disk::remove(&slot)?;
         }
-        let in_slot = look(&slot)?;
+        let in_slot = version_at(&slot)?;
         if self.is_new(index, in_slot) {
             return Ok(());
         }
-        let in_place = look(&target)?;
+        let in_place = version_at(&target)?;
         let is_in_place = self.is_new(index, in_place);
         // A draft's slots may have been lost or emptied by a power cut.
         let trusts_slots = self.phase != Phase::Draft;
@@ -228,7 +237,7 @@ impl Transaction<'_> {
         };
         let was_exchanged = in_slot == before || (is_in_place && (trusts_slots || old.size > 0));
         match in_place {
-            // Two strangers' saves: the later stays in the file, and the earlier is kept.
+            // Other programs saved twice. The later save stays, and the earlier is kept.
             _ if !was_exchanged => Ok(()),
             None => place(&slot, &target),
             Some(_) => disk::exchange(&slot, &target).map(drop),
@@ -262,20 +271,13 @@ impl Transaction<'_> {
     }
 }
 
-pub(super) fn exists(path: &Path) -> io::Result<bool> {
-    match fs::symlink_metadata(path) {
-        Err(error) if matches!(error.kind(), Io::NotFound | Io::NotADirectory) => Ok(false),
-        found => found.map(|_| true),
-    }
-}
-
 /// Where a move is a link and an unlink, one that was cut short leaves both names.
 fn is_same_file(one: &Path, other: &Path) -> bool {
     let inode = |path| fs::symlink_metadata(path).ok().map(|found| identity(&found));
     inode(one).is_some_and(|one| Some(one) == inode(other))
 }
 
-/// A second old file, saved by a stranger while the first was aside, must not replace the first.
+/// A second old file, saved by another program while the first was aside, must not replace it.
 fn move_aside(target: &Path, aside: &Path) -> io::Result<()> {
     let mut name = aside.as_os_str().to_owned();
     while exists(Path::new(&name))? {
@@ -299,7 +301,7 @@ fn place(from: &Path, to: &Path) -> io::Result<()> {
     Err(Io::NotFound.into())
 }
 
-/// Returns the folders that it added to.
+/// Creates `folder` and its missing parents, and returns the folders that gained an entry.
 fn create_folders(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let missing: Vec<&Path> = folder.ancestors().take_while(|folder| !folder.is_dir()).collect();
     for folder in missing.iter().rev() {
@@ -311,7 +313,7 @@ fn create_folders(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(missing.into_iter().filter_map(Path::parent).map(Path::to_owned).collect())
 }
 
-/// False if there is more than empty folders.
+/// Removes a tree of empty folders. Returns false if it holds anything else.
 fn remove_empty_tree(folder: &Path) -> io::Result<bool> {
     match fs::symlink_metadata(folder) {
         Ok(found) if found.is_dir() => {}

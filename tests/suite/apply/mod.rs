@@ -25,6 +25,8 @@ mod settling;
 mod sweeps;
 #[cfg(debug_assertions)]
 mod turns;
+#[cfg(debug_assertions)]
+mod two_threads;
 
 use std::process::Command;
 

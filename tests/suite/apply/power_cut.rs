@@ -270,6 +270,14 @@ fn during_and_after_an_apply_that_flushes_the_whole_disk() {
 }
 
 #[test]
+fn during_and_after_an_apply_that_two_threads_stage() {
+    let scenario = Scenario::with_files(WITH_EXCHANGE, 40);
+    let recording = Recording::of(&scenario, "");
+    let lines: Vec<&str> = recording.trace.lines().collect();
+    recording.sweep(&lines, |at| at % 20 == 0).unwrap_or_else(|why| panic!("{why}"));
+}
+
+#[test]
 fn during_and_after_a_recovery() {
     survives(&Scenario::new(WITH_EXCHANGE), "kill exchange#2", true);
 }

@@ -71,7 +71,7 @@ fn a_file_that_differs_between_two_readings_overtakes_the_draft() {
         draft.original(b"a").unwrap();
         draft.write("b", "from a");
     };
-    assert!(matches!(desk.commit(fill, |_, _, _| {}), Ok(Commit::Overtaken(path)) if path == b"a"));
+    assert!(matches!(desk.commit(fill, |_, _, _| {}), Ok(Commit::Raced(path)) if path == b"a"));
     assert_eq!(desk.tree(), "a=save");
 }
 
@@ -177,6 +177,6 @@ fn a_folder_that_goes_after_the_reading_overtakes_the_draft_and_a_loop_fails_it(
         };
         desk.commit(fill, |_, _, _| {})
     };
-    assert!(matches!(commit(false), Ok(Commit::Overtaken(_))));
+    assert!(matches!(commit(false), Ok(Commit::Raced(_))));
     assert!(commit(true).is_err());
 }

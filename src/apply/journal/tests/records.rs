@@ -125,5 +125,5 @@ fn what_cannot_be_looked_at_is_not_taken_for_missing() {
     fs::remove_dir(desk.path("d")).unwrap();
     std::os::unix::fs::symlink("d", desk.path("d")).unwrap();
     assert_eq!(recover::all(&desk.request).unwrap_err().kind(), ErrorKind::RecoveryRequired);
-    assert!(entries(&desk.path("d")).is_err() && swap::exists(&desk.path("d/a")).is_err());
+    assert!(entries(&desk.path("d")).is_err() && folder::exists(&desk.path("d/a")).is_err());
 }

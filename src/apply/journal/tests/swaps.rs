@@ -18,7 +18,7 @@ fn overtaker(desk: &Desk, meddle: fn(&Path)) -> Option<String> {
     };
     match desk.commit(change, before_step).unwrap() {
         Commit::Done(_) => None,
-        Commit::Overtaken(path) => Some(String::from_utf8(path).unwrap()),
+        Commit::Raced(path) => Some(String::from_utf8(path).unwrap()),
     }
 }
 
