@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Checkout;
 use crate::repo::site::Site;
 use crate::state::lock::{self, LockSpec};
-use crate::state::once::Call;
+use crate::state::once::OnceCall;
 use crate::state::task::Cancel;
 #[cfg(feature = "tokio")]
 use crate::state::task::off_thread;
@@ -74,7 +74,7 @@ impl Checkout {
     /// arguments, [`Timeout`](crate::ErrorKind::Timeout), and
     /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
     pub fn once(&self, key: &str, command: Command, options: OnceOptions) -> Result<Outcome> {
-        Call::new(key, command, options).make(&self.client()?, &Cancel::default())
+        OnceCall::new(key, command, options).make(&self.client()?, &Cancel::default())
     }
 
     /// Takes all the `names` exclusively, or none. First come, first served.
@@ -196,7 +196,7 @@ impl Checkout {
         command: Command,
         options: OnceOptions,
     ) -> Result<Outcome> {
-        let (call, client) = (Call::new(key, command, options), self.client()?);
+        let (call, client) = (OnceCall::new(key, command, options), self.client()?);
         off_thread(move |cancel| call.make(&client, cancel)).await
     }
 

@@ -23,10 +23,10 @@ const KEEPER_GRACE: Duration = Duration::from_millis(200);
 const STALL_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
-pub(super) enum Place {
-    Local(Box<local::Place>),
+pub(super) enum QueuePosition {
+    Local(Box<local::QueuePosition>),
     #[cfg(feature = "postgres")]
-    Server(Box<lease::Place>),
+    Server(Box<lease::QueuePosition>),
 }
 
 /// What one look at the store came to.
@@ -60,7 +60,7 @@ impl Step {
     }
 }
 
-impl Place {
+impl QueuePosition {
     /// Returns the place and its id.
     pub(super) fn new(
         client: &Client,
@@ -91,12 +91,12 @@ impl Place {
                 entry.describe(kind, actor, "", &names);
                 // Until the real deadline is known, which may take a look at the settings.
                 entry.deadline = host::uptime_millis() + options.wait.map_or(60_000, millis);
-                Self::Local(local::Place::new(state, entry)?.into())
+                Self::Local(local::QueuePosition::new(state, entry)?.into())
             }
             #[cfg(feature = "postgres")]
             Store::Server(address) => {
                 entry.describe(kind, actor, &host::name(), &names);
-                Self::Server(lease::Place::new(address, entry)?.into())
+                Self::Server(lease::QueuePosition::new(address, entry)?.into())
             }
         };
         Ok((place, id))

@@ -30,12 +30,12 @@ const SHORTEST_POLL: Duration = Duration::from_millis(2);
 const LONGEST_POLL: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
-pub(super) struct Place {
+pub(super) struct QueuePosition {
     entry: Entry,
     lease: Duration,
     pub(super) watchdog: Arc<Watchdog>,
     /// Until the grant; then the renewer has it.
-    seat: Option<Seat>,
+    row: Option<QueueRow>,
     renewer: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
     /// The id of the entry that it waits for.
     behind: u64,
@@ -44,19 +44,19 @@ pub(super) struct Place {
 
 /// A connection that removes its entry when dropped.
 #[derive(Debug)]
-struct Seat {
+struct QueueRow {
     server: Postgres,
     id: u64,
     may_be_listed: bool,
 }
 
-impl Place {
+impl QueuePosition {
     pub(super) fn new(address: &Address, entry: Entry) -> Result<Self> {
         let mut server = Postgres::new(address);
         // The caller retries, so that it can also say so, give up and be cancelled.
         server.patience = Duration::from_millis(500);
         Ok(Self {
-            seat: Some(Seat { server, id: entry.id, may_be_listed: false }),
+            row: Some(QueueRow { server, id: entry.id, may_be_listed: false }),
             entry,
             lease: address.lease,
             watchdog: Arc::new(Watchdog::new(grace(address.lease)).map_err(no_timer)?),
@@ -67,13 +67,13 @@ impl Place {
     }
 
     pub(super) fn step(&mut self) -> Result<Step> {
-        let Some(seat) = &mut self.seat else { return Ok(Step::Granted(self.entry.token)) };
-        let stepped = seat.server.transaction(Access::Exclusive, |transaction| {
-            seat.may_be_listed = true;
+        let Some(row) = &mut self.row else { return Ok(Step::Granted(self.entry.token)) };
+        let stepped = row.server.transaction(Access::Exclusive, |transaction| {
+            row.may_be_listed = true;
             step(transaction, &mut self.entry, self.lease, |id| self.behind = id)
         });
         let (step, asked_at, rest) = match stepped {
-            Err(error) if seat.server.may_recover() => return Ok(Step::Stalled(error)),
+            Err(error) if row.server.may_recover() => return Ok(Step::Stalled(error)),
             stepped => stepped?,
         };
         self.next_look = Instant::now() + rest;
@@ -82,13 +82,13 @@ impl Place {
 
     fn begin_holding(&mut self, step: Step, asked_at: Duration) -> Result<Step> {
         if let Step::Granted(token) = step
-            && let Some(seat) = self.seat.take()
+            && let Some(row) = self.row.take()
         {
             self.entry.token = token;
             let (watchdog, lease) = (Arc::clone(&self.watchdog), self.lease);
             watchdog.set(stop_at(asked_at, lease, true)).map_err(no_timer)?;
             let (keep, dropped) = mpsc::channel();
-            let renewer = signals::spawn_deaf(move || seat.renew(lease, &watchdog, &dropped));
+            let renewer = signals::spawn_deaf(move || row.renew(lease, &watchdog, &dropped));
             self.renewer = Some((keep, renewer.map_err(no_timer)?));
         }
         Ok(step)
@@ -101,14 +101,14 @@ impl Place {
         limit: Duration,
         cancel: &Cancel,
     ) -> Result<bool> {
-        let Some(seat) = &mut self.seat else { return Ok(true) };
+        let Some(row) = &mut self.row else { return Ok(true) };
         let due = self.next_look.saturating_duration_since(Instant::now());
         let polls = Backoff::up_to(limit.min(due).min(waiting.next_look))
             .with_pauses(SHORTEST_POLL, LONGEST_POLL);
         while let Some(pause) = polls.next_pause() {
             cancel.sleep(None, pause)?;
             // After an error, the next step reconnects or reports it.
-            if !seat.server.is_queued(self.behind).unwrap_or(false) {
+            if !row.server.is_queued(self.behind).unwrap_or(false) {
                 return Ok(true);
             }
         }
@@ -119,8 +119,8 @@ impl Place {
             return Ok(false);
         }
         // Keeping one's place takes no turn, or a crowd of waiters would use up all the turns.
-        let rest = seat.server.transaction(Access::Shared, |own| {
-            let is_listed = extend(own, seat.id, self.lease)?;
+        let rest = row.server.transaction(Access::Shared, |own| {
+            let is_listed = extend(own, row.id, self.lease)?;
             let sql = "SELECT expires FROM queue WHERE namespace = $1 AND id = $2";
             let awaited = own.query(sql, [self.behind.into()])?;
             let left = awaited.first().and_then(|row| row.number(0).checked_sub(own.now));
@@ -132,7 +132,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for QueuePosition {
     fn drop(&mut self) {
         if let Some((keep, renewer)) = self.renewer.take() {
             drop(keep);
@@ -141,7 +141,7 @@ impl Drop for Place {
     }
 }
 
-impl Seat {
+impl QueueRow {
     fn renew(mut self, lease: Duration, watchdog: &Watchdog, dropped: &mpsc::Receiver<()>) {
         (self.server.answer_limit, self.server.patience) =
             (self.server.answer_limit.min(lease / 4), Duration::ZERO);
@@ -158,7 +158,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for QueueRow {
     fn drop(&mut self) {
         if self.may_be_listed {
             // Should this fail, the lease ends by itself.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::entry::Entry;
 use super::order::{self, Verdict};
-use super::table::{Table, Turn};
+use super::table::{Table, TableGuard};
 use super::{Step, Waiting};
 use crate::Result;
 use crate::repo::state::State;
@@ -22,7 +22,7 @@ use crate::sys::{Backoff, host, lifeline};
 const TURN_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
-pub(super) struct Place {
+pub(super) struct QueuePosition {
     state: State,
     table: Table,
     entry: Entry,
@@ -32,7 +32,7 @@ pub(super) struct Place {
     watched: Option<(Entry, usize, Instant)>,
 }
 
-impl Place {
+impl QueuePosition {
     pub(super) fn new(state: &State, entry: Entry) -> Result<Self> {
         let table = Table::open(state)?;
         Ok(Self { state: state.clone(), table, entry, slot: None, lifeline: None, watched: None })
@@ -125,7 +125,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for QueuePosition {
     fn drop(&mut self) {
         if let Some(slot) = self.slot {
             self.table.leave(slot);
@@ -134,12 +134,12 @@ impl Drop for Place {
 }
 
 /// Lists `entry`, and returns its slot.
-fn arrive(table: &Table, turn: &mut Turn<'_>, entry: &mut Entry) -> Result<usize> {
+fn arrive(table: &Table, turn: &mut TableGuard<'_>, entry: &mut Entry) -> Result<usize> {
     entry.ticket = turn.draw()?;
     // The dead that nobody waits for go faster than they can come.
     for probe in [entry.id >> 1, entry.id >> 32] {
         if let Some(index) = (probe as usize).checked_rem(turn.entries.len()) {
-            turn.bury(index)?;
+            turn.remove_if_dead(index)?;
         }
     }
     super::keep_listed_ancestors(entry, &turn.entries)?;
@@ -151,7 +151,7 @@ fn arrive(table: &Table, turn: &mut Turn<'_>, entry: &mut Entry) -> Result<usize
     Ok(slot)
 }
 
-fn live_verdict(turn: &mut Turn<'_>, id: u64, now: u64) -> Result<Verdict> {
+fn live_verdict(turn: &mut TableGuard<'_>, id: u64, now: u64) -> Result<Verdict> {
     'decide: loop {
         let me = turn.entries.iter().position(|entry| entry.id == id).unwrap_or_default();
         let verdict = order::decide(&turn.entries, me, now);
@@ -163,7 +163,7 @@ fn live_verdict(turn: &mut Turn<'_>, id: u64, now: u64) -> Result<Verdict> {
             Verdict::Deadlock(cycle) => cycle[1..].to_vec(),
         };
         for index in relied_on {
-            if turn.bury(index)? {
+            if turn.remove_if_dead(index)? {
                 continue 'decide;
             }
         }

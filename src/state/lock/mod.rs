@@ -25,7 +25,7 @@ use std::process::{Command, ExitStatus};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use self::acquire::{Place, Step, Waiting, keep_listed_ancestors};
+use self::acquire::{QueuePosition, Step, Waiting, keep_listed_ancestors};
 use self::entry::{Ancestor, Entry};
 pub(super) use self::local::draw_token as draw_local_token;
 use super::Fence;
@@ -134,7 +134,7 @@ impl LockSpec {
         let own = self.callers_own.iter().filter(|id| !self.lineage.contains(id));
         let ancestors = lent.chain(own.map(|&id| Ancestor { id, lends: false })).collect();
         let (mut place, id) =
-            Place::new(&client, self.kind, &self.names, &self.options, ancestors)?;
+            QueuePosition::new(&client, self.kind, &self.names, &self.options, ancestors)?;
         let fence = Fence(place.await_grant(&client, &self.options, cancel)?);
         // Bounded for a daemon that keeps restarting itself through Interlock.
         let recent = &self.lineage[self.lineage.len().saturating_sub(63)..];
@@ -150,7 +150,7 @@ impl LockSpec {
 #[must_use = "dropping this gives the names up"]
 pub struct Lock {
     client: Client,
-    place: Place,
+    place: QueuePosition,
     fence: Fence,
     id: u64,
     lineage: Vec<u64>,
@@ -235,9 +235,9 @@ impl Lock {
         let lineage: Vec<String> = self.lineage.iter().map(|id| format!("{id:x}")).collect();
         self.client.caller.export_env(command.env(LINEAGE, lineage.join(".")));
         let descriptors = match &self.place {
-            Place::Local(place) => place.descriptors(),
+            QueuePosition::Local(place) => place.descriptors(),
             #[cfg(feature = "postgres")]
-            Place::Server(_) => Vec::new(),
+            QueuePosition::Server(_) => Vec::new(),
         };
         let program = command.get_program().to_owned();
         let ended = keeper::run_with_watchdog(
@@ -257,9 +257,9 @@ impl Lock {
 
     fn watchdog(&self) -> Option<&Watchdog> {
         match &self.place {
-            Place::Local(_) => None,
+            QueuePosition::Local(_) => None,
             #[cfg(feature = "postgres")]
-            Place::Server(place) => Some(&place.watchdog),
+            QueuePosition::Server(place) => Some(&place.watchdog),
         }
     }
 }

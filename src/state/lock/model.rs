@@ -181,7 +181,7 @@ impl Leases {
         moves
     }
 
-    /// Drives a holder as `lease::Place`, its renewer and a writer do.
+    /// Drives a holder as `lease::QueuePosition`, its renewer and a writer do.
     fn make(&self, world: &mut World, index: usize, step: Move) {
         let mut holder = world.holders[index].clone();
         match (step, holder.phase) {

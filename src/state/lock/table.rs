@@ -43,7 +43,7 @@ pub(super) struct Table {
 }
 
 /// The table as it is, with everyone else kept from changing it.
-pub(super) struct Turn<'a> {
+pub(super) struct TableGuard<'a> {
     table: &'a Table,
     header: Header,
     pub(super) entries: Vec<Entry>,
@@ -72,14 +72,15 @@ impl Table {
     }
 
     /// A turn lasts microseconds, unless its process is paused. `None` if none came within `limit`.
-    pub(super) fn turn(&self, limit: Duration) -> Result<Option<Turn<'_>>> {
+    pub(super) fn turn(&self, limit: Duration) -> Result<Option<TableGuard<'_>>> {
         let backoff = Backoff::up_to(limit);
         while !range_lock::try_exclude(&self.file, 0..1).map_err(|error| self.failure(error))? {
             if !backoff.pause() {
                 return Ok(None);
             }
         }
-        let mut turn = Turn { table: self, header: [0; 5], entries: Vec::new(), slots: Vec::new() };
+        let mut turn =
+            TableGuard { table: self, header: [0; 5], entries: Vec::new(), slots: Vec::new() };
         let (header, listed) = self.read()?;
         turn.header = header;
         (turn.slots, turn.entries) = listed.into_iter().unzip();
@@ -162,7 +163,7 @@ impl Table {
     }
 }
 
-impl Turn<'_> {
+impl TableGuard<'_> {
     /// A number above all that were ever drawn here.
     pub(super) fn draw(&mut self) -> Result<u64> {
         let [.., mut last, reserved, boot] = self.header;
@@ -192,7 +193,7 @@ impl Turn<'_> {
     }
 
     /// Removes the entry at `index` if its process is dead, and says whether it did.
-    pub(super) fn bury(&mut self, index: usize) -> Result<bool> {
+    pub(super) fn remove_if_dead(&mut self, index: usize) -> Result<bool> {
         if self.table.is_live(&self.entries[index])? {
             return Ok(false);
         }
@@ -201,7 +202,7 @@ impl Turn<'_> {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for TableGuard<'_> {
     fn drop(&mut self) {
         let _ = range_lock::unlock(&self.table.file, 0..1);
     }

@@ -83,14 +83,14 @@ pub struct Outcome {
 }
 
 /// A call as its caller made it. It can be sent to the thread that waits.
-pub(crate) struct Call {
+pub(crate) struct OnceCall {
     key: String,
     command: Command,
     options: OnceOptions,
     spec: LockSpec,
 }
 
-impl Call {
+impl OnceCall {
     pub(crate) fn new(key: &str, command: Command, options: OnceOptions) -> Self {
         Self { key: key.to_owned(), command, spec: LockSpec::for_once(key, options.wait), options }
     }
@@ -259,7 +259,7 @@ mod tests {
         let client = Client::new(&Default::default(), &Site::find(folder.path()).unwrap()).unwrap();
         for (key, days) in [("over", 1), ("kept", 30_000)] {
             let options = OnceOptions::new().keep(Duration::from_secs(days * 86_400));
-            Call::new(key, Command::new("true"), options)
+            OnceCall::new(key, Command::new("true"), options)
                 .make(&client, &Cancel::default())
                 .unwrap();
         }

@@ -6,12 +6,12 @@ use super::super::entry::MOST_ANCESTORS;
 use super::*;
 use crate::sys::{host, lifeline};
 
-fn place(machine: &Machine, id: u64) -> local::Place {
+fn place(machine: &Machine, id: u64) -> local::QueuePosition {
     let entry = Entry { id, keys: vec![0], deadline: u64::MAX, ..Entry::default() };
-    local::Place::new(&machine.state, entry).unwrap()
+    local::QueuePosition::new(&machine.state, entry).unwrap()
 }
 
-fn is_granted(place: &mut local::Place) -> bool {
+fn is_granted(place: &mut local::QueuePosition) -> bool {
     matches!(place.step().unwrap(), Step::Granted(_))
 }
 
@@ -31,7 +31,8 @@ fn a_waiter_publishes_its_deadline_once_that_is_known() {
     let machine = Machine::new();
     let _holder = machine.lock("x", within(0)).unwrap();
     let (mut waiter, _) =
-        Place::new(&machine.client, "lock", &["x".into()], &LockOptions::new(), vec![]).unwrap();
+        QueuePosition::new(&machine.client, "lock", &["x".into()], &LockOptions::new(), vec![])
+            .unwrap();
     let before = host::uptime_millis();
     waiter.await_grant(&machine.client, &within(20), &Cancel::default()).unwrap_err();
     let deadline = Table::peek(&machine.state).unwrap()[1].deadline;

@@ -46,7 +46,7 @@ fn an_entry_lives_by_its_own_lock_until_it_leaves() {
     (1..=2).for_each(|slot| owner.write(slot, &entry(slot as u64)).unwrap());
     assert_eq!(Table::peek(&machine.state).unwrap(), [entry(1)]);
     let mut turn = reader.turn(Duration::ZERO).unwrap().unwrap();
-    assert_eq!([turn.bury(0).unwrap(), turn.bury(1).unwrap()], [false, true]);
+    assert_eq!([turn.remove_if_dead(0).unwrap(), turn.remove_if_dead(1).unwrap()], [false, true]);
     drop(turn);
     assert_eq!(machine.tickets(), [1]);
     owner.leave(1);
