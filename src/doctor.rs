@@ -5,8 +5,7 @@ use std::path::Path;
 use crate::apply::journal::recover;
 use crate::apply::kept;
 use crate::commit::interrupted::Killed;
-use crate::git::command::{self, Launcher};
-use crate::git::config::Config;
+use crate::git::{Config, Repository, index, program};
 use crate::guard::git::shim;
 use crate::repo::place::{Chain, Root};
 use crate::repo::site::Site;
@@ -169,9 +168,9 @@ fn applies(chain: &Chain) -> Result<Outcome> {
 }
 
 fn git(root: &Root) -> Result<Outcome> {
-    let launcher = Launcher::at(&root.path)?;
-    let version = printable::text(launcher.ask(["version"])?.stdout.trim_ascii());
-    let detail = format!("{version} at {}", printable::path(&launcher.program));
+    let git = Repository::at(&root.path)?;
+    let version = git.version()?;
+    let detail = format!("{version} at {}", printable::path(git.program()));
     let number: Vec<u32> = version.split(['.', ' ']).filter_map(|part| part.parse().ok()).collect();
     if number[..] < [2, 38][..] {
         warning(detail, "Install Git 2.38 or newer. All but `land` works from 2.36.")
@@ -187,7 +186,7 @@ fn shim() -> Result<Outcome> {
             "Run `unset INTERLOCK_OFF`.",
         );
     }
-    match command::on_path().next().filter(|git| command::is_shim(git)) {
+    match program::on_path().next().filter(|git| program::is_shim(git)) {
         Some(shim) => Ok(Outcome::Fine(format!(
             "plain `git` is guarded here; point editors at {}",
             printable::path(shim)
@@ -233,7 +232,7 @@ fn index(root: &Root) -> Result<Outcome> {
             "The next guarded Git command that writes clears a lock that it left.",
         );
     }
-    let lock = git_dir.join("index.lock");
+    let lock = index::lock_of(&index::path(&git_dir));
     if lock.exists() {
         return warning(
             "index.lock exists",

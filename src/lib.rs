@@ -9,7 +9,8 @@
 //! use interlock::{Checkout, ErrorKind};
 //!
 //! # let folder = tempfile::tempdir()?;
-//! # std::fs::create_dir(folder.path().join(".git"))?;
+//! # std::fs::create_dir_all(folder.path().join(".git/objects"))?;
+//! # std::fs::create_dir(folder.path().join(".git/refs"))?;
 //! # std::fs::write(folder.path().join(".git/HEAD"), "")?;
 //! let checkout = Checkout::at(folder.path());
 //!

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::git::command;
+use crate::git::program;
 use crate::guard::git::shim;
 use crate::sys::{Durability, atomic_write};
 use crate::{Error, Result, printable};
@@ -66,7 +66,7 @@ pub(super) fn extend_claudes_environment() -> Result<()> {
 /// Whether a shell that is started as this hook was finds guarded Git by itself.
 pub(super) fn are_guarded() -> bool {
     env::var_os("BASH_ENV").is_some_and(|file| bash_file().is_ok_and(|ours| ours == file))
-        || command::on_path().next().is_some_and(|git| command::is_shim(&git))
+        || program::on_path().next().is_some_and(|git| program::is_shim(&git))
 }
 
 /// What to put before a command where no start-up file is read. It is no command of its own.

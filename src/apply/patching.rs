@@ -1,17 +1,15 @@
 //! Applies a patch.
 
-use std::cell::RefCell;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 
-use super::content::{Conversion, Conversions, Entry, Opened, RelPath, Splice};
+use super::content::{Conversion, Entry, Opened, RelPath, Splice};
 use super::journal::{Draft, LargeFile};
 use super::patch::{LocatedPatch, Patch, Workspace, decode};
 use super::physical::Physical;
 use super::{ApplyOptions, Filled, Receipt, transact};
 use crate::barrier::Request;
-use crate::git::command::Launcher;
-use crate::git::config::Config;
+use crate::git::{Conversions, Repository};
 use crate::repo::place::resolve;
 use crate::repo::site::Site;
 use crate::store::operation::{Kind, Operation};
@@ -66,42 +64,27 @@ fn prefix(site: &Site, here: &Path) -> Vec<u8> {
 
 pub(super) fn fill(site: &Site, patch: &LocatedPatch<'_>, draft: &mut Draft<'_>) -> Result<()> {
     draft.make_room_for(patch.paths().count());
-    with_conversions(site, |conversions| {
-        let mut workspace = DraftWorkspace { site, draft, conversions, latest: None };
-        patch.resolve(&mut workspace)?;
-        workspace.flush()
-    })
+    let mut workspace = DraftWorkspace { site, draft, conversions: Conversions::on_disk(site)?, latest: None };
+    patch.resolve(&mut workspace)?;
+    workspace.flush()
 }
 
-/// Lends the checkout's conversions to `work`. Fails if a setting that they needed was unreadable.
-pub(crate) fn with_conversions<T>(
-    site: &Site,
-    work: impl FnOnce(Conversions<'_>) -> Result<T>,
-) -> Result<T> {
-    let (config, failure) = (Config::of(site.chain.own())?, RefCell::new(None));
-    let look_up = |key: &str| {
-        config.get(key).map_err(|error| failure.replace(Some(error))).ok()?.map(<[u8]>::to_vec)
-    };
-    let outcome = work(Conversions::new(site.root(), site.common_dir.as_deref(), &look_up));
-    failure.into_inner().map_or(outcome, Err)
-}
-
-struct DraftWorkspace<'a, 'draft, 'conversions> {
+struct DraftWorkspace<'a, 'draft> {
     site: &'a Site,
     draft: &'a mut Draft<'draft>,
-    conversions: Conversions<'conversions>,
+    conversions: Conversions,
     /// The file written last. It stays in memory, so that many edits of it reach the disk as one.
     latest: Option<(RelPath, Entry)>,
 }
 
-impl DraftWorkspace<'_, '_, '_> {
+impl DraftWorkspace<'_, '_> {
     fn flush(&mut self) -> Result<()> {
         let latest = self.latest.take();
         latest.map_or(Ok(()), |(path, entry)| self.draft.put_entry(path.as_bytes(), &entry, None))
     }
 }
 
-impl Workspace for DraftWorkspace<'_, '_, '_> {
+impl Workspace for DraftWorkspace<'_, '_> {
     type LargeFile = LargeFile;
 
     fn open(&mut self, path: &RelPath) -> Result<Opened<LargeFile>> {
@@ -143,9 +126,11 @@ impl Workspace for DraftWorkspace<'_, '_, '_> {
 
     fn base(&mut self, blob_id: &str) -> Option<Vec<u8>> {
         self.site.git_dir.as_ref()?;
-        let answer =
-            Launcher::at(self.site.root()).ok()?.ask(["cat-file", "blob", blob_id]).ok()?;
-        answer.status.success().then_some(answer.stdout)
+        Repository::at(self.site.root()).ok()?.blob(blob_id).ok()?
+    }
+
+    fn has_symlinks(&self) -> Result<bool> {
+        self.conversions.has_symlinks()
     }
 
     fn conversion(&mut self, path: &RelPath) -> Result<Conversion> {

@@ -90,10 +90,7 @@ impl<'a> Physical<'a> {
         if self.forbidden.iter().any(|forbidden| forbidden == folder) {
             return Err(refusal(named, "enters the Git directory"));
         }
-        let dot_git = folder.join(".git");
-        if fs::metadata(&dot_git)
-            .is_ok_and(|found| found.is_file() || dot_git.join("HEAD").exists())
-        {
+        if crate::repo::place::is_checkout_top(folder) {
             let message = format!(
                 "{named} belongs to the nested checkout {}; nothing was written",
                 printable::path(folder)

@@ -17,7 +17,7 @@ use super::content::{Entry, Kind as FileKind};
 use super::journal::Draft;
 use super::{ApplyOptions, Filled, Receipt, transact};
 use crate::barrier::{Request, Section, below_top, default_wait};
-use crate::git::config::Config;
+use crate::git::Config;
 use crate::repo::place::resolve;
 use crate::repo::site::Site;
 use crate::repo::state::birth;

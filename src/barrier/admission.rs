@@ -18,7 +18,7 @@ use super::queue;
 use super::request::{RequestBy, Requester};
 use super::status::{Participant, SectionKind};
 use super::wait::{Sleep, Wait, default_wait};
-use crate::git::config::Config;
+use crate::git::Config;
 use crate::repo::duration;
 use crate::repo::place::Chain;
 use crate::repo::state::State;
@@ -237,7 +237,7 @@ impl<C: Requester> Admission<C> {
     fn setting(&self, read: impl Fn(&Config) -> Result<Duration>) -> Result<Duration> {
         // The change that is being waited for may be removing the checkout.
         let config = self.chain.as_ref().and_then(|chain| Config::of(chain.own()).ok());
-        read(&config.unwrap_or_else(Config::empty))
+        read(&config.unwrap_or_else(|| Config::fixed(&[])))
     }
 
     /// Checkouts and the config that they share are taken together, so a waiter for one may be

@@ -9,8 +9,7 @@ use super::epoch;
 use super::flag::Level;
 use super::refusal::Refusal;
 use super::section::{Request, RunOnDrop, Section};
-use crate::git::command;
-use crate::git::config::Config;
+use crate::git::{self, Config};
 use crate::{Result, printable};
 
 impl Section<'_> {
@@ -83,7 +82,7 @@ fn run_configured_settlers(section: &Section<'_>, config: &Config) -> Result<()>
         let chain: Vec<&OsStr> = epoch.chain().iter().map(|root| root.as_os_str()).collect();
         let mut command = Command::new("/bin/sh");
         command.arg("-c").arg(OsStr::from_bytes(script)).current_dir(epoch.root());
-        command::forget_repository(&mut command);
+        git::clear_repository_variables(&mut command);
         command
             .env("INTERLOCK_ROOT", epoch.root())
             .env("INTERLOCK_CHAIN", chain.join(OsStr::new("\n")))

@@ -12,7 +12,7 @@ use super::board::{Boards as _, Folders};
 use super::flag::{Flag, Level, Table, Tag};
 use super::party::Obstacle;
 use crate::Result;
-use crate::git::config::Config;
+use crate::git::Config;
 use crate::sys::alarm::Alarm;
 use crate::sys::{host, process};
 

@@ -8,7 +8,7 @@ use crate::barrier::{
     Awaited, Caller, Delay, Duties, Epilogue, Level, Request, Section, default_wait,
 };
 use crate::commit::{self, interrupted};
-use crate::git::config::Config;
+use crate::git::Config;
 use crate::guard::edit::Watch;
 use crate::guard::safeguard::{Aftermath, Safeguard};
 use crate::history::checkpoint::capture::Scope;

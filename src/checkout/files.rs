@@ -20,7 +20,8 @@ impl Checkout {
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;
-    /// # std::fs::create_dir(folder.path().join(".git"))?;
+    /// # std::fs::create_dir_all(folder.path().join(".git/objects"))?;
+    /// # std::fs::create_dir(folder.path().join(".git/refs"))?;
     /// # std::fs::write(folder.path().join(".git/HEAD"), "")?;
     /// let patch = b"*** Begin Patch\n*** Add File: notes/today.md\n+hello\n*** End Patch\n";
     /// let receipt = interlock::Checkout::at(folder.path()).apply(patch, Default::default())?;

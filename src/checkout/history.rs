@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Checkout;
 use crate::barrier::{Level, Request, default_wait};
-use crate::git::config::Config;
+use crate::git::Config;
 use crate::guard::tools;
 use crate::history::checkpoint::{self, Record, restore};
 use crate::history::{gc, reports, undo};

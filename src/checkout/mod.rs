@@ -15,7 +15,7 @@ use crate::Result;
 use crate::barrier::{self, Caller, Epoch, Guard, Level, Options, Participant, Request, Settler};
 use crate::commit::interrupted::Killed;
 use crate::doctor::{self, Finding};
-use crate::git::command;
+use crate::git::program;
 use crate::guard::git::Git;
 use crate::repo::place::Chain;
 
@@ -154,7 +154,7 @@ impl Checkout {
     /// Prepares to run Git with these arguments, in this path.
     pub fn git<A: Into<OsString>>(&self, arguments: impl IntoIterator<Item = A>) -> Git<'static> {
         self.git_at(
-            command::find(),
+            program::find(),
             Some(self.path.clone()),
             arguments.into_iter().map(Into::into).collect(),
         )

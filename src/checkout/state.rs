@@ -81,7 +81,8 @@ impl Checkout {
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;
-    /// # std::fs::create_dir(folder.path().join(".git"))?;
+    /// # std::fs::create_dir_all(folder.path().join(".git/objects"))?;
+    /// # std::fs::create_dir(folder.path().join(".git/refs"))?;
     /// # std::fs::write(folder.path().join(".git/HEAD"), "")?;
     /// let checkout = interlock::Checkout::at(folder.path());
     /// # let checkout = checkout.with_store("local");

@@ -16,7 +16,8 @@ impl Checkout {
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;
-    /// # std::fs::create_dir(folder.path().join(".git"))?;
+    /// # std::fs::create_dir_all(folder.path().join(".git/objects"))?;
+    /// # std::fs::create_dir(folder.path().join(".git/refs"))?;
     /// # std::fs::write(folder.path().join(".git/HEAD"), "")?;
     /// use interlock::{Checkout, UpdateOptions};
     ///

@@ -27,7 +27,7 @@ use clap::CommandFactory as _;
 use self::arguments::{CommandLine, Subcommand};
 use self::options::Globals;
 use self::output::Output;
-use crate::git::command;
+use crate::git::{Repository, program};
 use crate::guard::git::shim;
 use crate::{Error, Result, sys};
 
@@ -75,7 +75,7 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
         Subcommand::Edit(edit) => sections::edit(globals, edit),
         Subcommand::Bulk(bulk) => sections::bulk(globals, bulk),
         Subcommand::Git { arguments } => {
-            checkout.git_at(command::find(), globals.folder(), arguments).take_over()
+            checkout.git_at(program::find(), globals.folder(), arguments).take_over()
         }
         Subcommand::Apply(apply) => done(files::apply(globals, apply)),
         Subcommand::Plan(plan) => done(files::plan(globals, plan)),
@@ -112,12 +112,12 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
 }
 
 fn run_shim(arguments: Vec<OsString>) -> Result<ExitStatus> {
-    let git = command::find_behind_shim()?;
+    let git = program::find_behind_shim()?;
     if shim::is_turned_off() {
         use std::os::unix::process::CommandExt as _;
         return Err(Error::spawn(
             git.as_os_str(),
-            std::process::Command::new(&git).arg0("git").args(arguments).exec(),
+            Repository::as_typed(git.clone(), None).user_command(&arguments).exec(),
         ));
     }
     Globals::default().checkout().git_at(Ok(git), None, arguments).take_over()

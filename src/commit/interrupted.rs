@@ -11,7 +11,7 @@
 //! A record is: the lock's state at the end (32 bytes), the one at the start (32), a version byte, 1 if
 //! the command rewrites the tree, the lock's path, a NUL, and the command line as text.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Read as _;
 use std::os::unix::ffi::OsStrExt as _;
@@ -19,6 +19,7 @@ use std::os::unix::fs::FileExt as _;
 use std::path::{Path, PathBuf};
 
 use crate::barrier::{Caller, Section};
+use crate::git::index::lock_of;
 use crate::repo::place::Chain;
 use crate::repo::state::State;
 use crate::sys::keeper::{FileMonitor, FileState, file_state};
@@ -67,12 +68,6 @@ impl Run {
         // A record that stays only causes a needless notice.
         let _ = fs::remove_file(self.record);
     }
-}
-
-pub(crate) fn lock_of(index: &Path) -> PathBuf {
-    let mut lock = OsString::from(index);
-    lock.push(".lock");
-    lock.into()
 }
 
 /// A guarded Git that did not reach its end.

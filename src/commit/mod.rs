@@ -1,31 +1,32 @@
-//! Commits the caller's changes and nobody else's.
+//! Commits the caller's changes and nobody else's. [`fast_forward`] is the other move of a branch.
 //!
 //! The commit is built from objects, never from the real index. Choosing the changes and landing
 //! them both hold the index and the caller's paths, so they suspend no edit. Hooks run between the
 //! two, in a private tree and holding nothing; what HEAD gains meanwhile is merged in.
 
-pub(crate) mod advance;
+mod branch;
+pub(crate) mod fast_forward;
 mod hooks;
 pub(crate) mod interrupted;
-pub(crate) mod landing;
+pub(crate) mod pending;
 mod selection;
-mod tree;
+pub(crate) mod staging;
+mod update;
 
-use std::os::unix::ffi::OsStringExt as _;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use self::hooks::Hooks;
+use self::pending::OwnCommit;
 use self::selection::Selection;
+use self::staging::OthersStaging;
+use crate::apply::merge::{Merged, merge_path};
 use crate::barrier::{Guard, Level, Request, below_top};
-use crate::git::command::Launcher;
-use crate::git::config::Config;
-use crate::git::objects::{self, Blobs, Difference};
-use crate::git::path::is_within;
-use crate::git::status::{Depth, Survey};
-use crate::git::unfinished::unfinished;
+use crate::git::{
+    Config, Conversions, Depth, Head, NewCommit, RepoPath, Repository, Sequence, Status,
+    TreeChange, Unfinished, is_within,
+};
 use crate::history::checkpoint::repository;
-use crate::history::merge;
 use crate::ownership::authorship::Owner;
 use crate::ownership::ledger::{self, Ledger};
 use crate::printable::{self, some_of};
@@ -87,19 +88,19 @@ pub struct Commit {
 struct Job<'a> {
     request: &'a Request,
     site: &'a Site,
-    git: &'a Launcher,
+    git: &'a Repository,
     /// The paths that the user gave.
     given: Vec<Vec<u8>>,
 }
 
 /// Settles a commit or a landing that died between the index and the ref. `section` holds the index.
 pub(crate) fn settle_refs(section: &crate::Section<'_>) -> crate::Result<()> {
-    landing::settle(section)?;
-    advance::settle(section)
+    pending::settle(section)?;
+    fast_forward::settle(section)
 }
 
 pub(crate) fn has_unsettled_refs(state: &crate::repo::state::State) -> bool {
-    landing::is_pending(state) || advance::is_pending(state)
+    pending::is_pending(state) || fast_forward::is_pending(state)
 }
 
 pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) -> Result<Commit> {
@@ -107,40 +108,43 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
     let (site, git) = repository(&request.path)?;
     let given =
         options.paths.iter().map(|path| given_path(&site, request, path)).collect::<Result<_>>()?;
-    let (job, config) =
-        (Job { request, site: &site, git: &git, given }, Config::of(site.chain.own())?);
+    let job = Job { request, site: &site, git: &git, given };
+    let config = Config::of(site.chain.own())?;
     let hooks = Hooks::find(&site, &git, &config, options.no_verify)?;
 
-    let (mut section, mut ledger, mut survey) = job.enter()?;
-    let Selection { mut changes, unowned } = Selection::make(&job, &ledger, &survey)?;
+    let (mut section, mut ledger, mut status) = job.enter()?;
+    let Selection { mut changes, unowned } = Selection::make(&job, &ledger, &status)?;
     let mut private = None;
     if let Some(hooks) = &hooks {
         job.permit(&changes)?;
-        let branch = site.branch();
+        let branch = Head::of(&site);
         drop(section);
         disk::milestone("private-tree").map_err(|error| Error::state(site.own.path(), error))?;
-        let tree = private.insert(hooks.prepare(&job, &survey, &branch, &changes)?);
+        let tree = private.insert(hooks.prepare(&job, &status, &branch, &changes)?);
         changes = tree.run_before(&job, &mut message)?;
-        (section, ledger, survey) = job.enter()?;
-        if site.branch() != branch {
+        (section, ledger, status) = job.enter()?;
+        if Head::of(&site) != branch {
             let message = "the checkout was switched to another branch while the hooks ran; nothing was committed";
             return Err(Error::new(ErrorKind::Stale, message, "Run the commit again."));
         }
-        changes = tree.rebase(&git, changes, survey.head.as_deref())?;
+        changes = tree.rebase(&job, changes, status.head.as_ref())?;
     }
     if changes.is_empty() {
         return Err(nothing_to_commit(&unowned));
     }
     job.permit(&changes)?;
-    let id = write_commit(&git, &config, survey.head.as_deref(), &changes, &message)?;
+    let tree = git.write_tree(status.head.as_ref(), &changes)?;
+    let parents = Vec::from_iter(&status.head);
+    let id = git.write_commit(&NewCommit { tree: &tree, parents, message: &message }, &config)?;
     let subject =
         String::from_utf8_lossy(message.split(|&byte| byte == b'\n').next().unwrap_or_default())
             .into_owned();
-    let staged: Vec<_> = changes.iter().filter_map(|(path, ..)| survey.file(path)).collect();
-    let theirs = landing::others_staging(&ledger, &git, &staged, |path, owner| {
+    let staged: Vec<_> = changes.iter().filter_map(|change| status.file(&change.path)).collect();
+    let theirs = OthersStaging::among(&ledger, &git, &staged, |path, owner| {
         job.takes(&ledger, path, owner)
     })?;
-    landing::land(&section, &site, &git, &survey, &changes, &theirs, (&id, &subject))?;
+    OwnCommit { id: &id, subject: &subject, changes: &changes, theirs: &theirs }
+        .publish(&section, &site, &git, &status)?;
 
     let operation = Operation {
         marks: vec![Mark::Committed(id.clone())],
@@ -159,11 +163,10 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
             some_of(&unowned)
         ));
     }
-    let path = |path: Vec<u8>| PathBuf::from(std::ffi::OsString::from_vec(path));
     Ok(Commit {
-        id,
-        files: changes.into_iter().map(|(file, ..)| path(file)).collect(),
-        unowned: unowned.into_iter().map(path).collect(),
+        id: id.to_string(),
+        files: changes.iter().map(|change| change.path.as_path().to_owned()).collect(),
+        unowned: unowned.iter().map(|path| path.as_path().to_owned()).collect(),
     })
 }
 
@@ -173,8 +176,8 @@ impl<'a> Job<'a> {
     }
 
     /// Refuses what another actor has claimed.
-    fn permit(&self, changes: &[Difference]) -> Result<()> {
-        let paths = changes.iter().map(|(path, ..)| &path[..]);
+    fn permit(&self, changes: &[TreeChange]) -> Result<()> {
+        let paths = changes.iter().map(|change| &change.path[..]);
         crate::state::permit(&self.request.caller, self.site, paths, None)
     }
 
@@ -193,7 +196,7 @@ impl<'a> Job<'a> {
     }
 
     /// Holds the index and the paths, and reads how things stand.
-    fn enter(&self) -> Result<(Guard<'static>, Ledger<'a>, Survey)> {
+    fn enter(&self) -> Result<(Guard<'static>, Ledger<'a>, Status)> {
         let git_dir = self.site.git_dir.clone().unwrap_or_default();
         let paths = match &self.given[..] {
             [] => Ledger::read(self.site)?
@@ -215,17 +218,18 @@ impl<'a> Job<'a> {
         if self.actor().is_some() {
             ledger.refuse_others_unfinished(&git_dir, self.actor())?;
         }
-        if let Some((what, _)) = unfinished(&git_dir) {
+        if let Some(Unfinished { sequence: what, .. }) = Unfinished::at(self.site)? {
+            let article = if what == Sequence::Am { "an" } else { "a" };
             let hint = format!(
                 "Finish it with `git {what} --continue`, or give it up with `git {what} --abort`."
             );
             return Err(Error::new(
                 ErrorKind::Invalid,
-                format!("a {what} is unfinished in this checkout; nothing was committed"),
+                format!("{article} {what} is unfinished in this checkout; nothing was committed"),
                 hint,
             ));
         }
-        Ok((section, ledger, Survey::take(self.git, Depth::Ignored)?))
+        Ok((section, ledger, self.git.status(Depth::Ignored)?))
     }
 }
 
@@ -243,45 +247,36 @@ fn given_path(site: &Site, request: &Request, path: &std::path::Path) -> Result<
     }
 }
 
-fn write_commit(
-    git: &Launcher,
-    config: &Config,
-    parent: Option<&str>,
-    changes: &[Difference],
-    message: &[u8],
-) -> Result<String> {
-    let tree = tree::write(git, parent, changes)?;
-    let signs = config.is_on("commit.gpgsign")?.then_some("-S");
-    let arguments = ["commit-tree", &tree]
-        .into_iter()
-        .chain(parent.into_iter().flat_map(|parent| ["-p", parent]))
-        .chain(signs);
-    Ok(objects::text(&git.feed(arguments, message)?))
-}
-
 /// The changes, made on top of `moved` instead.
 fn rebase(
-    git: &Launcher,
-    changes: Vec<Difference>,
-    moved: &[Difference],
-) -> Result<Vec<Difference>> {
+    job: &Job<'_>,
+    changes: Vec<TreeChange>,
+    moved: &[TreeChange],
+) -> Result<Vec<TreeChange>> {
+    let mut conversions = Conversions::at(job.site)?;
     let mut rebased = Vec::new();
-    for (path, old, new) in changes {
-        let Some((_, _, now)) = moved.iter().find(|(theirs, ..)| *theirs == path) else {
-            rebased.push((path, old, new));
+    for change in changes {
+        let Some(TreeChange { new: now, .. }) =
+            moved.iter().find(|theirs| theirs.path == change.path)
+        else {
+            rebased.push(change);
             continue;
         };
-        let blobs = Blobs::read(git, [&old, now, &new].into_iter().flatten())?;
-        let [base, ours, theirs] = [&old, now, &new].map(|entry| blobs.file(entry.as_ref()));
-        let Some(merged) = merge(base.as_ref(), ours.as_ref(), theirs.as_ref()) else {
+        let entries = [&change.old, now, &change.new];
+        let blobs = job.git.blobs(entries.into_iter().flatten())?;
+        let sides = entries.map(|entry| blobs.file(entry.as_ref()));
+        let sides = sides.each_ref().map(Option::as_ref);
+        let Merged::Clean(merged) = merge_path(&mut conversions, &change.path, sides)? else {
             let message = format!(
                 "{} was committed by someone else while the hooks ran, and the changes overlap",
-                printable::text(&path)
+                change.path
             );
             return Err(Error::new(ErrorKind::Conflict, message, "Run the commit again."));
         };
-        let entry = objects::store(git, &[merged.as_ref()])?.pop().flatten();
-        rebased.extend((entry != *now).then(|| (path, now.clone(), entry)));
+        let new = job.git.store_one(merged.as_ref())?;
+        if new != *now {
+            rebased.push(TreeChange { path: change.path, old: now.clone(), new });
+        }
     }
     Ok(rebased)
 }
@@ -305,7 +300,7 @@ fn tidy(message: &[u8]) -> Result<Vec<u8>> {
     Ok(lines.join(&b'\n'))
 }
 
-fn nothing_to_commit(unowned: &[Vec<u8>]) -> Error {
+fn nothing_to_commit(unowned: &[RepoPath]) -> Error {
     match unowned {
         [] => Error::new(
             ErrorKind::Invalid,

@@ -1,28 +1,25 @@
 //! Chooses what goes into the caller's commit.
 
 use super::{Job, nothing_to_commit};
-use crate::git::command::Launcher;
-use crate::git::objects::{self, Difference};
-use crate::git::path::is_within;
-use crate::git::status::{Dirty, Survey};
+use crate::git::{IndexEntry, RepoPath, Repository, Status, StatusEntry, TreeChange, is_within};
 use crate::ownership::authorship::Owner;
 use crate::ownership::ledger::{self, Holdings, Ledger, Side};
+use crate::repo::place::is_checkout_top;
 use crate::store::contention::{self, Outcome, Subject};
-use crate::store::operation::IndexEntry;
 use crate::{Error, ErrorKind, Result, printable};
 
 pub(super) struct Selection {
     /// Against HEAD, in the order of the paths.
-    pub(super) changes: Vec<Difference>,
+    pub(super) changes: Vec<TreeChange>,
     /// The paths with changes of no active actor that are left out.
-    pub(super) unowned: Vec<Vec<u8>>,
+    pub(super) unowned: Vec<RepoPath>,
 }
 
 impl Selection {
-    pub(super) fn make(job: &Job<'_>, ledger: &Ledger<'_>, survey: &Survey) -> Result<Self> {
+    pub(super) fn make(job: &Job<'_>, ledger: &Ledger<'_>, status: &Status) -> Result<Self> {
         if let Some(path) = job.given.iter().find(|&given| {
             job.site.file(given).symlink_metadata().is_err()
-                && !survey.files.iter().any(|file| is_within(&file.path, given))
+                && !status.files.iter().any(|file| is_within(&file.path, given))
         }) {
             return Err(Error::new(
                 ErrorKind::Invalid,
@@ -31,11 +28,12 @@ impl Selection {
             ));
         }
         let is_given = |path: &[u8]| job.given.iter().any(|given| is_within(path, given));
-        let (known, unknown): (Vec<&Dirty>, Vec<&Dirty>) = survey
+        let (known, unknown): (Vec<&StatusEntry>, Vec<&StatusEntry>) = status
             .files
             .iter()
             .partition(|file| is_given(&file.path) || ledger.has_seen(&file.path));
-        let mut unowned: Vec<Vec<u8>> = unknown.into_iter().map(|file| file.path.clone()).collect();
+        let mut unowned: Vec<RepoPath> =
+            unknown.into_iter().map(|file| file.path.clone()).collect();
         let (mut chosen, mut mine, mut theirs) = (Vec::new(), Vec::new(), Holdings::new());
         let me = Owner::of(job.actor());
         for (file, authorship) in ledger.attribute(job.git, &known, Side::Disk)? {
@@ -56,9 +54,9 @@ impl Selection {
                     contention::record(job.site, &job.request.caller, subject, Outcome::Conflict);
                     entangled(&file.path, beneath, ledger.is_rival(beneath, job.actor()))
                 })?;
-                mine.extend(
-                    (owners.contains(&me) && job.actor().is_some()).then_some(&file.path[..]),
-                );
+                if owners.contains(&me) && job.actor().is_some() {
+                    mine.push(&file.path[..]);
+                }
                 chosen.push((file, view));
             }
         }
@@ -66,20 +64,19 @@ impl Selection {
         unowned.sort();
         unowned.dedup();
 
-        let entries = objects::store(
-            job.git,
-            &chosen.iter().map(|(_, view)| view.as_ref()).collect::<Vec<_>>(),
-        )?;
-        let mut changes: Vec<Difference> = chosen
-            .iter()
-            .zip(entries)
-            .map(|((file, _), entry)| (file.path.clone(), file.head.clone(), entry))
-            .collect();
+        let entries = job.git.store(chosen.iter().map(|(_, view)| view.as_ref()))?;
+        let change = |file: &StatusEntry, new| TreeChange {
+            path: file.path.clone(),
+            old: file.head.clone(),
+            new,
+        };
+        let mut changes: Vec<TreeChange> =
+            chosen.iter().zip(entries).map(|((file, _), entry)| change(file, entry)).collect();
         for file in known.iter().filter(|file| file.is_submodule() && is_given(&file.path)) {
-            changes.push((file.path.clone(), file.head.clone(), submodule_entry(job, file)?));
+            changes.push(change(file, submodule_entry(job, file)?));
         }
-        changes.retain(|(_, old, new)| old != new);
-        changes.sort_by(|one, other| one.0.cmp(&other.0));
+        changes.retain(|change| change.old != change.new);
+        changes.sort_by(|one, other| one.path.cmp(&other.path));
         match (changes.is_empty(), theirs.is_empty()) {
             (true, true) => return Err(nothing_to_commit(&unowned)),
             (true, false) => {
@@ -104,17 +101,11 @@ impl Selection {
 }
 
 /// The commit that a submodule has checked out, or else what is staged for it.
-fn submodule_entry(job: &Job<'_>, file: &Dirty) -> Result<Option<IndexEntry>> {
+fn submodule_entry(job: &Job<'_>, file: &StatusEntry) -> Result<Option<IndexEntry>> {
     let folder = job.site.file(&file.path);
-    let head = folder
-        .join(".git")
-        .exists()
-        .then(|| objects::resolve(&Launcher::at(&folder)?, b"HEAD"))
-        .transpose()?
-        .flatten();
-    Ok(head
-        .and_then(|head| IndexEntry::parse(b"160000", head.as_bytes(), 0))
-        .or_else(|| file.index.first().cloned()))
+    let head =
+        if is_checkout_top(&folder) { Repository::at(&folder)?.resolve("HEAD")? } else { None };
+    Ok(head.map(IndexEntry::submodule).or_else(|| file.index.first().cloned()))
 }
 
 fn entangled(path: &[u8], beneath: Owner<'_>, is_active: bool) -> Error {

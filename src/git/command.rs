@@ -1,200 +1,171 @@
-//! Finds and runs the real Git, past Interlock's own `git` on PATH.
+//! Runs one Git command of Interlock's own, and logs it with its time.
+//!
+//! Such a command stays out of the user's terminal and traces, and takes no optional lock. Failures
+//! are told apart by exit status and by what is on disk, since Git translates its messages.
 
 use std::ffi::OsStr;
+use std::io;
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::process::CommandExt as _;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, fs};
+use std::path::PathBuf;
+use std::process::{ChildStdin, ChildStdout, Command, Output, Stdio};
+use std::time::Instant;
 
-use crate::{Error, ErrorKind, Result, printable, sys};
+use super::Repository;
+use crate::{Error, ErrorKind, printable, sys};
 
-/// What Git sets for a hook, which would point another repository's Git at the wrong place.
-const REPOSITORY_VARIABLES: [&str; 8] = [
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_COMMON_DIR",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_PREFIX",
-    "GIT_IMPLICIT_WORK_TREE",
-    "GIT_CONFIG",
-];
-
-/// Every `git` on PATH, in order.
-pub(crate) fn on_path() -> impl Iterator<Item = PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    let candidates: Vec<PathBuf> =
-        env::split_paths(&path).map(|folder| folder.join("git")).collect();
-    candidates.into_iter().filter(|git| sys::fs::is_executable_file(git))
+/// Why Git gave no answer.
+#[derive(Debug)]
+pub(crate) enum GitError {
+    /// Git could not be started.
+    Spawn { program: PathBuf, source: io::Error },
+    /// Another process kept one of Git's lock files for longer than we wait.
+    Locked { lock: PathBuf },
+    /// Git ran and failed. `stderr` is for people only.
+    Failed { command: String, stderr: Vec<u8> },
 }
 
-/// Whether `git` is a link to some release of Interlock.
-pub(crate) fn is_shim(git: &Path) -> bool {
-    let leads_here = |target: PathBuf| {
-        target.file_name() == Some(OsStr::new("interlock"))
-            || env::current_exe().is_ok_and(|own| own == target)
-    };
-    git.parent().is_some_and(|folder| folder.ends_with("interlock/bin"))
-        || (git.is_symlink() && fs::canonicalize(git).is_ok_and(leads_here))
-}
-
-pub(crate) fn find() -> Result<PathBuf> {
-    first_real(on_path())
-}
-
-/// The Git that the shim stands in for. One before the shim on PATH may be a wrapper that called
-/// the shim, and calling it back would never end.
-#[cfg(feature = "cli")]
-pub(crate) fn find_behind_shim() -> Result<PathBuf> {
-    first_real(on_path().skip_while(|git| !is_shim(git))).or_else(|_| find())
-}
-
-fn first_real(mut candidates: impl Iterator<Item = PathBuf>) -> Result<PathBuf> {
-    let found = candidates.find(|git| !is_shim(git)).and_then(|git| std::path::absolute(git).ok());
-    found.ok_or_else(|| {
-        Error::new(
-            ErrorKind::CommandNotFound,
-            "Git is not on PATH",
-            "Install Git, or add its folder to PATH.",
-        )
-    })
-}
-
-/// How to start Git so that it sees one repository: the program, its folder and global options.
-#[derive(Clone, Debug)]
-pub(crate) struct Launcher {
-    pub(crate) program: PathBuf,
-    /// `None` keeps the caller's folder, which may be one that no longer has a path.
-    pub(crate) folder: Option<PathBuf>,
-    pub(crate) globals: Vec<std::ffi::OsString>,
-    /// Whether `GIT_DIR` and its like count.
-    pub(crate) obeys_environment: bool,
-    /// An index to use in place of the repository's.
-    pub(crate) index: Option<PathBuf>,
-}
-
-impl Launcher {
-    /// Git in the checkout at `root`, whatever the environment says.
-    pub(crate) fn at(root: &Path) -> Result<Self> {
-        Ok(Self {
-            program: find()?,
-            folder: Some(root.to_owned()),
-            globals: Vec::new(),
-            obeys_environment: false,
-            index: None,
-        })
-    }
-
-    pub(crate) fn command(&self) -> Command {
-        let mut command = Command::new(&self.program);
-        command.arg0("git").args(&self.globals);
-        if let Some(folder) = &self.folder {
-            command.current_dir(folder);
-        }
-        if !self.obeys_environment {
-            forget_repository(&mut command);
-        }
-        command.envs(self.index.as_ref().map(|index| ("GIT_INDEX_FILE", index)));
-        command
-    }
-
-    /// Asks Git a question of our own, which stays out of the user's traces and terminal.
-    pub(crate) fn ask<A: AsRef<OsStr>>(
-        &self,
-        arguments: impl IntoIterator<Item = A>,
-    ) -> Result<Output> {
-        let mut command = self.quiet(arguments);
-        command.output().map_err(|error| Error::spawn(self.program.as_os_str(), error))
-    }
-
-    /// Runs a command of our own that must succeed, and returns what it printed.
-    pub(crate) fn feed<A: AsRef<OsStr>>(
-        &self,
-        arguments: impl IntoIterator<Item = A>,
-        input: &[u8],
-    ) -> Result<Vec<u8>> {
-        finish(self.quiet(arguments), input)
-    }
-
-    /// The same, for one that takes one of Git's locks. It has a process group of its own, so that
-    /// it ends in order even if ours is killed, and it waits a moment for a lock that is taken.
-    pub(crate) fn feed_to_the_end(&self, arguments: &[&OsStr], input: &[u8]) -> Result<Vec<u8>> {
-        let started = Instant::now();
-        loop {
-            let mut command = self.quiet(arguments);
-            command.process_group(0);
-            match finish(command, input) {
-                Err(error)
-                    if error.to_string().contains(".lock")
-                        && started.elapsed() < Duration::from_secs(2) =>
-                {
-                    std::thread::sleep((started.elapsed() / 4).max(Duration::from_millis(1)));
-                }
-                outcome => return outcome,
-            }
+impl From<GitError> for Error {
+    fn from(error: GitError) -> Self {
+        match error {
+            GitError::Spawn { program, source } => Self::spawn(program.as_os_str(), source),
+            GitError::Locked { lock } => Self::new(
+                ErrorKind::Io,
+                format!("another Git holds {}", printable::path(&lock)),
+                format!(
+                    "Try again when it has ended. If no Git is running, run `rm {}`.",
+                    printable::pasteable(&lock)
+                ),
+            ),
+            GitError::Failed { command, stderr } => Self::new(
+                ErrorKind::Io,
+                format!("`git {command}` failed: {}", printable::text(stderr.trim_ascii())),
+                "Fix what Git reports, then run the command again.",
+            ),
         }
     }
+}
 
-    pub(crate) fn update_index(&self, entries: &[u8]) -> Result<()> {
-        self.feed_to_the_end(&["update-index", "-z", "--index-info"].map(OsStr::new), entries)
-            .map(drop)
-    }
+#[must_use]
+pub(super) struct GitCommand<'a> {
+    process: Command,
+    /// How many of the arguments are the repository's global options.
+    globals: usize,
+    input: &'a [u8],
+}
 
-    /// Where a path on the command line leads, after every `-C`.
-    pub(crate) fn locate(&self, argument: &[u8]) -> PathBuf {
-        let mut folder = self.folder.clone().unwrap_or_default();
-        folder.extend(self.globals.windows(2).filter(|pair| pair[0] == "-C").map(|pair| &pair[1]));
-        folder.join(OsStr::from_bytes(argument))
-    }
-
-    /// A command of our own, with no input.
-    pub(crate) fn quiet<A: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = A>) -> Command {
-        let mut command = self.command();
-        command
-            .args(arguments)
-            .stdin(Stdio::null())
-            .env_remove("GIT_CONFIG")
-            .env("GIT_OPTIONAL_LOCKS", "0");
+impl Repository {
+    /// Starts a command line with `words`, which are fixed text and are split at spaces.
+    pub(super) fn command<'a>(&self, words: &'static str) -> GitCommand<'a> {
+        let mut process = self.process();
+        process.args(words.split(' ')).stdin(Stdio::null());
+        process.env_remove("GIT_CONFIG").env("GIT_OPTIONAL_LOCKS", "0");
         for trace in
             ["GIT_TRACE", "GIT_TRACE_SETUP", "GIT_TRACE2", "GIT_TRACE2_EVENT", "GIT_TRACE2_PERF"]
         {
-            command.env(trace, "0");
+            process.env(trace, "0");
         }
-        command
+        GitCommand { process, globals: self.globals().len(), input: &[] }
     }
 }
 
-/// As a file, so that neither side can block the other.
-pub(crate) fn give_input(command: &mut Command, input: &[u8]) -> Result<()> {
-    let file = sys::fs::in_memory(input);
-    command.stdin(file.map_err(|error| Error::io("buffer the input of", Path::new("git"), error))?);
-    Ok(())
+impl<'a> GitCommand<'a> {
+    pub(super) fn arg(mut self, word: impl AsRef<[u8]>) -> Self {
+        self.process.arg(OsStr::from_bytes(word.as_ref()));
+        self
+    }
+
+    pub(super) fn args(self, words: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        words.into_iter().fold(self, Self::arg)
+    }
+
+    pub(super) fn input(self, input: &'a [u8]) -> Self {
+        Self { input, ..self }
+    }
+
+    /// Sets a stream or a variable.
+    pub(super) fn configure(mut self, change: impl FnOnce(&mut Command) -> &mut Command) -> Self {
+        change(&mut self.process);
+        self
+    }
+
+    /// For a command that takes one of Git's locks. With a process group of its own it ends in
+    /// order, and drops the lock, even if our group is killed.
+    pub(super) fn in_own_group(self) -> Self {
+        self.configure(|process| process.process_group(0))
+    }
+
+    /// What it prints. It must succeed.
+    pub(super) fn output(mut self) -> Result<Vec<u8>, GitError> {
+        let output = self.run()?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(output.stderr)) }
+    }
+
+    /// What it prints, or `None` if its exit status says no. A Git that is killed has not said no.
+    pub(super) fn try_output(mut self) -> Result<Option<Vec<u8>>, GitError> {
+        let output = self.run()?;
+        match output.status.code() {
+            Some(0) => Ok(Some(output.stdout)),
+            Some(_) => Ok(None),
+            None => Err(self.failure(output.status.to_string().into_bytes())),
+        }
+    }
+
+    /// Runs it, for a caller that knows what each exit status means.
+    pub(super) fn run(&mut self) -> Result<Output, GitError> {
+        let started = Instant::now();
+        let output = self.pass_input().and_then(|()| self.process.output());
+        let output = output.map_err(|source| self.spawn_failure(source))?;
+        tracing::debug!(command = self.line(), status = output.status.code(), time = ?started.elapsed(), "git");
+        Ok(output)
+    }
+
+    /// Runs it while `talk` writes to it and reads from it. If it has [`input`](Self::input), there
+    /// is nothing to write to.
+    pub(super) fn converse<T>(
+        mut self,
+        talk: impl FnOnce(Option<ChildStdin>, ChildStdout) -> crate::Result<T>,
+    ) -> crate::Result<T> {
+        let started = Instant::now();
+        self.process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let child = self.pass_input().and_then(|()| self.process.spawn());
+        let mut child = child.map_err(|source| self.spawn_failure(source))?;
+        let stdout = child.stdout.take().expect("its output is a pipe");
+        let answer = talk(child.stdin.take(), stdout);
+        let status = child.wait().map_err(|source| self.spawn_failure(source))?;
+        tracing::debug!(command = self.line(), status = status.code(), time = ?started.elapsed(), "git");
+        answer
+    }
+
+    /// For a caller that runs it under its own supervision.
+    pub(super) fn into_process(self) -> Command {
+        self.process
+    }
+
+    pub(super) fn failure(&self, stderr: Vec<u8>) -> GitError {
+        let words = self.process.get_args().skip(self.globals).take(4);
+        GitError::Failed { command: printable::command_line(words), stderr }
+    }
+
+    fn pass_input(&mut self) -> io::Result<()> {
+        if !self.input.is_empty() {
+            self.process.stdin(sys::fs::in_memory(self.input)?);
+        }
+        Ok(())
+    }
+
+    fn spawn_failure(&self, source: io::Error) -> GitError {
+        GitError::Spawn { program: self.process.get_program().into(), source }
+    }
+
+    /// The user's global options are left out, since `-c` can hold a secret.
+    fn line(&self) -> String {
+        const MOST_WORDS: usize = 16;
+        printable::command_line(self.process.get_args().skip(self.globals).take(MOST_WORDS))
+    }
 }
 
-/// Runs a Git command that must succeed, and returns what it printed.
-pub(crate) fn finish(mut command: Command, input: &[u8]) -> Result<Vec<u8>> {
-    if !input.is_empty() {
-        give_input(&mut command, input)?;
-    }
-    let output = command.output().map_err(|error| Error::spawn(command.get_program(), error))?;
-    if output.status.success() {
-        return Ok(output.stdout);
-    }
-    let (line, complaint) = (
-        printable::command_line(command.get_args().take(4)),
-        printable::text(output.stderr.trim_ascii()),
-    );
-    Err(Error::new(
-        ErrorKind::Io,
-        format!("`git {line}` failed: {complaint}"),
-        "Mend what Git reports, then try again.",
-    ))
-}
-
-pub(crate) fn forget_repository(command: &mut Command) {
-    for variable in REPOSITORY_VARIABLES {
-        command.env_remove(variable);
-    }
+/// The fields of output that was asked for with `-z`.
+pub(super) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
 }

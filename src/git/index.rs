@@ -1,63 +1,127 @@
-//! Reading Git's index, and changing some of its entries.
+//! Git's index: its entries, and changing some of them.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::command::Launcher;
-use super::objects;
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::command::fields;
+use super::{GitError, ObjectId, RepoPath, Repository, index_file};
 use crate::Result;
-use crate::repo::site::Site;
-use crate::store::content;
-use crate::store::operation::{IndexEntry, Restaging};
+use crate::repo::version::Version;
+use crate::sys::Backoff;
 
-#[derive(Default)]
-pub(crate) struct Index(pub(crate) HashMap<Vec<u8>, Vec<IndexEntry>>);
+const SUBMODULE: u32 = 0o160_000;
 
-impl Index {
-    /// `git` must be at the top of its tree.
-    pub(crate) fn read(git: &Launcher) -> Result<Self> {
-        let listing = git.feed(["ls-files", "--stage", "-z"], &[])?;
-        let parse = |line: &[u8]| {
-            let (facts, path) = line.split_at(memchr::memchr(b'\t', line)?);
-            let mut facts = facts.split(|&byte| byte == b' ');
-            Some((
-                path[1..].to_vec(),
-                IndexEntry::parse(facts.next()?, facts.next()?, facts.next()?.first()? - b'0')?,
-            ))
-        };
-        let mut index = Self::default();
-        for (path, entry) in listing.split(|&byte| byte == 0).filter_map(parse) {
-            index.0.entry(path).or_default().push(entry);
-        }
-        Ok(index)
+/// An entry of Git's index or of a tree.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub(crate) struct IndexEntry {
+    pub(crate) mode: u32,
+    pub(crate) oid: ObjectId,
+    pub(crate) stage: u8,
+    /// Interlock's own copy of the object's content, where Git might prune it.
+    pub(crate) saved: Option<Version>,
+}
+
+impl IndexEntry {
+    /// From Git's own words. A mode of zero is no entry.
+    pub(super) fn parse(mode: &[u8], oid: &[u8], stage: u8) -> Option<Self> {
+        let mode =
+            u32::from_str_radix(str::from_utf8(mode).ok()?, 8).ok().filter(|&mode| mode != 0)?;
+        Some(Self { mode, oid: ObjectId::printed(oid), stage, saved: None })
     }
 
+    pub(crate) fn submodule(commit: ObjectId) -> Self {
+        Self { mode: SUBMODULE, oid: commit, stage: 0, saved: None }
+    }
+
+    pub(crate) fn is_submodule(&self) -> bool {
+        self.mode == SUBMODULE
+    }
+
+    pub(crate) fn is_regular_file(&self) -> bool {
+        self.mode & 0o170_000 == 0o100_000
+    }
+}
+
+/// As Git would compare them.
+impl PartialEq for IndexEntry {
+    fn eq(&self, other: &Self) -> bool {
+        (self.mode, &self.oid, self.stage) == (other.mode, &other.oid, other.stage)
+    }
+}
+
+/// A change of one path's entries. A path in conflict has several.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Restaging {
+    pub(crate) path: RepoPath,
+    pub(crate) before: Vec<IndexEntry>,
+    pub(crate) after: Vec<IndexEntry>,
+}
+
+impl Restaging {
+    pub(crate) fn reversed(&self) -> Self {
+        Self { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Index(pub(crate) HashMap<RepoPath, Vec<IndexEntry>>);
+
+impl Index {
     pub(crate) fn at(&self, path: &[u8]) -> &[IndexEntry] {
         self.0.get(path).map_or(&[], Vec::as_slice)
     }
 
     /// The change that gives `path` these entries, unless it has them.
-    pub(crate) fn restaging(&self, path: &[u8], after: &[IndexEntry]) -> Option<Restaging> {
+    pub(crate) fn restaging(&self, path: &RepoPath, after: &[IndexEntry]) -> Option<Restaging> {
         (self.at(path) != after).then(|| Restaging {
-            path: path.to_vec(),
+            path: path.clone(),
             before: self.at(path).to_vec(),
             after: after.to_vec(),
         })
     }
 }
 
+/// The index file of a working tree.
+pub(crate) fn path(git_dir: &Path) -> PathBuf {
+    git_dir.join("index")
+}
+
+/// The file that Git creates while it rewrites `index`.
+pub(crate) fn lock_of(index: &Path) -> PathBuf {
+    let mut lock = OsString::from(index);
+    lock.push(".lock");
+    lock.into()
+}
+
+/// Gives `copy` the entries of `index`, and its time: Git trusts only entries older than the file.
+pub(crate) fn copy(index: &Path, copy: &Path) -> io::Result<()> {
+    // Git only ever replaces an index, so a link is as good as a copy.
+    fs::hard_link(index, copy).or_else(|_| {
+        let mut source = File::open(index)?;
+        let mut target = File::create(copy)?;
+        io::copy(&mut source, &mut target)?;
+        target.set_modified(source.metadata()?.modified()?)
+    })
+}
+
 /// The input of `git update-index -z --index-info` that makes these changes.
 pub(crate) fn instructions(changes: &[Restaging]) -> Vec<u8> {
-    let (mut removals, mut additions) = (Vec::new(), Vec::new());
+    let mut removals = Vec::new();
+    let mut additions = Vec::new();
     for Restaging { path, before, after } in changes {
         // An entry replaces one of its own stage, but not the stages of a conflict.
         let replaces_all = matches!(
             (&before[..], &after[..]),
             ([] | [IndexEntry { stage: 0, .. }], [IndexEntry { stage: 0, .. }])
         );
-        if let Some(model) = before.iter().chain(after).next().filter(|_| !replaces_all) {
-            removals.extend(
-                [format!("0 {}\t", "0".repeat(model.oid.len())).as_bytes(), path, b"\0"].concat(),
-            );
+        if let Some(entry) = before.iter().chain(after).next().filter(|_| !replaces_all) {
+            removals.extend([format!("0 {}\t", entry.oid.zero()).as_bytes(), path, b"\0"].concat());
         }
         for IndexEntry { mode, oid, stage, .. } in after {
             additions
@@ -67,16 +131,104 @@ pub(crate) fn instructions(changes: &[Restaging]) -> Vec<u8> {
     [removals, additions].concat()
 }
 
-pub(crate) fn update(git: &Launcher, changes: &[Restaging]) -> Result<()> {
-    if changes.is_empty() { Ok(()) } else { git.update_index(&instructions(changes)) }
-}
+/// Each of these needs Git to be at the top of its tree.
+impl Repository {
+    pub(crate) fn index(&self) -> Result<Index> {
+        self.index_matching(&[])
+    }
 
-/// Puts back into Git the saved content of the new entries, which Git may have pruned since.
-pub(crate) fn revive_content(site: &Site, git: &Launcher, changes: &[Restaging]) -> Result<()> {
-    let saved = changes.iter().flat_map(|change| &change.after).filter_map(|entry| entry.saved);
-    objects::store_files(
-        git,
-        &saved.map(|saved| content::path(&site.shared, &saved.hash)).collect::<Vec<_>>(),
-    )
-    .map(drop)
+    pub(super) fn index_matching(&self, pathspecs: &[&str]) -> Result<Index> {
+        let listing = self.command("ls-files --stage -z --").args(pathspecs).output()?;
+        let parse = |line: &[u8]| {
+            let (facts, path) = line.split_at(memchr::memchr(b'\t', line)?);
+            let mut facts = facts.split(|&byte| byte == b' ');
+            let entry =
+                IndexEntry::parse(facts.next()?, facts.next()?, facts.next()?.first()? - b'0')?;
+            Some((RepoPath::recorded(&path[1..]), entry))
+        };
+        let mut index = Index::default();
+        for (path, entry) in fields(&listing).filter_map(parse) {
+            index.0.entry(path).or_default().push(entry);
+        }
+        Ok(index)
+    }
+
+    /// The files that Git has been told not to look at. It may overwrite them all the same.
+    pub(crate) fn hidden_files(&self, git_dir: Option<&Path>) -> Result<Vec<RepoPath>> {
+        if git_dir.is_some_and(|git_dir| !index_file::may_hide_files(&path(git_dir))) {
+            return Ok(Vec::new());
+        }
+        let listing = self.command("ls-files -v -z").output()?;
+        let hidden = fields(&listing).filter_map(|line| match line {
+            [tag, b' ', path @ ..] if tag.is_ascii_lowercase() || *tag == b'S' => Some(path),
+            _ => None,
+        });
+        Ok(hidden.map(RepoPath::recorded).collect())
+    }
+
+    pub(crate) fn has_staged_changes(&self) -> Result<bool> {
+        Ok(self.command("diff-index --cached --quiet HEAD --").try_output()?.is_none())
+    }
+
+    pub(crate) fn update_index(&self, changes: &[Restaging]) -> Result<()> {
+        if changes.is_empty() {
+            Ok(())
+        } else {
+            self.run_index_instructions(&instructions(changes))
+        }
+    }
+
+    /// Runs [`instructions`], and waits up to two seconds for another Git's lock on the index.
+    pub(crate) fn run_index_instructions(&self, instructions: &[u8]) -> Result<()> {
+        /// A lock can be gone again before we look for it, so a failure without one is retried too.
+        const MOST_UNEXPLAINED: u32 = 3;
+        let backoff = Backoff::up_to(Duration::from_secs(2));
+        let mut unexplained = 0;
+        loop {
+            let update = self.command("update-index -z --index-info").input(instructions);
+            let Err(error) = update.in_own_group().output() else { return Ok(()) };
+            let lock = self.layout()?.map(|layout| lock_of(&layout.index));
+            match lock.filter(|lock| lock.exists()) {
+                Some(lock) if !backoff.wait_until(|| !lock.exists()) => {
+                    return Err(GitError::Locked { lock }.into());
+                }
+                Some(_) => {}
+                None => unexplained += 1,
+            }
+            if unexplained == MOST_UNEXPLAINED || !backoff.pause() {
+                return Err(error.into());
+            }
+        }
+    }
+
+    /// Notes the files' times in entries that lack them, which spares later commands reading them.
+    pub(crate) fn refresh_index(&self) -> Result<(), GitError> {
+        self.command("update-index -q --refresh").in_own_group().output().map(drop)
+    }
+
+    /// Marks again the entries that a sparse checkout leaves off the disk.
+    pub(crate) fn reapply_sparse_checkout(&self) -> Result<(), GitError> {
+        self.command("sparse-checkout reapply").in_own_group().output().map(drop)
+    }
+
+    /// Stages every change of a tracked file.
+    pub(crate) fn stage_tracked(&self) -> Result<(), GitError> {
+        self.command("add --update").output().map(drop)
+    }
+
+    /// Makes these untracked files show in diffs, without staging their content.
+    pub(crate) fn intend_to_add(&self, paths: &[&RepoPath]) -> Result<(), GitError> {
+        let names: Vec<u8> = paths.iter().flat_map(|path| [path, &b"\0"[..]].concat()).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        let add =
+            "--literal-pathspecs add --intent-to-add --pathspec-from-file=- --pathspec-file-nul";
+        self.command(add).input(&names).output().map(drop)
+    }
+
+    /// Stores the index as a tree.
+    pub(crate) fn index_tree(&self) -> Result<ObjectId> {
+        Ok(ObjectId::printed(&self.command("write-tree").output()?))
+    }
 }

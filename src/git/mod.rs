@@ -1,13 +1,52 @@
-//! The only code that starts Git or reads its files.
+//! The only code that starts Git or reads its files. It gives typed answers and holds no policy.
+//!
+//! A [`Repository`] says which Git to start, and where. Each file adds the questions of one topic to
+//! it. The means to run an arbitrary command, in [`command`], are private to this folder. A command
+//! that needs a deadline, a log or a section around it is handed out ready to run, by [`prepared`].
 
 pub(crate) mod blob;
-pub(crate) mod command;
-pub(crate) mod config;
+mod command;
+mod commits;
+mod config;
 pub(crate) mod convert;
+mod diff;
+mod files;
 pub(crate) mod index;
+mod index_file;
 pub(crate) mod index_shield;
-pub(crate) mod objects;
+mod layout;
+mod names;
+mod objects;
 pub(crate) mod path;
-pub(crate) mod status;
-pub(crate) mod unfinished;
+mod prepared;
+pub(crate) mod program;
+pub(crate) mod refs;
+mod repository;
+mod scratch;
+mod status;
+pub(crate) mod submodules;
+mod tree;
+mod unfinished;
 pub(crate) mod worktrees;
+
+pub(crate) use command::GitError;
+pub(crate) use commits::{MergeResult, NewCommit};
+pub(crate) use config::Config;
+#[cfg(feature = "cli")]
+pub(crate) use config::may_name_commands;
+pub(crate) use convert::attributes::Conversions;
+pub(crate) use convert::sources::is_attributes_file;
+pub(crate) use index::{Index, IndexEntry, Restaging};
+pub(crate) use layout::{HooksFolder, Layout, is_repository_config};
+pub(crate) use names::{ObjectId, RefName};
+pub(crate) use objects::Blobs;
+pub(crate) use path::{RepoPath, is_within};
+pub(crate) use prepared::Checkout;
+#[cfg(feature = "cli")]
+pub(crate) use prepared::merge_command;
+pub(crate) use refs::Head;
+pub(crate) use repository::{Repository, clear_repository_variables};
+pub(crate) use scratch::Scratch;
+pub(crate) use status::{Depth, Status, StatusEntry};
+pub(crate) use tree::TreeChange;
+pub(crate) use unfinished::{Sequence, Unfinished};

@@ -1,10 +1,13 @@
 //! Paths that stay inside a checkout, judged by their spelling alone.
 
+use std::borrow::Borrow;
 use std::ffi::OsStr;
 use std::fmt;
+use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use gix_validate::path::component;
 
 use crate::{Error, ErrorKind, Result, printable};
@@ -12,10 +15,10 @@ use crate::{Error, ErrorKind, Result, printable};
 const MAX_PATH_BYTES: usize = 4095;
 
 /// A path below a checkout's top, with no empty, `.`, `..` or `.git` component.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct RelPath(Box<[u8]>);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
+pub(crate) struct RepoPath(Box<[u8]>);
 
-impl RelPath {
+impl RepoPath {
     /// Cleans a path that is relative to the top, or refuses it as `invalid`.
     pub(crate) fn new(path: impl AsRef<[u8]>) -> Result<Self> {
         Self::under(b"", path.as_ref())
@@ -54,7 +57,8 @@ impl RelPath {
         Ok(Self(clean.into()))
     }
 
-    /// A path from Interlock's own records, which may be in a nested repository's `.git`.
+    /// A path that Git has listed or that Interlock has recorded. It is not checked: it may be in a
+    /// nested repository's `.git`, and a folder's may end in a slash.
     pub(crate) fn recorded(path: &[u8]) -> Self {
         Self(path.into())
     }
@@ -73,6 +77,26 @@ impl RelPath {
 
     pub(crate) fn as_path(&self) -> &Path {
         Path::new(OsStr::from_bytes(&self.0))
+    }
+}
+
+impl Deref for RepoPath {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl AsRef<[u8]> for RepoPath {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Borrow<[u8]> for RepoPath {
+    fn borrow(&self) -> &[u8] {
+        &self.0
     }
 }
 
@@ -100,13 +124,13 @@ fn spells_dot_git(name: &[u8]) -> bool {
 }
 
 /// Safe to show in a terminal.
-impl fmt::Display for RelPath {
+impl fmt::Display for RepoPath {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&printable::text(&self.0))
     }
 }
 
-impl fmt::Debug for RelPath {
+impl fmt::Debug for RepoPath {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "\"{self}\"")
     }
@@ -118,10 +142,10 @@ mod tests {
 
     #[test]
     fn paths_are_cleaned() {
-        assert_eq!(RelPath::new("./a//b/../c").unwrap().as_bytes(), b"a/c");
-        assert_eq!(RelPath::under(b"x/y/", b"../z").unwrap().as_bytes(), b"x/z");
+        assert_eq!(RepoPath::new("./a//b/../c").unwrap().as_bytes(), b"a/c");
+        assert_eq!(RepoPath::under(b"x/y/", b"../z").unwrap().as_bytes(), b"x/z");
         for name in [&b".github/a"[..], b".gitignore", b"a.git", b"\xe9:\\aux"] {
-            assert_eq!(RelPath::new(name).unwrap().as_bytes(), name);
+            assert_eq!(RepoPath::new(name).unwrap().as_bytes(), name);
         }
     }
 
@@ -132,7 +156,7 @@ mod tests {
         let git = [".git", "a/.GiT/b", "GIT~1/b", ".git ./b", ".git:x/b"];
         let disguised = [".g\u{200c}it/b", "a\\.git\\b", ".git/../a"];
         for path in outside.iter().chain(&git).chain(&disguised) {
-            let error = RelPath::new(path).expect_err(path);
+            let error = RepoPath::new(path).expect_err(path);
             assert_eq!(error.kind(), ErrorKind::Invalid);
         }
     }

@@ -1,24 +1,31 @@
 //! The working trees of one repository, read from its Git directory.
+//!
+//! `git worktree list` cannot stand in for this: it does not say which entry belongs to which tree,
+//! and dies of an entry that is half written.
 
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
-use super::command::Launcher;
-use crate::Result;
+use super::{Config, Repository};
 use crate::repo::place::{self, read_pointer};
 use crate::repo::site::Site;
+use crate::{Error, Result};
 
-/// What Git has on record. The folder may be gone.
+/// What Git has on record of a linked worktree. The folder may be gone.
 pub(crate) struct Linked {
     pub(crate) git_dir: PathBuf,
     pub(crate) top: PathBuf,
 }
 
+/// The folder that holds the Git directory of each linked worktree.
+pub(crate) fn entries(common_dir: &Path) -> PathBuf {
+    common_dir.join("worktrees")
+}
+
 pub(crate) fn linked(common_dir: &Path) -> impl Iterator<Item = Linked> + use<> {
-    let entries = fs::read_dir(common_dir.join("worktrees")).into_iter().flatten().flatten();
-    entries.filter_map(|entry| {
+    fs::read_dir(entries(common_dir)).into_iter().flatten().flatten().filter_map(|entry| {
         let git_dir = entry.path();
         let dot_git = git_dir.join(read_pointer(&git_dir.join("gitdir"), b"").ok()?);
         Some(Linked { top: dot_git.parent()?.to_owned(), git_dir })
@@ -29,13 +36,30 @@ pub(crate) fn linked(common_dir: &Path) -> impl Iterator<Item = Linked> + use<> 
 pub(crate) fn main(common_dir: &Path) -> Option<Site> {
     let beside = common_dir.parent().and_then(|top| at(common_dir, top));
     beside.or_else(|| {
-        let answer = with_git_dir(common_dir).ok()?.ask(["config", "-z", "core.worktree"]).ok()?;
-        at(common_dir, &common_dir.join(OsStr::from_bytes(answer.stdout.strip_suffix(b"\0")?)))
+        let config = Config::of_git_dir(common_dir);
+        let top = OsStr::from_bytes(config.get("core.worktree").ok()??);
+        at(common_dir, &common_dir.join(top))
     })
+}
+
+/// The folder by which users know the repository: its main working tree, else the folder whose
+/// `.git` leads to it, else the bare repository itself.
+pub(crate) fn project_folder(common_dir: &Path) -> PathBuf {
+    let site = main(common_dir).or_else(|| leading_to(common_dir, common_dir.parent()?));
+    site.map_or_else(|| common_dir.to_owned(), |site| site.root().to_owned())
 }
 
 /// The working tree whose top is `top`, if it belongs to this repository.
 pub(crate) fn at(common_dir: &Path, top: &Path) -> Option<Site> {
+    // A folder whose `.git` leads to a bare repository has no index and no files of its own.
+    let is_bare = |site: &Site| {
+        site.git_dir == site.common_dir
+            && Config::of_git_dir(common_dir).is_on("core.bare").is_ok_and(|is_bare| is_bare)
+    };
+    leading_to(common_dir, top).filter(|site| !is_bare(site))
+}
+
+fn leading_to(common_dir: &Path, top: &Path) -> Option<Site> {
     let site = Site::find(top).ok()?;
     let is_ours =
         place::resolve(site.common_dir.as_ref()?).ok()? == place::resolve(common_dir).ok()?;
@@ -53,12 +77,26 @@ pub(crate) fn all(common_dir: &Path, hints: &[&Path]) -> Vec<Site> {
 }
 
 /// Git in the main working tree, whose attributes then count, or else in none.
-pub(crate) fn launcher(common_dir: &Path) -> Result<Launcher> {
-    main(common_dir).map_or_else(|| with_git_dir(common_dir), |main| Launcher::at(main.root()))
+pub(crate) fn whole_repository(common_dir: &Path) -> Result<Repository> {
+    match main(common_dir) {
+        Some(main) => Repository::at(main.root()),
+        None => Repository::at_git_dir(common_dir),
+    }
 }
 
-/// Git for questions about objects and refs only.
-pub(crate) fn with_git_dir(git_dir: &Path) -> Result<Launcher> {
-    let globals = vec!["--git-dir".into(), git_dir.into()];
-    Launcher::at(git_dir).map(|git| Launcher { globals, ..git })
+/// Whether `git worktree lock` has been run on the worktree with this Git directory.
+pub(crate) fn is_locked(git_dir: &Path) -> bool {
+    git_dir.join("locked").exists()
+}
+
+/// Whether the `.git` file in `top` names a directory that is gone, as after the repository moved.
+pub(crate) fn is_cut_off(top: &Path) -> bool {
+    read_pointer(&top.join(".git"), b"gitdir: ").is_ok_and(|git_dir| !top.join(git_dir).exists())
+}
+
+/// Drops Git's entry for a worktree. Without its pointer Git no longer lists it, and prunes the rest.
+pub(crate) fn remove_entry(git_dir: &Path) -> Result<()> {
+    let outcome =
+        fs::remove_file(git_dir.join("gitdir")).and_then(|()| fs::remove_dir_all(git_dir));
+    outcome.map_err(|error| Error::io("remove", git_dir, error))
 }

@@ -10,8 +10,7 @@ use std::os::unix::ffi::OsStrExt as _;
 
 use crate::Result;
 use crate::barrier::{Caller, Section};
-use crate::git::command::Launcher;
-use crate::git::objects;
+use crate::git::Repository;
 use crate::ownership::underway::Announcement;
 use crate::repo::site::Site;
 use crate::repo::version::Version;
@@ -77,23 +76,8 @@ fn snapshot(
     let (mut folders, mut files): (Vec<Vec<u8>>, Vec<Vec<u8>>) =
         paths.iter().cloned().partition(|path| site.file(path).is_dir());
     if site.git_dir.is_some() && !folders.is_empty() {
-        let options = [
-            "--literal-pathspecs",
-            "ls-files",
-            "-z",
-            "--cached",
-            "--others",
-            "--exclude-standard",
-            "--",
-        ]
-        .map(OsStr::new);
-        let folders = folders
-            .iter()
-            .map(|folder| OsStr::from_bytes(if folder.is_empty() { b"." } else { folder }));
-        let listing = Launcher::at(site.root())?.feed(options.into_iter().chain(folders), &[])?;
-        files.extend(
-            listing.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(<[u8]>::to_vec),
-        );
+        let listed = Repository::at(site.root())?.files_within(&folders)?;
+        files.extend(listed.iter().map(|path| path.to_vec()));
     }
     while let Some(folder) = folders.pop().filter(|_| site.git_dir.is_none()) {
         for entry in fs::read_dir(site.file(&folder))
@@ -116,8 +100,7 @@ fn snapshot(
     }
     let (mut batch, mut versions) = (Batch::new(&site.shared), BTreeMap::new());
     for path in files.into_iter().chain(known).collect::<BTreeSet<_>>() {
-        versions
-            .extend(batch.add_found(&objects::find(site, &path)?)?.map(|version| (path, version)));
+        versions.extend(batch.add_found(&site.open(&path)?)?.map(|version| (path, version)));
     }
     crate::history::gc::note_growth(site, batch.size());
     batch.commit().map(|()| versions)

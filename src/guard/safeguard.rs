@@ -4,19 +4,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::barrier::Caller;
-use crate::git::command::Launcher;
-use crate::git::index::Index;
-use crate::git::objects;
-use crate::git::path::is_within;
-use crate::git::status::{Depth, Dirty, Survey};
+use crate::git::{Depth, ObjectId, Repository, Restaging, Status, StatusEntry, is_within};
 use crate::history::checkpoint::capture::{self, Scope};
 use crate::history::checkpoint::{Extent, Record, commits};
+use crate::history::committed;
 use crate::ownership::moves;
 use crate::printable::some_of;
 use crate::repo::site::Site;
 use crate::store::content::{Batch, Pin};
 use crate::store::log;
-use crate::store::operation::{Change, Kind, Mark, Operation, Restaging};
+use crate::store::operation::{Change, Kind, Mark, Operation};
 use crate::{Error, Result};
 
 /// What a change of an uncommitted file by this command means.
@@ -36,7 +33,7 @@ pub(crate) enum Meaning {
 pub(crate) struct Safeguard {
     site: Site,
     pub(crate) record: Record,
-    pub(crate) survey: Survey,
+    pub(crate) status: Status,
     is_saved: bool,
     /// Whether the command may write into ignored folders that were too large to look into.
     may_bring_files: bool,
@@ -55,7 +52,7 @@ impl Safeguard {
     /// An error means that the command must not run.
     pub(crate) fn take(
         site: &Site,
-        git: &Launcher,
+        git: &Repository,
         caller: &Caller,
         label: &str,
         scope: &Scope,
@@ -77,7 +74,7 @@ impl Safeguard {
         Ok(Self {
             site: site.clone(),
             record: captured.record,
-            survey: captured.survey,
+            status: captured.status,
             is_saved,
             may_bring_files: scope.ignored_entries > 0,
         })
@@ -87,7 +84,7 @@ impl Safeguard {
     /// command's own outcome stands whatever happens here, and so does the checkpoint.
     pub(crate) fn conclude(
         mut self,
-        git: &Launcher,
+        git: &Repository,
         caller: &Caller,
         kind: Kind,
         aftermath: Aftermath,
@@ -108,7 +105,7 @@ impl Safeguard {
 
     fn record_outcome(
         &mut self,
-        git: &Launcher,
+        git: &Repository,
         caller: &Caller,
         kind: Kind,
         aftermath: Aftermath,
@@ -120,12 +117,10 @@ impl Safeguard {
         let mut batch = Batch::new(&site.shared);
         let mut changes = Vec::new();
         for (path, before) in &self.record.files {
-            let after = batch.add_found(&objects::find(site, path)?)?;
-            changes.extend((after != *before).then(|| Change {
-                path: path.clone(),
-                before: *before,
-                after,
-            }));
+            let after = batch.add_found(&site.open(path)?)?;
+            if after != *before {
+                changes.push(Change { path: path.clone(), before: *before, after });
+            }
         }
         let mut staging = if tree_is_gone { Vec::new() } else { self.lost_staging(git)? };
         let lost = self.lost_paths(&changes, &staging, aftermath.meaning);
@@ -138,11 +133,12 @@ impl Safeguard {
             } else {
                 Depth::Tracked
             };
-            let now = Survey::take(git, depth)?;
-            let is_newly_staged = |file: &&Dirty| {
-                file.is_staged() && !self.survey.file(&file.path).is_some_and(Dirty::is_staged)
+            let now = git.status(depth)?;
+            let is_newly_staged = |file: &&StatusEntry| {
+                file.is_staged()
+                    && !self.status.file(&file.path).is_some_and(StatusEntry::is_staged)
             };
-            let staged = |file: &Dirty| Restaging {
+            let staged = |file: &StatusEntry| Restaging {
                 path: file.path.clone(),
                 before: Vec::from_iter(file.head.clone()),
                 after: file.index.clone(),
@@ -155,10 +151,10 @@ impl Safeguard {
         if let (Some(actor), Kind::Git, Meaning::Expected) =
             (&caller.actor, kind, aftermath.meaning)
         {
-            let was_dirty = |path: &[u8]| self.survey.file(path).cloned();
+            let was_dirty = |path: &[u8]| self.status.file(path).cloned();
             let moved = moves::of_others_work(site, git, actor, &changes, was_dirty)?;
             changes.retain(|change| !moved.contains(&change.path));
-            staging.retain(|entry| !moved.contains(&entry.path));
+            staging.retain(|entry| !moved.contains(&entry.path[..]));
         }
 
         let mut operation = Operation {
@@ -167,10 +163,12 @@ impl Safeguard {
             ..Operation::new(kind, &self.record.label, site, caller)
         };
         operation.worktree.clone_from(&self.record.worktree);
-        operation.marks.extend((!staging.is_empty()).then_some(Mark::Restaged(staging)));
-        operation
-            .marks
-            .extend((self.is_saved && is_needed).then_some(Mark::Checkpoint(self.record.id)));
+        if !staging.is_empty() {
+            operation.marks.push(Mark::Restaged(staging));
+        }
+        if self.is_saved && is_needed {
+            operation.marks.push(Mark::Checkpoint(self.record.id));
+        }
         // One that holds the uncommitted files stays, also if the command left them alone.
         let holds_work = self.record.extent > Extent::Nothing && !self.record.files.is_empty();
         if self.is_saved && (is_needed || holds_work) {
@@ -198,7 +196,7 @@ impl Safeguard {
             let way_back = if tree_is_gone {
                 // Anywhere else, a restore would take the place of that checkout's own work.
                 let (top, id) = (crate::printable::pasteable(site.root()), self.record.id);
-                let head = self.record.head.as_deref().unwrap_or("HEAD");
+                let head = self.record.head.as_ref().map_or("HEAD", ObjectId::as_str);
                 format!(
                     "git worktree add --detach {top} {head:.12} && interlock -C {top} checkpoint restore {id}"
                 )
@@ -214,16 +212,15 @@ impl Safeguard {
         Ok(())
     }
 
-    fn tell_what_was_lost_unsaved(&self, git: &Launcher, caller: &Caller) {
+    fn tell_what_was_lost_unsaved(&self, git: &Repository, caller: &Caller) {
         const CLOCK_TICK: Duration = Duration::from_millis(10);
         let has_folders = self.record.skipped.iter().any(|path| path.ends_with(b"/"));
-        let head = self.record.head.as_deref().filter(|_| has_folders && self.may_bring_files);
-        let brought = head
-            .and_then(|head| objects::differences(git, Some(head), "HEAD").ok())
-            .unwrap_or_default();
+        let head = self.record.head.as_ref().filter(|_| has_folders && self.may_bring_files);
+        let brought =
+            head.and_then(|head| git.changes_between(head, "HEAD").ok()).unwrap_or_default();
         self.record.tell_skipped(caller, |path| match self.site.file(path).symlink_metadata() {
             Ok(folder) if folder.is_dir() => {
-                brought.iter().any(|(file, old, _)| old.is_none() && is_within(file, path))
+                brought.iter().any(|change| change.old.is_none() && is_within(&change.path, path))
             }
             found => !found
                 .and_then(|file| file.modified())
@@ -232,11 +229,11 @@ impl Safeguard {
     }
 
     /// The staged entries that are neither in the index any more nor committed.
-    fn lost_staging(&self, git: &Launcher) -> Result<Vec<Restaging>> {
+    fn lost_staging(&self, git: &Repository) -> Result<Vec<Restaging>> {
         if self.record.staged.is_empty() {
             return Ok(Vec::new());
         }
-        let index = Index::read(git)?;
+        let index = git.index()?;
         let lost = self.record.staged.iter().filter(|(path, entries)| index.at(path) != entries);
         Ok(lost
             .map(|(path, before)| Restaging {
@@ -253,7 +250,7 @@ impl Safeguard {
         staging: &[Restaging],
         meaning: Meaning,
     ) -> BTreeSet<Vec<u8>> {
-        let counts = |path: &[u8]| match (meaning, self.survey.file(path)) {
+        let counts = |path: &[u8]| match (meaning, self.status.file(path)) {
             (Meaning::Stashed, _) => false,
             (Meaning::Discarded, _) | (_, None) => true,
             (Meaning::Expected, Some(_)) => false,
@@ -269,34 +266,37 @@ impl Safeguard {
             meaning == Meaning::Discarded
                 && !change.before.is_empty()
                 && self
-                    .survey
+                    .status
                     .file(&change.path)
                     .is_some_and(|file| file.is_unstaged && file.index.len() == 1)
         };
         let paths = on_disk
-            .map(|change| &change.path)
+            .map(|change| &change.path[..])
             .filter(|path| counts(path))
-            .chain(staging.iter().filter(only_staged).map(|change| &change.path));
-        paths.cloned().collect()
+            .chain(staging.iter().filter(only_staged).map(|change| &change.path[..]));
+        paths.map(<[u8]>::to_vec).collect()
     }
 
     /// The files that were clean before the command, and are not now.
-    fn new_work(&self, git: &Launcher, now: &Survey, batch: &mut Batch<'_>) -> Result<Vec<Change>> {
-        let is_new = |file: &&Dirty| {
+    fn new_work(
+        &self,
+        git: &Repository,
+        now: &Status,
+        batch: &mut Batch<'_>,
+    ) -> Result<Vec<Change>> {
+        let is_new = |file: &&StatusEntry| {
             !file.is_submodule()
-                && self.survey.file(&file.path).is_none()
+                && self.status.file(&file.path).is_none()
                 && self.record.version(&file.path).is_none()
         };
-        let files: Vec<&Dirty> = now.files.iter().filter(is_new).collect();
-        let committed = objects::save_committed(&self.site, git, &files, batch)?;
+        let files: Vec<&StatusEntry> = now.files.iter().filter(is_new).collect();
+        let committed = committed::save(&self.site, git, &files, batch)?;
         let mut changes = Vec::new();
         for (file, before) in files.into_iter().zip(committed) {
-            let after = batch.add_found(&objects::find(&self.site, &file.path)?)?;
-            changes.extend((before != after).then(|| Change {
-                path: file.path.clone(),
-                before,
-                after,
-            }));
+            let after = batch.add_found(&self.site.open(&file.path)?)?;
+            if before != after {
+                changes.push(Change { path: file.path.to_vec(), before, after });
+            }
         }
         Ok(changes)
     }

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::checkpoint::Record;
 use crate::apply::journal::{Transaction, entries};
 use crate::apply::{kept, plan, receipt, sync};
-use crate::git::config::Config;
+use crate::git::Config;
 use crate::repo::site::Site;
 use crate::repo::state::State;
 use crate::repo::version::{Found, Hash};
@@ -260,7 +260,7 @@ fn held_by_worktrees(site: &Site, retention: Duration, sweep: Sweep) -> Result<V
     let linked = site
         .common_dir
         .iter()
-        .flat_map(|common| entries(&common.join("worktrees")).unwrap_or_default());
+        .flat_map(|common| entries(&crate::git::worktrees::entries(common)).unwrap_or_default());
     let mut held = Vec::new();
     for state in linked.map(|git_dir| State::in_git_dir(&git_dir)).chain([site.shared.clone()]) {
         let files = |folder: &str| {

@@ -1,14 +1,10 @@
 //! Who did what, and whose the uncommitted files are.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt as _;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::checkpoint::Record;
-use crate::git::command::Launcher;
-use crate::git::config::Config;
-use crate::git::status::{Depth, Dirty, Survey};
+use crate::git::{Config, Depth, Repository, StatusEntry};
 use crate::ownership::ledger::{Ledger, Side};
 use crate::repo::site::Site;
 use crate::store::log;
@@ -66,7 +62,7 @@ pub(crate) fn history(site: &Site) -> Result<Vec<Event>> {
         let checkpoint =
             operation.checkpoint().or((operation.kind == Kind::Checkpoint).then_some(operation.id));
         let commit = operation.marks.iter().find_map(|mark| {
-            if let Mark::Committed(oid) = mark { Some(oid.clone()) } else { None }
+            if let Mark::Committed(oid) = mark { Some(oid.to_string()) } else { None }
         });
         events.push(Event {
             id: operation.id.to_string(),
@@ -109,21 +105,21 @@ pub(crate) fn uncommitted(site: &Site) -> Result<Vec<Uncommitted>> {
     if site.git_dir.is_none() {
         return Ok(Vec::new());
     }
-    let (git, ledger) = (Launcher::at(site.root())?, Ledger::read(site)?);
-    let survey = Survey::take(&git, Depth::Untracked.if_shown(&Config::of(site.chain.own())?)?)?;
-    let recorded: Vec<&Dirty> =
-        survey.files.iter().filter(|file| ledger.has_seen(&file.path)).collect();
+    let (git, ledger) = (Repository::at(site.root())?, Ledger::read(site)?);
+    let status = git.status(Depth::Untracked.if_shown(&Config::of(site.chain.own())?)?)?;
+    let recorded: Vec<&StatusEntry> =
+        status.files.iter().filter(|file| ledger.has_seen(&file.path)).collect();
     let attributed = ledger.attribute(&git, &recorded, Side::Disk)?;
-    let describe = |file: &Dirty| {
+    let describe = |file: &StatusEntry| {
         let found = attributed.binary_search_by(|(known, _)| known.path.cmp(&file.path));
         let owners = found.map(|at| attributed[at].1.owners()).unwrap_or_default();
         let actors: Vec<String> =
             owners.iter().filter_map(|owner| owner.name()).map(str::to_owned).collect();
         Uncommitted {
-            path: OsString::from_vec(file.path.clone()).into(),
+            path: file.path.as_path().to_owned(),
             unowned: actors.is_empty() || actors.len() < owners.len(),
             actors,
         }
     };
-    Ok(survey.files.iter().map(describe).collect())
+    Ok(status.files.iter().map(describe).collect())
 }

@@ -6,18 +6,18 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::checkpoint::restore::{restage, revive_folders};
+use super::checkpoint::restore::{restage, revive_content, revive_folders};
 use super::checkpoint::{Record, commits};
 use crate::apply::journal::{Draft, Permissions};
+use crate::apply::merge::{Merged, merge_path};
 use crate::apply::{Filled, transact};
 use crate::barrier::{Caller, Guard, Level, Request};
-use crate::git::command::Launcher;
-use crate::git::index::{self, Index};
+use crate::git::{Conversions, RepoPath, Repository, Restaging};
 use crate::ownership::versions::Versions;
 use crate::repo::site::Site;
 use crate::repo::version::Version;
 use crate::store::log;
-use crate::store::operation::{self, Change, Id, Kind, Mark, Operation, Restaging};
+use crate::store::operation::{self, Change, Id, Kind, Mark, Operation};
 use crate::{ApplyOptions, Error, ErrorKind, Options, Receipt, Result, printable};
 
 /// What to undo. By default, the caller's last operation in this working tree.
@@ -99,11 +99,11 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
                 ));
             }
             let mut versions = Versions::new(&site);
+            let mut conversions = Conversions::at(&site)?;
             for operation in chosen.iter().rev() {
-                operation
-                    .changes
-                    .iter()
-                    .try_for_each(|change| revert(draft, &mut versions, operation, change))?;
+                operation.changes.iter().try_for_each(|change| {
+                    revert(draft, &mut versions, &mut conversions, operation, change)
+                })?;
             }
             let staging = if restages { unstage(&site, &chosen)? } else { Vec::new() };
             let undid = chosen.iter().map(|operation| Mark::Undid(operation.id));
@@ -126,11 +126,11 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
         .filter(|operation| operation.kind != Kind::Restore)
         .filter_map(|operation| Record::load(&site, &operation.checkpoint()?.to_string()).ok())
     {
-        revive_folders(&site, &record.folders);
+        revive_folders(&site, record.folders.iter().map(Vec::as_slice));
         for name in if record.refs.is_empty() {
             Vec::new()
         } else {
-            commits::revive_refs(&site, &Launcher::at(site.root())?, &record)?
+            commits::revive_refs(&site, &Repository::at(site.root())?, &record)?
         } {
             caller.tell(&format!("the lost commits are back, as {name}"));
         }
@@ -203,6 +203,7 @@ fn choose(site: &Site, caller: &Caller, which: &Which) -> Result<Vec<Operation>>
 fn revert(
     draft: &mut Draft<'_>,
     versions: &mut Versions<'_>,
+    conversions: &mut Conversions,
     operation: &Operation,
     Change { path, before, after }: &Change,
 ) -> Result<()> {
@@ -238,9 +239,13 @@ fn revert(
             .put(path, &old.bytes[..], before.size, Permissions::Exactly(before.mode))
             .map(drop),
         (true, Some((_, old))) => draft.put_entry(path, old, None),
-        (false, _) => match super::merge(read(after)?.as_ref(), now.as_ref(), old.as_ref()) {
-            Some(merged) => draft.set(path, merged.as_ref()),
-            None => {
+        (false, _) => match merge_path(
+            conversions,
+            &RepoPath::recorded(path),
+            [read(after)?.as_ref(), now.as_ref(), old.as_ref()],
+        )? {
+            Merged::Clean(merged) => draft.set(path, merged.as_ref()),
+            Merged::Overlap => {
                 let message = format!(
                     "{} has since been changed where operation {} changed it; nothing was undone",
                     printable::text(path),
@@ -258,8 +263,8 @@ fn revert(
 
 /// Puts back the index entries that nobody has changed since.
 fn unstage(site: &Site, operations: &[Operation]) -> Result<Vec<Restaging>> {
-    let git = Launcher::at(site.root())?;
-    let (mut index, mut reverted) = (Index::read(&git)?, Vec::new());
+    let git = Repository::at(site.root())?;
+    let (mut index, mut reverted) = (git.index()?, Vec::new());
     for Restaging { path, before, after } in operations.iter().rev().flat_map(Operation::restagings)
     {
         if index.at(path) == after {
@@ -280,5 +285,5 @@ fn unstage(site: &Site, operations: &[Operation]) -> Result<Vec<Restaging>> {
         }
         is_same_path
     });
-    index::revive_content(site, &git, &reverted).map(|()| reverted)
+    revive_content(site, &git, &reverted).map(|()| reverted)
 }

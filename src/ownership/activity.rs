@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::Result;
-use crate::git::config::Config;
+use crate::git::Config;
 use crate::repo::site::Site;
 use crate::store::operation::Operation;
 use crate::store::presence;

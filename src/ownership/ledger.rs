@@ -6,13 +6,8 @@ use std::path::Path;
 use super::authorship::{Authorship, Owner};
 use super::underway::{self, Underway};
 use super::versions::Versions;
-use crate::apply::content::{Entry, Kind as FileKind};
-use crate::apply::patching::with_conversions;
-use crate::git::command::Launcher;
-use crate::git::config::Config;
-use crate::git::objects::{self, Blobs, Forms};
-use crate::git::status::Dirty;
-use crate::git::unfinished::unfinished;
+use crate::apply::content::Entry;
+use crate::git::{Config, Conversions, Head, RepoPath, Repository, StatusEntry, Unfinished};
 use crate::repo::site::Site;
 use crate::repo::version::Version;
 use crate::store::log;
@@ -28,7 +23,6 @@ pub(crate) struct Ledger<'a> {
     /// The files and folders that are being changed now, and by whom.
     underway: HashMap<Vec<u8>, String>,
     active: BTreeSet<String>,
-    trusts_modes: bool,
 }
 
 /// Which version of a dirty file is asked about.
@@ -39,7 +33,7 @@ pub(crate) enum Side {
 }
 
 /// Other active actors, each with the paths in which it has uncommitted changes.
-pub(crate) type Holdings<'a> = BTreeMap<&'a str, BTreeSet<Vec<u8>>>;
+pub(crate) type Holdings<'a> = BTreeMap<&'a str, BTreeSet<RepoPath>>;
 
 /// A state that a file has been in, and the operation that knows its bytes.
 #[derive(Clone, Copy)]
@@ -68,8 +62,7 @@ impl<'a> Ledger<'a> {
                 by_path.entry(change.path.clone()).or_default().push((position, index));
             }
         }
-        let trusts_modes = !config.is_off("core.filemode")?;
-        Ok(Self { site, all, by_path, underway, active, trusts_modes })
+        Ok(Self { site, all, by_path, underway, active })
     }
 
     /// Whether `owner` is an active actor other than `caller`.
@@ -105,59 +98,62 @@ impl<'a> Ledger<'a> {
     /// The authorship of each of these files. Submodules have none, and are left out.
     pub(crate) fn attribute<'d>(
         &self,
-        git: &Launcher,
-        files: &[&'d Dirty],
+        git: &Repository,
+        files: &[&'d StatusEntry],
         side: Side,
-    ) -> Result<Vec<(&'d Dirty, Authorship<'_>)>> {
-        let files: Vec<&Dirty> =
+    ) -> Result<Vec<(&'d StatusEntry, Authorship<'_>)>> {
+        let files: Vec<&StatusEntry> =
             files.iter().copied().filter(|file| !file.is_submodule()).collect();
-        let staged = |file: &'d Dirty| match side {
+        let staged = |file: &'d StatusEntry| match side {
             Side::Disk => None,
             Side::Index => file.index.iter().find(|entry| matches!(entry.stage, 0 | 2)),
         };
         let blobs =
-            Blobs::read(git, files.iter().flat_map(|file| file.head.iter().chain(staged(file))))?;
-        with_conversions(self.site, |conversions| {
-            let (mut forms, mut versions) = (Forms(conversions), Versions::new(self.site));
-            let mut one = |file: &'d Dirty| {
-                let head = blobs.file(file.head.as_ref());
-                let latest = match side {
-                    Side::Index => blobs.file(staged(file)),
-                    Side::Disk => objects::read(self.site, &file.path)?
-                        .map(|found| self.for_git(&mut forms, &file.path, found, head.as_ref()))
-                        .transpose()?,
-                };
-                Ok((file, self.authorship(&file.path, head, latest, &mut forms, &mut versions)?))
+            git.blobs(files.iter().flat_map(|file| file.head.iter().chain(staged(file))))?;
+        let mut conversions = Conversions::at(self.site)?;
+        let mut versions = Versions::new(self.site);
+        let mut attributed = Vec::new();
+        for file in files {
+            let head = blobs.file(file.head.as_ref());
+            let latest = match side {
+                Side::Index => blobs.file(staged(file)),
+                Side::Disk => self
+                    .site
+                    .read(&file.path)?
+                    .map(|found| conversions.for_git(&file.path, found, head.as_ref()))
+                    .transpose()?,
             };
-            files.iter().map(|&file| one(file)).collect()
-        })
+            let authorship =
+                self.authorship(&file.path, head, latest, &mut conversions, &mut versions)?;
+            attributed.push((file, authorship));
+        }
+        Ok(attributed)
     }
 
     /// Whose changes `file` had when it held `version`, which need not be on disk any more.
     pub(super) fn owners_of(
         &self,
-        git: &Launcher,
-        file: &Dirty,
+        git: &Repository,
+        file: &StatusEntry,
         version: Entry,
     ) -> Result<BTreeSet<Owner<'_>>> {
-        let head = Blobs::read(git, &file.head)?.file(file.head.as_ref());
-        with_conversions(self.site, |conversions| {
-            let (mut forms, mut versions) = (Forms(conversions), Versions::new(self.site));
-            let then = Some(self.for_git(&mut forms, &file.path, version, head.as_ref())?);
-            Ok(self.authorship(&file.path, head, then, &mut forms, &mut versions)?.owners())
-        })
+        let head = git.blobs(&file.head)?.file(file.head.as_ref());
+        let mut conversions = Conversions::at(self.site)?;
+        let mut versions = Versions::new(self.site);
+        let then = Some(conversions.for_git(&file.path, version, head.as_ref())?);
+        Ok(self.authorship(&file.path, head, then, &mut conversions, &mut versions)?.owners())
     }
 
     /// Which rivals of `caller` have changes among `files`, on disk or staged.
     pub(crate) fn holdings(
         &self,
-        git: &Launcher,
-        files: &[&Dirty],
+        git: &Repository,
+        files: &[&StatusEntry],
         caller: Option<&str>,
     ) -> Result<Holdings<'_>> {
-        let on_disk: Vec<&Dirty> =
+        let on_disk: Vec<&StatusEntry> =
             files.iter().copied().filter(|file| self.may_be_rivals(&file.path, caller)).collect();
-        let staged_apart: Vec<&Dirty> =
+        let staged_apart: Vec<&StatusEntry> =
             on_disk.iter().copied().filter(|file| file.is_staged() && file.is_unstaged).collect();
         let mut holdings = Holdings::new();
         for (file, authorship) in self
@@ -183,7 +179,7 @@ impl<'a> Ledger<'a> {
         actor: Option<&str>,
         paths: impl IntoIterator<Item = &'p [u8]>,
     ) -> Result<()> {
-        let (branch, worktree) = (self.site.branch(), self.site.worktree());
+        let (branch, worktree) = (Head::of(self.site), self.site.worktree());
         let is_mine = |operation: &Operation| {
             operation.actor.as_deref() == actor && operation.worktree == worktree
         };
@@ -206,8 +202,8 @@ impl<'a> Ledger<'a> {
             else {
                 continue;
             };
-            let short = |name: &[u8]| match name.strip_prefix(b"refs/heads/") {
-                Some(name) => printable::pasteable_bytes(name),
+            let short = |head: &Head| match head.branch() {
+                Some(branch) => printable::pasteable_bytes(branch.short()),
                 None => "--detach".into(),
             };
             let (path, then, now) = (printable::text(path), short(then), short(&branch));
@@ -228,11 +224,11 @@ impl<'a> Ledger<'a> {
         git_dir: &Path,
         actor: Option<&str>,
     ) -> Result<()> {
-        let Some((what, owner)) = unfinished(git_dir)
-            .and_then(|(what, mark)| Some((what, self.rival_behind(&mark, actor)?)))
+        let Some(Unfinished { sequence: what, identity, .. }) = Unfinished::in_git_dir(git_dir)?
         else {
             return Ok(());
         };
+        let Some(owner) = self.rival_behind(&Mark::Began(identity), actor) else { return Ok(()) };
         let message = format!(
             "{} has an unfinished {what} in this checkout; nothing was done",
             printable::text(owner)
@@ -313,23 +309,26 @@ impl<'a> Ledger<'a> {
 
     fn authorship(
         &self,
-        path: &[u8],
+        path: &RepoPath,
         head: Option<Entry>,
         latest: Option<Entry>,
-        forms: &mut Forms<'_>,
+        conversions: &mut Conversions,
         versions: &mut Versions<'_>,
     ) -> Result<Authorship<'_>> {
         // Newest first, back to where the file was as in HEAD.
         let mut steps = vec![(self.writer_of(path), latest.clone())];
         let mut has_met_latest = false;
         for State { owner, operation, version } in self.states(path).into_iter().rev() {
-            let file = match version.map(|version| versions.read(operation.id, path, &version)) {
+            let on_disk = match version.map(|version| versions.read(operation.id, path, &version)) {
                 Some(None) => continue,
-                file => file
-                    .flatten()
-                    .map(|file| self.for_git(forms, path, file, head.as_ref()))
-                    .transpose()?,
+                file => file.flatten(),
             };
+            // A file as HEAD has it is nobody's change, even where new attributes would convert it.
+            if on_disk == head {
+                break;
+            }
+            let file =
+                on_disk.map(|file| conversions.for_git(path, file, head.as_ref())).transpose()?;
             if file == head {
                 break;
             }
@@ -342,24 +341,11 @@ impl<'a> Ledger<'a> {
         steps.dedup_by(|later, earlier| later.1 == earlier.1);
         Ok(Authorship { head, steps })
     }
-
-    fn for_git(
-        &self,
-        forms: &mut Forms<'_>,
-        path: &[u8],
-        mut file: Entry,
-        head: Option<&Entry>,
-    ) -> Result<Entry> {
-        if !self.trusts_modes && !file.kind.is_symlink() {
-            file.kind = head.map_or(FileKind::PLAIN, |head| head.kind);
-        }
-        forms.for_git(path, file, head)
-    }
 }
 
 /// Actors and their paths, for one line of a message.
 pub(crate) fn describe(holdings: &Holdings<'_>) -> String {
-    let one = |(actor, paths): (&&str, &BTreeSet<Vec<u8>>)| {
+    let one = |(actor, paths): (&&str, &BTreeSet<RepoPath>)| {
         format!("{} ({})", printable::text(actor), printable::some_of(paths))
     };
     holdings.iter().map(one).collect::<Vec<_>>().join(", ")

@@ -9,9 +9,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::authorship::Owner;
 use super::ledger::Ledger;
 use crate::Result;
-use crate::git::command::Launcher;
-use crate::git::objects;
-use crate::git::status::Dirty;
+use crate::git::{Repository, StatusEntry};
 use crate::repo::site::Site;
 use crate::repo::version::Hash;
 use crate::store::operation::Change;
@@ -20,10 +18,10 @@ use crate::store::operation::Change;
 /// `was_dirty` knows the files that were uncommitted before.
 pub(crate) fn of_others_work(
     site: &Site,
-    git: &Launcher,
+    git: &Repository,
     actor: &str,
     changes: &[Change],
-    was_dirty: impl Fn(&[u8]) -> Option<Dirty>,
+    was_dirty: impl Fn(&[u8]) -> Option<StatusEntry>,
 ) -> Result<BTreeSet<Vec<u8>>> {
     let mut arrivals: HashMap<Hash, Vec<&Vec<u8>>> = HashMap::new();
     for change in changes {
@@ -41,9 +39,9 @@ pub(crate) fn of_others_work(
     }
     let ledger = Ledger::read(site)?;
     for (targets, source) in moves {
-        let Some(held) = objects::read(site, targets[0])? else { continue };
+        let Some(held) = site.read(targets[0])? else { continue };
         if ledger.owners_of(git, &source, held)?.iter().any(|&owner| owner != Owner::Named(actor)) {
-            paths.insert(source.path);
+            paths.insert(source.path.to_vec());
             if !paths.contains(targets[0]) {
                 paths.extend(targets.iter().map(|&target| target.clone()));
             }

@@ -14,7 +14,7 @@ use rustix::process::Signal;
 use super::Stage;
 use super::heat::last_lines;
 use super::stage::{Group, interrupted, scratch, unwatchable};
-use crate::git::command;
+use crate::git::program;
 use crate::sys::Backoff;
 use crate::{Checkout, Error, ErrorKind, Result, printable};
 
@@ -125,7 +125,7 @@ pub(crate) struct Score {
 
 pub(crate) fn run(stage: &Stage) -> Result<Vec<Score>> {
     let home = scratch()?;
-    let (git, own) = (command::find()?, std::env::current_exe().map_err(unwatchable)?);
+    let (git, own) = (program::find()?, std::env::current_exe().map_err(unwatchable)?);
     furnish(home.path(), &git, &own).map_err(|error| Error::io("write in", home.path(), error))?;
     let score = |scene: &'static Scene| {
         let lost = |side: usize| {

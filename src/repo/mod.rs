@@ -1,6 +1,7 @@
 //! Which checkout a path is in, where its state lives, and what its files hold.
 
 pub(crate) mod duration;
+pub(crate) mod entry;
 pub(crate) mod place;
 pub(crate) mod site;
 pub(crate) mod state;

@@ -122,13 +122,25 @@ pub(crate) fn identity(metadata: &fs::Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
+/// Whether `folder` is the top of a checkout. Where that cannot be told, it may be.
+pub(crate) fn is_checkout_top(folder: &Path) -> bool {
+    folder.is_dir() && !matches!(marker_in(folder, &mut PathBuf::new()), Ok(None))
+}
+
 fn marker_in(folder: &Path, probe: &mut PathBuf) -> io::Result<Option<Marker>> {
     probe.clear();
     probe.push(folder);
-    // One call tells a repository, a pointer file and an empty or missing `.git` apart.
+    // One call tells a likely repository, a pointer file and an empty or missing `.git` apart.
     probe.push(".git/HEAD");
     match fs::symlink_metadata(&probe).map_err(|error| (error.kind(), error)) {
-        Ok(_) => Ok(Some(Marker::Folder)),
+        Ok(_) => {
+            let mut has = |name: &str| {
+                probe.set_file_name(name);
+                probe.exists()
+            };
+            // Git too passes over a `.git` folder that lacks these.
+            Ok(((has("objects") && has("refs")) || has("commondir")).then_some(Marker::Folder))
+        }
         Err((Io::NotFound, _)) => Ok(None),
         Err((Io::NotADirectory, _)) => Ok(Some(Marker::Pointer)),
         // Someone else's private repository, unless `folder` itself is closed to us.
@@ -186,4 +198,12 @@ pub(crate) fn resolve(path: &Path) -> io::Result<PathBuf> {
         return Ok(resolved);
     }
     Err(io::Error::other("too many levels of symbolic links"))
+}
+
+/// Gives `top` the least that makes it the top of a checkout.
+#[cfg(test)]
+pub(crate) fn init_for_test(top: &Path) {
+    fs::create_dir_all(top.join(".git/objects")).unwrap();
+    fs::create_dir_all(top.join(".git/refs")).unwrap();
+    fs::write(top.join(".git/HEAD"), "ref: refs/heads/main\n").unwrap();
 }

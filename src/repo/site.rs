@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use super::place::{Chain, common_dir_of};
 use super::state::State;
 use crate::Result;
-use crate::git::command::Launcher;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Site {
@@ -61,23 +60,5 @@ impl Site {
         };
         self.worktree() == worktree
             || !(worktree.is_empty() || self.common_dir.as_ref().is_some_and(exists))
-    }
-
-    /// The full name of the branch that is checked out. Empty if there is none.
-    pub(crate) fn branch(&self) -> Vec<u8> {
-        let head = self
-            .git_dir
-            .as_ref()
-            .and_then(|git_dir| std::fs::read(git_dir.join("HEAD")).ok())
-            .unwrap_or_default();
-        match head.trim_ascii().strip_prefix(b"ref: ") {
-            // What Git writes there when the refs are in a reftable.
-            Some(b"refs/heads/.invalid") => {
-                let answer = Launcher::at(self.root())
-                    .and_then(|git| git.ask(["symbolic-ref", "-q", "HEAD"]));
-                answer.map(|answer| answer.stdout.trim_ascii().to_vec()).unwrap_or_default()
-            }
-            branch => branch.unwrap_or_default().to_vec(),
-        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::barrier::{Caller, default_wait};
-use crate::git::config::Config;
+use crate::git::Config;
 use crate::repo::place::Root;
 use crate::repo::site::Site;
 use crate::repo::state::State;

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::barrier::Caller;
+use crate::git::{Head, ObjectId, Restaging};
 use crate::repo::site::Site;
 use crate::repo::version::{Hash, Version};
 use crate::{Error, ErrorKind, printable, sys};
@@ -86,43 +87,6 @@ pub(crate) struct Change {
     pub(crate) after: Option<Version>,
 }
 
-/// An entry of Git's index or of a tree.
-#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
-pub(crate) struct IndexEntry {
-    pub(crate) mode: u32,
-    pub(crate) oid: String,
-    pub(crate) stage: u8,
-    /// The object's content in the content store, where Git might prune it.
-    pub(crate) saved: Option<Version>,
-}
-
-impl IndexEntry {
-    /// From Git's own words. A mode of zero is no entry.
-    pub(crate) fn parse(mode: &[u8], oid: &[u8], stage: u8) -> Option<Self> {
-        let mode =
-            u32::from_str_radix(str::from_utf8(mode).ok()?, 8).ok().filter(|&mode| mode != 0)?;
-        Some(Self { mode, oid: str::from_utf8(oid).ok()?.to_owned(), stage, saved: None })
-    }
-
-    pub(crate) fn is_submodule(&self) -> bool {
-        self.mode == 0o160_000
-    }
-}
-
-/// As Git would compare them.
-impl PartialEq for IndexEntry {
-    fn eq(&self, other: &Self) -> bool {
-        (self.mode, &self.oid, self.stage) == (other.mode, &other.oid, other.stage)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
-pub(crate) struct Restaging {
-    pub(crate) path: Vec<u8>,
-    pub(crate) before: Vec<IndexEntry>,
-    pub(crate) after: Vec<IndexEntry>,
-}
-
 impl Kind {
     pub(crate) fn code(self) -> &'static str {
         match self {
@@ -153,11 +117,11 @@ pub(crate) enum Mark {
     /// The actor itself chose the operation's branch.
     Switched,
     /// It made the stash with this object id.
-    Stashed(String),
+    Stashed(ObjectId),
     /// It left a merge, rebase or the like unfinished. The bytes tell that one from later ones.
     Began(Vec<u8>),
     /// It made the commit with this object id.
-    Committed(String),
+    Committed(ObjectId),
     /// It changed these entries of Git's index.
     Restaged(Vec<Restaging>),
 }
@@ -169,7 +133,7 @@ pub(crate) struct Operation {
     pub(crate) actor: Option<String>,
     pub(crate) label: String,
     pub(crate) worktree: Vec<u8>,
-    pub(crate) branch: Vec<u8>,
+    pub(crate) branch: Head,
     pub(crate) changes: Vec<Change>,
     pub(crate) marks: Vec<Mark>,
 }
@@ -182,7 +146,7 @@ impl Operation {
             actor: caller.actor.clone(),
             label: label.into(),
             worktree: site.worktree(),
-            branch: site.branch(),
+            branch: Head::of(site),
             changes: Vec::new(),
             marks: Vec::new(),
         }

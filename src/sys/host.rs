@@ -17,6 +17,12 @@ pub(crate) fn file_time() -> i128 {
     i128::from(now.tv_sec) * 1_000_000_000 + i128::from(now.tv_nsec)
 }
 
+/// When the file last changed in any way, as [`file_time`] counts.
+pub(crate) fn change_time(file: &std::fs::Metadata) -> i128 {
+    use std::os::unix::fs::MetadataExt as _;
+    i128::from(file.ctime()) * 1_000_000_000 + i128::from(file.ctime_nsec())
+}
+
 /// This machine's name.
 #[cfg(feature = "postgres")]
 pub(crate) fn name() -> String {

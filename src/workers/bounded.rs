@@ -9,17 +9,16 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use crate::barrier::Caller;
-use crate::git::command;
 use crate::repo::duration;
 use crate::sys::keeper;
 use crate::sys::watchdog::{self, Watchdog};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, git};
 
 /// `sh -c SCRIPT` in `folder`, without input.
 pub(super) fn shell(script: &[u8], folder: &Path) -> Command {
     let mut command = Command::new("sh");
     command.arg("-c").arg(OsStr::from_bytes(script)).stdin(Stdio::null());
-    command::forget_repository(command.current_dir(folder).env("PWD", folder));
+    git::clear_repository_variables(command.current_dir(folder).env("PWD", folder));
     command
 }
 

@@ -16,7 +16,6 @@ use serde_json::Value;
 use super::lifecycle::Post;
 use super::record::{Record, as_path, now};
 use super::{Registry, Worker, bounded, log};
-use crate::git::command;
 use crate::store::records::millis;
 use crate::{Error, ErrorKind, Result, sys};
 
@@ -145,7 +144,8 @@ fn push(
     let source = Some(as_path(&record.source)).filter(|source| source.is_dir());
     let mut command = bounded::shell(script, source.unwrap_or(Path::new("/")));
     let delivery = Delivery::of(registry, record)?;
-    command::give_input(&mut command, format!("{}\n", delivery.to_json()).as_bytes())?;
+    let input = crate::sys::fs::in_memory(format!("{}\n", delivery.to_json()).as_bytes());
+    command.stdin(input.map_err(|error| Error::io("buffer the input of", Path::new("sh"), error))?);
     command
         .env("INTERLOCK_OUTCOME", &delivery.id)
         .env("INTERLOCK_STATE", delivery.worker.state.code());

@@ -1,16 +1,13 @@
 //! Copies into a new worktree the ignored files that it needs: those that `.worktreeinclude` lists,
 //! and the hooks folder. A file is copied only if both trees ignore it, so that none gets committed.
 
-use std::collections::HashSet;
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path};
 
 use super::record::as_path;
 use crate::barrier::Caller;
-use crate::git::command::{self, Launcher};
-use crate::git::config::Config;
+use crate::git::{Config, RepoPath, Repository};
 use crate::printable::some_of;
 use crate::repo::place;
 use crate::repo::site::Site;
@@ -36,10 +33,10 @@ pub(super) fn copy(source: &Site, tree: &Site, caller: &Caller) -> Result<()> {
     };
     // Such as husky's, which is what ignores its folder.
     let is_new_rule =
-        |path: &&Vec<u8>| as_path(path).ends_with(".gitignore") && !tree.file(path).exists();
-    let rules: Vec<&Vec<u8>> = paths.iter().filter(is_new_rule).collect();
+        |path: &&RepoPath| as_path(path).ends_with(".gitignore") && !tree.file(path).exists();
+    let rules: Vec<&RepoPath> = paths.iter().filter(is_new_rule).collect();
     rules.iter().try_for_each(|path| copy(path))?;
-    let ignored = ignored(tree, &paths)?;
+    let ignored = Repository::at(tree.root())?.ignored_among(&paths)?;
     for path in rules.into_iter().filter(|&path| !ignored.contains(path)) {
         fs::remove_file(tree.file(path))
             .map_err(|error| Error::io("remove", &tree.file(path), error))?;
@@ -55,54 +52,28 @@ pub(super) fn copy(source: &Site, tree: &Site, caller: &Caller) -> Result<()> {
     Ok(())
 }
 
-fn wanted(source: &Site) -> Result<Vec<Vec<u8>>> {
-    let mut questions: Vec<Vec<OsString>> = Vec::new();
+fn wanted(source: &Site) -> Result<Vec<RepoPath>> {
+    let git = Repository::at(source.root())?;
+    let mut paths = Vec::new();
     if source.root().join(LIST).is_file() {
-        questions.push(vec!["--ignored".into(), format!("--exclude-from={LIST}").into()]);
+        paths.extend(git.untracked_matching(LIST)?);
     }
     let config = Config::of(source.chain.own())?;
-    let is_inside = |folder: &&Path| {
+    let is_inside = |folder: &&[u8]| {
+        let folder = as_path(folder);
         folder.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
             && folder.file_name().is_some()
     };
-    if let Some(hooks) = config.get("core.hookspath")?.map(as_path).filter(is_inside) {
-        questions.push(vec![
-            "--".into(),
-            [":(literal)".as_ref(), hooks.as_os_str()].into_iter().collect(),
-        ]);
+    if let Some(hooks) = config.get("core.hookspath")?.filter(is_inside) {
+        paths.extend(git.untracked_within(hooks)?);
     }
-    let mut paths = Vec::new();
-    for question in questions {
-        let words = ["ls-files", "-z", "--others"].map(OsString::from).into_iter().chain(question);
-        let listing = Launcher::at(source.root())?.feed(words, &[])?;
-        // A nested repository is listed as its folder.
-        let files = listing
-            .split(|&byte| byte == 0)
-            .filter(|path| path.last().is_some_and(|&last| last != b'/'));
-        paths.extend(files.map(<[u8]>::to_vec));
-    }
+    // A nested repository is listed as its folder, and is not copied.
+    paths.retain(|path| !path.ends_with(b"/"));
     paths.sort();
     paths.dedup();
-    let ignored = ignored(source, &paths)?;
+    let ignored = git.ignored_among(&paths)?;
     paths.retain(|path| ignored.contains(path));
     Ok(paths)
-}
-
-/// A tracked file is never among them.
-fn ignored(site: &Site, paths: &[Vec<u8>]) -> Result<HashSet<Vec<u8>>> {
-    if paths.is_empty() {
-        return Ok(HashSet::new());
-    }
-    // With `./`, a leading colon is part of the name.
-    let input: Vec<u8> = paths.iter().flat_map(|path| [b"./", &path[..], b"\0"].concat()).collect();
-    let mut command = Launcher::at(site.root())?.quiet(["check-ignore", "-z", "--stdin"]);
-    command::give_input(&mut command, &input)?;
-    let answer = command.output().map_err(|error| Error::spawn(command.get_program(), error))?;
-    if !matches!(answer.status.code(), Some(0 | 1)) {
-        return Err(super::worktree::failure("git check-ignore", &answer.stderr));
-    }
-    let listed = answer.stdout.split(|&byte| byte == 0).filter_map(|path| path.strip_prefix(b"./"));
-    Ok(listed.map(<[u8]>::to_vec).collect())
 }
 
 fn copy_file(from: &Path, to: &Path) -> io::Result<()> {

@@ -9,6 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::lifecycle::{Event, Life};
+use crate::git::{ObjectId, RefName, RepoPath};
 use crate::store::operation::Id;
 use crate::store::records::millis;
 use crate::sys::life;
@@ -52,10 +53,10 @@ pub(crate) struct Record {
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(super) struct Tree {
     pub(super) path: Vec<u8>,
-    /// A full name, as are the next two unless `from` is a commit's id.
-    pub(super) branch: Vec<u8>,
+    pub(super) branch: RefName,
+    /// A ref's full name, or a commit's id.
     pub(super) from: Vec<u8>,
-    pub(super) target: Option<Vec<u8>>,
+    pub(super) target: Option<RefName>,
     pub(super) holding: Holding,
 }
 
@@ -79,7 +80,12 @@ pub(super) struct Notify {
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(super) struct Entry {
     pub(super) route: Route,
-    pub(super) tip: String,
+    /// `None` if the worker's files were still in conflict.
+    #[borsh(
+        serialize_with = "ObjectId::write_or_empty",
+        deserialize_with = "ObjectId::read_or_empty"
+    )]
+    pub(super) tip: Option<ObjectId>,
     pub(super) since: u64,
     pub(super) verdict: Option<Verdict>,
 }
@@ -87,7 +93,7 @@ pub(super) struct Entry {
 /// Branches with the same route can be tested together.
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(super) struct Route {
-    pub(super) target: Vec<u8>,
+    pub(super) target: RefName,
     pub(super) remote: Option<Vec<u8>>,
     pub(super) check: Option<Vec<u8>>,
 }
@@ -95,13 +101,13 @@ pub(super) struct Route {
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(super) enum Verdict {
     /// By this merge commit.
-    Landed(String),
+    Landed(ObjectId),
     /// The target had it all before, by this merge commit if by any.
-    Contained(Option<String>),
+    Contained(Option<ObjectId>),
     /// With the target.
-    Conflict(Vec<Vec<u8>>),
+    Conflict(Vec<RepoPath>),
     /// With the uncommitted changes of the checkout that has the target open.
-    Overlap(Vec<Vec<u8>>),
+    Overlap(Vec<RepoPath>),
     /// The text completes "it did not land: ".
     CheckFailed(String),
     Refused(String),
@@ -113,10 +119,6 @@ pub(super) fn now() -> u64 {
 
 pub(super) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
-}
-
-pub(super) fn short(branch: &[u8]) -> &[u8] {
-    branch.strip_prefix(b"refs/heads/").unwrap_or(branch)
 }
 
 impl Record {
@@ -157,8 +159,8 @@ impl Record {
     }
 
     /// The commit of its latest try to land.
-    pub(super) fn sealed(&self) -> Option<&str> {
-        Some(&self.landing.as_ref()?.tip[..]).filter(|tip| !tip.is_empty())
+    pub(super) fn sealed(&self) -> Option<&ObjectId> {
+        self.landing.as_ref()?.tip.as_ref()
     }
 
     pub(super) fn has_landed(&self) -> bool {

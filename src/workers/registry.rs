@@ -14,9 +14,7 @@ use super::settings::Settings;
 use super::table::{SCHEMA, Table};
 use super::{inbox, queue, survivors};
 use crate::barrier::{Caller, Level, Options, Request, default_wait};
-use crate::git::command::Launcher;
-use crate::git::config::Config;
-use crate::git::worktrees;
+use crate::git::{Config, Repository, worktrees};
 use crate::repo::site::Site;
 use crate::store::operation::{self, Id};
 use crate::store::records::Access;
@@ -271,8 +269,8 @@ impl Registry {
     }
 
     /// Git for the repository as a whole, which goes on working when a worktree is removed.
-    pub(super) fn git(&self) -> Result<Launcher> {
-        worktrees::launcher(self.common_dir()?)
+    pub(super) fn git(&self) -> Result<Repository> {
+        worktrees::whole_repository(self.common_dir()?)
     }
 
     pub(super) fn common_dir(&self) -> Result<&Path> {

@@ -5,19 +5,17 @@
 //! each count on the other's branch. The folder leaves its place in one rename. A removal that is
 //! killed leaves a whole worktree or none, and the next one tidies the rest.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::io::ErrorKind::NotFound;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::record::{Entry, Holding, Record, Tree, Verdict, as_path, short};
+use super::record::{Entry, Holding, Record, Tree, Verdict, as_path};
 use super::registry::Role;
 use super::{Registry, Worker, control, survivors, worktree};
 use crate::barrier::{Guard, Level, config_lane};
-use crate::git::command::Launcher;
-use crate::git::{objects, worktrees};
+use crate::git::{Repository, submodules, worktrees};
 use crate::guard::in_use;
 use crate::guard::safeguard::{Aftermath, Meaning, Safeguard};
 use crate::history::checkpoint::capture::Scope;
@@ -79,11 +77,13 @@ pub(super) fn clear_away(registry: &Registry, record: &Record, manner: Manner) -
 /// A lander may have died between moving the target and saying so. After the removal, no `land`
 /// could find that out.
 fn conclude_landing(registry: &Registry, record: &Record) -> Result<()> {
-    let Some(Entry { route, tip, verdict: None, .. }) = &record.landing else { return Ok(()) };
+    let Some(Entry { route, tip: Some(tip), verdict: None, .. }) = &record.landing else {
+        return Ok(());
+    };
     let git = registry.git()?;
-    if let Some(target) = objects::resolve(&git, &route.target)?
+    if let Some(target) = git.resolve(&route.target)?
         && route.remote.is_none()
-        && objects::is_ancestor(&git, tip, &target)?
+        && git.is_ancestor(tip, &target)?
     {
         let judge = |entry: &mut Entry| entry.verdict = Some(Verdict::Contained(None));
         registry.update(record.id, |record| record.landing.iter_mut().for_each(judge))?;
@@ -100,8 +100,8 @@ pub(crate) fn refuse_if_needed(registry: &Registry) -> Result<()> {
     let record = registry.look(record)?;
     survivors::require_none(registry, &record)?;
     registry.require_unattended(&record, &[Role::Lander])?;
-    let branch = record.held().map(|tree| &tree.branch[..]);
-    let work = in_use::work(&registry.site, &Launcher::at(root)?, branch)?;
+    let branch = record.held().map(|tree| &tree.branch);
+    let work = in_use::work(&registry.site, &Repository::at(root)?, branch)?;
     work.map_or(Ok(()), |work| Err(refusal(&record, &work)))
 }
 
@@ -141,7 +141,7 @@ impl Removal<'_> {
         })?;
         let lane = vec![(config_lane(registry.common_dir()?), Level::Index)];
         let _lane = Guard::enter(section.nested(Level::Edit, patient).with_extras(lane))?;
-        let (git, is_filled) = (Launcher::at(site.root())?, !worktree::was_never_filled(site));
+        let (git, is_filled) = (Repository::at(site.root())?, !worktree::was_never_filled(site));
         let git_dir = site.git_dir.as_deref().unwrap_or(site.root());
         if manner == Manner::Careful {
             let reason = match in_use::user(site) {
@@ -168,7 +168,7 @@ impl Removal<'_> {
             fs::rename(site.root(), self.trash())
                 .map_err(|error| Error::io("move", site.root(), error))?;
             registry.milestone("remove-entry")?;
-            forget(git_dir).and_then(|()| self.delete_branch())
+            worktrees::remove_entry(git_dir).and_then(|()| self.delete_branch())
         };
         let outcome = take_away();
         safeguard.conclude(
@@ -183,7 +183,7 @@ impl Removal<'_> {
     /// For a worktree that is gone. Whatever alone still leads to a commit stays.
     fn tidy(&self) -> Result<()> {
         let Self { registry, tree, .. } = *self;
-        let (common_dir, branch) = (registry.common_dir()?, Some(&tree.branch[..]));
+        let common_dir = registry.common_dir()?;
         let mut request = registry.request(common_dir, Level::Edit, "worker remove")?;
         request.level = None;
         let _lane =
@@ -194,16 +194,18 @@ impl Removal<'_> {
         // A locked one may be on a disk that is not mounted.
         for linked in worktrees::linked(common_dir).filter(is_its_entry) {
             match in_use::history(&linked.git_dir, None)? {
-                None if !linked.git_dir.join("locked").exists() => forget(&linked.git_dir)?,
+                None if !worktrees::is_locked(&linked.git_dir) => {
+                    worktrees::remove_entry(&linked.git_dir)?
+                }
                 _ => registry
                     .caller
                     .tell(&format!("kept Git's entry {}", printable::path(&linked.git_dir))),
             }
         }
-        match in_use::lone_commit(&registry.git()?, &[], branch)? {
+        match registry.git()?.unshared_commit(&[&tree.branch], Some(&tree.branch))? {
             None => self.delete_branch(),
             Some(_) => {
-                let name = printable::text(short(&tree.branch));
+                let name = printable::text(tree.branch.short());
                 registry
                     .caller
                     .tell(&format!("kept the branch {name}, whose commits have not landed"));
@@ -214,27 +216,25 @@ impl Removal<'_> {
 
     fn delete_branch(&self) -> Result<()> {
         let (git, branch) = (self.registry.git()?, &self.tree.branch);
-        let words =
-            [b"branch", &b"--quiet"[..], b"-D", b"--", short(branch)].map(OsStr::from_bytes);
         // Git keeps one that another worktree has open, and so do we.
-        if let Err(error) = git.feed_to_the_end(&words, &[])
-            && objects::resolve(&git, branch)?.is_some()
+        if let Err(error) = git.delete_branch(branch)
+            && git.resolve(branch)?.is_some()
         {
-            self.registry.caller.tell(&format!("kept its branch: {error}"));
+            self.registry.caller.tell(&format!("kept its branch: {}", Error::from(error)));
         }
         Ok(())
     }
 
     /// A checkpoint holds their files, but not their commits.
     fn save_submodules(&self, git_dir: &Path) -> Result<()> {
-        if in_use::unpushed_submodule(git_dir)?.is_some() {
+        if submodules::unpushed(git_dir)?.is_some() {
             let saved = self
                 .registry
                 .site
                 .shared
                 .create_folder("abandoned")?
                 .join(format!("{}-modules", self.record.id));
-            fs::rename(git_dir.join("modules"), &saved)
+            fs::rename(submodules::clones(git_dir), &saved)
                 .map_err(|error| Error::state(&saved, error))?;
             self.registry
                 .caller
@@ -242,11 +242,4 @@ impl Removal<'_> {
         }
         Ok(())
     }
-}
-
-/// Drops Git's entry for a worktree. Without its pointer Git no longer lists it, and prunes the rest.
-pub(super) fn forget(git_dir: &Path) -> Result<()> {
-    let outcome =
-        fs::remove_file(git_dir.join("gitdir")).and_then(|()| fs::remove_dir_all(git_dir));
-    outcome.map_err(|error| Error::io("remove", git_dir, error))
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde_json::{Value, json};
 
 use super::lifecycle::Phase;
-use super::record::{Holding, Record, Verdict, as_path, short};
+use super::record::{Holding, Record, Verdict, as_path};
 use super::registry::{Registry, Role};
 use crate::Result;
 
@@ -166,11 +166,11 @@ impl Worker {
             }
             Some(None) => Some(LandingState::Interrupted),
             Some(Some(Verdict::Landed(merge))) => {
-                commit = Some(merge.clone());
+                commit = Some(merge.to_string());
                 Some(LandingState::Landed)
             }
             Some(Some(Verdict::Contained(merge))) => {
-                commit.clone_from(merge);
+                commit = merge.as_ref().map(ToString::to_string);
                 Some(LandingState::Landed)
             }
             Some(Some(Verdict::Conflict(paths) | Verdict::Overlap(paths))) => {
@@ -200,8 +200,8 @@ impl Worker {
             worktree: tree
                 .filter(|tree| tree.holding != Holding::Removed)
                 .map(|tree| as_path(&tree.path).to_owned()),
-            branch: tree.map(|tree| word(short(&tree.branch))),
-            target: target.map(|target| word(short(target))),
+            branch: tree.map(|tree| word(tree.branch.short())),
+            target: target.map(|target| word(target.short())),
             pid: record.is_live().then_some(record.supervisor.pid),
             created: record.id.time(),
             started: record.started.map(time),

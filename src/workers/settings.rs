@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::git::config::Config;
+use crate::git::Config;
 use crate::{Error, ErrorKind, Result};
 
 const MINUTE: Duration = Duration::from_secs(60);

@@ -9,11 +9,10 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::record::{Record, as_path, short};
+use super::record::{Record, as_path};
 use super::{Registry, bounded, log};
 use crate::barrier::{Guard, Level};
-use crate::git::command::{self, Launcher};
-use crate::git::{objects, worktrees};
+use crate::git::{ObjectId, RefName, Repository, index, program, worktrees};
 use crate::guard::git::Git;
 use crate::repo::place::{self, Chain};
 use crate::repo::site::Site;
@@ -52,14 +51,14 @@ impl Stage {
 /// Then its missing files are not deletions, and it holds nobody's work. Git writes the index last.
 pub(super) fn was_never_filled(tree: &Site) -> bool {
     !Stage::Filled.is_done(tree)
-        && tree.git_dir.as_ref().is_some_and(|dir| !dir.join("index").exists())
+        && tree.git_dir.as_ref().is_some_and(|dir| !index::path(dir).exists())
 }
 
 /// The folder that holds this repository's worktrees. It may not exist yet.
 pub(super) fn home(registry: &Registry) -> Result<PathBuf> {
     let common_dir = registry.common_dir()?;
     let main = worktrees::main(common_dir);
-    let top = main.as_ref().map_or(common_dir, Site::root);
+    let top = &worktrees::project_folder(common_dir);
     let name = top.file_name().unwrap_or(OsStr::new("repository"));
     let is_outside_git = |folder: &Path| {
         Chain::find_if_any(folder)
@@ -113,8 +112,9 @@ pub(super) fn locate(registry: &Registry, record: Record) -> Result<Record> {
     if at(registry, path)?.is_some() {
         return Ok(record);
     }
-    let is_its_own =
-        |site: &Site| fs::read(site.own.path().join(LABEL)).is_ok_and(|label| label == tree.branch);
+    let is_its_own = |site: &Site| {
+        fs::read(site.own.path().join(LABEL)).is_ok_and(|label| label == *tree.branch)
+    };
     let common_dir = registry.common_dir()?;
     let mut sites =
         worktrees::linked(common_dir).filter_map(|linked| worktrees::at(common_dir, &linked.top));
@@ -126,35 +126,33 @@ pub(super) fn locate(registry: &Registry, record: Record) -> Result<Record> {
     }
     // The repository has been moved, perhaps together with its worktrees.
     let beside = home(registry).ok().zip(path.file_name()).map(|(home, name)| home.join(name));
-    let is_cut_off = |top: &PathBuf| {
-        place::read_pointer(&top.join(".git"), b"gitdir: ")
-            .is_ok_and(|git_dir| !top.join(git_dir).exists())
-    };
-    let Some(top) = [path.to_owned()].into_iter().chain(beside).find(is_cut_off) else {
+    let Some(top) =
+        [path.to_owned()].into_iter().chain(beside).find(|top| worktrees::is_cut_off(top))
+    else {
         return Ok(record);
     };
     let message = format!("the worktree of {} has lost its link to the repository", record.shown());
     let hint = format!(
-        "Mend it with `git worktree repair {}`. Or save what you need of that folder, and delete it.",
+        "Repair it with `git worktree repair {}`. Or save what you need of that folder, and delete it.",
         printable::pasteable(&top)
     );
     Err(Error::new(ErrorKind::Lookup, message, hint))
 }
 
 #[cfg_attr(not(feature = "cli"), expect(dead_code))]
-pub(super) enum Head<'a> {
-    NewBranch { name: &'a [u8], from: &'a [u8] },
-    Branch(&'a [u8]),
-    Detached(&'a str),
+pub(super) enum Start<'a> {
+    NewBranch { name: &'a RefName, from: &'a [u8] },
+    Branch(&'a RefName),
+    Detached(&'a ObjectId),
 }
 
 /// Adds one without files.
-pub(super) fn add(registry: &Registry, path: &Path, head: Head<'_>) -> Result<Site> {
+pub(super) fn add(registry: &Registry, path: &Path, head: Start<'_>) -> Result<Site> {
     let (head, from): (&[&[u8]], _) = match head {
-        Head::NewBranch { name, from } => (&[b"--no-track", b"-b", short(name)], from),
-        Head::Branch(name) => (&[], short(name)),
+        Start::NewBranch { name, from } => (&[b"--no-track", b"-b", name.short()], from),
+        Start::Branch(name) => (&[], name.short()),
         // Also over the entry of one that has been deleted.
-        Head::Detached(commit) => (&[b"--force", b"--detach"], commit.as_bytes()),
+        Start::Detached(commit) => (&[b"--force", b"--detach"], commit.as_ref()),
     };
     let start = "worktree add --quiet --no-checkout".split(' ').map(str::as_bytes);
     let words = start.chain(head.iter().copied()).chain([b"--", path.as_os_str().as_bytes(), from]);
@@ -163,22 +161,11 @@ pub(super) fn add(registry: &Registry, path: &Path, head: Head<'_>) -> Result<Si
     // A `git switch` reads every worktree's entry, and dies of one that is half written.
     let (patient, no_switch) = (request.options.clone(), Guard::enter(request)?);
     let request = no_switch.nested(Level::Edit, patient);
-    let git = Git::new(request, command::find(), Some(root.to_owned()), words.collect());
+    let git = Git::new(request, program::find(), Some(root.to_owned()), words.collect());
     let output = git.ignoring_environment().output()?;
     at(registry, path)?
         .filter(|_| output.status.success())
         .ok_or_else(|| failure("git worktree add", &output.stderr))
-}
-
-/// A Git command that writes many of its files, on all cores unless the user has chosen otherwise.
-pub(super) fn filling(registry: &Registry, tree: &Site, words: &[&str]) -> Result<Command> {
-    let is_chosen = registry.settings.0.get("checkout.workers")?.is_some();
-    let parallel: &[&str] = if is_chosen { &[] } else { &["-c", "checkout.workers=0"] };
-    let quiet = ["--quiet", "--no-recurse-submodules"];
-    let (name, rest) = words.split_at(1);
-    // The hook comes later, when its folder has been copied.
-    Ok(Launcher::at(tree.root())?
-        .quiet([parallel, &["-c", "core.hooksPath=/dev/null"], name, &quiet, rest].concat()))
 }
 
 /// What runs once it has its files, and what each is called in a message.
@@ -186,17 +173,16 @@ pub(super) fn preparations(
     registry: &Registry,
     tree: &Site,
 ) -> Result<Vec<(&'static str, Command)>> {
-    let git = Launcher::at(tree.root())?;
-    let head = objects::resolve(&git, b"HEAD")?.unwrap_or_default();
-    let mut hook = git.command();
-    hook.args(["hook", "run", "--ignore-missing", "post-checkout", "--"]);
-    hook.args([&"0".repeat(head.len()), &head, "1"]).stdin(std::process::Stdio::null());
+    let git = Repository::at(tree.root())?;
+    let hook = git
+        .resolve("HEAD")?
+        .map(|head| ("the post-checkout hook", git.post_checkout_command(&head)));
     let prepare = registry.settings.text("interlock.prepare")?;
     let prepare = prepare.map(|script| ("interlock.prepare", bounded::shell(script, tree.root())));
-    Ok([("the post-checkout hook", hook)].into_iter().chain(prepare).collect())
+    Ok(hook.into_iter().chain(prepare).collect())
 }
 
 pub(super) fn failure(what: &str, complaint: &[u8]) -> Error {
     let message = format!("`{what}` failed:{}", log::last_words(complaint));
-    Error::new(ErrorKind::Io, message, "Mend what Git reports, then try again.")
+    Error::new(ErrorKind::Io, message, "Fix what Git reports, then run the command again.")
 }

@@ -91,7 +91,9 @@ impl Use {
                 Action::Read(named.filter(|file| file.is_file()).collect())
             }
             (_, "mcp__interlock__read" | "mcp_interlock_read") => {
-                let top = folder.ancestors().find(|folder| folder.join(".git").exists())?;
+                let top = folder
+                    .ancestors()
+                    .find(|folder| crate::repo::place::is_checkout_top(folder))?;
                 Action::Read(vec![top.join(input.path("path")?)])
             }
             // The server learns from this hook which of the process's conversations is calling.

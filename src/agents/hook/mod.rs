@@ -24,7 +24,7 @@ use self::script::Script;
 use super::identity::{Identity, Registry};
 use super::{Agent, shells};
 use crate::barrier::Level;
-use crate::git::config::Config;
+use crate::git::{Config, may_name_commands};
 use crate::guard::git::shim;
 use crate::guard::tools::call::Tool;
 use crate::guard::tools::intent::Intent;
@@ -70,6 +70,7 @@ pub(crate) fn answer(caller: &Caller<'_>, input: &[u8]) -> Option<Value> {
         matches!(&event.moment, Moment::Before(tool) if !matches!(tool.action, Action::Read(_)));
     let reply = outcome
         .unwrap_or_else(|error| after_failure(&error, may_change_files.then_some(&event.folder)));
+    tracing::info!(event = event.name, reply = reply.name(), "answer hook");
     reply.to_json(caller.agent, &event.name)
 }
 
@@ -284,16 +285,9 @@ impl Hook<'_> {
     /// A hook runs before the user is asked and outside any sandbox, and `git status` runs what a
     /// repository's config names. The user has vouched only for the one that the agent started in.
     fn may_run_git(&self, site: &Site) -> bool {
-        const RUN_COMMANDS: [&str; 6] =
-            ["fsmonitor", "filter", "include", "promisor", "partialclone", "worktreeconfig"];
         let start = self.start_folder();
-        let names_no_command = |folder: &PathBuf| {
-            let config =
-                std::fs::read(folder.join("config")).unwrap_or_default().to_ascii_lowercase();
-            RUN_COMMANDS.iter().all(|word| memchr::memmem::find(&config, word.as_bytes()).is_none())
-        };
         start.starts_with(site.root())
-            || site.common_dir.iter().all(names_no_command)
+            || !site.common_dir.as_deref().is_some_and(may_name_commands)
             || Site::find(start).is_ok_and(|start| start.common_dir == site.common_dir)
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::Server;
 use super::answer::Answer;
 use crate::barrier::default_wait;
-use crate::git::config::Config;
+use crate::git::Config;
 use crate::repo::place::Chain;
 use crate::{Error, ErrorKind, Result, sys};
 

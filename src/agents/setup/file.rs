@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use crate::git::command::Launcher;
+use crate::git::Repository;
 use crate::repo::place::resolve;
-use crate::sys::{Durability, PendingFile};
-use crate::{Error, ErrorKind, Result, printable, sys};
+use crate::sys::{self, Durability, PendingFile};
+use crate::{Error, ErrorKind, Result, printable};
 
 const BOM: &str = "\u{feff}";
 
@@ -59,11 +59,7 @@ impl SettingsFile {
             return Err(Error::new(ErrorKind::ReadOnly, format!("{name} is read-only"), hint));
         }
         let Some((folder, file)) = target.parent().zip(target.file_name()) else { return Ok(()) };
-        let question =
-            ["--literal-pathspecs", "ls-files", "--error-unmatch", "--"].map(AsRef::as_ref);
-        if !may_be_tracked
-            && Launcher::at(folder)?.ask(question.into_iter().chain([file]))?.status.success()
-        {
+        if !may_be_tracked && Repository::at(folder)?.is_tracked(file.as_encoded_bytes())? {
             let message = format!("{name} is tracked by Git; nothing was changed");
             return Err(Error::new(
                 ErrorKind::Usage,

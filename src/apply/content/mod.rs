@@ -2,64 +2,9 @@
 
 mod splice;
 
+pub(crate) use crate::git::RepoPath as RelPath;
 pub(super) use crate::git::blob;
 pub(crate) use crate::git::convert::Conversion;
-pub(crate) use crate::git::convert::attributes::Conversions;
 pub(super) use crate::git::convert::{encoding, lines};
-pub(crate) use crate::git::path::RelPath;
+pub(crate) use crate::repo::entry::{Entry, Kind, is_binary};
 pub(crate) use splice::{Opened, Splice, Spliced};
-
-/// What stands at a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    File { executable: bool },
-    Symlink,
-}
-
-impl Kind {
-    pub(crate) const PLAIN: Self = Self::File { executable: false };
-
-    pub(crate) fn git_mode(self) -> &'static str {
-        match self {
-            Self::File { executable: false } => "100644",
-            Self::File { executable: true } => "100755",
-            Self::Symlink => "120000",
-        }
-    }
-
-    pub(crate) fn is_symlink(self) -> bool {
-        self == Self::Symlink
-    }
-}
-
-/// A file's exact bytes on disk, or a symlink's target.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Entry {
-    pub(crate) kind: Kind,
-    pub(crate) bytes: Vec<u8>,
-}
-
-impl Entry {
-    pub(crate) fn of(version: &crate::repo::version::Version, bytes: Vec<u8>) -> Self {
-        let file = Kind::File { executable: version.is_executable() };
-        Self { kind: if version.is_symlink() { Kind::Symlink } else { file }, bytes }
-    }
-
-    /// A file that is not executable.
-    #[cfg(any(test, fuzzing))]
-    pub(crate) fn plain(bytes: impl Into<Vec<u8>>) -> Self {
-        Self { kind: Kind::PLAIN, bytes: bytes.into() }
-    }
-}
-
-impl std::fmt::Debug for Entry {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (mode, bytes) = (self.kind.git_mode(), self.bytes.escape_ascii());
-        write!(formatter, "{mode} \"{bytes}\"")
-    }
-}
-
-/// Git's test for diffs and merges: a NUL near the start.
-pub(crate) fn is_binary(bytes: &[u8]) -> bool {
-    memchr::memchr(0, &bytes[..bytes.len().min(8000)]).is_some()
-}

@@ -13,7 +13,7 @@ use super::folder::{
 use super::nested;
 use super::record::{Effect, KEPT, Phase, Transaction, version_at};
 use crate::barrier::Caller;
-use crate::git::command::Launcher;
+use crate::git::Repository;
 use crate::repo::version::{Found, pour};
 use crate::store::log;
 use crate::sys::disk;
@@ -111,7 +111,7 @@ impl Transaction<'_> {
                 Effect::Remove(name) => disk::remove(&state.path().join(name)),
                 Effect::Stage => match fs::read(&staged) {
                     Ok(entries) => {
-                        Launcher::at(self.site.root())?.update_index(&entries)?;
+                        Repository::at(self.site.root())?.run_index_instructions(&entries)?;
                         disk::remove(&staged)
                     }
                     Err(error) => Err(error),

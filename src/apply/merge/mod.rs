@@ -1,5 +1,6 @@
 //! Compares and merges versions of one file.
 
+mod lines;
 mod render;
 mod sequence;
 #[cfg(test)]
@@ -8,6 +9,7 @@ mod text;
 
 use std::borrow::Cow;
 
+pub(crate) use lines::{Merged, merge_lines, merge_path, mixes_content};
 pub(crate) use render::render_diff;
 pub(crate) use sequence::changes;
 pub(super) use text::{Grain, merge_text};

@@ -5,25 +5,24 @@ use std::io::{Cursor, Read as _};
 
 use super::{Patch, Workspace, decode};
 use crate::Result;
-use crate::apply::content::{
-    Conversion, Conversions, Entry, Opened, RelPath, Splice, Spliced, blob,
-};
+use crate::apply::content::{Conversion, Entry, Opened, RelPath, Splice, Spliced, blob};
+use crate::git::Conversions;
 
 pub(crate) type Tree = BTreeMap<RelPath, Entry>;
 
 #[derive(Default)]
-pub(crate) struct Memory<'a> {
+pub(crate) struct Memory {
     pub(crate) original: Tree,
     pub(crate) current: Tree,
     pub(crate) blobs: Vec<Vec<u8>>,
-    pub(crate) conversions: Option<Conversions<'a>>,
+    pub(crate) conversions: Option<Conversions>,
     /// Whether every regular file is to be read in pieces.
     pub(crate) all_are_large: bool,
     /// Each call but `conversion`, in order.
     pub(crate) calls: Vec<String>,
 }
 
-impl Memory<'_> {
+impl Memory {
     pub(crate) fn new(tree: Tree) -> Self {
         Self { current: tree.clone(), original: tree, ..Self::default() }
     }
@@ -37,7 +36,7 @@ impl Memory<'_> {
     }
 }
 
-impl Workspace for Memory<'_> {
+impl Workspace for Memory {
     type LargeFile = Cursor<Vec<u8>>;
 
     fn open(&mut self, path: &RelPath) -> Result<Opened<Self::LargeFile>> {

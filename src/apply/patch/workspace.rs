@@ -32,4 +32,9 @@ pub(crate) trait Workspace {
     fn base(&mut self, blob_id: &str) -> Option<Vec<u8>>;
 
     fn conversion(&mut self, path: &RelPath) -> Result<Conversion>;
+
+    /// Whether a link is a link on disk. If not, it is a file that holds the link's target.
+    fn has_symlinks(&self) -> Result<bool> {
+        Ok(true)
+    }
 }

@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use super::{Base, Call, invalid};
 use crate::apply::content::{Entry, RelPath};
 use crate::apply::journal::Draft;
-use crate::apply::merge::{Outcome, merge_file};
+use crate::apply::merge::{Outcome, merge_file, mixes_content};
 use crate::apply::physical::Physical;
+use crate::git::Conversions;
 use crate::repo::version::{Found, Version};
 use crate::store::content;
 use crate::{Error, ErrorKind, Result, printable};
@@ -75,11 +76,12 @@ impl<'a> Merge<'a> {
 
     pub(super) fn fill(&self, draft: &mut Draft<'_>) -> Result<Merged> {
         let mut base = Base { into: self.old.into.clone(), ..Base::default() };
+        let mut conversions = Conversions::on_disk(&self.call.site)?;
         let mut batch = content::Batch::new(&self.call.site.shared);
         let (mut conflicts, mut offers, mut deletions) = (Vec::new(), Vec::new(), 0);
         for &(name, ref path) in &self.files {
             let theirs = self.read_outside(name)?;
-            match self.decide(draft, name, path, theirs.as_ref())? {
+            match self.decide(draft, &mut conversions, name, path, theirs.as_ref())? {
                 Outcome::Keep => {}
                 Outcome::Take(entry) => draft.put_entry(path.as_bytes(), &entry, None)?,
                 Outcome::Delete => {
@@ -132,6 +134,7 @@ impl<'a> Merge<'a> {
     fn decide(
         &self,
         draft: &mut Draft<'_>,
+        conversions: &mut Conversions,
         name: &[u8],
         path: &RelPath,
         theirs: Option<&Theirs>,
@@ -157,7 +160,14 @@ impl<'a> Merge<'a> {
             self.old.offered.contains_key(name) && self.offer_of(name, &theirs.version).is_none()
         });
         let (picks, theirs) = (&self.call.picks, theirs.map(|theirs| &theirs.entry));
-        Ok(match merge_file(path, base.as_ref(), ours.as_ref(), theirs) {
+        let is_forbidden = mixes_content(base.as_ref(), ours.as_ref(), theirs)
+            && !conversions.of(path)?.merges_by_line();
+        let outcome = if is_forbidden {
+            Outcome::Conflict
+        } else {
+            merge_file(path, base.as_ref(), ours.as_ref(), theirs)
+        };
+        Ok(match outcome {
             Outcome::Conflict if picks.ours.contains(path.as_bytes()) && !is_unseen => {
                 Outcome::Keep
             }

@@ -41,7 +41,7 @@ impl Checkout {
     fn init(&self, relative: &str) -> Self {
         let top = self.top.join(relative);
         fs::create_dir_all(top.join(".git/refs")).unwrap();
-        fs::write(top.join(".git/HEAD"), "").unwrap();
+        crate::repo::place::init_for_test(&top);
         let top = top.canonicalize().unwrap();
         Self { top, caller: self.caller.clone(), folder: self.folder.clone() }
     }

@@ -1,4 +1,4 @@
-//! `audit`, in both of its forms.
+//! `audit`, in both of its conversions.
 
 use std::ffi::OsString;
 use std::fmt::Write as _;
@@ -44,7 +44,7 @@ pub(in crate::cli) fn audit(globals: &Globals, audit: Audit) -> Result<ExitStatu
 }
 
 fn history(globals: &Globals, since: Duration) -> Result<()> {
-    let shared = recorded::survey(&globals.folder().unwrap_or_else(|| ".".into()), since)?;
+    let shared = recorded::status(&globals.folder().unwrap_or_else(|| ".".into()), since)?;
     let entry = |Shared { resource, tally, advice }: &Shared| {
         let name = match resource {
             Resource::File(path) => printable::text(path),

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::panel::{Panel, Row, Tone, View};
 use super::panels;
 use crate::agents::identity;
-use crate::git::config::Config;
+use crate::git::{Config, Head, index, refs};
 use crate::repo::site::Site;
 use crate::{Checkout, Epoch, Event, Result, Uncommitted};
 
@@ -25,7 +25,7 @@ pub(super) struct Observer {
 struct Past {
     read: Instant,
     stamp: Stamp,
-    branch: Vec<u8>,
+    branch: Head,
     events: Vec<Event>,
     last_acts: Vec<Event>,
     uncommitted: Vec<Uncommitted>,
@@ -97,7 +97,7 @@ impl Past {
         events.truncate(MOST_EVENTS);
         events.shrink_to_fit();
         let uncommitted = or_note(checkout.uncommitted(), &mut problems);
-        let (read, branch) = (Instant::now(), site.branch());
+        let (read, branch) = (Instant::now(), Head::of(&site));
         Self { read, stamp, branch, events, last_acts, uncommitted, problems }
     }
 }
@@ -105,7 +105,7 @@ impl Past {
 impl Stamp {
     fn of(site: &Site, epoch: &Epoch) -> Self {
         let ours = ["log", "checkpoints"].map(|name| site.shared.path().join(name));
-        let gits = site.git_dir.iter().flat_map(|dir| ["HEAD", "index"].map(|name| dir.join(name)));
+        let gits = site.git_dir.iter().flat_map(|dir| [refs::head_file(dir), index::path(dir)]);
         let stamps = ours.into_iter().chain(gits).map(|file| {
             let found = file.metadata().ok()?;
             Some((found.ino(), found.len(), found.mtime(), found.mtime_nsec()))
@@ -118,12 +118,12 @@ fn or_note<T: Default>(result: Result<T>, problems: &mut Vec<String>) -> T {
     result.map_err(|error| problems.push(error.to_string())).unwrap_or_default()
 }
 
-fn heading(epoch: &Epoch, branch: &[u8]) -> Vec<u8> {
+fn heading(epoch: &Epoch, head: &Head) -> Vec<u8> {
     let below_home = std::env::home_dir()
         .and_then(|home| Some(Path::new("~").join(epoch.root().strip_prefix(home).ok()?)));
     let mut heading = below_home.as_deref().unwrap_or(epoch.root()).as_os_str().as_bytes().to_vec();
-    if let Some(branch) = branch.strip_prefix(b"refs/heads/") {
-        heading.extend([b" on ", branch].concat());
+    if let Some(branch) = head.branch() {
+        heading.extend([b" on ", branch.short()].concat());
     }
     [heading, format!(", epoch {}", epoch.number()).into()].concat()
 }

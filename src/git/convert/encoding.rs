@@ -1,6 +1,6 @@
 //! Text encodings other than UTF-8, read only where writing gives the same bytes back.
 
-use crate::git::path::RelPath;
+use crate::git::RepoPath;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
@@ -117,7 +117,7 @@ impl Encoding {
     }
 
     /// [`decode`](Self::decode), with an error that names the file.
-    pub(crate) fn read(self, path: &RelPath, bytes: &[u8]) -> Result<Vec<u8>> {
+    pub(crate) fn read(self, path: &RepoPath, bytes: &[u8]) -> Result<Vec<u8>> {
         self.decode(bytes).map(String::into_bytes).ok_or_else(|| {
             Error::new(
                 ErrorKind::Invalid,
@@ -128,7 +128,7 @@ impl Encoding {
     }
 
     /// [`encode`](Self::encode), with an error that names the file.
-    pub(crate) fn write(self, path: &RelPath, text: &[u8]) -> Result<Vec<u8>> {
+    pub(crate) fn write(self, path: &RepoPath, text: &[u8]) -> Result<Vec<u8>> {
         self.encode(text).ok_or_else(|| {
             Error::new(
                 ErrorKind::Invalid,

@@ -9,7 +9,7 @@ use std::thread;
 
 use bstr::ByteSlice as _;
 
-use crate::git::path::RelPath;
+use crate::git::RepoPath;
 use crate::{Error, ErrorKind, Result, printable};
 
 const MAX_PACKET_DATA: usize = 65516;
@@ -34,7 +34,7 @@ pub(super) struct Filter {
 
 impl Filter {
     /// As in Git, a filter that is not `required` passes the content through when it fails.
-    pub(super) fn run(&self, to: Direction, path: &RelPath, input: Vec<u8>) -> Result<Vec<u8>> {
+    pub(super) fn run(&self, to: Direction, path: &RepoPath, input: Vec<u8>) -> Result<Vec<u8>> {
         let (verb, command) = match to {
             Direction::Clean => ("clean", &self.clean),
             Direction::Smudge => ("smudge", &self.smudge),
@@ -86,7 +86,7 @@ impl Filter {
 }
 
 /// Expands `%f` to the quoted path and `%%` to `%`.
-fn with_path(command: &[u8], path: &RelPath) -> Vec<u8> {
+fn with_path(command: &[u8], path: &RepoPath) -> Vec<u8> {
     let word = printable::shell_word(path.as_bytes());
     let pieces = command.split_str("%%");
     bstr::join("%", pieces.map(|piece| piece.replace("%f", &word)))
@@ -106,7 +106,7 @@ fn request(
     mut to: impl Write,
     from: &mut impl Read,
     verb: &str,
-    path: &RelPath,
+    path: &RepoPath,
     input: &[u8],
 ) -> io::Result<Vec<u8>> {
     let expect = |answer: Vec<u8>, line: &str| match answer.contains_str(line) {

@@ -6,15 +6,16 @@ pub(crate) mod attributes;
 pub(crate) mod encoding;
 mod filter;
 pub(crate) mod lines;
+pub(super) mod sources;
 
 use bstr::ByteSlice as _;
 
+use self::encoding::Encoding;
 use self::filter::{Direction, Filter};
 use self::lines::Ending;
+use super::RepoPath;
+use super::blob::ObjectFormat;
 use crate::Result;
-use crate::git::blob::ObjectFormat;
-use crate::git::convert::encoding::Encoding;
-use crate::git::path::RelPath;
 
 /// Whether Git stores a file with LF, whatever it has on disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +34,7 @@ pub(crate) struct Conversion {
     ident: Option<ObjectFormat>,
     encoding: Option<Encoding>,
     filter: Option<Filter>,
+    is_indivisible: bool,
 }
 
 impl Conversion {
@@ -46,6 +48,18 @@ impl Conversion {
         (self.ident, self.encoding, &self.filter) == (other.ident, other.encoding, &other.filter)
     }
 
+    /// Whether two sides' changes may be merged line by line, as the `merge` attribute says.
+    pub(crate) fn merges_by_line(&self) -> bool {
+        !self.is_indivisible
+    }
+
+    /// Where Git only guesses that a file is text, it leaves alone one that it has stored with CRLF.
+    fn keeps_endings_of(&self, stored: &[u8]) -> bool {
+        self.normalize == Normalize::IfText
+            && stored.contains_str("\r\n")
+            && looks_like_text(stored)
+    }
+
     pub(crate) fn writes_crlf(&self) -> bool {
         self.crlf
     }
@@ -56,7 +70,7 @@ impl Conversion {
 
     /// Undoes every step but the line endings, which an edit keeps line by line. Learns the
     /// file's byte order, for [`wrap`](Self::wrap).
-    pub(crate) fn unwrap(&mut self, path: &RelPath, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
+    pub(crate) fn unwrap(&mut self, path: &RepoPath, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         if let Some(filter) = &self.filter {
             bytes = filter.run(Direction::Clean, path, bytes)?;
         }
@@ -73,7 +87,7 @@ impl Conversion {
     }
 
     /// The inverse of [`unwrap`](Self::unwrap).
-    pub(crate) fn wrap(&self, path: &RelPath, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
+    pub(crate) fn wrap(&self, path: &RepoPath, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         if let Some(format) = self.ident {
             let id = format.id(&self.stored_endings(bytes.clone()));
             bytes = replace_idents(&bytes, format!("$Id: {id} $").as_bytes());
@@ -97,7 +111,7 @@ impl Conversion {
     }
 
     /// The bytes on disk for content that is new as a whole.
-    pub(crate) fn check_out(&self, path: &RelPath, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
+    pub(crate) fn check_out(&self, path: &RepoPath, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         let sure = || !bytes.contains(&b'\r') && looks_like_text(&bytes);
         if self.crlf && (self.normalize == Normalize::Always || sure()) {
             bytes = lines::with_ending(&bytes, Ending::CrLf);

@@ -7,16 +7,16 @@
 mod arguments;
 mod classify;
 mod command_line;
+mod context;
 mod leave_out;
+mod lookup;
 mod need;
 mod plan;
 mod protect;
 mod reach;
 mod refusals;
-mod repository;
 mod risk;
 mod run;
-mod scene;
 mod shell_alias;
 pub(crate) mod shim;
 mod subcommands;

@@ -4,14 +4,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::classify::{Context as _, classify};
+use super::classify::classify;
 use super::command_line::CommandLine;
+use super::lookup::Lookup;
 use super::need::{ConfigFile, Invocation, Need, Reach, Work};
 use super::reach;
-use super::repository::{Layout, Repository};
 use crate::Result;
 use crate::barrier::{Level, config_lane};
-use crate::git::command::Launcher;
+use crate::git::{Layout, Repository, index, is_repository_config};
 use crate::repo::place::Chain;
 
 #[derive(Debug, PartialEq)]
@@ -23,11 +23,11 @@ pub(super) enum Plan {
     },
     /// `git status`, in this folder: where someone looks after an interrupted change.
     Status(PathBuf),
-    Guarded(Box<Hold>),
+    Guarded(Box<LockPlan>),
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Hold {
+pub(super) struct LockPlan {
     pub(super) checkout: PathBuf,
     pub(super) level: Option<Level>,
     pub(super) extras: Vec<(PathBuf, Level)>,
@@ -43,69 +43,67 @@ pub(super) struct Hold {
 }
 
 impl Plan {
-    pub(super) fn of(launcher: &Launcher, words: &[OsString]) -> Result<Self> {
+    pub(super) fn of(git: &Repository, words: &[OsString]) -> Result<Self> {
         let Some(line) = CommandLine::parse(words) else {
             return Ok(Self::AsItIs);
         };
-        let repository = Repository::new(launcher.clone()).with_globals(line.globals);
-        let need = classify(&line, &repository);
+        let lookup = Lookup::new(git.with_globals(line.globals));
+        let need = classify(&line, &lookup);
         let plan = match need.work {
             _ if !need.takes_no_lock() => {
-                hold(&need, &repository)?.map_or(Self::AsItIs, |hold| Self::Guarded(hold.into()))
+                lock_plan(&need, &lookup)?.map_or(Self::AsItIs, |locks| Self::Guarded(locks.into()))
             }
             Work::Neither => Self::AsItIs,
-            Work::Status if line.subcommand == b"status" => {
-                Self::Status(repository.launcher.locate(b"."))
-            }
+            Work::Status if line.subcommand == b"status" => Self::Status(lookup.git.locate(b".")),
             Work::Diff if env::var_os("GIT_INDEX_FILE").is_none() => {
-                Self::Read { shielded: repository.layout().map(|layout| layout.git_dir.clone()) }
+                Self::Read { shielded: lookup.layout().map(|layout| layout.git_dir.clone()) }
             }
             _ => Self::Read { shielded: None },
         };
-        repository.vouch().map(|()| plan)
+        lookup.finish().map(|()| plan)
     }
 }
 
 /// `None` where there is nothing to hold, as outside a repository.
-fn hold(need: &Need, repository: &Repository) -> Result<Option<Hold>> {
-    let lane = need.config.as_ref().and_then(|file| lane_of(file, repository));
-    let layout = repository.layout();
+fn lock_plan(need: &Need, lookup: &Lookup) -> Result<Option<LockPlan>> {
+    let lane = need.config.as_ref().and_then(|file| lane_of(file, lookup));
+    let layout = lookup.layout();
     let Some(checkout) =
         layout.map(|layout| layout.top.as_ref().unwrap_or(&layout.git_dir)).or(lane.as_ref())
     else {
         return Ok(None);
     };
-    let mut hold = Hold {
+    let mut locks = LockPlan {
         checkout: checkout.clone(),
         level: None,
         extras: Vec::from_iter(lane.map(|lane| (lane, Level::Index))),
         indexes: Vec::new(),
         reads_input: need.reads_input,
         layout: layout.cloned(),
-        globals: repository.launcher.globals.clone(),
+        globals: lookup.git.globals().to_vec(),
         invocation: need.invocation.clone(),
         script: need.script.clone(),
     };
     match (&need.work, layout) {
-        (Work::Index, Some(layout)) => hold.take_index(layout, Level::Index),
-        (Work::Tree(Reach::All), Some(layout)) => hold.take_index(layout, Level::Deep),
+        (Work::Index, Some(layout)) => locks.take_index(layout, Level::Index),
+        (Work::Tree(Reach::All), Some(layout)) => locks.take_index(layout, Level::Deep),
         (Work::Tree(reach), Some(layout)) => {
-            hold.take_index(layout, Level::Bulk);
+            locks.take_index(layout, Level::Bulk);
             if let Some(top) = layout.top.as_deref().filter(|_| *reach != Reach::None) {
-                hold.take_nested(repository, top, reach)?;
+                locks.take_nested(lookup, top, reach)?;
             }
         }
         (Work::OtherTree(name), Some(layout)) => {
-            if let Some(target) = reach::worktree(repository, layout, name) {
-                (hold.checkout, hold.level) = (target, Some(Level::Deep));
+            if let Some(target) = reach::worktree(lookup, layout, name) {
+                (locks.checkout, locks.level) = (target, Some(Level::Deep));
             }
         }
         _ => {}
     }
-    Ok(Some(hold))
+    Ok(Some(locks))
 }
 
-impl Hold {
+impl LockPlan {
     /// The Git directory is held too, because several working trees can be given the same one.
     fn take_index(&mut self, layout: &Layout, level: Level) {
         self.level = layout.top.as_ref().map(|_| level);
@@ -113,13 +111,13 @@ impl Hold {
         self.indexes.push((layout.git_dir.clone(), layout.index.clone()));
     }
 
-    fn take_nested(&mut self, repository: &Repository, top: &Path, reach: &Reach) -> Result<()> {
-        let mut nested = reach::submodules(repository, top)?;
+    fn take_nested(&mut self, lookup: &Lookup, top: &Path, reach: &Reach) -> Result<()> {
+        let mut nested = reach::submodules(lookup, top)?;
         if let Reach::Within(paths) = reach {
             nested.extend(
-                paths.iter().flat_map(|path| {
-                    reach::checkouts_within(&repository.launcher.locate(path), top)
-                }),
+                paths
+                    .iter()
+                    .flat_map(|path| reach::checkouts_within(&lookup.git.locate(path), top)),
             );
         }
         nested.sort();
@@ -132,7 +130,7 @@ impl Hold {
                 .ok()
                 .flatten()
                 .filter(|git_dir| git_dir.is_dir());
-            self.indexes.extend(git_dir.map(|git_dir| (git_dir.clone(), git_dir.join("index"))));
+            self.indexes.extend(git_dir.map(|git_dir| (git_dir.clone(), index::path(&git_dir))));
             self.extras.push((checkout, Level::Deep));
         }
         Ok(())
@@ -140,16 +138,14 @@ impl Hold {
 }
 
 /// The folder that stands for a config file.
-fn lane_of(file: &ConfigFile, repository: &Repository) -> Option<PathBuf> {
+fn lane_of(file: &ConfigFile, lookup: &Lookup) -> Option<PathBuf> {
     let file = match file {
-        ConfigFile::Repository => return Some(config_lane(&repository.layout()?.common_dir)),
-        ConfigFile::Named(name) => repository.launcher.locate(name),
+        ConfigFile::Repository => return Some(config_lane(&lookup.layout()?.common_dir)),
+        ConfigFile::Named(name) => lookup.git.locate(name),
         ConfigFile::User => env::var_os("GIT_CONFIG_GLOBAL")
             .map(PathBuf::from)
             .or_else(|| Some(env::home_dir()?.join(".gitconfig")))?,
     };
     let folder = fs::canonicalize(std::path::absolute(&file).ok()?.parent()?).ok()?;
-    let is_a_repositorys =
-        file.ends_with("config") && folder.join("HEAD").is_file() && config_lane(&folder).is_dir();
-    Some(if is_a_repositorys { config_lane(&folder) } else { folder })
+    Some(if is_repository_config(&file, &folder) { config_lane(&folder) } else { folder })
 }

@@ -1,29 +1,18 @@
 //! Finds the other checkouts that a Git command can touch.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
-use super::repository::{Layout, Repository};
+use super::lookup::Lookup;
 use crate::Result;
-use crate::repo::place::resolve;
+use crate::git::Layout;
+use crate::repo::place::{is_checkout_top, resolve};
 
 /// The submodules that are checked out. Holding one also holds those inside it.
-pub(super) fn submodules(repository: &Repository, top: &Path) -> Result<Vec<PathBuf>> {
-    let list = top.join(".gitmodules");
-    if !list.is_file() {
-        return Ok(Vec::new());
-    }
-    let question = ["config", "-z", "--file"].map(OsStr::new).into_iter().chain([list.as_os_str()]);
-    let output = repository
-        .launcher
-        .ask(question.chain(["--get-regexp", r"^submodule\..*\.path$"].map(OsStr::new)))?;
-    let paths = output
-        .stdout
-        .split(|&byte| byte == 0)
-        .filter_map(|entry| entry.splitn(2, |&byte| byte == b'\n').nth(1));
-    let folders = paths.filter_map(|path| fs::canonicalize(top.join(OsStr::from_bytes(path))).ok());
+pub(super) fn submodules(lookup: &Lookup, top: &Path) -> Result<Vec<PathBuf>> {
+    let paths = lookup.git.submodule_paths(top)?;
+    let folders = paths.iter().filter_map(|path| fs::canonicalize(top.join(path.as_path())).ok());
     Ok(folders.filter(|folder| is_nested_checkout(folder, top)).collect())
 }
 
@@ -48,7 +37,7 @@ pub(super) fn checkouts_within(path: &Path, top: &Path) -> Vec<PathBuf> {
 
 /// The worktree that `git worktree remove` takes `name` for: the only one whose path ends in those
 /// components, or else the one at that path.
-pub(super) fn worktree(repository: &Repository, layout: &Layout, name: &[u8]) -> Option<PathBuf> {
+pub(super) fn worktree(lookup: &Lookup, layout: &Layout, name: &[u8]) -> Option<PathBuf> {
     let linked: Vec<PathBuf> =
         crate::git::worktrees::linked(&layout.common_dir).map(|linked| linked.top).collect();
     let main = layout
@@ -65,7 +54,7 @@ pub(super) fn worktree(repository: &Repository, layout: &Layout, name: &[u8]) ->
         linked.iter().map(PathBuf::as_path).chain([main]).filter(ends_in_name).collect();
     let target = match by_suffix[..] {
         [only] => resolve(only),
-        _ => resolve(&std::path::absolute(repository.launcher.locate(name)).ok()?),
+        _ => resolve(&std::path::absolute(lookup.git.locate(name)).ok()?),
     };
     // Git refuses the main worktree, and one that is gone has no edits to wait for.
     target.ok().filter(|target| {
@@ -74,5 +63,5 @@ pub(super) fn worktree(repository: &Repository, layout: &Layout, name: &[u8]) ->
 }
 
 fn is_nested_checkout(folder: &Path, top: &Path) -> bool {
-    folder != top && folder.starts_with(top) && folder.join(".git").exists()
+    folder != top && folder.starts_with(top) && is_checkout_top(folder)
 }

@@ -1,12 +1,9 @@
 //! The Git commands that a named actor may not run, because of another active actor's work.
 
+use super::context::GuardContext;
 use super::risk::{Discards, Risk, Role};
-use super::scene::Scene;
-use crate::git::objects;
-use crate::git::path::is_within;
-use crate::git::status::{Depth, Dirty, Survey};
+use crate::git::{Depth, ObjectId, StatusEntry, is_within};
 use crate::guard::in_use;
-use crate::history::checkpoint::commits;
 use crate::ownership::authorship::Owner;
 use crate::ownership::ledger::{self, Ledger};
 use crate::store::operation::Mark;
@@ -14,41 +11,45 @@ use crate::{Error, ErrorKind, Result, printable};
 
 /// `doomed` is the untracked paths that the command will delete or overwrite.
 pub(super) fn check(
-    scene: &Scene<'_>,
+    context: &GuardContext<'_>,
     ledger: &Ledger<'_>,
     risk: &Risk,
     doomed: &[Vec<u8>],
 ) -> Result<()> {
     match &risk.role {
         Role::Commit | Role::Sequence => {
-            ledger.refuse_others_unfinished(&scene.layout.git_dir, scene.actor())?
+            ledger.refuse_others_unfinished(&context.layout.git_dir, context.actor())?
         }
         // Others' edits are carried over it, or neither actor could ever go on.
         Role::Abandon => {
-            return ledger.refuse_others_unfinished(&scene.layout.git_dir, scene.actor());
+            return ledger.refuse_others_unfinished(&context.layout.git_dir, context.actor());
         }
-        Role::Unstash(which) => check_stash(scene, ledger, which.as_deref())?,
+        Role::Unstash(which) => check_stash(context, ledger, which.as_deref())?,
         _ => {}
     }
-    if risk.discards != Discards::Nothing && ledger.has_rivals(scene.actor()) {
-        check_files(scene, ledger, &risk.discards, doomed)
+    if risk.discards != Discards::Nothing && ledger.has_rivals(context.actor()) {
+        check_files(context, ledger, &risk.discards, doomed)
     } else {
         Ok(())
     }
 }
 
-fn check_stash(scene: &Scene<'_>, ledger: &Ledger<'_>, which: Option<&[u8]>) -> Result<()> {
-    let stashes = commits::stashes(&scene.git)?;
+fn check_stash(
+    context: &GuardContext<'_>,
+    ledger: &Ledger<'_>,
+    which: Option<&[u8]>,
+) -> Result<()> {
+    let stashes = context.git.stashes()?;
     let taken = match which {
-        Some(name) => Vec::from_iter(objects::resolve(&scene.git, name)?),
+        Some(name) => Vec::from_iter(context.git.resolve(name)?),
         None => stashes.clone(),
     };
     let Some(owner) =
-        taken.into_iter().find_map(|oid| ledger.rival_behind(&Mark::Stashed(oid), scene.actor()))
+        taken.into_iter().find_map(|oid| ledger.rival_behind(&Mark::Stashed(oid), context.actor()))
     else {
         return Ok(());
     };
-    let is_mine = |oid: &String| ledger.author_of(&Mark::Stashed(oid.clone())) == scene.actor();
+    let is_mine = |oid: &ObjectId| ledger.author_of(&Mark::Stashed(oid.clone())) == context.actor();
     let hint = match stashes.iter().position(is_mine) {
         Some(position) => format!(
             "Your newest stash is stash@{{{position}}}: `git stash pop 'stash@{{{position}}}'`."
@@ -64,22 +65,22 @@ fn check_stash(scene: &Scene<'_>, ledger: &Ledger<'_>, which: Option<&[u8]>) -> 
 }
 
 fn check_files(
-    scene: &Scene<'_>,
+    context: &GuardContext<'_>,
     ledger: &Ledger<'_>,
     discards: &Discards,
     doomed: &[Vec<u8>],
 ) -> Result<()> {
-    let survey = Survey::take(&scene.git, Depth::Untracked)?;
+    let status = context.git.status(Depth::Untracked)?;
     let matching = match discards {
         Discards::Tracked(specs) | Discards::Unstaged(specs) | Discards::Staged(specs)
             if !specs.is_empty() =>
         {
             // Git refuses a wrong pathspec itself.
-            Some(Survey::matching(&scene.users_git, Depth::Tracked, specs).unwrap_or_default())
+            Some(context.users_git.status_matching(Depth::Tracked, specs).unwrap_or_default())
         }
         _ => None,
     };
-    let is_lost = |file: &&Dirty| {
+    let is_lost = |file: &&StatusEntry| {
         let is_named = !file.is_untracked
             && matching.as_ref().is_none_or(|matching| matching.file(&file.path).is_some());
         doomed.iter().any(|doomed| is_within(&file.path, doomed))
@@ -91,13 +92,13 @@ fn check_files(
                 Discards::Nothing | Discards::Cleaned | Discards::Destination(_) => false,
             }
     };
-    let lost: Vec<&Dirty> = survey.files.iter().filter(is_lost).collect();
-    let holdings = ledger.holdings(&scene.git, &lost, scene.actor())?;
+    let lost: Vec<&StatusEntry> = status.files.iter().filter(is_lost).collect();
+    let holdings = ledger.holdings(&context.git, &lost, context.actor())?;
     if holdings.is_empty() {
         return Ok(());
     }
-    let touched = ledger.paths_of(Owner::of(scene.actor()));
-    let is_mine_alone = |file: &&&Dirty| {
+    let touched = ledger.paths_of(Owner::of(context.actor()));
+    let is_mine_alone = |file: &&&StatusEntry| {
         touched.contains(&file.path[..])
             && holdings.values().all(|paths| !paths.contains(&file.path))
     };
@@ -118,7 +119,7 @@ fn check_files(
         ErrorKind::Owned,
         format!(
             "`{}` would discard uncommitted changes of {}",
-            scene.label,
+            context.label,
             ledger::describe(&holdings)
         ),
         hint,
@@ -126,11 +127,11 @@ fn check_files(
 }
 
 /// Fails if the worktree is in use, or holds work that would be lost with it.
-pub(super) fn refuse_removal(scene: &Scene<'_>) -> Result<()> {
-    let (site, duties) = (&scene.site, scene.section.caller().duties);
-    duties.map_or(Ok(()), |duties| duties.before_removal(scene.section, site))?;
+pub(super) fn refuse_removal(context: &GuardContext<'_>) -> Result<()> {
+    let (site, duties) = (&context.site, context.section.caller().duties);
+    duties.map_or(Ok(()), |duties| duties.before_removal(context.section, site))?;
     let reason = in_use::user(site)
-        .map_or_else(|| in_use::work(site, &scene.git, None), |user| Ok(Some(user)))?;
+        .map_or_else(|| in_use::work(site, &context.git, None), |user| Ok(Some(user)))?;
     reason.map_or(Ok(()), |reason| {
         let message = format!("{} was not removed: {reason}", printable::path(site.root()));
         let hint = format!(

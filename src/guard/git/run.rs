@@ -7,18 +7,18 @@ use std::marker::PhantomData;
 use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::plan::{Hold, Plan};
+use super::context::GuardContext;
+use super::plan::{LockPlan, Plan};
 use super::protect::Protection;
-use super::scene::Scene;
 use crate::barrier::{Caller, Guard, Level, Options, Request, Section};
 use crate::commit::interrupted::{self, Killed, Run};
-use crate::git::command::{self, Launcher};
-use crate::git::index_shield;
+use crate::git::{Repository, index, index_shield, program};
 use crate::guard::tools;
 use crate::repo::place::Chain;
-use crate::{Error, ErrorKind, Result, printable, sys};
+use crate::sys::{self, Backoff};
+use crate::{Error, ErrorKind, Result, printable};
 
 /// One run of the real Git, under the narrowest guard that its arguments need.
 ///
@@ -29,7 +29,7 @@ use crate::{Error, ErrorKind, Result, printable, sys};
 pub struct Git<'owner> {
     /// For the caller, its sections and its options.
     request: Request,
-    launcher: Result<Launcher>,
+    git: Result<Repository>,
     words: Vec<OsString>,
     owner: PhantomData<&'owner ()>,
 }
@@ -54,16 +54,10 @@ impl Git<'_> {
         folder: Option<PathBuf>,
         words: Vec<OsString>,
     ) -> Self {
-        let launcher = program.map(|program| Launcher {
-            program,
-            folder,
-            globals: Vec::new(),
-            obeys_environment: true,
-            index: None,
-        });
+        let git = program.map(|program| Repository::as_typed(program, folder));
         // Git itself reports a checkout that is gone.
         request.options.skip_missing = true;
-        Self { request, launcher, words, owner: PhantomData }
+        Self { request, git, words, owner: PhantomData }
     }
 
     /// Waits this long at most for the guard, in place of the setting `interlock.wait`.
@@ -74,7 +68,7 @@ impl Git<'_> {
 
     /// For a command of our own, which `GIT_DIR` and its like must not redirect.
     pub(crate) fn ignoring_environment(mut self) -> Self {
-        self.launcher.iter_mut().for_each(|launcher| launcher.obeys_environment = false);
+        self.git = self.git.map(Repository::ignoring_environment);
         self
     }
 
@@ -113,51 +107,50 @@ impl Git<'_> {
 
     fn run(self, mode: &Mode<'_>) -> Result<ExitStatus> {
         const MOST_PLANS: usize = 4;
-        let launcher = self.launcher?;
-        if let Some(folder) = &launcher.folder {
+        let git = self.git?;
+        if let Some(folder) = git.folder() {
             sys::fs::open_folder(folder).map_err(|error| Error::lookup(folder, error))?;
         }
-        let mut command = launcher.command();
+        let mut command = git.user_command(&[]);
         if let Mode::Capture { stdout, stderr } = mode {
             let share = |file: &File| file.try_clone().map_err(spool_failure);
             command.stdin(Stdio::null()).stdout(share(stdout)?).stderr(share(stderr)?);
         }
         let label = || format!("git {}", printable::command_line(&self.words));
 
-        let mut plan = Plan::of(&launcher, &self.words)?;
-        if let (Plan::Guarded(hold), Mode::Inherit | Mode::Replace) = (&plan, mode) {
-            detach_from_pipeline(&mut command, hold)?;
+        let mut plan = Plan::of(&git, &self.words)?;
+        if let (Plan::Guarded(locks), Mode::Inherit | Mode::Replace) = (&plan, mode) {
+            detach_from_pipeline(&mut command, locks)?;
         }
-        if let (Plan::Guarded(hold), Mode::Replace) = (&plan, mode)
-            && hold.level >= Some(Level::Bulk)
+        if let (Plan::Guarded(locks), Mode::Replace) = (&plan, mode)
+            && locks.level >= Some(Level::Bulk)
         {
             // What an agent's command has changed so far is its own, before Git takes it away.
             let mut request = self.request.clone();
-            request.path.clone_from(&hold.checkout);
+            request.path.clone_from(&locks.checkout);
             tools::command::catch_up(&request);
         }
         for _ in 0..MOST_PLANS {
-            let Plan::Guarded(hold) = &plan else {
+            let Plan::Guarded(locks) = &plan else {
                 command.args(&self.words);
                 return run_unguarded(command, &plan, &self.request.caller, mode);
             };
             let mut request = self.request.clone();
             (request.path, request.level, request.options.label) =
-                (hold.checkout.clone(), hold.level, Some(label()));
-            let section = Guard::enter(request.with_extras(hold.extras.clone()))?;
+                (locks.checkout.clone(), locks.level, Some(label()));
+            let section = Guard::enter(request.with_extras(locks.extras.clone()))?;
             // The change that it waited for may have brought hooks, aliases or submodules.
-            let fresh =
-                section.had_to_wait().then(|| Plan::of(&launcher, &self.words)).transpose()?;
+            let fresh = section.had_to_wait().then(|| Plan::of(&git, &self.words)).transpose()?;
             match fresh.filter(|fresh| *fresh != plan) {
                 Some(fresh) => plan = fresh,
                 None => {
                     let guarded = Guarded {
-                        hold,
+                        locks,
                         section: &section,
                         label: &label(),
                         wait: self.request.options.wait,
                     };
-                    let ended = guarded.run(command, &self.words, &launcher);
+                    let ended = guarded.run(command, &self.words, &git);
                     section.detach().conclude();
                     return ended;
                 }
@@ -208,13 +201,13 @@ impl Section<'_> {
             self.nested(Level::Edit, Options::new()),
             arguments.into_iter().map(Into::into).collect(),
         );
-        Git::new(request, command::find(), Some(self.root().to_owned()), words)
+        Git::new(request, program::find(), Some(self.root().to_owned()), words)
     }
 }
 
 /// A command whose section has been entered.
 struct Guarded<'a> {
-    hold: &'a Hold,
+    locks: &'a LockPlan,
     section: &'a Section<'a>,
     label: &'a str,
     wait: Option<Duration>,
@@ -225,25 +218,25 @@ impl Guarded<'_> {
         &self,
         mut command: Command,
         words: &[OsString],
-        launcher: &Launcher,
+        git: &Repository,
     ) -> Result<ExitStatus> {
-        let Self { hold, section, label, wait } = *self;
-        for (git_dir, _) in &hold.indexes {
-            interrupted::settle(git_dir, &hold.checkout, section.caller());
+        let Self { locks, section, label, wait } = *self;
+        for (git_dir, _) in &locks.indexes {
+            interrupted::settle(git_dir, &locks.checkout, section.caller());
         }
-        if let Some((_, index)) = hold.indexes.first() {
-            outwait_stranger(&interrupted::lock_of(index), wait);
+        if let Some((_, index)) = locks.indexes.first() {
+            wait_for_index_lock(&index::lock_of(index), wait);
             crate::commit::settle_refs(section)?;
         }
-        let protection = Scene::new(section, hold, launcher, label)?
-            .map(|scene| Protection::prepare(scene, hold))
+        let protection = GuardContext::new(section, locks, git, label)?
+            .map(|context| Protection::prepare(context, locks))
             .transpose()?
             .flatten();
-        let detour = protection.as_ref().map(|protection| &protection.detour);
-        command.args(detour.and_then(|detour| detour.words.as_deref()).unwrap_or(words));
+        let rewrite = protection.as_ref().map(|protection| &protection.rewrite);
+        command.args(rewrite.and_then(|rewrite| rewrite.words.as_deref()).unwrap_or(words));
         command.envs(
-            detour
-                .and_then(|detour| detour.index.as_deref())
+            rewrite
+                .and_then(|rewrite| rewrite.index.as_deref())
                 .map(|index| ("GIT_INDEX_FILE", index)),
         );
         if io::stdout().is_terminal() {
@@ -259,9 +252,9 @@ impl Guarded<'_> {
 
     /// Leaves a record for the next command if Git is killed.
     fn run_recorded(&self, command: Command) -> Result<ExitStatus> {
-        let (rewrites_tree, mut runs) = (self.hold.level >= Some(Level::Bulk), Vec::new());
+        let (rewrites_tree, mut runs) = (self.locks.level >= Some(Level::Bulk), Vec::new());
         let begun =
-            self.hold.indexes.iter().enumerate().try_for_each(|(position, (git_dir, index))| {
+            self.locks.indexes.iter().enumerate().try_for_each(|(position, (git_dir, index))| {
                 Run::begin(git_dir, index, rewrites_tree && position == 0, self.label)
                     .map(|run| runs.push(run))
             });
@@ -280,9 +273,9 @@ impl Guarded<'_> {
 
 /// A writer must not hold its guard while it waits for a neighbour in a pipeline, who may be
 /// waiting for the guard.
-fn detach_from_pipeline(command: &mut Command, hold: &Hold) -> Result<()> {
+fn detach_from_pipeline(command: &mut Command, locks: &LockPlan) -> Result<()> {
     sys::fs::widen_pipe(io::stdout());
-    if hold.reads_input && sys::fs::is_pipe(io::stdin()) {
+    if locks.reads_input && sys::fs::is_pipe(io::stdin()) {
         let mut input = spool()?;
         io::copy(&mut io::stdin().lock(), &mut input)
             .and_then(|_| input.rewind())
@@ -293,12 +286,9 @@ fn detach_from_pipeline(command: &mut Command, hold: &Hold) -> Result<()> {
 }
 
 /// Gives an unguarded Git, such as an editor's `git status`, a moment to finish.
-fn outwait_stranger(lock: &Path, wait: Option<Duration>) {
-    let (started, patience) =
-        (Instant::now(), wait.unwrap_or(Duration::MAX).min(Duration::from_secs(1)));
-    while lock.exists() && started.elapsed() < patience {
-        std::thread::sleep((started.elapsed() / 4).max(Duration::from_micros(200)));
-    }
+fn wait_for_index_lock(lock: &Path, wait: Option<Duration>) {
+    let patience = wait.unwrap_or(Duration::MAX).min(Duration::from_secs(1));
+    Backoff::up_to(patience).wait_until(|| !lock.exists());
 }
 
 fn spool() -> Result<File> {

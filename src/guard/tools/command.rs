@@ -18,13 +18,12 @@ use std::time::Duration;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::call::{Call, Since, Tool, Work};
-use super::scan::{self, Scan, Sighting, Sightings};
+use super::scan::{Scan, Sighting, Sightings};
 use super::seen::{Seen, hash_of};
 use crate::Result;
 use crate::barrier::{Guard, Request};
-use crate::git::objects;
-use crate::git::path::is_within;
-use crate::git::status::Dirty;
+use crate::git::{StatusEntry, is_within};
+use crate::history::committed;
 use crate::ownership::{moves, underway};
 use crate::repo::site::Site;
 use crate::repo::version::Hash;
@@ -212,34 +211,34 @@ fn log<'p>(
     let steps = super::steps_since(site, call.since.log)?;
     let logged: BTreeMap<&[u8], &Change> =
         steps.iter().map(|(_, change)| (&change.path[..], change)).collect();
-    let (mut changes, mut were_clean): (Vec<Change>, Vec<(&Dirty, _)>) = Default::default();
+    let (mut changes, mut were_clean): (Vec<Change>, Vec<(&StatusEntry, _)>) = Default::default();
     for path in paths {
         let Some(&Sighting::Saved(after)) = now.files.get(path) else { continue };
         match (logged.get(path), window.files.get(path)) {
             // A step may have been logged after the scan, which then is out of date.
-            (Some(step), _) if objects::find(site, path)?.version().ok() == Some(after) => {
+            (Some(step), _) if site.open(path)?.version().ok() == Some(after) => {
                 changes.push(Change { path: path.into(), before: step.after, after });
             }
             (Some(_), _) | (None, Some(Sighting::Unsaved)) => {}
             (None, Some(&Sighting::Saved(before))) => {
                 changes.push(Change { path: path.into(), before, after });
             }
-            (None, None) => were_clean.extend(now.survey.file(path).map(|file| (file, after))),
+            (None, None) => were_clean.extend(now.status.file(path).map(|file| (file, after))),
         }
     }
     if !were_clean.is_empty() {
-        let (files, afters): (Vec<&Dirty>, Vec<_>) = were_clean.into_iter().unzip();
+        let (files, afters): (Vec<&StatusEntry>, Vec<_>) = were_clean.into_iter().unzip();
         let mut batch = Batch::new(&site.shared);
-        let befores = objects::save_committed(site, &now.git, &files, &mut batch)?;
+        let befores = committed::save(site, &now.git, &files, &mut batch)?;
         batch.commit()?;
         for ((file, before), after) in files.into_iter().zip(befores).zip(afters) {
-            changes.push(Change { path: file.path.clone(), before, after });
+            changes.push(Change { path: file.path.to_vec(), before, after });
         }
     }
     changes.retain(|change| change.before != change.after);
     let was_dirty = |path: &[u8]| {
-        let untracked = || Dirty { path: path.into(), ..Dirty::default() };
-        window.files.get(path).map(|_| now.survey.file(path).cloned().unwrap_or_else(untracked))
+        let untracked = || StatusEntry::untracked(path);
+        window.files.get(path).map(|_| now.status.file(path).cloned().unwrap_or_else(untracked))
     };
     let moved = moves::of_others_work(site, &now.git, &call.actor, &changes, was_dirty)?;
     changes.retain(|change| !moved.contains(&change.path));
@@ -257,7 +256,7 @@ fn log<'p>(
 /// For a file that is gone, that of the nearest folder.
 fn last_change(site: &Site, path: &[u8]) -> i128 {
     let found = site.file(path).ancestors().find_map(|path| path.symlink_metadata().ok());
-    found.map_or(0, |found| scan::changed(&found))
+    found.map_or(0, |found| host::change_time(&found))
 }
 
 fn has_open_window(calls: &[(String, Call)]) -> bool {

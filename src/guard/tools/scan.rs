@@ -3,16 +3,12 @@
 //! `scanned` remembers the version of each by what `stat` says, so that only changed files are read.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt as _;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::Result;
-use crate::git::command::Launcher;
-use crate::git::config::Config;
-use crate::git::objects;
-use crate::git::status::{Depth, Survey};
+use crate::git::{Config, Depth, Repository, Status};
 use crate::repo::site::Site;
 use crate::repo::state::State;
 use crate::repo::version::{Hash, Version};
@@ -47,24 +43,25 @@ struct Stamp {
 type Cache = BTreeMap<Vec<u8>, (Stamp, Version)>;
 
 pub(super) struct Scan {
-    pub(super) git: Launcher,
-    pub(super) survey: Survey,
+    pub(super) git: Repository,
+    pub(super) status: Status,
     pub(super) files: Sightings,
 }
 
 impl Scan {
     /// Also looks at the `known` paths, which may be clean by now. The caller holds a pin.
     pub(super) fn take(site: &Site, known: &Sightings) -> Result<Self> {
-        let git = Launcher::at(site.root())?;
+        let git = Repository::at(site.root())?;
         let depth = Depth::Untracked.if_shown(&Config::of(site.chain.own())?)?;
-        let survey = Survey::without_submodules(&git, depth)?;
-        let (untracked, tracked): (Vec<_>, _) = survey
+        let status = git.status_without_submodules(depth)?;
+        let (untracked, tracked): (Vec<_>, _) = status
             .files
             .iter()
             .filter(|file| !file.is_submodule())
             .partition(|file| file.is_untracked);
-        let listed = tracked.into_iter().chain(untracked).map(|file| &file.path);
-        let gone: BTreeSet<_> = known.keys().filter(|path| survey.file(path).is_none()).collect();
+        let listed = tracked.into_iter().chain(untracked).map(|file| &file.path[..]);
+        let gone: BTreeSet<_> =
+            known.keys().map(Vec::as_slice).filter(|path| status.file(path).is_none()).collect();
 
         let (cached, mut cache) = (load_cache(&site.own), Cache::new());
         let (mut batch, mut files) = (Batch::new(&site.shared), Sightings::new());
@@ -74,38 +71,36 @@ impl Scan {
                 let Ok(found) = site.file(path).symlink_metadata() else {
                     return Ok(Sighting::Saved(None));
                 };
-                let stamp =
-                    Stamp { inode: found.ino(), size: found.len(), changed: changed(&found) };
+                let stamp = Stamp {
+                    inode: found.ino(),
+                    size: found.len(),
+                    changed: host::change_time(&found),
+                };
                 if stamp.size > LARGEST_FILE.min(room) {
                     return Ok(Sighting::Unsaved);
                 }
                 room -= stamp.size;
                 let version = match cached.get(path).filter(|(then, _)| *then == stamp) {
                     Some(&(_, version)) => Some(version),
-                    None => match objects::find(site, path) {
+                    None => match site.open(path) {
                         Ok(found) => batch.add_found(&found)?,
                         Err(_) => return Ok(Sighting::Unsaved),
                     },
                 };
                 let settled = version.filter(|_| stamp.changed < settled_before);
-                cache.extend(settled.map(|version| (path.clone(), (stamp, version))));
+                cache.extend(settled.map(|version| (path.to_vec(), (stamp, version))));
                 Ok::<_, crate::Error>(Sighting::Saved(version))
             };
             let sighting = if position < MOST_FILES { sight()? } else { Sighting::Unsaved };
-            files.insert(path.clone(), sighting);
+            files.insert(path.to_vec(), sighting);
         }
         crate::history::gc::note_growth(site, batch.size());
         batch.commit()?;
         if cache != cached {
             super::replace(&site.own, &site.own.path().join(CACHE), &cache)?;
         }
-        Ok(Self { git, survey, files })
+        Ok(Self { git, status, files })
     }
-}
-
-/// When the file last changed in any way, as [`host::file_time`] counts.
-pub(super) fn changed(file: &Metadata) -> i128 {
-    i128::from(file.ctime()) * 1_000_000_000 + i128::from(file.ctime_nsec())
 }
 
 pub(super) fn cached_content(state: &State) -> Vec<Hash> {

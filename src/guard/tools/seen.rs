@@ -10,9 +10,7 @@ use imara_diff::{Algorithm, Diff, InternedInput};
 
 use super::call::Tool;
 use crate::apply::content::is_binary;
-use crate::git::command::Launcher;
-use crate::git::objects;
-use crate::git::status::{Depth, Survey};
+use crate::git::{Depth, Repository};
 use crate::ownership::authorship::Owner;
 use crate::ownership::ledger::{Ledger, Side};
 use crate::printable::{self, some_of};
@@ -35,7 +33,7 @@ pub(super) struct Seen {
 pub(crate) fn note_read(site: &Site, actor: &str, path: &[u8]) -> Result<()> {
     // Hashing a larger one would hold up a look at its first lines.
     const LARGEST: u64 = 64 << 20;
-    let (since, found) = (Bookmark::now(&site.shared), objects::find(site, path)?);
+    let (since, found) = (Bookmark::now(&site.shared), site.open(path)?);
     if matches!(&found, Found::File(_, file) if file.len() > LARGEST) {
         return Ok(());
     }
@@ -111,10 +109,10 @@ impl Authors {
         if !tool.may_run_git {
             return Ok(authors);
         }
-        let git = Launcher::at(tool.site.root())?;
-        let survey = Survey::matching(&git, Depth::Ignored, &[[b":(literal)", path].concat()])?;
-        authors.has_unknown = !survey.ignored.is_empty();
-        if let Some(file) = survey.file(path) {
+        let git = Repository::at(tool.site.root())?;
+        let status = git.status_matching(Depth::Ignored, &[[b":(literal)", path].concat()])?;
+        authors.has_unknown = !status.ignored.is_empty();
+        if let Some(file) = status.file(path) {
             let ledger = Ledger::read(&tool.site)?;
             for (_, authorship) in ledger.attribute(&git, &[file], Side::Disk)? {
                 authorship.owners().into_iter().for_each(|owner| authors.add(owner, tool.actor));

@@ -30,10 +30,8 @@ use super::intent::Intent;
 use super::seen::{Authors, Seen, hash_of};
 use super::{Step, steps_since};
 use crate::barrier::{Guard, Request, Section};
-use crate::git::command::Launcher;
-use crate::git::objects;
-use crate::git::status::{Depth, Survey};
-use crate::history::gc;
+use crate::git::{Depth, Repository};
+use crate::history::{committed, gc};
 use crate::ownership::authorship::Owner;
 use crate::ownership::underway::Announcement;
 use crate::repo::site::Site;
@@ -120,7 +118,7 @@ pub(crate) fn begin(tool: &Tool<'_>, intents: &[(Vec<u8>, Intent)]) -> Result<Le
             first.expected = None;
             continue;
         }
-        let found = objects::find(site, path)?.read();
+        let found = site.open(path)?.read();
         let (before, bytes) =
             found.map_err(|error| Error::io("read", &site.file(path), error))?.unzip();
         let bytes = bytes.unwrap_or_default();
@@ -211,7 +209,7 @@ pub(crate) fn end(
         let crossed_bulk = is_late && call.since.saw_bulk_change(site)?;
         let (mut batch, mut landings) = (Batch::new(&site.shared), Vec::new());
         for target in &pending.files {
-            let after = batch.add_found(&objects::find(site, &target.path)?)?;
+            let after = batch.add_found(&site.open(&target.path)?)?;
             let mut landing = Landing::of(target, after, &steps, tool.actor);
             // A write that leaves the file as it was at first may still have replaced something.
             if landing.is_unlogged() || !landing.is_logged_since {
@@ -247,7 +245,7 @@ pub(super) fn abandon(request: &Request, site: &Site, name: &str) -> Result<()> 
         let steps = steps_since(site, call.since.log)?;
         let (mut batch, mut changes) = (Batch::new(&site.shared), Vec::new());
         for target in pending.files.iter().filter(|target| target.expected.is_some()) {
-            let after = batch.add_found(&objects::find(site, &target.path)?)?;
+            let after = batch.add_found(&site.open(&target.path)?)?;
             let landing = Landing::of(target, after, &steps, &call.actor);
             if hash_of(after) == target.expected && landing.is_unlogged() {
                 changes.push(landing.change);
@@ -409,16 +407,13 @@ fn followed_head(
     known: Option<Vec<u8>>,
     batch: &mut Batch<'_>,
 ) -> Result<Option<Option<Version>>> {
-    let git = Launcher::at(site.root())?;
-    if let Some(known) = known {
-        let words =
-            [&b"hash-object"[..], b"--stdin", b"--path", path].map(|word| word.to_os_str_lossy());
-        let oid = objects::text(&git.feed(words, &known)?);
-        if !git.ask(["cat-file", "-e", &oid])?.status.success() {
-            return Ok(None);
-        }
+    let git = Repository::at(site.root())?;
+    if let Some(known) = known
+        && !git.has_blob_for(path, &known)?
+    {
+        return Ok(None);
     }
-    let survey = Survey::matching(&git, Depth::Untracked, &[[b":(literal)", path].concat()])?;
-    let files = Vec::from_iter(survey.file(path));
-    Ok(objects::save_committed(site, &git, &files, batch)?.pop())
+    let status = git.status_matching(Depth::Untracked, &[[b":(literal)", path].concat()])?;
+    let files = Vec::from_iter(status.file(path));
+    Ok(committed::save(site, &git, &files, batch)?.pop())
 }

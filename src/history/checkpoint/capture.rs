@@ -7,12 +7,9 @@ use std::os::unix::ffi::OsStrExt as _;
 use super::{Extent, Record, commits};
 use crate::Result;
 use crate::barrier::Caller;
-use crate::git::command::Launcher;
-use crate::git::config::Config;
-use crate::git::objects;
-use crate::git::path::is_within;
-use crate::git::status::{self, Depth, Survey};
+use crate::git::{Config, Depth, ObjectId, Repository, Status, is_within};
 use crate::history::gc;
+use crate::repo::place::is_checkout_top;
 use crate::repo::site::Site;
 use crate::repo::version::{Found, REGULAR, Version};
 use crate::store::content::{Batch, Pin};
@@ -59,7 +56,7 @@ impl Scope {
 /// A record that has not been saved yet. Its content is safe from `gc` while this lives.
 pub(crate) struct Captured {
     pub(crate) record: Record,
-    pub(crate) survey: Survey,
+    pub(crate) status: Status,
     _pin: Pin,
 }
 
@@ -76,8 +73,8 @@ enum Ignored {
 }
 
 impl Ignored {
-    fn of(survey: &Survey, prefix: &[u8]) -> Self {
-        Self::Listed(survey.ignored.iter().map(|path| [prefix, path].concat()).collect())
+    fn of(status: &Status, prefix: &[u8]) -> Self {
+        Self::Listed(status.ignored.iter().map(|path| [prefix, path].concat()).collect())
     }
 
     /// The ignored file or folder that `path` is or is in, which was reached from `top`.
@@ -101,7 +98,7 @@ struct Wanted {
 
 pub(crate) fn take(
     site: &Site,
-    git: &Launcher,
+    git: &Repository,
     caller: &Caller,
     label: &str,
     scope: &Scope,
@@ -113,20 +110,22 @@ pub(crate) fn take(
         true => Depth::Ignored.if_shown(&config)?,
         false => Depth::Tracked,
     };
-    let mut survey = Survey::default();
+    let mut status = Status::default();
     if scope.uncommitted {
-        let (surveyed, hidden) = std::thread::scope(|threads| {
-            let hidden = threads.spawn(|| status::hidden_files(git, site.git_dir.as_deref()));
+        let (listed, hidden) = std::thread::scope(|threads| {
+            let hidden = threads.spawn(|| git.hidden_files(site.git_dir.as_deref()));
             (
-                Survey::take(git, depth),
+                git.status(depth),
                 hidden.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             )
         });
-        survey = surveyed?;
-        wanted.required.extend(hidden?.into_iter().filter(|path| site.file(path).is_file()));
-        wanted.add_survey(site, &survey, b"", scope)?;
+        status = listed?;
+        wanted.required.extend(
+            hidden?.into_iter().filter(|path| site.file(path).is_file()).map(|path| path.to_vec()),
+        );
+        wanted.add_status(site, &status, b"", scope)?;
     }
-    let ignored = if scope.uncommitted { Ignored::of(&survey, b"") } else { Ignored::All };
+    let ignored = if scope.uncommitted { Ignored::of(&status, b"") } else { Ignored::All };
     for path in &scope.doomed {
         wanted.add_tree(site, path, &ignored, true, usize::MAX);
     }
@@ -139,10 +138,11 @@ pub(crate) fn take(
         wanted.choose(|wanted| &mut wanted.ignored, budgets),
     ];
 
-    let (pin, mut batch, mut files) =
-        (Pin::hold(&site.shared)?, Batch::new(&site.shared), BTreeMap::new());
+    let pin = Pin::hold(&site.shared)?;
+    let mut batch = Batch::new(&site.shared);
+    let mut files = BTreeMap::new();
     for path in &wanted.required {
-        let found = objects::find(site, path)?;
+        let found = site.open(path)?;
         files.insert(path.clone(), batch.add_found(&found)?);
     }
     for file in optional.into_iter().flatten() {
@@ -153,21 +153,21 @@ pub(crate) fn take(
             Err(_) => _ = wanted.skipped.insert(file.group),
         }
     }
-    let mut staged: Vec<_> = survey
+    let mut staged: Vec<_> = status
         .files
         .iter()
         .filter(|file| file.is_staged())
         .map(|file| (file.path.clone(), file.index.clone()))
         .collect();
-    let mut saved: BTreeMap<String, Version> = BTreeMap::new();
-    let oids: BTreeSet<&str> = staged
+    let mut saved: BTreeMap<ObjectId, Version> = BTreeMap::new();
+    let oids: BTreeSet<&ObjectId> = staged
         .iter()
         .flat_map(|(_, entries)| entries)
         .filter(|entry| !entry.is_submodule())
-        .map(|entry| &entry.oid[..])
+        .map(|entry| &entry.oid)
         .collect();
-    objects::stream(git, &Vec::from_iter(oids), |oid, size, content| {
-        saved.insert(oid.to_owned(), batch.add(content, size, REGULAR)?);
+    git.stream_objects(&Vec::from_iter(oids), |oid, size, content| {
+        saved.insert(oid.clone(), batch.add(content, size, REGULAR)?);
         Ok(())
     })?;
     staged
@@ -184,30 +184,33 @@ pub(crate) fn take(
         pinned: false,
         automatic: true,
         worktree: site.worktree(),
-        extent: [Extent::Nothing, Extent::Tracked, Extent::Everything]
-            [usize::from(scope.uncommitted) + usize::from(depth == Depth::Ignored)],
-        head: survey.head.clone(),
+        extent: match (scope.uncommitted, depth) {
+            (false, _) => Extent::Nothing,
+            (true, Depth::Ignored) => Extent::Everything,
+            (true, _) => Extent::Tracked,
+        },
+        head: status.head.clone(),
         files: files.into_iter().collect(),
         staged,
         folders: wanted.folders,
         skipped: wanted.skipped.into_iter().collect(),
-        refs: if scope.refs { commits::refs(git)? } else { Vec::new() },
+        refs: if scope.refs { commits::tips(git)? } else { Vec::new() },
         pack: None,
     };
-    Ok(Captured { record, survey, _pin: pin })
+    Ok(Captured { record, status, _pin: pin })
 }
 
 impl Wanted {
-    /// `prefix` is the submodule that the survey is of, with its slash.
-    fn add_survey(
+    /// `prefix` is the submodule that the status is of, with its slash.
+    fn add_status(
         &mut self,
         site: &Site,
-        survey: &Survey,
+        status: &Status,
         prefix: &[u8],
         scope: &Scope,
     ) -> Result<()> {
         let full = |path: &[u8]| [prefix, path].concat();
-        for file in survey.files.iter().filter(|file| !file.is_submodule()) {
+        for file in status.files.iter().filter(|file| !file.is_submodule()) {
             let path = full(&file.path);
             match file.is_untracked && !scope.any_untracked {
                 true => self.untracked.extend(
@@ -220,25 +223,25 @@ impl Wanted {
                 false => _ = self.required.insert(path),
             }
         }
-        for path in survey.ignored.iter().map(|path| full(path)) {
+        for path in status.ignored.iter().map(|path| full(path)) {
             if scope.ignored_entries > 0 || !path.ends_with(b"/") {
                 self.add_tree(site, &path, &Ignored::All, scope.nested, scope.ignored_entries);
             } else if !scope.doomed.iter().any(|doomed| is_within(&path, doomed)) {
                 self.skipped.insert(path);
             }
         }
-        for path in survey.nested.iter().map(|path| full(path)) {
+        for path in status.nested.iter().map(|path| full(path)) {
             if scope.nested {
                 self.add_tree(site, &path, &Ignored::Listed(BTreeSet::new()), true, usize::MAX);
             } else if scope.any_untracked {
                 self.skipped.insert(path);
             }
         }
-        for submodule in survey.dirty_submodules.iter().map(|path| [&full(path)[..], b"/"].concat())
+        for submodule in status.dirty_submodules.iter().map(|path| [&full(path)[..], b"/"].concat())
         {
-            self.add_survey(
+            self.add_status(
                 site,
-                &Survey::take(&Launcher::at(&site.file(&submodule))?, Depth::Ignored)?,
+                &Repository::at(&site.file(&submodule))?.status(Depth::Ignored)?,
                 &submodule,
                 scope,
             )?;
@@ -285,12 +288,14 @@ impl Wanted {
                 self.skipped.insert(top.to_vec());
                 return;
             }
-            if !below.iter().any(|entry| entry.ends_with(b"/.git")) {
-                self.folders.extend((below.is_empty() && group.is_none()).then_some(path));
+            if !is_checkout_top(&file) {
+                if below.is_empty() && group.is_none() {
+                    self.folders.push(path);
+                }
                 unvisited.extend(below);
             } else if repositories {
-                let inner = Launcher::at(&file)
-                    .and_then(|git| Survey::take(&git, Depth::Ignored))
+                let inner = Repository::at(&file)
+                    .and_then(|git| git.status(Depth::Ignored))
                     .unwrap_or_default();
                 let ignored = Ignored::of(&inner, &[&path[..], b"/"].concat());
                 below

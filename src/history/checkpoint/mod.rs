@@ -17,10 +17,10 @@ pub use restore::{RestoreOptions, RestoreReport};
 
 use self::capture::Scope;
 use crate::barrier::{Guard, Request};
-use crate::git::command::Launcher;
+use crate::git::{IndexEntry, ObjectId, RefName, RepoPath, Repository};
 use crate::repo::site::Site;
 use crate::repo::version::{Hash, Version};
-use crate::store::operation::{self, Id, IndexEntry, Kind, Operation};
+use crate::store::operation::{self, Id, Kind, Operation};
 use crate::store::{frame, log};
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -85,17 +85,17 @@ pub(crate) struct Record {
     pub(crate) automatic: bool,
     pub(crate) worktree: Vec<u8>,
     pub(crate) extent: Extent,
-    pub(crate) head: Option<String>,
+    pub(crate) head: Option<ObjectId>,
     /// Sorted. `None` is a tracked file that had been deleted.
     pub(crate) files: Vec<(Vec<u8>, Option<Version>)>,
     /// The index, where it differed from HEAD.
-    pub(crate) staged: Vec<(Vec<u8>, Vec<IndexEntry>)>,
+    pub(crate) staged: Vec<(RepoPath, Vec<IndexEntry>)>,
     /// Empty folders, without which a nested repository would be none.
     pub(crate) folders: Vec<Vec<u8>>,
     /// What was there and is not held, or not all of.
     pub(crate) skipped: Vec<Vec<u8>>,
     /// Names and objects: all before the command, and afterwards those that it lost.
-    pub(crate) refs: Vec<(Vec<u8>, String)>,
+    pub(crate) refs: Vec<(RefName, ObjectId)>,
     /// The objects that only the lost refs led to.
     pub(crate) pack: Option<Version>,
 }
@@ -203,7 +203,7 @@ fn file(site: &Site, id: Id) -> PathBuf {
 }
 
 /// The site and its Git, for what needs a repository.
-pub(crate) fn repository(path: &std::path::Path) -> Result<(Site, Launcher)> {
+pub(crate) fn repository(path: &std::path::Path) -> Result<(Site, Repository)> {
     let site = Site::find(path)?;
     if site.git_dir.is_none() {
         return Err(Error::new(
@@ -212,7 +212,7 @@ pub(crate) fn repository(path: &std::path::Path) -> Result<(Site, Launcher)> {
             "Run this in one, or run `git init`.",
         ));
     }
-    Launcher::at(site.root()).map(|git| (site, git))
+    Repository::at(site.root()).map(|git| (site, git))
 }
 
 pub(crate) fn save(request: &Request, options: &CheckpointOptions) -> Result<Checkpoint> {

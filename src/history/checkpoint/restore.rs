@@ -8,21 +8,20 @@ use std::time::Duration;
 
 use super::capture::{self, Scope};
 use super::{Extent, Record, commits, repository};
-use crate::apply::content::{Entry, RelPath};
+use crate::apply::content::Entry;
 use crate::apply::journal::{Draft, Effect};
 use crate::apply::merge::render_diff;
-use crate::apply::patching::with_conversions;
 use crate::apply::{Filled, transact};
 use crate::barrier::{Guard, Level, Request, below_top};
-use crate::git::command::Launcher;
-use crate::git::index::{self, Index};
-use crate::git::objects::{self, Blobs, Forms};
-use crate::git::path::is_within;
-use crate::git::status::{Depth, Dirty, Survey};
+use crate::git::{
+    Conversions, Depth, IndexEntry, ObjectId, RepoPath, Repository, Restaging, Status, StatusEntry,
+    index, is_attributes_file, is_within,
+};
 use crate::ownership::ledger::{self, Ledger};
 use crate::repo::site::Site;
 use crate::repo::version::Version;
-use crate::store::operation::{Id, IndexEntry, Kind, Mark, Operation, Restaging};
+use crate::store::content;
+use crate::store::operation::{Id, Kind, Mark, Operation};
 use crate::{ApplyOptions, Error, ErrorKind, FileChange, Options, Receipt, Result};
 
 /// How to restore a checkpoint.
@@ -83,20 +82,20 @@ enum Source {
 
 /// What has to become of each path that may differ.
 struct Target {
-    files: Vec<(Vec<u8>, Source)>,
+    files: Vec<(RepoPath, Source)>,
     staging: Vec<Restaging>,
 }
 
 impl Target {
     fn of(
         site: &Site,
-        git: &Launcher,
+        git: &Repository,
         record: &Record,
-        now: &Survey,
+        now: &Status,
         only: &[Vec<u8>],
     ) -> Result<Self> {
-        let mut paths: BTreeSet<Vec<u8>> =
-            record.files.iter().map(|(path, _)| path.clone()).collect();
+        let mut paths: BTreeSet<RepoPath> =
+            record.files.iter().map(|(path, _)| RepoPath::recorded(path)).collect();
         let (mut then, mut index) = Default::default();
         if record.extent >= Extent::Tracked {
             if let Some(head) = record.head.as_ref().filter(|&head| Some(head) != now.head.as_ref())
@@ -113,18 +112,16 @@ impl Target {
                     ));
                 }
                 paths.extend(
-                    objects::differences(git, now.head.as_deref(), head)?
-                        .into_iter()
-                        .map(|(path, ..)| path),
+                    git.changes(now.head.as_ref(), head)?.into_iter().map(|change| change.path),
                 );
             } else if record.head != now.head {
-                paths.extend(objects::tree(git, now.head.as_deref())?.into_keys());
+                paths.extend(git.tree(now.head.as_ref())?.into_keys());
             }
             let is_known =
-                |file: &&Dirty| !file.is_untracked || record.extent == Extent::Everything;
+                |file: &&StatusEntry| !file.is_untracked || record.extent == Extent::Everything;
             paths.extend(now.files.iter().filter(is_known).map(|file| file.path.clone()));
             paths.extend(record.staged.iter().map(|(path, _)| path.clone()));
-            (then, index) = (objects::tree(git, record.head.as_deref())?, Some(Index::read(git)?));
+            (then, index) = (git.tree(record.head.as_ref())?, Some(git.index()?));
         }
         paths.retain(|path| only.is_empty() || only.iter().any(|folder| is_within(path, folder)));
 
@@ -151,26 +148,34 @@ impl Target {
         Ok(target)
     }
 
-    fn fill(&self, site: &Site, git: &Launcher, draft: &mut Draft<'_>) -> Result<()> {
+    fn fill(&self, site: &Site, git: &Repository, draft: &mut Draft<'_>) -> Result<()> {
         let from_git = self.files.iter().filter_map(|(_, source)| {
             if let Source::Git(entry) = source { Some(entry) } else { None }
         });
-        let blobs = Blobs::read(git, from_git)?;
-        with_conversions(site, |conversions| {
-            let mut forms = Forms(conversions);
-            self.files.iter().try_for_each(|(path, source)| match source {
-                Source::Saved(version) if draft.version(path)? == Some(*version) => Ok(()),
-                Source::Saved(version) => draft.put_stored(path, version),
-                Source::Git(entry) => blobs.file(Some(entry)).map_or(Ok(()), |file| {
-                    draft.put_entry(path, &forms.for_disk(path, file)?, None)
-                }),
-                Source::Absent => draft.remove(path),
-            })
+        let blobs = git.blobs(from_git)?;
+        let mut conversions = Conversions::at(site)?;
+        for (path, source) in &self.files {
+            if is_attributes_file(path) {
+                let file = match source {
+                    Source::Saved(version) => Some(content::read(&site.shared, &version.hash)?),
+                    Source::Git(entry) => blobs.file(Some(entry)).map(|file| file.bytes),
+                    Source::Absent => None,
+                };
+                conversions.expect(path, file);
+            }
+        }
+        self.files.iter().try_for_each(|(path, source)| match source {
+            Source::Saved(version) if draft.version(path)? == Some(*version) => Ok(()),
+            Source::Saved(version) => draft.put_stored(path, version),
+            Source::Git(entry) => blobs.file(Some(entry)).map_or(Ok(()), |file| {
+                draft.put_entry(path, &conversions.for_disk(path, file)?, None)
+            }),
+            Source::Absent => draft.remove(path),
         })
     }
 
     fn paths(&self) -> Vec<Vec<u8>> {
-        self.files.iter().map(|(path, _)| path.clone()).collect()
+        self.files.iter().map(|(path, _)| path.to_vec()).collect()
     }
 }
 
@@ -191,7 +196,7 @@ pub(crate) fn preview(
         &site,
         &git,
         &record,
-        &Survey::take(&git, Depth::Untracked)?,
+        &git.status(Depth::Untracked)?,
         &limits(&site, request, paths)?,
     )?;
     let mut diff = Vec::new();
@@ -207,7 +212,7 @@ pub(crate) fn preview(
                 let [now, then]: [Option<Entry>; 2] =
                     [draft.original(&change.path)?, draft.current(&change.path)?];
                 render_diff(
-                    &RelPath::recorded(&change.path),
+                    &RepoPath::recorded(&change.path),
                     now.as_ref(),
                     then.as_ref(),
                     &mut diff,
@@ -229,7 +234,7 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
     // Its pin also keeps the content of the checkpoint that is being restored.
     let first = capture::take(&site, &git, caller, &label, &Scope::BY_HAND)?;
     let record = Record::load(&site, id)?;
-    let mut target = Target::of(&site, &git, &record, &first.survey, &only)?;
+    let mut target = Target::of(&site, &git, &record, &first.status, &only)?;
     if let Some(path) = only.iter().find(|&only| {
         !target.files.iter().any(|(path, _)| is_within(path, only)) && !site.file(only).exists()
     }) {
@@ -242,11 +247,11 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
         ));
     }
     let staged = first.record.staged.iter().flat_map(|(_, entries)| entries);
-    let saved: HashMap<&String, _> = staged.map(|entry| (&entry.oid, entry.saved)).collect();
+    let saved: HashMap<&ObjectId, _> = staged.map(|entry| (&entry.oid, entry.saved)).collect();
     for entry in target.staging.iter_mut().flat_map(|change| &mut change.before) {
         entry.saved = saved.get(&entry.oid).copied().flatten();
     }
-    index::revive_content(&site, &git, &target.staging)?;
+    revive_content(&site, &git, &target.staging)?;
 
     let receipt = transact(
         &section.nested(Level::Edit, Options::new()),
@@ -258,10 +263,10 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
             target.fill(&site, &git, draft)?;
             if caller.actor.is_some() && !ledger::is_forced() {
                 let ledger = Ledger::read(&site)?;
-                let changing: Vec<&Dirty> = draft
+                let changing: Vec<&StatusEntry> = draft
                     .changes()
                     .iter()
-                    .filter_map(|change| first.survey.file(&change.path))
+                    .filter_map(|change| first.status.file(&change.path))
                     .collect();
                 let holdings = ledger.holdings(&git, &changing, caller.actor.as_deref())?;
                 if !holdings.is_empty() {
@@ -291,7 +296,7 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
     )?;
     let is_wanted =
         |folder: &&Vec<u8>| only.is_empty() || only.iter().any(|only| is_within(folder, only));
-    revive_folders(&site, record.folders.iter().filter(is_wanted));
+    revive_folders(&site, record.folders.iter().filter(is_wanted).map(Vec::as_slice));
     let refs =
         if only.is_empty() { commits::revive_refs(&site, &git, &record)? } else { Vec::new() };
     Ok(RestoreReport {
@@ -310,7 +315,14 @@ pub(crate) fn restage(draft: &mut Draft<'_>, changes: &[Restaging]) -> Option<Ma
     })
 }
 
-pub(crate) fn revive_folders<'a>(site: &Site, folders: impl IntoIterator<Item = &'a Vec<u8>>) {
+/// Puts back into Git the saved content of the new entries, which Git may have pruned since.
+pub(crate) fn revive_content(site: &Site, git: &Repository, changes: &[Restaging]) -> Result<()> {
+    let saved = changes.iter().flat_map(|change| &change.after).filter_map(|entry| entry.saved);
+    let files: Vec<PathBuf> = saved.map(|saved| content::path(&site.shared, &saved.hash)).collect();
+    git.store_files(&files).map(drop)
+}
+
+pub(crate) fn revive_folders<'a>(site: &Site, folders: impl IntoIterator<Item = &'a [u8]>) {
     for folder in folders.into_iter().filter(|folder| {
         crate::repo::place::resolve(&site.file(folder)).is_ok_and(|real| real == site.file(folder))
     }) {

@@ -43,7 +43,7 @@ pub(crate) struct Shared {
 }
 
 /// Looks back for `period`. The most troubled comes first.
-pub(crate) fn survey(path: &Path, period: Duration) -> Result<Vec<Shared>> {
+pub(crate) fn status(path: &Path, period: Duration) -> Result<Vec<Shared>> {
     let site = Site::find(path)?;
     let mut operations = log::read(&site.shared)?;
     operations.retain(|one| one.id.age() <= period && one.worktree == site.worktree());

@@ -254,8 +254,7 @@ mod tests {
     #[test]
     fn a_sweep_removes_only_runs_that_expired_long_ago() {
         let folder = tempfile::tempdir().unwrap();
-        fs::create_dir(folder.path().join(".git")).unwrap();
-        fs::write(folder.path().join(".git/HEAD"), "").unwrap();
+        crate::repo::place::init_for_test(folder.path());
         let client = Client::new(&Default::default(), &Site::find(folder.path()).unwrap()).unwrap();
         for (key, days) in [("over", 1), ("kept", 30_000)] {
             let options = OnceOptions::new().keep(Duration::from_secs(days * 86_400));

@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 
 use super::check::{self, Failure};
 use super::target::Target;
-use crate::commit::advance::Outcome;
-use crate::git::command::Launcher;
-use crate::git::objects;
-use crate::workers::record::{Record, Route, Verdict, short};
+use crate::commit::fast_forward::Forwarded;
+use crate::git::{MergeResult, NewCommit, ObjectId, Repository};
+use crate::workers::record::{Record, Route, Verdict};
 use crate::workers::{Registry, log};
 use crate::{ErrorKind, Result, printable};
 
@@ -17,7 +16,7 @@ const MOST_OVERTAKINGS: u32 = 8;
 struct Leader<'a> {
     registry: &'a Registry,
     route: &'a Route,
-    git: Launcher,
+    git: Repository,
     target: Target<'a>,
     /// What is still to be tried, in order.
     groups: VecDeque<Vec<Record>>,
@@ -41,10 +40,6 @@ pub(super) fn lead(registry: &Registry, route: &Route, batch: Vec<Record>) -> Re
     Ok(())
 }
 
-fn tip_of(record: &Record) -> &str {
-    record.sealed().unwrap_or_default()
-}
-
 impl Leader<'_> {
     fn attempt(&mut self, group: Vec<Record>) -> Result<()> {
         let base = self.target.tip()?;
@@ -54,20 +49,22 @@ impl Leader<'_> {
         let (verdict, output) = match check::run(self.registry, self.route, tip, &group)? {
             Some(Failure { why, output }) => (Verdict::CheckFailed(why), Some(output)),
             None => match self.target.advance(&base, tip, &group) {
-                Ok(Outcome::Done) => {
+                Ok(Forwarded::Done) => {
                     self.registry.milestone("land-verdict")?;
                     return self.judge(group.iter().zip(merges.into_iter().map(Verdict::Landed)));
                 }
-                Ok(Outcome::Moved | Outcome::Switched) if self.overtakings < MOST_OVERTAKINGS => {
+                Ok(Forwarded::Overtaken | Forwarded::Switched)
+                    if self.overtakings < MOST_OVERTAKINGS =>
+                {
                     self.overtakings += 1;
                     self.groups.push_front(group);
                     return Ok(());
                 }
-                Ok(Outcome::Moved | Outcome::Switched) => {
+                Ok(Forwarded::Overtaken | Forwarded::Switched) => {
                     let verdict = Verdict::Refused("the target moved during every check".into());
                     return self.judge(group.iter().zip(std::iter::repeat(verdict)));
                 }
-                Ok(Outcome::Overlap(paths)) => (Verdict::Overlap(paths), None),
+                Ok(Forwarded::Overlap(paths)) => (Verdict::Overlap(paths), None),
                 // Something in the change itself cannot be put in place, or was turned down.
                 Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Invalid) => {
                     (Verdict::Refused(error.to_string()), None)
@@ -88,10 +85,14 @@ impl Leader<'_> {
     }
 
     /// Merges each onto the last. Returns those that went in, and their merge commits.
-    fn merge_all(&mut self, base: &str, group: Vec<Record>) -> Result<(Vec<Record>, Vec<String>)> {
-        let (mut merged, mut merges, mut later) = (Vec::new(), Vec::<String>::new(), Vec::new());
+    fn merge_all(
+        &mut self,
+        base: &ObjectId,
+        group: Vec<Record>,
+    ) -> Result<(Vec<Record>, Vec<ObjectId>)> {
+        let (mut merged, mut merges, mut later) = (Vec::new(), Vec::<ObjectId>::new(), Vec::new());
         for record in group {
-            match self.merge(merges.last().map_or(base, String::as_str), &record)? {
+            match self.merge(merges.last().unwrap_or(base), &record)? {
                 Verdict::Landed(merge) => {
                     merges.push(merge);
                     merged.push(record);
@@ -108,46 +109,29 @@ impl Leader<'_> {
     }
 
     /// What would come of it on `onto`. No working tree is touched.
-    fn merge(&self, onto: &str, record: &Record) -> Result<Verdict> {
-        let (git, tip) = (&self.git, tip_of(record));
-        if objects::is_ancestor(git, tip, onto)? {
-            let range = format!("{tip}..{onto}");
-            let merges = objects::lines(
-                &git.feed(["rev-list", "--merges", "--parents", &range, "--"], &[])?,
-            );
-            let its_own = merges.iter().rev().find(|line| line.split(' ').nth(2) == Some(tip));
-            return Ok(Verdict::Contained(
-                its_own.and_then(|line| line.split(' ').next()).map(Into::into),
-            ));
+    fn merge(&self, onto: &ObjectId, record: &Record) -> Result<Verdict> {
+        let git = &self.git;
+        let Some(tip) = record.sealed() else {
+            return Ok(Verdict::Refused("it has no commit".into()));
+        };
+        if git.is_ancestor(tip, onto)? {
+            return Ok(Verdict::Contained(git.merge_of(tip, onto)?));
         }
-        let answer = git.ask([
-            "merge-tree",
-            "--write-tree",
-            "-z",
-            "--name-only",
-            "--no-messages",
-            onto,
-            tip,
-        ])?;
-        let mut fields = answer.stdout.split(|&byte| byte == 0).filter(|field| !field.is_empty());
-        let tree = match (answer.status.code(), fields.next()) {
-            (Some(0), Some(tree)) => objects::text(tree),
-            (Some(1), Some(_)) => {
-                return Ok(Verdict::Conflict(fields.map(<[u8]>::to_vec).collect()));
-            }
-            _ => {
+        let tree = match git.merge_commits(onto, tip)? {
+            MergeResult::Tree(tree) => tree,
+            MergeResult::Conflicts(paths) => return Ok(Verdict::Conflict(paths)),
+            MergeResult::Refused(complaint) => {
                 return Ok(Verdict::Refused(format!(
                     "Git cannot merge it:{}",
-                    log::last_words(&answer.stderr)
+                    log::last_words(&complaint)
                 )));
             }
         };
-        let branch = record.tree.as_ref().map_or(&[][..], |tree| short(&tree.branch));
+        let branch = record.tree.as_ref().map_or(&[][..], |tree| tree.branch.short());
         let message = format!("Merge branch '{}'\n", printable::text(branch));
-        let signing = self.registry.settings.0.is_on("commit.gpgsign")?.then_some("-S");
-        let words =
-            ["commit-tree", "-p", onto, "-p", tip].into_iter().chain(signing).chain([&tree[..]]);
-        Ok(Verdict::Landed(objects::text(&git.feed(words, message.as_bytes())?)))
+        let merge =
+            NewCommit { tree: &tree, parents: vec![onto, tip], message: message.as_bytes() };
+        git.write_commit(&merge, &self.registry.settings.0).map(Verdict::Landed)
     }
 
     /// A verdict is about one commit on one route, and the first one stands.
@@ -156,9 +140,9 @@ impl Leader<'_> {
             for (judged, verdict) in verdicts {
                 let Some(mut record) = table.get(judged.id)? else { continue };
                 let entry = record.landing.as_mut().filter(|entry| entry.verdict.is_none());
-                if let Some(entry) =
-                    entry.filter(|entry| entry.tip == tip_of(judged) && entry.route == *self.route)
-                {
+                if let Some(entry) = entry.filter(|entry| {
+                    entry.tip.as_ref() == judged.sealed() && entry.route == *self.route
+                }) {
                     entry.verdict = Some(verdict);
                     table.put(&record)?;
                 }

@@ -6,13 +6,11 @@
 
 use std::fs::{self, File};
 use std::os::fd::AsFd as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::git::command::Launcher;
-use crate::git::config::Config;
-use crate::git::worktrees;
+use crate::git::{Checkout, Config, ObjectId, Repository, submodules, worktrees};
 use crate::repo::site::Site;
 use crate::sys::family::{self, Kinship};
 use crate::sys::life::Facts;
@@ -20,7 +18,7 @@ use crate::sys::{host, range_lock};
 use crate::workers::log::Spool;
 use crate::workers::record::{Record, Route, as_path};
 use crate::workers::registry::FOLDER;
-use crate::workers::{Registry, bounded, include, removal, worktree};
+use crate::workers::{Registry, bounded, include, worktree};
 use crate::{Error, ErrorKind, Result};
 
 const MOST_TREES: usize = 64;
@@ -35,7 +33,7 @@ pub(super) struct Failure {
 pub(super) fn run(
     registry: &Registry,
     route: &Route,
-    commit: &str,
+    commit: &ObjectId,
     group: &[Record],
 ) -> Result<Option<Failure>> {
     let Some(script) = &route.check else { return Ok(None) };
@@ -107,30 +105,23 @@ impl<'a> Bench<'a> {
     }
 
     /// Leaves only the commit's files, and what `interlock.checkKeep` names.
-    fn fill(&self, commit: &str) -> Result<Site> {
+    fn fill(&self, commit: &ObjectId) -> Result<Site> {
         let registry = self.registry;
         let tree = match worktree::at(registry, &self.path)? {
             Some(tree) => tree,
-            None => worktree::add(registry, &self.path, worktree::Head::Detached(commit))?,
+            None => worktree::add(registry, &self.path, worktree::Start::Detached(commit))?,
         };
-        let git = Launcher::at(tree.root())?;
-        let mut clean = git.quiet(["clean", "--quiet", "-ffdx"]);
-        for pattern in registry.settings.0.list("interlock.checkkeep")? {
-            clean.args([Path::new("--exclude"), as_path(pattern)]);
-        }
-        let checkout =
-            worktree::filling(registry, &tree, &["checkout", "--force", "--detach", commit, "--"])?;
+        let git = Repository::at(tree.root())?;
+        let config = &registry.settings.0;
+        let checkout = git.checkout_command(Checkout::Detached(commit), config)?;
+        let clean = git.clean_command(&config.list("interlock.checkkeep")?);
         let mut steps = vec![("git checkout", checkout), ("git clean", clean)];
         // A new worktree takes after the one that it was added from.
         if Config::of(tree.chain.own())?.is_on("core.sparsecheckout")? {
-            steps.push(("git sparse-checkout", git.quiet(["sparse-checkout", "disable"])));
+            steps.push(("git sparse-checkout", git.disable_sparse_checkout_command()));
         }
-        if tree.git_dir.as_ref().is_some_and(|git_dir| git_dir.join("modules").exists()) {
-            let script = "git reset --quiet --hard && git clean --quiet -ffdx";
-            steps.push((
-                "git submodule",
-                git.quiet(["submodule", "--quiet", "foreach", "--recursive", script]),
-            ));
+        if tree.git_dir.as_ref().is_some_and(|git_dir| submodules::clones(git_dir).exists()) {
+            steps.push(("git submodule", git.reset_submodules_command()));
         }
         for (what, command) in steps {
             let output = Spool::new()?;
@@ -154,6 +145,6 @@ impl<'a> Bench<'a> {
         }
         let entries = worktrees::linked(self.registry.common_dir()?);
         let mut its_own = entries.filter(|linked| linked.top.file_name() == self.path.file_name());
-        its_own.try_for_each(|linked| removal::forget(&linked.git_dir))
+        its_own.try_for_each(|linked| worktrees::remove_entry(&linked.git_dir))
     }
 }

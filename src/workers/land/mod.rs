@@ -25,12 +25,11 @@ use std::sync::Arc;
 pub use options::{LandOptions, Landing};
 
 use super::lifecycle::Phase;
-use super::record::{Entry, Holding, Record, Route, Verdict, now, short};
+use super::record::{Entry, Holding, Record, Route, Verdict, now};
 use super::registry::Role;
 use super::removal::{self, Manner};
 use super::{Registry, Worker, survivors, worktree};
 use crate::barrier::Caller;
-use crate::git::objects;
 use crate::printable::{self, some_of};
 use crate::state::lock::LockSpec;
 use crate::state::task::Cancel;
@@ -80,7 +79,7 @@ pub(crate) fn all(
     let mut outcomes = Vec::new();
     while !records.is_empty() {
         // A worker that others land on goes after them.
-        let targets: Vec<Vec<u8>> =
+        let targets: Vec<_> =
             records.iter().filter_map(|record| record.held()?.target.clone()).collect();
         let is_target =
             |record: &Record| record.held().is_some_and(|tree| targets.contains(&tree.branch));
@@ -134,8 +133,8 @@ fn enter(registry: &Registry, record: &Record, options: &LandOptions) -> Result<
     let Some(own) = &role else { return Ok(Ticket { id, role }) };
     let route = target::route(registry, &record, options)?;
     let (tip, verdict) = match seal::commit(registry, &record, &route, options)? {
-        seal::Sealed::At(tip) => (tip, None),
-        seal::Sealed::Unresolved(paths) => (String::new(), Some(Verdict::Conflict(paths))),
+        seal::Sealed::At(tip) => (Some(tip), None),
+        seal::Sealed::Unresolved(paths) => (None, Some(Verdict::Conflict(paths))),
     };
     registry.milestone("land-enter")?;
     registry.update_among(id, |record, _| {
@@ -160,8 +159,8 @@ fn has_landed_as_asked(
         return Ok(false);
     };
     let git = registry.git()?;
-    let target = objects::resolve(&git, &entry.route.local_name())?;
-    target.map_or(Ok(true), |target| objects::is_ancestor(&git, &entry.tip, &target))
+    let target = git.resolve(&entry.route.local_name())?;
+    target.zip(entry.tip.as_ref()).map_or(Ok(true), |(target, tip)| git.is_ancestor(tip, &target))
 }
 
 fn await_verdicts(
@@ -182,7 +181,7 @@ fn await_verdicts(
                 &registry.site,
             )?;
             registry.milestone("land-queue")?;
-            let name = format!("land:{}", printable::text(short(&route.target)));
+            let name = format!("land:{}", printable::text(route.target.short()));
             let _turn = LockSpec::new([name], patience.clone()).acquire(client, cancel)?;
             while unjudged(id)?.is_some_and(|entry| entry.route == route) {
                 cancel.check()?;
@@ -220,7 +219,7 @@ fn conclude(registry: &Registry, ticket: Ticket, options: &LandOptions) -> Resul
     }
     let worker = Worker::of(registry, &registry.get(id)?)?;
     Ok(Landing {
-        target: OsStr::from_bytes(short(&route.target)).to_owned(),
+        target: OsStr::from_bytes(route.target.short()).to_owned(),
         commit: worker.commit.clone(),
         is_new: was_queued && matches!(verdict, Verdict::Landed(_)),
         checked: route.check.is_some() && matches!(verdict, Verdict::Landed(_)),
@@ -229,11 +228,11 @@ fn conclude(registry: &Registry, ticket: Ticket, options: &LandOptions) -> Resul
 }
 
 fn refuse(record: &Record, route: &Route, verdict: &Verdict) -> Result<()> {
-    let (id, target) = (record.id, printable::text(short(&route.target)));
+    let (id, target) = (record.id, printable::text(route.target.short()));
     let mut again = format!("interlock land {id}");
     let is_own_target =
         record.tree.as_ref().is_some_and(|tree| tree.target.as_ref() == Some(&route.target));
-    let onto = Some(short(&route.target)).filter(|_| !is_own_target);
+    let onto = Some(route.target.short()).filter(|_| !is_own_target);
     for (flag, value) in [
         ("--onto", onto),
         ("--push --remote", route.remote.as_deref()),

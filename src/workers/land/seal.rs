@@ -5,19 +5,16 @@ use std::os::unix::ffi::OsStrExt as _;
 
 use super::LandOptions;
 use crate::barrier::{Guard, Level, Section};
-use crate::git::command::Launcher;
-use crate::git::objects;
-use crate::git::status::{Depth, Dirty, Survey};
-use crate::git::unfinished::unfinished;
+use crate::git::{Depth, Head, ObjectId, RepoPath, Repository, Sequence, StatusEntry, Unfinished};
 use crate::repo::site::Site;
 use crate::workers::record::{Record, Route, as_path};
 use crate::workers::{Registry, log, worktree};
 use crate::{Error, ErrorKind, Result, printable};
 
 pub(super) enum Sealed {
-    At(String),
+    At(ObjectId),
     /// The conflicts of an earlier merge are still in these files.
-    Unresolved(Vec<Vec<u8>>),
+    Unresolved(Vec<RepoPath>),
 }
 
 pub(super) fn commit(
@@ -26,22 +23,21 @@ pub(super) fn commit(
     route: &Route,
     options: &LandOptions,
 ) -> Result<Sealed> {
-    let Some(tree) = record.held() else {
-        return Ok(Sealed::At(record.sealed().unwrap_or_default().into()));
-    };
     let refusal = |kind, why: &str, hint: &str| {
         Error::new(kind, format!("{} did not land: {why}", record.shown()), hint)
     };
-    let tip = |git: &Launcher, name: &[u8]| {
-        let missing = || {
-            refusal(
-                ErrorKind::Invalid,
-                "it has no branch",
-                "Drop it with `interlock worker remove ID`.",
-            )
-        };
-        objects::resolve(git, name)?.map(Sealed::At).ok_or_else(missing)
+    let missing = || {
+        refusal(
+            ErrorKind::Invalid,
+            "it has no branch",
+            "Drop it with `interlock worker remove ID`.",
+        )
     };
+    let Some(tree) = record.held() else {
+        return record.sealed().cloned().map(Sealed::At).ok_or_else(missing);
+    };
+    let tip =
+        |git: &Repository, name: &[u8]| git.resolve(name)?.map(Sealed::At).ok_or_else(missing);
     let site = worktree::at(registry, as_path(&tree.path))?
         .filter(|site| !worktree::was_never_filled(site));
     let Some(site) = site else {
@@ -54,20 +50,20 @@ pub(super) fn commit(
         Level::Bulk,
         &format!("land {}", record.id),
     )?)?;
-    let (git, place) = (Launcher::at(site.root())?, printable::pasteable(site.root()));
-    let under_way = site.git_dir.as_deref().and_then(unfinished).map(|(what, _)| what);
-    if let Some(what) = under_way.filter(|&what| what != "merge") {
+    let (git, place) = (Repository::at(site.root())?, printable::pasteable(site.root()));
+    let under_way = Unfinished::at(&site)?.map(|found| found.sequence);
+    if let Some(what) = under_way.filter(|&what| what != Sequence::Merge) {
         let hint = format!("Finish or abort it. See `git -C {place} status`.");
         return Err(refusal(ErrorKind::Conflict, &format!("it has an unfinished {what}"), &hint));
     }
-    if site.branch() == route.target {
+    if Head::of(&site).is_on(&route.target) {
         let hint = format!("Move it to a branch of its own with `git -C {place} switch -c NAME`.");
         return Err(refusal(ErrorKind::Invalid, "its worktree has the target itself open", &hint));
     }
-    let survey = Survey::take(&git, Depth::Untracked)?;
+    let status = git.status(Depth::Untracked)?;
     let unresolved =
-        survey.files.iter().filter(|file| is_unresolved(&site, file, under_way.is_some()));
-    let unresolved: Vec<Vec<u8>> = unresolved.map(|file| file.path.clone()).collect();
+        status.files.iter().filter(|file| is_unresolved(&site, file, under_way.is_some()));
+    let unresolved: Vec<RepoPath> = unresolved.map(|file| file.path.clone()).collect();
     if !unresolved.is_empty() {
         return Ok(Sealed::Unresolved(unresolved));
     }
@@ -75,20 +71,18 @@ pub(super) fn commit(
     if !marked.is_empty() {
         return Ok(Sealed::Unresolved(marked));
     }
-    if survey.files.is_empty() && under_way.is_none() {
+    if status.files.is_empty() && under_way.is_none() {
         return tip(&git, b"HEAD");
     }
     // Git would commit a nested repository as a submodule that nobody can fetch.
-    let nested = survey
+    let nested = status
         .nested
         .iter()
         .map(|path| OsStr::from_bytes(&[b":(exclude,literal)", &path[..]].concat()).into());
     let add = ["add", "--all", "--", "."].map(OsString::from).into_iter().chain(nested);
     run(&section, add)?
         .map_or(Ok(()), |complaint| Err(worktree::failure("git add", &complaint)))?;
-    if under_way.is_some()
-        || !git.ask(["diff-index", "--cached", "--quiet", "HEAD", "--"])?.status.success()
-    {
+    if under_way.is_some() || git.has_staged_changes()? {
         let message =
             options.message.clone().unwrap_or_else(|| format!("Work of {}", record.name).into());
         let words = ["commit".into(), "--quiet".into(), "--message".into(), message];
@@ -96,7 +90,9 @@ pub(super) fn commit(
             run(&section, words.into_iter().chain(options.no_verify.then(|| "--no-verify".into())))?
         {
             let why = format!("its work could not be committed:{}", log::last_words(&complaint));
-            let hint = format!("Mend that in {place}, or see `--message` and `--no-verify`.");
+            let hint = format!(
+                "Fix what Git reports in {place} and land again, or see `--message` and `--no-verify`."
+            );
             return Err(refusal(ErrorKind::HookFailed, &why, &hint));
         }
     }
@@ -104,31 +100,26 @@ pub(super) fn commit(
 }
 
 /// The commit that has landed before. A clean-up that was killed may have deleted its branch.
-fn landed_tip(git: &Launcher, record: &Record) -> Result<Option<String>> {
-    let Some(entry) = &record.landing else { return Ok(None) };
-    let is_in = |target: String| objects::is_ancestor(git, &entry.tip, &target);
-    let has_landed = record.has_landed()
-        || objects::resolve(git, &entry.route.target)?.map_or(Ok(false), is_in)?;
-    Ok(has_landed.then(|| entry.tip.clone()))
+fn landed_tip(git: &Repository, record: &Record) -> Result<Option<ObjectId>> {
+    let Some((entry, tip)) = record.landing.as_ref().zip(record.sealed()) else { return Ok(None) };
+    let is_in = |target: ObjectId| git.is_ancestor(tip, &target);
+    let has_landed =
+        record.has_landed() || git.resolve(&entry.route.target)?.map_or(Ok(false), is_in)?;
+    Ok(has_landed.then(|| tip.clone()))
 }
 
 /// The files in which a resumed worker has committed the markers of our own merge, and still has them.
-fn committed_markers(site: &Site, git: &Launcher, route: &Route) -> Result<Vec<Vec<u8>>> {
-    let (marker, range) = (
-        [b">>>>>>> ", &route.local_name()[..]].concat(),
-        [&route.local_name()[..], b"...HEAD"].concat(),
-    );
-    let options = "diff --name-only -z --no-renames --no-textconv -G^>>>>>>>.refs/"
-        .split(' ')
-        .map(OsStr::new);
-    let listing = git.ask(options.chain([OsStr::from_bytes(&range), OsStr::new("--")]))?.stdout;
-    let has_marker = |path: &&[u8]| {
-        let file = objects::read(site, path).ok().flatten();
+fn committed_markers(site: &Site, git: &Repository, route: &Route) -> Result<Vec<RepoPath>> {
+    let marker = [b">>>>>>> ", &route.local_name()[..]].concat();
+    let mut files = git.files_changing_line(&route.local_name(), "^>>>>>>>.refs/")?;
+    let has_marker = |path: &RepoPath| {
+        let file = site.read(path).ok().flatten();
         file.is_some_and(|file| {
             file.bytes.split(|&byte| byte == b'\n').any(|line| line.trim_ascii_end() == marker)
         })
     };
-    Ok(listing.split(|&byte| byte == 0).filter(has_marker).map(<[u8]>::to_vec).collect())
+    files.retain(has_marker);
+    Ok(files)
 }
 
 /// What Git said, if it failed.
@@ -142,16 +133,14 @@ fn run(
 
 /// A text whose markers have been edited away counts as resolved. A conflict that never had any,
 /// as over a deletion or in a binary file, needs its `git add`.
-fn is_unresolved(site: &Site, file: &Dirty, is_merging: bool) -> bool {
-    let has_stage = |stage| {
-        file.index.iter().any(|entry| entry.stage == stage && entry.mode & 0o170_000 == 0o100_000)
-    };
+fn is_unresolved(site: &Site, file: &StatusEntry, is_merging: bool) -> bool {
+    let has_stage =
+        |stage| file.index.iter().any(|entry| entry.stage == stage && entry.is_regular_file());
     let is_unmerged = file.index.iter().any(|entry| entry.stage > 0);
     if !is_unmerged && !is_merging {
         return false;
     }
-    let bytes =
-        objects::read(site, &file.path).ok().flatten().map(|file| file.bytes).unwrap_or_default();
+    let bytes = site.read(&file.path).ok().flatten().map(|file| file.bytes).unwrap_or_default();
     let has_line =
         |start: &[u8]| bytes.split(|&byte| byte == b'\n').any(|line| line.starts_with(start));
     match is_unmerged {

@@ -1,25 +1,23 @@
 //! The branch that is landed on, in this repository or in a remote.
 
-use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use super::LandOptions;
 use crate::barrier::Level;
-use crate::commit::advance::{self, Advance, Outcome};
-use crate::git::command::Launcher;
-use crate::git::{objects, worktrees};
+use crate::commit::fast_forward::{self, FastForward, Forwarded};
+use crate::git::{Head, ObjectId, RefName, Repository, worktrees};
 use crate::printable::{self, some_of};
 use crate::repo::site::Site;
-use crate::workers::record::{Record, Route, as_path, short};
+use crate::workers::record::{Record, Route, as_path};
 use crate::workers::{Registry, bounded, log};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) fn route(registry: &Registry, record: &Record, options: &LandOptions) -> Result<Route> {
     let settings = &registry.settings;
     let invalid = |message: String, hint: &str| Error::new(ErrorKind::Invalid, message, hint);
-    let chosen =
-        options.onto.as_ref().map(|name| [b"refs/heads/", short(name.as_bytes())].concat());
+    let chosen = options.onto.as_ref().map(|name| RefName::branch(name.as_bytes()));
     let target =
         chosen.or(record.tree.as_ref().and_then(|tree| tree.target.clone())).ok_or_else(|| {
             invalid(
@@ -27,7 +25,7 @@ pub(super) fn route(registry: &Registry, record: &Record, options: &LandOptions)
                 "Name the target with `--onto BRANCH`.",
             )
         })?;
-    let name = String::from_utf8_lossy(short(&target));
+    let name = String::from_utf8_lossy(target.short());
     let remote = match &options.remote {
         Some(remote) => Some(remote.as_bytes()),
         None if options.push => {
@@ -41,13 +39,10 @@ pub(super) fn route(registry: &Registry, record: &Record, options: &LandOptions)
         let message = format!("there is no remote `{}`", printable::text(&*remote));
         return Err(invalid(message, "See `git remote -v`, and name one with `--remote NAME`."));
     }
-    let is_wellformed = gix_validate::reference::name(target[..].into()).is_ok();
-    if !is_wellformed
-        || (remote.is_none() && objects::resolve(&registry.git()?, &target)?.is_none())
-    {
+    if !target.is_valid() || (remote.is_none() && registry.git()?.resolve(&target)?.is_none()) {
         return Err(no_such_branch(&target));
     }
-    if !registry.git()?.ask(["var", "GIT_COMMITTER_IDENT"])?.status.success() {
+    if !registry.git()?.has_identity()? {
         let hint = "Set it with `git config user.name NAME` and `git config user.email ADDRESS`.";
         return Err(invalid("Git has no identity to commit as".into(), hint));
     }
@@ -58,16 +53,16 @@ pub(super) fn route(registry: &Registry, record: &Record, options: &LandOptions)
     Ok(Route { target, remote: remote.map(<[u8]>::to_vec), check: check.map(<[u8]>::to_vec) })
 }
 
-fn no_such_branch(target: &[u8]) -> Error {
-    let message = format!("there is no branch `{}`", printable::text(short(target)));
+fn no_such_branch(target: &RefName) -> Error {
+    let message = format!("there is no branch `{}`", printable::text(target.short()));
     Error::new(ErrorKind::Invalid, message, "Name the target with `--onto BRANCH`.")
 }
 
 impl Route {
     /// The ref of this repository that has the target's latest known commit.
-    pub(crate) fn local_name(&self) -> Vec<u8> {
+    pub(crate) fn local_name(&self) -> RefName {
         match &self.remote {
-            Some(remote) => [b"refs/remotes/", &remote[..], b"/", short(&self.target)].concat(),
+            Some(remote) => self.target.in_remote(remote),
             None => self.target.clone(),
         }
     }
@@ -76,7 +71,7 @@ impl Route {
 pub(super) struct Target<'a> {
     registry: &'a Registry,
     route: &'a Route,
-    git: Launcher,
+    git: Repository,
     /// Folders where a checkout may be.
     hints: Vec<PathBuf>,
 }
@@ -88,35 +83,40 @@ impl<'a> Target<'a> {
         Ok(Self { registry, route, git: registry.git()?, hints })
     }
 
-    pub(super) fn tip(&self) -> Result<String> {
+    pub(super) fn tip(&self) -> Result<ObjectId> {
         let name = self.route.local_name();
         if let Some(remote) = &self.route.remote {
-            let refs = [b"+", &self.route.target[..], b":", &name].concat();
-            let options = "fetch --quiet --no-tags --no-write-fetch-head --no-recurse-submodules --no-auto-gc";
-            if let Some(why) = self.over_network(options, [b"--", remote, &refs])? {
+            if let Some(why) =
+                self.over_network(self.git.fetch_command(remote, &self.route.target))?
+            {
                 let [remote, branch] =
-                    [remote, short(&self.route.target)].map(printable::pasteable_bytes);
+                    [remote, self.route.target.short()].map(printable::pasteable_bytes);
                 let hint = format!(
                     "Check it with `git ls-remote {remote} {branch}`. If the branch is missing, push it first."
                 );
                 return Err(Error::new(ErrorKind::Unavailable, format!("`git fetch` {why}"), hint));
             }
         } else {
-            for site in self.checkouts()?.iter().filter(|site| site.branch() == self.route.target) {
-                advance::settle_at(self.registry.request(site.root(), Level::Bulk, "land")?, site)?;
+            for site in
+                self.checkouts()?.iter().filter(|site| Head::of(site).is_on(&self.route.target))
+            {
+                fast_forward::settle_at(
+                    self.registry.request(site.root(), Level::Bulk, "land")?,
+                    site,
+                )?;
             }
         }
-        objects::resolve(&self.git, &name)?.ok_or_else(|| no_such_branch(&self.route.target))
+        self.git.resolve(&name)?.ok_or_else(|| no_such_branch(&self.route.target))
     }
 
     /// A worker that started from the local branch brings that branch's commits along.
-    pub(super) fn tell_what_else_is_pushed(&self, old: &str, new: &str) -> Result<()> {
-        let local =
-            self.route.remote.as_ref().map(|_| objects::resolve(&self.git, &self.route.target));
+    pub(super) fn tell_what_else_is_pushed(&self, old: &ObjectId, new: &ObjectId) -> Result<()> {
+        let local = self.route.remote.as_ref().map(|_| self.git.resolve(&self.route.target));
         if let Some(local) = local.transpose()?.flatten() {
-            let shared = objects::text(&self.git.ask(["merge-base", &local, new])?.stdout);
-            if !shared.is_empty() && !objects::is_ancestor(&self.git, &shared, old)? {
-                let name = printable::text(short(&self.route.target));
+            if let Some(shared) = self.git.merge_base(new, &[local])?
+                && !self.git.is_ancestor(&shared, old)?
+            {
+                let name = printable::text(self.route.target.short());
                 self.registry.caller.tell(&format!(
                     "this also pushes the commits of the local {name} up to {shared:.12}"
                 ));
@@ -125,54 +125,61 @@ impl<'a> Target<'a> {
         Ok(())
     }
 
-    pub(super) fn advance(&self, old: &str, new: &str, group: &[Record]) -> Result<Outcome> {
+    pub(super) fn advance(
+        &self,
+        old: &ObjectId,
+        new: &ObjectId,
+        group: &[Record],
+    ) -> Result<Forwarded> {
         let reason = format!("land {}", some_of(group.iter().map(|record| &record.name)));
-        let advance =
-            Advance { branch: self.route.target.clone(), old: old.into(), new: new.into(), reason };
+        let advance = FastForward {
+            branch: self.route.target.clone(),
+            old: old.clone(),
+            new: new.clone(),
+            reason,
+        };
         self.registry.milestone("land-advance")?;
         let Some(remote) = &self.route.remote else { return self.advance_here(&advance) };
-        let lease = [b"--force-with-lease=", &advance.branch[..], b":", old.as_bytes()].concat();
-        let refs = [new.as_bytes(), b":", &advance.branch].concat();
         if let Some(why) =
-            self.over_network("push --quiet --no-follow-tags", [&lease, b"--", remote, &refs])?
+            self.over_network(self.git.push_command(remote, &advance.branch, old, new))?
         {
             // It may have gone through all the same.
             match self.tip()? {
-                tip if tip == old => {
+                tip if tip == *old => {
                     return Err(Error::new(ErrorKind::Conflict, format!("`git push` {why}"), ""));
                 }
-                tip if !objects::is_ancestor(&self.git, new, &tip)? => return Ok(Outcome::Moved),
+                tip if !self.git.is_ancestor(new, &tip)? => return Ok(Forwarded::Overtaken),
                 _ => {}
             }
         }
         self.follow(advance);
-        Ok(Outcome::Done)
+        Ok(Forwarded::Done)
     }
 
     /// Fast-forwards the local branch after a push. The landing stands whatever happens here.
-    fn follow(&self, pushed: Advance) {
-        let attempt = || match objects::resolve(&self.git, &pushed.branch)? {
-            None => Ok(Outcome::Done),
-            Some(old) if objects::is_ancestor(&self.git, &old, &pushed.new)? => {
-                self.advance_here(&Advance { old, ..pushed.clone() })
+    fn follow(&self, pushed: FastForward) {
+        let attempt = || match self.git.resolve(&pushed.branch)? {
+            None => Ok(Forwarded::Done),
+            Some(old) if self.git.is_ancestor(&old, &pushed.new)? => {
+                self.advance_here(&FastForward { old, ..pushed.clone() })
             }
-            Some(_) => Ok(Outcome::Moved),
+            Some(_) => Ok(Forwarded::Overtaken),
         };
-        if !matches!(attempt(), Ok(Outcome::Done)) {
-            let name = printable::text(short(&pushed.branch));
+        if !matches!(attempt(), Ok(Forwarded::Done)) {
+            let name = printable::text(pushed.branch.short());
             self.registry
                 .caller
                 .tell(&format!("the local {name} could not follow; `git pull` updates it"));
         }
     }
 
-    fn advance_here(&self, advance: &Advance) -> Result<Outcome> {
+    fn advance_here(&self, advance: &FastForward) -> Result<Forwarded> {
         const MOST_LOOKS: usize = 4;
         let registry = self.registry;
         for _ in 0..MOST_LOOKS {
             let checkouts = self.checkouts()?;
             let open: Vec<&Site> =
-                checkouts.iter().filter(|site| site.branch() == advance.branch).collect();
+                checkouts.iter().filter(|site| Head::of(site).is_on(&advance.branch)).collect();
             let outcome = match open[..] {
                 [site] => advance.with_checkout(
                     registry.request(site.root(), Level::Bulk, &advance.reason)?,
@@ -188,14 +195,14 @@ impl<'a> Target<'a> {
                     ));
                 }
             };
-            if !matches!(outcome, Outcome::Switched) {
+            if !matches!(outcome, Forwarded::Switched) {
                 return Ok(outcome);
             }
         }
-        Ok(Outcome::Switched)
+        Ok(Forwarded::Switched)
     }
 
-    fn advance_alone(&self, advance: &Advance, checkouts: &[Site]) -> Result<Outcome> {
+    fn advance_alone(&self, advance: &FastForward, checkouts: &[Site]) -> Result<Forwarded> {
         let (registry, common_dir) = (self.registry, self.registry.common_dir()?);
         // A worker stays on its branch, and its long rebase should hold up no landing.
         let home = crate::workers::worktree::home(registry)?;
@@ -203,7 +210,8 @@ impl<'a> Target<'a> {
             checkouts.iter().map(Site::root).filter(|top| top.parent() != Some(&home)).collect();
         let mut request = registry.request(common_dir, Level::Edit, &advance.reason)?;
         request.level = None;
-        advance.alone(request, common_dir, &held, || self.checkouts().unwrap_or_default())
+        advance
+            .without_checkout(request, common_dir, &held, || self.checkouts().unwrap_or_default())
     }
 
     fn checkouts(&self) -> Result<Vec<Site>> {
@@ -212,13 +220,8 @@ impl<'a> Target<'a> {
     }
 
     /// How it failed, if it did.
-    fn over_network<const N: usize>(
-        &self,
-        options: &str,
-        operands: [&[u8]; N],
-    ) -> Result<Option<String>> {
-        let words = options.split(' ').map(str::as_bytes).chain(operands).map(OsStr::from_bytes);
-        let (mut command, output) = (self.git.quiet(words), log::Spool::new()?);
+    fn over_network(&self, mut command: Command) -> Result<Option<String>> {
+        let output = log::Spool::new()?;
         command.stdout(output.stream()?).stderr(output.stream()?);
         let failure = bounded::run(
             command,

@@ -5,20 +5,19 @@ use std::fs::DirBuilder;
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 
 use super::output::Audience;
 use super::ports::Ports;
 use super::watch::Watch;
-use crate::git::unfinished::unfinished;
-use crate::git::{command, objects, worktrees};
+use crate::git::{self, Checkout, Repository, Unfinished, index, worktrees};
 use crate::guard::git::shim;
 use crate::printable::{self, some_of};
 use crate::repo::site::Site;
 use crate::store::presence;
 use crate::workers::lifecycle::Phase;
 use crate::workers::record::{Record, Tree, Verdict, as_path};
-use crate::workers::worktree::{self, Head, Stage};
+use crate::workers::worktree::{self, Stage, Start};
 use crate::workers::{Registry, VARIABLE, bounded, include, log};
 use crate::{Error, ErrorKind, Result};
 
@@ -134,15 +133,13 @@ impl Kit {
         let path = as_path(&tree.path);
         let site = match worktree::at(registry, path)?.filter(|_| self.may_exist) {
             Some(site) => site,
-            None if self.may_exist
-                && objects::resolve(&registry.git()?, &tree.branch)?.is_some() =>
-            {
-                worktree::add(registry, path, Head::Branch(&tree.branch))?
+            None if self.may_exist && registry.git()?.resolve(&tree.branch)?.is_some() => {
+                worktree::add(registry, path, Start::Branch(&tree.branch))?
             }
             None => worktree::add(
                 registry,
                 path,
-                Head::NewBranch { name: &tree.branch, from: &tree.from },
+                Start::NewBranch { name: &tree.branch, from: &tree.from },
             )?,
         };
         self.may_exist = true;
@@ -152,9 +149,11 @@ impl Kit {
 
     fn check_out(&self, watch: &mut Watch<'_>, tree: &Site) -> Result<bool> {
         // Only a checkout of ours that was killed can have left it.
-        let _ =
-            tree.git_dir.as_ref().map(|git_dir| std::fs::remove_file(git_dir.join("index.lock")));
-        let command = worktree::filling(watch.registry, tree, &["reset", "--hard"])?;
+        if let Some(git_dir) = &tree.git_dir {
+            let _ = std::fs::remove_file(index::lock_of(&index::path(git_dir)));
+        }
+        let config = &watch.registry.settings.0;
+        let command = Repository::at(tree.root())?.checkout_command(Checkout::Head, config)?;
         self.step(watch, "checking out its files", command)
     }
 
@@ -180,7 +179,7 @@ impl Kit {
                     length += path.len() + 1;
                     length < LONGEST_LIST
                 });
-                let list = fitting.map(Vec::as_slice).collect::<Vec<_>>().join(&b'\n');
+                let list = fitting.map(|path| &path[..]).collect::<Vec<_>>().join(&b'\n');
                 self.variables.push(("INTERLOCK_CONFLICTS", Some(OsStr::from_bytes(&list).into())));
             }
             Some(Verdict::CheckFailed(_)) => {
@@ -192,16 +191,12 @@ impl Kit {
             }
             _ => return Ok(()),
         }
-        if tree.git_dir.as_deref().and_then(unfinished).is_none() {
-            let mut merge = Command::new("git");
-            merge
-                .args(["merge", "--quiet", "--no-edit", "--ff"])
-                .arg(as_path(&entry.route.local_name()));
-            merge.current_dir(tree.root()).stdin(Stdio::null());
+        if Unfinished::at(tree)?.is_none() {
+            let merge = git::merge_command(tree.root(), &entry.route.local_name());
             let has_failed =
                 self.run(watch, merge, Audience::Stderr)?.is_some_and(|status| !status.success());
             // It is expected to stop at the conflicts.
-            if has_failed && tree.git_dir.as_deref().and_then(unfinished).is_none() {
+            if has_failed && Unfinished::at(tree)?.is_none() {
                 registry
                     .caller
                     .tell("the target could not be merged in; the command starts without it");
@@ -231,7 +226,7 @@ impl Kit {
     ) -> Result<Option<ExitStatus>> {
         watch.registry.caller.export_env(&mut command);
         if watch.record.tree.is_some() {
-            command::forget_repository(&mut command);
+            git::clear_repository_variables(&mut command);
         }
         for (name, value) in &self.variables {
             match value {

@@ -6,8 +6,7 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
-use crate::git::command::Launcher;
-use crate::git::objects;
+use crate::git::{Head, RefName, Repository};
 use crate::store::operation::Id;
 use crate::store::records::millis;
 use crate::sys::{life, lifeline};
@@ -119,8 +118,7 @@ fn draft(
         None => Some(plan_tree(registry, id, &name, options.from.as_deref())?),
     };
     let target = tree.as_ref().and_then(|tree| tree.target.as_ref());
-    let exists =
-        |target: &Vec<u8>| objects::resolve(&registry.git()?, target).map(|tip| tip.is_some());
+    let exists = |target: &RefName| registry.git()?.resolve(target).map(|tip| tip.is_some());
     if options.land && !target.map_or(Ok(false), exists)? {
         let hint = "Start it from a local branch, as with `--from main`, and not in place.";
         return Err(Error::new(
@@ -192,49 +190,36 @@ fn slug(name: &str) -> String {
 }
 
 fn plan_tree(registry: &Registry, id: Id, name: &str, from: Option<&OsStr>) -> Result<Tree> {
-    let (home, git) = (worktree::home(registry)?, Launcher::at(registry.site.root())?);
+    let (home, git) = (worktree::home(registry)?, Repository::at(registry.site.root())?);
     let revision = from.map_or(&b"HEAD"[..], OsStr::as_bytes);
-    let commit =
-        objects::resolve(&git, &[revision, b"^{commit}"].concat())?.ok_or_else(|| match from {
-            Some(_) => {
-                let message = format!("there is no commit `{}`", printable::text(revision));
-                Error::new(ErrorKind::Invalid, message, "See `git branch --all`.")
-            }
-            None => Error::new(
-                ErrorKind::Invalid,
-                "there is no commit to start from",
-                "Make one, or use `--in-place`.",
-            ),
-        })?;
-    let current = registry.site.branch();
-    let full_name = match from {
-        Some(from) => {
-            let question =
-                ["rev-parse", "-q", "--verify", "--symbolic-full-name", "--end-of-options"]
-                    .map(OsStr::new);
-            git.ask(question.into_iter().chain([from]))?.stdout.trim_ascii().to_vec()
+    let commit = git.resolve([revision, b"^{commit}"].concat())?.ok_or_else(|| match from {
+        Some(_) => {
+            let message = format!("there is no commit `{}`", printable::text(revision));
+            Error::new(ErrorKind::Invalid, message, "See `git branch --all`.")
         }
-        None => current.clone(),
-    };
-    let in_remote = full_name
-        .strip_prefix(b"refs/remotes/")
-        .and_then(|name| name.splitn(2, |&byte| byte == b'/').nth(1));
-    let target = match in_remote {
-        Some(branch) => [b"refs/heads/", branch].concat(),
-        None if full_name.starts_with(b"refs/heads/") => full_name.clone(),
-        None => current,
-    };
-    // A branch is read when the worker starts, which may be long after it has queued.
-    let from = if full_name == target || in_remote.is_some() { full_name } else { Vec::new() };
+        None => Error::new(
+            ErrorKind::Invalid,
+            "there is no commit to start from",
+            "Make one, or use `--in-place`.",
+        ),
+    })?;
+    let current = Head::of(&registry.site).branch().cloned();
+    let start = if from.is_some() { git.full_name(revision)? } else { current.clone() };
+    let branch = start.as_ref().and_then(|start| {
+        if start.is_branch() { Some(start.clone()) } else { start.tracked_branch() }
+    });
     let tree = Tree {
         path: bytes(&home.join(slug(name))),
-        branch: format!("refs/heads/interlock/{}", slug(name)).into_bytes(),
-        from: if from.is_empty() { commit.into_bytes() } else { from },
-        target: Some(target).filter(|target| !target.is_empty()),
+        branch: RefName::branch(format!("interlock/{}", slug(name))),
+        // A branch is read when the worker starts, which may be long after it has queued.
+        from: start
+            .filter(|_| branch.is_some())
+            .map_or(commit.as_ref().to_vec(), |start| start.to_vec()),
+        target: branch.or(current),
         holding: Holding::Held,
     };
-    let is_taken = as_path(&tree.path).symlink_metadata().is_ok()
-        || objects::resolve(&git, &tree.branch)?.is_some();
+    let is_taken =
+        as_path(&tree.path).symlink_metadata().is_ok() || git.resolve(&tree.branch)?.is_some();
     Ok(if is_taken { with_suffix(tree, id) } else { tree })
 }
 
@@ -242,7 +227,7 @@ fn with_suffix(tree: Tree, id: Id) -> Tree {
     let suffix = format!("-{id}").into_bytes();
     Tree {
         path: [tree.path, suffix.clone()].concat(),
-        branch: [tree.branch, suffix].concat(),
+        branch: RefName::branch([&tree.branch[..], &suffix].concat()),
         ..tree
     }
 }

@@ -192,13 +192,19 @@ fn a_failure_warns_unless_the_setting_makes_it_block() {
 #[test]
 fn the_hooks_of_a_write_start_no_program_and_read_no_old_history() {
     let repo = project();
+    let real = repo.sh("command -v git").ok();
+    repo.home().script("bin/git", &format!("echo > ~/ran; exec {real} \"$@\""));
     let ann = Player::claude(&repo, "ann");
     ann.edits("f", "1", "A");
-    // Reading the log from its start, or running Git, now fails.
+    // Each Git program is asked for its config until an answer has been cached.
+    eventually("the config was cached", || {
+        repo.sh("rm -f ~/ran; interlock bulk -- true").ok();
+        !repo.home().has("ran")
+    });
+    // Reading the log from its start now fails.
     let mut log = std::fs::read(repo.path.join(".git/interlock/log")).unwrap();
     log[4] += 1;
     repo.write(".git/interlock/log", log);
-    repo.home().script("bin/git", "echo > ~/ran; exit 1");
     ann.reads("f");
     ann.edits("f", "2", "A");
     ann.uses(&write("f", "x"), "printf x > f");

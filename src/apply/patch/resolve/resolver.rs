@@ -85,7 +85,7 @@ impl<W: Workspace> Resolver<'_, W> {
         let path = &change.path;
         let old = self.workspace.current(path)?;
         self.check_expectation(change, old.as_ref())?;
-        let old = old.ok_or_else(|| missing(path))?;
+        let old = self.with_stated_kind(change, old)?.ok_or_else(|| missing(path))?;
         if matches!(change.header.format, Format::Git | Format::Plain) {
             check_kind(change, old.kind)?;
             content::check_removes_all(change, old, self.workspace)?;
@@ -93,9 +93,22 @@ impl<W: Workspace> Resolver<'_, W> {
         self.workspace.remove(path)
     }
 
+    /// Where links are files on disk, only the patch can say that a file is a link.
+    fn with_stated_kind(
+        &self,
+        change: &FileChange<'_>,
+        old: Option<Entry>,
+    ) -> Result<Option<Entry>> {
+        if change.header.old_kind == Some(Kind::Symlink) && !self.workspace.has_symlinks()? {
+            return Ok(old.map(|old| Entry { kind: Kind::Symlink, ..old }));
+        }
+        Ok(old)
+    }
+
     fn write(&mut self, change: &FileChange<'_>, old: Option<Entry>) -> Result<()> {
         let path = &change.path;
         self.check_expectation(change, old.as_ref())?;
+        let old = self.with_stated_kind(change, old)?;
         let may_be_absent = matches!(change.operation, Operation::Create | Operation::CreateOrEdit);
         match &old {
             Some(old) => check_kind(change, old.kind)?,
@@ -103,7 +116,7 @@ impl<W: Workspace> Resolver<'_, W> {
             None => return Err(missing(change.source().unwrap_or(path))),
         }
         let old_kind = old.as_ref().map(|old| old.kind);
-        let kind = change.header.new_kind.or(old_kind).unwrap_or(Kind::PLAIN);
+        let mut kind = change.header.new_kind.or(old_kind).unwrap_or(Kind::PLAIN);
         let old_size = old.as_ref().map_or(0, |old| old.bytes.len());
         let bytes = content::new_bytes(change, kind, old.map(|old| old.bytes), self.workspace)?;
         // A copy is all growth, however few bytes of the patch ask for it.
@@ -112,6 +125,9 @@ impl<W: Workspace> Resolver<'_, W> {
         check_size(self.unpacked)?;
         if kind.is_symlink() {
             check_symlink(path, &bytes)?;
+            if !self.workspace.has_symlinks()? {
+                kind = Kind::PLAIN;
+            }
         }
         let new = Entry { kind, bytes };
         let takes_a_name =

@@ -111,7 +111,7 @@ pub(super) fn apply(
         is_base: &|| *is_base,
     };
     let base = || {
-        let blob = workspace.base(header.old_id?)?;
+        let blob = workspace.base(header.old_id.filter(|_| conversion.merges_by_line())?)?;
         spelling.read(path, &blob).ok().map(Cow::into_owned)
     };
     let new = fit::apply(&target, hunks, base)

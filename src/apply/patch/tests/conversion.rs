@@ -1,9 +1,9 @@
-use std::cell::RefCell;
 use std::fs;
 
 use super::repository::Repository;
 use super::*;
-use crate::apply::content::{Conversion, Conversions};
+use crate::apply::content::Conversion;
+use crate::git::Conversions;
 
 /// Lets Git check the files out, then compares an edit, a deletion and several creations.
 fn assert_converts_like_git(attributes: &str, settings: &[(&str, &str)]) -> Tree {
@@ -137,16 +137,11 @@ fn settings_never_respell_lines_outside_the_hunks() {
 }
 
 #[test]
-fn without_attributes_two_settings_are_asked_for_once() {
-    let (top, asked) = (tempfile::tempdir().unwrap(), RefCell::new(Vec::new()));
-    let config = |key: &str| {
-        asked.borrow_mut().push(key.to_owned());
-        (key == "core.attributesfile").then(|| b"/dev/null".to_vec())
-    };
-    let mut conversions = Conversions::new(top.path(), None, &config);
-    assert!(asked.borrow().is_empty());
+fn without_attributes_nothing_is_converted() {
+    let top = tempfile::tempdir().unwrap();
+    let config = crate::git::Config::fixed(&[("core.attributesfile", "/dev/null")]);
+    let mut conversions = Conversions::new(top.path(), None, config);
     for name in ["a", "b/c", "b/d"] {
         assert_eq!(conversions.of(&path(name)).unwrap(), Conversion::default());
     }
-    assert_eq!(*asked.borrow(), ["core.attributesfile", "core.autocrlf"]);
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Command, Output};
 
 use super::*;
-use crate::apply::content::Conversions;
+use crate::git::{Config, Conversions};
 
 pub(super) struct Repository(tempfile::TempDir);
 
@@ -102,13 +102,12 @@ impl Repository {
 
     /// What Interlock would make of the files on disk.
     pub(super) fn resolve(&self, prefix: &str, patch: &[u8]) -> Result<Tree> {
-        let config = |key: &str| {
-            let output = self.run(["config", "--get", key]);
-            output.status.success().then(|| output.stdout.trim_ascii_end().to_vec())
-        };
+        let listing = String::from_utf8(self.run(["config", "--list", "-z"]).stdout).unwrap();
+        let settings = listing.split('\0').filter_map(|setting| setting.split_once('\n'));
+        let config = Config::fixed(&settings.collect::<Vec<_>>());
         let git_dir = self.top().join(".git");
         let mut memory = Memory::new(self.read());
-        memory.conversions = Some(Conversions::new(self.top(), Some(&git_dir), &config));
+        memory.conversions = Some(Conversions::new(self.top(), Some(&git_dir), config));
         memory.apply(prefix, patch)?;
         Ok(memory.current)
     }

@@ -4,22 +4,20 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::apply::content::Conversions;
 use crate::apply::merge::render_diff;
+use crate::git::{Config, Conversions};
 
-fn memory_with<'a>(content: &[u8], is_autocrlf: bool) -> Memory<'a> {
+fn memory_with(content: &[u8], is_autocrlf: bool) -> Memory {
     let mut memory = Memory::new(Tree::from([(path("f"), Entry::plain(content))]));
     memory.conversions = is_autocrlf.then(|| {
-        Conversions::new("/nowhere".as_ref(), None, &|key| match key {
-            "core.autocrlf" => Some(b"true".to_vec()),
-            "core.attributesfile" => Some(b"/nowhere".to_vec()),
-            _ => None,
-        })
+        let config =
+            Config::fixed(&[("core.autocrlf", "true"), ("core.attributesfile", "/nowhere")]);
+        Conversions::new("/nowhere".as_ref(), None, config)
     });
     memory
 }
 
-fn outcome(memory: &mut Memory<'_>, patch: &[u8]) -> Result<Tree, String> {
+fn outcome(memory: &mut Memory, patch: &[u8]) -> Result<Tree, String> {
     memory.apply("", patch).map(|()| memory.current.clone()).map_err(|error| error.to_string())
 }
 

@@ -54,8 +54,7 @@ struct Memory {
 impl Server {
     pub(super) fn new(wants: Vec<Want>, bug: Option<Bug>) -> Self {
         let checkout = tempfile::tempdir().unwrap();
-        std::fs::create_dir(checkout.path().join(".git")).unwrap();
-        std::fs::write(checkout.path().join(".git/HEAD"), "").unwrap();
+        crate::repo::place::init_for_test(checkout.path());
         let site = Site::find(checkout.path()).unwrap();
         // Nothing connects to it: every transaction is handed its connection.
         let store = Some("postgres://model.invalid/?namespace=model".to_owned());

@@ -24,8 +24,7 @@ struct Machine {
 impl Machine {
     fn new() -> Self {
         let (folder, notices) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(Vec::new())));
-        fs::create_dir(folder.path().join(".git")).unwrap();
-        fs::write(folder.path().join(".git/HEAD"), "").unwrap();
+        crate::repo::place::init_for_test(folder.path());
         let (site, heard) = (Site::find(folder.path()).unwrap(), Arc::clone(&notices));
         let listener = Arc::new(move |notice: &str| heard.lock().unwrap().push(notice.to_owned()));
         let caller = Caller { listener: Some(listener), ..Caller::default() };

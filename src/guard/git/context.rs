@@ -2,58 +2,46 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt as _;
-use std::path::Path;
 
 use super::need::Invocation;
-use super::plan::Hold;
-use super::repository::Layout;
+use super::plan::LockPlan;
 use crate::Result;
 use crate::barrier::Section;
-use crate::git::command::Launcher;
+use crate::git::{Layout, Repository};
 use crate::repo::site::Site;
 
-pub(super) struct Scene<'a> {
+pub(super) struct GuardContext<'a> {
     pub(super) section: &'a Section<'a>,
     /// Of the working tree that the command changes.
     pub(super) site: Site,
     /// Git at the top of that tree.
-    pub(super) git: Launcher,
+    pub(super) git: Repository,
     /// Git as the user starts it, for the user's own pathspecs.
-    pub(super) users_git: Launcher,
+    pub(super) users_git: Repository,
     pub(super) layout: &'a Layout,
     pub(super) label: &'a str,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> GuardContext<'a> {
     /// `None` where the command has no working tree whose work could be lost.
     pub(super) fn new(
         section: &'a Section<'a>,
-        hold: &'a Hold,
-        launcher: &Launcher,
+        locks: &'a LockPlan,
+        git: &Repository,
         label: &'a str,
     ) -> Result<Option<Self>> {
-        let (Some(chain), Some(layout)) = (section.found(), &hold.layout) else { return Ok(None) };
+        let (Some(chain), Some(layout)) = (section.found(), &locks.layout) else { return Ok(None) };
         let site = Site::of(chain.clone())?;
-        let users_git = Launcher { globals: hold.globals.clone(), ..launcher.clone() };
-        let git = if layout.top.as_ref() == Some(&hold.checkout) {
-            let index =
-                Some(layout.index.clone()).filter(|index| *index != layout.git_dir.join("index"));
-            let globals =
-                vec![option("--git-dir=", &layout.git_dir), option("--work-tree=", &hold.checkout)];
-            Launcher {
-                program: launcher.program.clone(),
-                folder: Some(hold.checkout.clone()),
-                globals,
-                obeys_environment: false,
-                index,
-            }
-        } else if hold.level.is_some() {
-            Launcher::at(&hold.checkout)?
+        let users_git = git.with_globals(&locks.globals);
+        let git = if layout.top.as_ref() == Some(&locks.checkout) {
+            git.pinned_to(layout, &locks.checkout)
+        } else if locks.level.is_some() {
+            Repository::at(&locks.checkout)?
         } else {
             return Ok(None);
         };
         // A tree that is given its Git directory by option may be any folder of another checkout.
-        Ok((site.root() == hold.checkout).then_some(Self {
+        Ok((site.root() == locks.checkout).then_some(Self {
             section,
             site,
             git,
@@ -68,16 +56,11 @@ impl<'a> Scene<'a> {
     }
 
     /// Git for after the command, which may have removed the tree.
-    pub(super) fn git_afterwards(&self) -> Launcher {
+    pub(super) fn git_afterwards(&self) -> Repository {
         if self.site.root().exists() {
             return self.git.clone();
         }
-        let common_dir = &self.layout.common_dir;
-        Launcher {
-            folder: Some(common_dir.clone()),
-            globals: vec![option("--git-dir=", common_dir)],
-            ..self.git.clone()
-        }
+        self.git.without_working_tree(&self.layout.common_dir)
     }
 
     /// The path below the top that a path on the command line stands for.
@@ -94,10 +77,6 @@ impl<'a> Scene<'a> {
         let below = physical.strip_prefix(self.site.root()).ok()?.as_os_str().as_bytes();
         Some([below, if named.ends_with(b"/") && !below.is_empty() { b"/" } else { b"" }].concat())
     }
-}
-
-fn option(name: &str, path: &Path) -> OsString {
-    [OsStr::new(name), path.as_os_str()].into_iter().collect()
 }
 
 impl Invocation {

@@ -1,0 +1,130 @@
+//! Questions about the graph of commits, and making commits and merges without a working tree.
+
+use std::fs::File;
+
+use super::command::fields;
+use super::{Config, ObjectId, RefName, RepoPath, Repository};
+use crate::{Result, printable};
+
+/// A commit that is to be written. No hook runs for it.
+pub(crate) struct NewCommit<'a> {
+    pub(crate) tree: &'a ObjectId,
+    pub(crate) parents: Vec<&'a ObjectId>,
+    pub(crate) message: &'a [u8],
+}
+
+/// What merging two commits gives.
+pub(crate) enum MergeResult {
+    Tree(ObjectId),
+    Conflicts(Vec<RepoPath>),
+    /// Git would not try, and printed this.
+    Refused(Vec<u8>),
+}
+
+impl Repository {
+    /// A commit counts as its own ancestor. One that Git lacks is nobody's.
+    pub(crate) fn is_ancestor(&self, ancestor: &ObjectId, commit: &ObjectId) -> Result<bool> {
+        Ok(self
+            .command("merge-base --is-ancestor")
+            .args([ancestor, commit])
+            .try_output()?
+            .is_some())
+    }
+
+    /// The best common ancestor of `commit` and a merge of all the `others`.
+    pub(crate) fn merge_base(
+        &self,
+        commit: &ObjectId,
+        others: &[ObjectId],
+    ) -> Result<Option<ObjectId>> {
+        let answer = self.command("merge-base").arg(commit).args(others).try_output()?;
+        Ok(answer.map(|id| ObjectId::printed(&id)))
+    }
+
+    /// The oldest merge commit in the history of `target` whose second parent is `tip`.
+    pub(crate) fn merge_of(&self, tip: &ObjectId, target: &ObjectId) -> Result<Option<ObjectId>> {
+        let range = format!("{tip}..{target}");
+        let listing = self.command("rev-list --merges --parents").args([&range, "--"]).output()?;
+        Ok(listing.rsplit(|&byte| byte == b'\n').find_map(|line| {
+            let mut ids = line.split(|&byte| byte == b' ').map(ObjectId::printed);
+            ids.next().filter(|_| ids.nth(1).as_ref() == Some(tip))
+        }))
+    }
+
+    /// The short id of a commit of `tips` that no tag, remote or branch has, `except` that branch.
+    pub(crate) fn unshared_commit(
+        &self,
+        tips: &[&RefName],
+        except: Option<&RefName>,
+    ) -> Result<Option<String>> {
+        let except = except.map(|branch| [b"--exclude=", branch.short()].concat());
+        let question = self.command("rev-list -n1 --abbrev-commit --ignore-missing").args(tips);
+        let others = ["--branches", "--tags", "--remotes", "--"];
+        let answer = question.arg("--not").args(except).args(others).output()?;
+        Ok((!answer.is_empty()).then(|| printable::text(answer.trim_ascii())))
+    }
+
+    /// The commits that `tips` lead to and `others` do not.
+    pub(crate) fn commits_only_in(
+        &self,
+        tips: &[&ObjectId],
+        others: &[&ObjectId],
+    ) -> Result<Vec<ObjectId>> {
+        let range = range(tips, others);
+        let listing = self.command("rev-list --ignore-missing --stdin").input(&range).output()?;
+        Ok(ObjectId::each_line(&listing))
+    }
+
+    /// Writes to `file` a pack of the objects that `tips` lead to and `others` do not.
+    pub(crate) fn pack(&self, tips: &[&ObjectId], others: &[&ObjectId], file: File) -> Result<()> {
+        let range = range(tips, others);
+        let packing = self.command("pack-objects --revs --stdout -q").input(&range);
+        packing.configure(|process| process.stdout(file)).output()?;
+        Ok(())
+    }
+
+    pub(crate) fn unpack(&self, pack: File) -> Result<()> {
+        self.command("unpack-objects -q").configure(|process| process.stdin(pack)).output()?;
+        Ok(())
+    }
+
+    /// Whether Git has this object and everything that it leads to.
+    pub(crate) fn is_connected(&self, id: &ObjectId) -> Result<bool> {
+        let walk = self.command("rev-list --objects --quiet").arg(id).args(["--not", "--all"]);
+        Ok(walk.try_output()?.is_some())
+    }
+
+    /// Whether Git knows a name and an address to commit as.
+    pub(crate) fn has_identity(&self) -> Result<bool> {
+        Ok(self.command("var GIT_COMMITTER_IDENT").try_output()?.is_some())
+    }
+
+    /// Signs it if `commit.gpgSign` says so, which `git commit-tree` does not look at.
+    pub(crate) fn write_commit(&self, commit: &NewCommit<'_>, config: &Config) -> Result<ObjectId> {
+        let mut command = self.command("commit-tree").arg(commit.tree).input(commit.message);
+        for parent in &commit.parents {
+            command = command.arg("-p").arg(parent);
+        }
+        if config.is_on("commit.gpgsign")? {
+            command = command.arg("-S");
+        }
+        Ok(ObjectId::printed(&command.output()?))
+    }
+
+    pub(crate) fn merge_commits(&self, ours: &ObjectId, theirs: &ObjectId) -> Result<MergeResult> {
+        let merge = self.command("merge-tree --write-tree -z --name-only --no-messages");
+        let answer = merge.args([ours, theirs]).run()?;
+        let mut fields = fields(&answer.stdout);
+        Ok(match (answer.status.code(), fields.next()) {
+            (Some(0), Some(tree)) => MergeResult::Tree(ObjectId::printed(tree)),
+            (Some(1), Some(_)) => MergeResult::Conflicts(fields.map(RepoPath::recorded).collect()),
+            _ => MergeResult::Refused(answer.stderr.clone()),
+        })
+    }
+}
+
+/// The input of `--stdin` or `--revs` that selects what `tips` lead to and `others` do not.
+fn range(tips: &[&ObjectId], others: &[&ObjectId]) -> Vec<u8> {
+    let wanted = tips.iter().map(|id| format!("{id}\n"));
+    wanted.chain(others.iter().map(|id| format!("^{id}\n"))).collect::<String>().into_bytes()
+}

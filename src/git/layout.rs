@@ -1,0 +1,108 @@
+//! Where Git finds the parts of a repository, given its options and the environment.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use super::{Config, Repository, refs};
+use crate::repo::place::common_dir_of;
+use crate::repo::site::Site;
+use crate::{Error, ErrorKind, Result, printable, sys};
+
+/// Absolute paths, without symlinks.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Layout {
+    pub(crate) git_dir: PathBuf,
+    pub(crate) common_dir: PathBuf,
+    pub(crate) index: PathBuf,
+    pub(crate) hooks: HooksFolder,
+    /// `None` in a bare repository.
+    pub(crate) top: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct HooksFolder(pub(super) PathBuf);
+
+impl HooksFolder {
+    /// Starts Git only if `core.hooksPath` has to be expanded.
+    pub(crate) fn of(site: &Site, git: &Repository, config: &Config) -> Result<Self> {
+        if config.get("core.hookspath")?.is_some()
+            && let Some(layout) = git.layout()?
+        {
+            return Ok(layout.hooks);
+        }
+        Ok(Self(site.common_dir.clone().unwrap_or_default().join("hooks")))
+    }
+
+    /// Whether Git may run something for this event. Newer Git can also name hooks in its config.
+    pub(crate) fn may_run(&self, event: &str, config: &Config) -> Result<bool> {
+        Ok(sys::fs::is_executable_file(&self.0.join(event)) || config.has_any("hook", "event")?)
+    }
+}
+
+impl Layout {
+    /// Whether a bisection that leaves the working tree alone is under way.
+    pub(crate) fn bisects_without_checkout(&self, git: &Repository) -> Result<bool> {
+        if refs::uses_reftable(&self.git_dir) {
+            return Ok(git.resolve("BISECT_HEAD")?.is_some());
+        }
+        Ok(self.git_dir.join("BISECT_HEAD").exists())
+    }
+}
+
+/// Whether `file` is the config of a repository, whose Git directory is `folder`.
+pub(crate) fn is_repository_config(file: &Path, folder: &Path) -> bool {
+    file.ends_with("config") && refs::head_file(folder).is_file() && folder.join("refs").is_dir()
+}
+
+impl Repository {
+    /// `None` where Git finds no repository that it would use.
+    pub(crate) fn layout(&self) -> Result<Option<Layout>> {
+        // In a bare repository Git prints the earlier answers, and then fails on the last.
+        let questions: [&[&str]; 4] = [
+            &["--git-dir"],
+            &["--git-path", "index"],
+            &["--git-path", "hooks"],
+            &["--show-toplevel"],
+        ];
+        let ask = |questions: &[&str]| -> Result<Vec<u8>> {
+            let mut command = self.command("rev-parse --path-format=absolute").args(questions);
+            let output = command.run()?;
+            match output.status.code() {
+                Some(_) => Ok(output.stdout),
+                None => Err(command.failure(output.status.to_string().into_bytes()).into()),
+            }
+        };
+        let all = ask(&questions.concat())?;
+        let mut answers: Vec<Vec<u8>> =
+            all.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect();
+        if answers.len() > questions.len() || answers.iter().any(|answer| !answer.starts_with(b"/"))
+        {
+            // A path holds a line break.
+            answers = questions.iter().map(|question| ask(question)).collect::<Result<_>>()?;
+        }
+        if answers.len() == 2 || answers.get(2).is_some_and(Vec::is_empty) {
+            // Git cannot spell an empty `core.hooksPath`, and then looks for hooks in the root.
+            answers.splice(2.., [b"/\n".to_vec(), ask(questions[3])?]);
+        }
+        let mut paths = answers
+            .iter()
+            .map(|answer| Some(PathBuf::from(OsStr::from_bytes(answer.strip_suffix(b"\n")?))));
+        let mut next = || paths.next().flatten();
+        let (Some(git_dir), Some(index), Some(hooks)) = (next(), next(), next()) else {
+            return Ok(None);
+        };
+        if !git_dir.is_absolute() {
+            let message = format!("{} is too old to be guarded", printable::path(self.program()));
+            return Err(Error::new(ErrorKind::Usage, message, "Install Git 2.36 or newer."));
+        }
+        let common_dir = match env::var_os("GIT_COMMON_DIR") {
+            Some(folder) => self.locate(folder.as_bytes()),
+            None => common_dir_of(&git_dir),
+        };
+        let common_dir =
+            fs::canonicalize(&common_dir).map_err(|error| Error::lookup(&common_dir, error))?;
+        Ok(Some(Layout { git_dir, common_dir, index, hooks: HooksFolder(hooks), top: next() }))
+    }
+}
