@@ -109,12 +109,14 @@ pub(crate) fn transact(
         }
         match draft.commit(operation, options.durable, &options.progress)? {
             Commit::Done(operation) => {
+                tracing::info!(id = %operation.id, kind = operation.kind.code(), files = operation.changes.len(), "write files");
                 let duties = section.caller().duties;
                 drop((pin, section, fill));
                 duties.inspect(|duties| duties.after_writing(site));
                 return Ok(Receipt::new(operation.id, operation.changes));
             }
             Commit::Raced(path) => {
+                tracing::info!(path = printable::text(&path), "retry: the file changed meanwhile");
                 note(&[&path], Outcome::Bypassed);
                 raced = path;
             }

@@ -17,6 +17,7 @@ use super::protocol::{self, Verdict};
 use super::queue;
 use super::request::{RequestBy, Requester};
 use super::status::{Participant, SectionKind};
+use super::trace::Trace;
 use super::wait::{Sleep, Wait, default_wait};
 use crate::git::Config;
 use crate::repo::duration;
@@ -38,6 +39,7 @@ pub(super) struct Admission<C: Requester> {
     waits_only_for_paths: bool,
     wait: Option<Wait>,
     delay: Option<Delay>,
+    trace: Trace,
 }
 
 impl<C: Requester> Admission<C> {
@@ -74,6 +76,7 @@ impl<C: Requester> Admission<C> {
             chain.as_ref().map(|chain| NameSlots::publish(chain, party.id.tag(), actor, label));
 
         let name_slots = name_slots.unwrap_or_default();
+        let trace = Trace::ask(party.id.tag(), &request.path, request.level, actor);
         let mut admission = Self {
             request,
             chain,
@@ -84,6 +87,7 @@ impl<C: Requester> Admission<C> {
             waits_only_for_paths: false,
             wait: None,
             delay: None,
+            trace,
         };
         let closed = admission
             .party
@@ -110,6 +114,7 @@ impl<C: Requester> Admission<C> {
                         self.delay.iter_mut().for_each(Delay::end);
                         self.end_wait()?;
                         self.look_up_again()?;
+                        self.trace.enter();
                         return Ok(None);
                     }
                     // Another party raised its flags at the same time, so the queue decides.

@@ -35,6 +35,7 @@ mod settling;
 mod status;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod wait;
 
 pub(crate) use admission::config_lane;

@@ -10,7 +10,7 @@ use crate::barrier::{
 use crate::commit::{self, interrupted};
 use crate::git::Config;
 use crate::guard::edit::Watch;
-use crate::guard::safeguard::{Aftermath, Safeguard};
+use crate::guard::safeguard::{Effects, Safeguard};
 use crate::history::checkpoint::capture::Scope;
 use crate::history::checkpoint::repository;
 use crate::repo::place::Chain;
@@ -59,8 +59,8 @@ impl Duties for BuiltIn {
         let ((site, git), caller) = (repository(section.root())?, Arc::clone(section.caller()));
         let safeguard =
             Safeguard::take(&site, &git, &caller, section.label(), &Scope::ANYTHING, true)?;
-        let aftermath = Aftermath { creates: true, ..Aftermath::default() };
-        Ok(Box::new(move || safeguard.conclude(&git, &caller, Kind::Bulk, aftermath)))
+        let effects = Effects { creates: true, ..Effects::default() };
+        Ok(Box::new(move || safeguard.conclude(&git, &caller, Kind::Bulk, effects)))
     }
 
     fn after_waiting(&self, caller: &Caller, delay: &Delay) {

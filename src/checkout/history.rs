@@ -6,7 +6,7 @@ use super::Checkout;
 use crate::barrier::{Level, Request, default_wait};
 use crate::git::Config;
 use crate::guard::tools;
-use crate::history::checkpoint::{self, Record, restore};
+use crate::history::checkpoint::{self, CheckpointRecord, restore};
 use crate::history::{gc, reports, undo};
 use crate::repo::site::Site;
 use crate::{
@@ -78,7 +78,7 @@ impl Checkout {
     /// [`Invalid`](crate::ErrorKind::Invalid) for an unknown id.
     pub fn drop_checkpoint(&self, id: &str) -> Result<()> {
         let site = Site::find(&self.path)?;
-        Record::remove(&site, Record::load(&site, id)?.id)
+        CheckpointRecord::remove(&site, CheckpointRecord::load(&site, id)?.id)
     }
 
     /// Reverts the caller's last operation, and keeps everyone's later changes.

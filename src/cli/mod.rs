@@ -4,6 +4,7 @@ mod agents;
 mod arguments;
 mod files;
 mod history;
+mod log;
 mod manual;
 mod mcp;
 mod meter;
@@ -41,6 +42,8 @@ pub fn main() -> ExitCode {
 #[must_use]
 pub fn run_to_exit_code() -> u8 {
     sys::signals::keep_exit_statuses();
+    let _log = log::start();
+    let started = std::time::Instant::now();
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let is_shim = words.first().is_some_and(|program| Path::new(program).ends_with("git"));
     let (output, outcome) = if is_shim {
@@ -52,6 +55,12 @@ pub fn run_to_exit_code() -> u8 {
             Err(error) => (Output { json: arguments::asks_for_json(&words) }, Err(error)),
         }
     };
+    tracing::info!(
+        status = outcome.as_ref().ok().and_then(ExitStatus::code),
+        error = outcome.as_ref().err().map(|error| error.kind().code()),
+        time = ?started.elapsed(),
+        "end"
+    );
     match outcome {
         Ok(status) => match status.signal() {
             Some(signal) => sys::signals::die_by(signal),

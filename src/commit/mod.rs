@@ -114,6 +114,12 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
 
     let (mut section, mut ledger, mut status) = job.enter()?;
     let Selection { mut changes, unowned } = Selection::make(&job, &ledger, &status)?;
+    tracing::info!(
+        files = changes.len(),
+        unowned = unowned.len(),
+        has_hooks = hooks.is_some(),
+        "select changes"
+    );
     let mut private = None;
     if let Some(hooks) = &hooks {
         job.permit(&changes)?;
@@ -190,7 +196,7 @@ impl<'a> Job<'a> {
                 given.iter().any(|given| is_within(path, given))
                     && (self.actor().is_none()
                         || ledger::is_forced()
-                        || !ledger.is_rival(owner, self.actor()))
+                        || !ledger.is_other_owner(owner, self.actor()))
             }
         }
     }

@@ -3,7 +3,7 @@
 use super::{Job, nothing_to_commit};
 use crate::git::{IndexEntry, RepoPath, Repository, Status, StatusEntry, TreeChange, is_within};
 use crate::ownership::authorship::Owner;
-use crate::ownership::ledger::{self, Holdings, Ledger, Side};
+use crate::ownership::ledger::{self, Ledger, OthersChanges, Side};
 use crate::repo::place::is_checkout_top;
 use crate::store::contention::{self, Outcome, Subject};
 use crate::{Error, ErrorKind, Result, printable};
@@ -34,15 +34,15 @@ impl Selection {
             .partition(|file| is_given(&file.path) || ledger.has_seen(&file.path));
         let mut unowned: Vec<RepoPath> =
             unknown.into_iter().map(|file| file.path.clone()).collect();
-        let (mut chosen, mut mine, mut theirs) = (Vec::new(), Vec::new(), Holdings::new());
+        let (mut chosen, mut mine, mut theirs) = (Vec::new(), Vec::new(), OthersChanges::new());
         let me = Owner::of(job.actor());
         for (file, authorship) in ledger.attribute(job.git, &known, Side::Disk)? {
             let (owners, takes) =
                 (authorship.owners(), |owner: Owner<'_>| job.takes(ledger, &file.path, owner));
             for &owner in owners.iter().filter(|&&owner| !takes(owner) && owner != me) {
-                match owner.name().filter(|_| ledger.is_rival(owner, job.actor())) {
-                    Some(rival) if is_given(&file.path) => {
-                        _ = theirs.entry(rival).or_default().insert(file.path.clone())
+                match owner.name().filter(|_| ledger.is_other_owner(owner, job.actor())) {
+                    Some(other) if is_given(&file.path) => {
+                        _ = theirs.entry(other).or_default().insert(file.path.clone())
                     }
                     Some(_) => {}
                     None => unowned.push(file.path.clone()),
@@ -52,7 +52,7 @@ impl Selection {
                 let view = authorship.with_only(takes).map_err(|beneath| {
                     let subject = Subject::files([&file.path]);
                     contention::record(job.site, &job.request.caller, subject, Outcome::Conflict);
-                    entangled(&file.path, beneath, ledger.is_rival(beneath, job.actor()))
+                    entangled(&file.path, beneath, ledger.is_other_owner(beneath, job.actor()))
                 })?;
                 if owners.contains(&me) && job.actor().is_some() {
                     mine.push(&file.path[..]);

@@ -14,6 +14,9 @@ use std::time::Instant;
 use super::Repository;
 use crate::{Error, ErrorKind, printable, sys};
 
+/// A command line can hold a thousand paths.
+const MOST_LOGGED_WORDS: usize = 16;
+
 /// Why Git gave no answer.
 #[derive(Debug)]
 pub(crate) enum GitError {
@@ -51,6 +54,8 @@ pub(super) struct GitCommand<'a> {
     process: Command,
     /// How many of the arguments are the repository's global options.
     globals: usize,
+    /// How many of the arguments after those may be logged.
+    logged: usize,
     input: &'a [u8],
 }
 
@@ -65,7 +70,7 @@ impl Repository {
         {
             process.env(trace, "0");
         }
-        GitCommand { process, globals: self.globals().len(), input: &[] }
+        GitCommand { process, globals: self.globals().len(), logged: MOST_LOGGED_WORDS, input: &[] }
     }
 }
 
@@ -77,6 +82,11 @@ impl<'a> GitCommand<'a> {
 
     pub(super) fn args(self, words: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         words.into_iter().fold(self, Self::arg)
+    }
+
+    /// Keeps the arguments that follow out of the log, because they are the user's own text.
+    pub(super) fn unlogged(self) -> Self {
+        Self { logged: self.logged.min(self.process.get_args().len() - self.globals), ..self }
     }
 
     pub(super) fn input(self, input: &'a [u8]) -> Self {
@@ -139,6 +149,7 @@ impl<'a> GitCommand<'a> {
 
     /// For a caller that runs it under its own supervision.
     pub(super) fn into_process(self) -> Command {
+        tracing::debug!(command = self.line(), "prepare git");
         self.process
     }
 
@@ -160,8 +171,7 @@ impl<'a> GitCommand<'a> {
 
     /// The user's global options are left out, since `-c` can hold a secret.
     fn line(&self) -> String {
-        const MOST_WORDS: usize = 16;
-        printable::command_line(self.process.get_args().skip(self.globals).take(MOST_WORDS))
+        printable::command_line(self.process.get_args().skip(self.globals).take(self.logged))
     }
 }
 

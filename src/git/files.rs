@@ -54,7 +54,8 @@ impl Repository {
     /// relative to Git's folder. `None` if one of them cannot be read.
     pub(crate) fn clean_dry_run(&self, arguments: &[OsString]) -> Result<Option<Vec<Vec<u8>>>> {
         // It has no output for programs, so it is asked in English.
-        let clean = self.command("clean").args(arguments.iter().map(|word| word.as_bytes()));
+        let clean =
+            self.command("clean").unlogged().args(arguments.iter().map(|word| word.as_bytes()));
         let mut clean =
             clean.configure(|process| process.env("LC_ALL", "C").env_remove("LANGUAGE"));
         // With wrong arguments it lists nothing, and the real command deletes nothing.

@@ -111,8 +111,13 @@ impl Repository {
         new: &ObjectId,
         reason: &str,
     ) -> Result<(), GitError> {
-        let update = self.change_refs().args(["update-ref", "-m", reason]).arg(name).arg(new);
-        update.arg(old.map_or("", ObjectId::as_str)).output().map(drop)
+        let update = self.change_refs().arg("update-ref").arg(name).arg(new);
+        update
+            .arg(old.map_or("", ObjectId::as_str))
+            .unlogged()
+            .args(["-m", reason])
+            .output()
+            .map(drop)
     }
 
     /// Git refuses if a worktree has the branch open.

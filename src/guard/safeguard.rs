@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::barrier::Caller;
 use crate::git::{Depth, ObjectId, Repository, Restaging, Status, StatusEntry, is_within};
 use crate::history::checkpoint::capture::{self, Scope};
-use crate::history::checkpoint::{Extent, Record, commits};
+use crate::history::checkpoint::{CheckpointRecord, Extent, commits};
 use crate::history::committed;
 use crate::ownership::moves;
 use crate::printable::some_of;
@@ -32,7 +32,7 @@ pub(crate) enum Meaning {
 
 pub(crate) struct Safeguard {
     site: Site,
-    pub(crate) record: Record,
+    pub(crate) record: CheckpointRecord,
     pub(crate) status: Status,
     is_saved: bool,
     /// Whether the command may write into ignored folders that were too large to look into.
@@ -41,7 +41,7 @@ pub(crate) struct Safeguard {
 
 /// How to read the command's outcome.
 #[derive(Default)]
-pub(crate) struct Aftermath {
+pub(crate) struct Effects {
     pub(crate) meaning: Meaning,
     /// Whether files that were clean and are not any more are the actor's work.
     pub(crate) creates: bool,
@@ -66,8 +66,9 @@ impl Safeguard {
             )
         };
         let captured = capture::take(site, git, caller, label, scope).map_err(refuse)?;
-        let Record { files, staged, refs, .. } = &captured.record;
+        let CheckpointRecord { files, staged, refs, .. } = &captured.record;
         let is_saved = always || !(files.is_empty() && staged.is_empty() && refs.is_empty());
+        tracing::info!(id = %captured.record.id, files = files.len(), refs = refs.len(), is_saved, "checkpoint");
         if is_saved {
             captured.record.save(site).map_err(refuse)?;
         }
@@ -87,9 +88,9 @@ impl Safeguard {
         git: &Repository,
         caller: &Caller,
         kind: Kind,
-        aftermath: Aftermath,
+        effects: Effects,
     ) {
-        if let Err(error) = self.record_outcome(git, caller, kind, aftermath) {
+        if let Err(error) = self.record_outcome(git, caller, kind, effects) {
             let id = self.record.id;
             let way_back = if self.is_saved {
                 format!("; `interlock checkpoint restore {id}` brings back what was there")
@@ -108,7 +109,7 @@ impl Safeguard {
         git: &Repository,
         caller: &Caller,
         kind: Kind,
-        aftermath: Aftermath,
+        effects: Effects,
     ) -> Result<()> {
         let site = &self.site.clone();
         let (_pin, had_refs) = (Pin::hold(&site.shared)?, !self.record.refs.is_empty());
@@ -123,11 +124,11 @@ impl Safeguard {
             }
         }
         let mut staging = if tree_is_gone { Vec::new() } else { self.lost_staging(git)? };
-        let lost = self.lost_paths(&changes, &staging, aftermath.meaning);
+        let lost = self.lost_paths(&changes, &staging, effects.meaning);
         let is_needed = kind == Kind::Bulk
             || !(changes.is_empty() && staging.is_empty() && self.record.refs.is_empty());
         // For an unnamed user only so that an undo is whole.
-        if aftermath.creates && !tree_is_gone && (is_needed || caller.actor.is_some()) {
+        if effects.creates && !tree_is_gone && (is_needed || caller.actor.is_some()) {
             let depth = if self.record.extent == Extent::Everything {
                 Depth::Untracked
             } else {
@@ -148,8 +149,7 @@ impl Safeguard {
             changes.sort_by(|one, other| one.path.cmp(&other.path));
         }
         batch.commit()?;
-        if let (Some(actor), Kind::Git, Meaning::Expected) =
-            (&caller.actor, kind, aftermath.meaning)
+        if let (Some(actor), Kind::Git, Meaning::Expected) = (&caller.actor, kind, effects.meaning)
         {
             let was_dirty = |path: &[u8]| self.status.file(path).cloned();
             let moved = moves::of_others_work(site, git, actor, &changes, was_dirty)?;
@@ -159,7 +159,7 @@ impl Safeguard {
 
         let mut operation = Operation {
             changes,
-            marks: aftermath.marks,
+            marks: effects.marks,
             ..Operation::new(kind, &self.record.label, site, caller)
         };
         operation.worktree.clone_from(&self.record.worktree);
@@ -174,7 +174,7 @@ impl Safeguard {
         if self.is_saved && (is_needed || holds_work) {
             had_refs.then(|| self.record.save(site)).transpose()?;
         } else if self.is_saved {
-            Record::remove(site, self.record.id)?;
+            CheckpointRecord::remove(site, self.record.id)?;
         }
         if !(operation.changes.is_empty()
             && operation.marks.iter().all(|mark| *mark == Mark::Revives))
@@ -182,7 +182,7 @@ impl Safeguard {
             log::append(&site.shared, &operation)?;
         }
 
-        let loses_commits = aftermath.meaning == Meaning::Discarded && !self.record.refs.is_empty();
+        let loses_commits = effects.meaning == Meaning::Discarded && !self.record.refs.is_empty();
         let what = [
             (!lost.is_empty()).then(|| format!("uncommitted content in {}", some_of(&lost))),
             loses_commits.then(|| {

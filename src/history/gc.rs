@@ -14,7 +14,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::checkpoint::Record;
+use super::checkpoint::CheckpointRecord;
 use crate::apply::journal::{Transaction, entries};
 use crate::apply::{kept, plan, receipt, sync};
 use crate::git::Config;
@@ -149,7 +149,7 @@ pub(crate) fn collect(site: &Site, pace: Pace, sweep: Sweep) -> Result<Collected
             fs::remove_dir_all(folder).map_err(|error| Error::state(folder, error))?;
             size -= bytes;
         }
-        item.is_checkpoint.then(|| Record::remove(site, id)).transpose()?;
+        item.is_checkpoint.then(|| CheckpointRecord::remove(site, id)).transpose()?;
         for hash in &item.content {
             let left = users.get_mut(hash).map(|count| std::mem::replace(count, *count - 1));
             size -= stored.get(hash).filter(|_| left == Some(1)).unwrap_or(&0);
@@ -174,7 +174,7 @@ fn items(site: &Site, pace: Pace) -> Result<BTreeMap<Id, Item>> {
         items.entry(operation.id).or_default().content.extend(operation.content());
     }
     // One that cannot be read may name any content, so nothing is collected.
-    let checkpoints = Record::all(site)?.into_iter().collect::<Result<Vec<_>>>()?;
+    let checkpoints = CheckpointRecord::all(site)?.into_iter().collect::<Result<Vec<_>>>()?;
     let newest = checkpoints
         .last()
         .map(|record| record.id)

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::checkpoint::Record;
+use super::checkpoint::CheckpointRecord;
 use crate::git::{Config, Depth, Repository, StatusEntry};
 use crate::ownership::ledger::{Ledger, Side};
 use crate::repo::site::Site;
@@ -49,7 +49,7 @@ pub struct Uncommitted {
 /// Oldest first.
 pub(crate) fn history(site: &Site) -> Result<Vec<Event>> {
     let operations = log::read(&site.shared)?;
-    let checkpoints: Vec<Record> = Record::all(site)?
+    let checkpoints: Vec<CheckpointRecord> = CheckpointRecord::all(site)?
         .into_iter()
         .flatten()
         .filter(|record| site.is_heir_of(&record.worktree))

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::checkpoint::restore::{restage, revive_content, revive_folders};
-use super::checkpoint::{Record, commits};
+use super::checkpoint::{CheckpointRecord, commits};
 use crate::apply::journal::{Draft, Permissions};
 use crate::apply::merge::{Merged, merge_path};
 use crate::apply::{Filled, transact};
@@ -121,10 +121,10 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
             }))
         },
     )?;
-    for record in chosen
-        .iter()
-        .filter(|operation| operation.kind != Kind::Restore)
-        .filter_map(|operation| Record::load(&site, &operation.checkpoint()?.to_string()).ok())
+    for record in
+        chosen.iter().filter(|operation| operation.kind != Kind::Restore).filter_map(|operation| {
+            CheckpointRecord::load(&site, &operation.checkpoint()?.to_string()).ok()
+        })
     {
         revive_folders(&site, record.folders.iter().map(Vec::as_slice));
         for name in if record.refs.is_empty() {
@@ -191,7 +191,7 @@ fn choose(site: &Site, caller: &Caller, which: &Which) -> Result<Vec<Operation>>
                 operations.iter().position(|operation| operation.checkpoint() == Some(parsed))
             }) {
                 Some(start) => start,
-                None => Record::load(site, id).map(|_| {
+                None => CheckpointRecord::load(site, id).map(|_| {
                     operations.iter().take_while(|operation| operation.id < parsed).count()
                 })?,
             };

@@ -33,7 +33,7 @@ pub(crate) enum Side {
 }
 
 /// Other active actors, each with the paths in which it has uncommitted changes.
-pub(crate) type Holdings<'a> = BTreeMap<&'a str, BTreeSet<RepoPath>>;
+pub(crate) type OthersChanges<'a> = BTreeMap<&'a str, BTreeSet<RepoPath>>;
 
 /// A state that a file has been in, and the operation that knows its bytes.
 #[derive(Clone, Copy)]
@@ -66,20 +66,23 @@ impl<'a> Ledger<'a> {
     }
 
     /// Whether `owner` is an active actor other than `caller`.
-    pub(crate) fn is_rival(&self, owner: Owner<'_>, caller: Option<&str>) -> bool {
+    pub(crate) fn is_other_owner(&self, owner: Owner<'_>, caller: Option<&str>) -> bool {
         owner.name().is_some_and(|name| Some(name) != caller && self.active.contains(name))
     }
 
-    /// Whether a rival of `caller` has ever changed a file of this working tree.
-    pub(crate) fn has_rivals(&self, caller: Option<&str>) -> bool {
-        self.underway.keys().chain(self.by_path.keys()).any(|path| self.may_be_rivals(path, caller))
+    /// Whether an active actor other than `caller` has ever changed a file of this working tree.
+    pub(crate) fn has_other_owners(&self, caller: Option<&str>) -> bool {
+        self.underway
+            .keys()
+            .chain(self.by_path.keys())
+            .any(|path| self.may_have_other_owner(path, caller))
     }
 
-    /// Only then can the file hold a rival's changes now.
-    pub(crate) fn may_be_rivals(&self, path: &[u8], caller: Option<&str>) -> bool {
+    /// Whether such an actor has ever changed this file. Only then can it hold their changes now.
+    pub(crate) fn may_have_other_owner(&self, path: &[u8], caller: Option<&str>) -> bool {
         let recorded =
             self.changes_of(path).map(|(operation, _)| Owner::of(operation.actor.as_deref()));
-        recorded.chain([self.writer_of(path)]).any(|owner| self.is_rival(owner, caller))
+        recorded.chain([self.writer_of(path)]).any(|owner| self.is_other_owner(owner, caller))
     }
 
     /// The paths that `owner` has ever changed.
@@ -144,18 +147,21 @@ impl<'a> Ledger<'a> {
         Ok(self.authorship(&file.path, head, then, &mut conversions, &mut versions)?.owners())
     }
 
-    /// Which rivals of `caller` have changes among `files`, on disk or staged.
-    pub(crate) fn holdings(
+    /// Which active actors other than `caller` have changes among `files`, on disk or staged.
+    pub(crate) fn others_changes(
         &self,
         git: &Repository,
         files: &[&StatusEntry],
         caller: Option<&str>,
-    ) -> Result<Holdings<'_>> {
-        let on_disk: Vec<&StatusEntry> =
-            files.iter().copied().filter(|file| self.may_be_rivals(&file.path, caller)).collect();
+    ) -> Result<OthersChanges<'_>> {
+        let on_disk: Vec<&StatusEntry> = files
+            .iter()
+            .copied()
+            .filter(|file| self.may_have_other_owner(&file.path, caller))
+            .collect();
         let staged_apart: Vec<&StatusEntry> =
             on_disk.iter().copied().filter(|file| file.is_staged() && file.is_unstaged).collect();
-        let mut holdings = Holdings::new();
+        let mut others_changes = OthersChanges::new();
         for (file, authorship) in self
             .attribute(git, &on_disk, Side::Disk)?
             .into_iter()
@@ -164,13 +170,13 @@ impl<'a> Ledger<'a> {
             for name in authorship
                 .owners()
                 .into_iter()
-                .filter(|&owner| self.is_rival(owner, caller))
+                .filter(|&owner| self.is_other_owner(owner, caller))
                 .filter_map(Owner::name)
             {
-                holdings.entry(name).or_default().insert(file.path.clone());
+                others_changes.entry(name).or_default().insert(file.path.clone());
             }
         }
-        Ok(holdings)
+        Ok(others_changes)
     }
 
     /// Fails if `actor` changed one of these paths on another branch, and has not itself come here.
@@ -228,7 +234,9 @@ impl<'a> Ledger<'a> {
         else {
             return Ok(());
         };
-        let Some(owner) = self.rival_behind(&Mark::Began(identity), actor) else { return Ok(()) };
+        let Some(owner) = self.other_author_of(&Mark::Began(identity), actor) else {
+            return Ok(());
+        };
         let message = format!(
             "{} has an unfinished {what} in this checkout; nothing was done",
             printable::text(owner)
@@ -239,9 +247,9 @@ impl<'a> Ledger<'a> {
         Err(Error::new(ErrorKind::Owned, message, hint))
     }
 
-    /// The rival whose operation left this mark.
-    pub(crate) fn rival_behind(&self, mark: &Mark, caller: Option<&str>) -> Option<&str> {
-        self.author_of(mark).filter(|&name| self.is_rival(Owner::Named(name), caller))
+    /// The actor whose operation left this mark, if it is active and is not `caller`.
+    pub(crate) fn other_author_of(&self, mark: &Mark, caller: Option<&str>) -> Option<&str> {
+        self.author_of(mark).filter(|&name| self.is_other_owner(Owner::Named(name), caller))
     }
 
     pub(crate) fn author_of(&self, mark: &Mark) -> Option<&str> {
@@ -344,11 +352,11 @@ impl<'a> Ledger<'a> {
 }
 
 /// Actors and their paths, for one line of a message.
-pub(crate) fn describe(holdings: &Holdings<'_>) -> String {
+pub(crate) fn describe(others_changes: &OthersChanges<'_>) -> String {
     let one = |(actor, paths): (&&str, &BTreeSet<RepoPath>)| {
         format!("{} ({})", printable::text(actor), printable::some_of(paths))
     };
-    holdings.iter().map(one).collect::<Vec<_>>().join(", ")
+    others_changes.iter().map(one).collect::<Vec<_>>().join(", ")
 }
 
 /// Whether the user has switched the refusals off.

@@ -12,7 +12,7 @@ use super::authorship::Owner;
 use crate::apply::merge::changes;
 
 #[derive(Clone)]
-struct Thread<'a> {
+struct TrackedLine<'a> {
     text: &'a [u8],
     /// `None` for a line of the first text.
     added_by: Option<Owner<'a>>,
@@ -45,9 +45,9 @@ impl<'a> Attributed<'a> {
     /// Each step is an author and the text that it left.
     pub(super) fn new(first: &'a [u8], steps: &[(Owner<'a>, &'a [u8])]) -> Self {
         let first = lines(first);
-        let mut weave: Vec<Thread<'a>> = first
+        let mut weave: Vec<TrackedLine<'a>> = first
             .iter()
-            .map(|&text| Thread { text, added_by: None, removed_by: None, replaces: None })
+            .map(|&text| TrackedLine { text, added_by: None, removed_by: None, replaces: None })
             .collect();
         for &(author, text) in steps {
             weave = replay(&weave, author, &lines(text));
@@ -116,16 +116,20 @@ impl<'a> Attributed<'a> {
     }
 }
 
-fn living<'a>(weave: &[Thread<'a>]) -> (Vec<usize>, Vec<&'a [u8]>) {
+fn living<'a>(weave: &[TrackedLine<'a>]) -> (Vec<usize>, Vec<&'a [u8]>) {
     weave
         .iter()
         .enumerate()
-        .filter(|(_, thread)| thread.removed_by.is_none())
-        .map(|(place, thread)| (place, thread.text))
+        .filter(|(_, tracked)| tracked.removed_by.is_none())
+        .map(|(place, tracked)| (place, tracked.text))
         .unzip()
 }
 
-fn replay<'a>(weave: &[Thread<'a>], author: Owner<'a>, new: &[&'a [u8]]) -> Vec<Thread<'a>> {
+fn replay<'a>(
+    weave: &[TrackedLine<'a>],
+    author: Owner<'a>,
+    new: &[&'a [u8]],
+) -> Vec<TrackedLine<'a>> {
     let (places, old) = living(weave);
     let (mut next, mut copied) = (Vec::with_capacity(weave.len()), 0);
     for change in changes(&old, new) {
@@ -137,25 +141,25 @@ fn replay<'a>(weave: &[Thread<'a>], author: Owner<'a>, new: &[&'a [u8]]) -> Vec<
             false => vec![(change.old, change.new)],
         };
         for (removed, added) in pairs {
-            let gone: Vec<&Thread<'a>> =
+            let gone: Vec<&TrackedLine<'a>> =
                 places[removed.clone()].iter().map(|&place| &weave[place]).collect();
             // What a formatter makes of one actor's lines is still that actor's.
             let sole = gone
                 .first()
                 .and_then(|first| first.added_by)
-                .filter(|&first| gone.iter().all(|thread| thread.added_by == Some(first)));
+                .filter(|&first| gone.iter().all(|tracked| tracked.added_by == Some(first)));
             let author = sole.filter(|_| author == Owner::Nobody).unwrap_or(author);
             let replaces = replaced(&gone, author);
 
             let end = removed.end.checked_sub(1).map_or(0, |last| places[last] + 1).max(copied);
             let start = places.get(removed.start).copied().unwrap_or(end).min(end);
             next.extend_from_slice(&weave[copied..start]);
-            next.extend(weave[start..end].iter().map(|thread| Thread {
-                removed_by: thread.removed_by.or(Some(author)),
-                ..thread.clone()
+            next.extend(weave[start..end].iter().map(|tracked| TrackedLine {
+                removed_by: tracked.removed_by.or(Some(author)),
+                ..tracked.clone()
             }));
             copied = end;
-            next.extend(new[added].iter().map(|&text| Thread {
+            next.extend(new[added].iter().map(|&text| TrackedLine {
                 text,
                 added_by: Some(author),
                 removed_by: None,
@@ -168,25 +172,29 @@ fn replay<'a>(weave: &[Thread<'a>], author: Owner<'a>, new: &[&'a [u8]]) -> Vec<
 }
 
 /// Another owner's lines count before the author's own.
-fn replaced<'a>(gone: &[&Thread<'a>], author: Owner<'a>) -> Option<Rc<Replaced<'a>>> {
-    let owners = || gone.iter().filter_map(|thread| thread.added_by);
+fn replaced<'a>(gone: &[&TrackedLine<'a>], author: Owner<'a>) -> Option<Rc<Replaced<'a>>> {
+    let owners = || gone.iter().filter_map(|tracked| tracked.added_by);
     let owner = owners().find(|&owner| owner != author).or_else(|| owners().next())?;
-    let theirs = || gone.iter().filter(|thread| thread.added_by == Some(owner));
-    let earlier = theirs().find_map(|thread| thread.replaces.clone());
-    Some(Rc::new(Replaced { owner, lines: theirs().map(|thread| thread.text).collect(), earlier }))
+    let theirs = || gone.iter().filter(|tracked| tracked.added_by == Some(owner));
+    let earlier = theirs().find_map(|tracked| tracked.replaces.clone());
+    Some(Rc::new(Replaced {
+        owner,
+        lines: theirs().map(|tracked| tracked.text).collect(),
+        earlier,
+    }))
 }
 
-/// `removed` is what the hunk takes from the first text, and `threads` is the weave at that place.
-fn attribute_hunk<'a>(removed: &[&'a [u8]], threads: &[Thread<'a>]) -> Vec<Line<'a>> {
-    // Lines as (text, owner, the thread of an added one).
-    let mut hunk: Vec<(&'a [u8], Option<Owner<'a>>, Option<&Thread<'a>>)> = Vec::new();
-    let (mut removals, mut placed) = (removals(removed, threads).into_iter().peekable(), 0);
-    for (place, thread) in threads.iter().enumerate() {
-        if thread.removed_by.is_none() {
-            hunk.push((thread.text, thread.added_by, Some(thread)));
+/// `removed` is what the hunk takes from the first text, and `tracked_lines` is the weave at that place.
+fn attribute_hunk<'a>(removed: &[&'a [u8]], tracked_lines: &[TrackedLine<'a>]) -> Vec<Line<'a>> {
+    // Lines as (text, owner, the tracked line of an added one).
+    let mut hunk: Vec<(&'a [u8], Option<Owner<'a>>, Option<&TrackedLine<'a>>)> = Vec::new();
+    let (mut removals, mut placed) = (removals(removed, tracked_lines).into_iter().peekable(), 0);
+    for (place, tracked) in tracked_lines.iter().enumerate() {
+        if tracked.removed_by.is_none() {
+            hunk.push((tracked.text, tracked.added_by, Some(tracked)));
         } else if let Some((line, _)) = removals.next_if(|&(_, at)| at == place) {
             hunk.extend(removed[placed..line].iter().map(|&text| (text, None, None)));
-            hunk.push((thread.text, thread.removed_by, None));
+            hunk.push((tracked.text, tracked.removed_by, None));
             placed = line + 1;
         }
     }
@@ -195,11 +203,11 @@ fn attribute_hunk<'a>(removed: &[&'a [u8]], threads: &[Thread<'a>]) -> Vec<Line<
 
     // Where a repeated line lets the diff place a hunk differently, that line goes with its hunk.
     let mut owner = hunk.iter().find_map(|line| line.1).unwrap_or(Owner::Nobody);
-    let line = |(text, known, added): (&'a [u8], Option<Owner<'a>>, Option<&Thread<'a>>)| {
+    let line = |(text, known, added): (&'a [u8], Option<Owner<'a>>, Option<&TrackedLine<'a>>)| {
         owner = known.unwrap_or(owner);
-        let Some(thread) = added else { return Line::Removed(text, owner) };
+        let Some(tracked) = added else { return Line::Removed(text, owner) };
         let history =
-            std::iter::successors(thread.replaces.clone(), |replaced| replaced.earlier.clone());
+            std::iter::successors(tracked.replaces.clone(), |replaced| replaced.earlier.clone());
         Line::Added(
             text,
             owner,
@@ -211,22 +219,23 @@ fn attribute_hunk<'a>(removed: &[&'a [u8]], threads: &[Thread<'a>]) -> Vec<Line<
     hunk.into_iter().map(line).collect()
 }
 
-/// Pairs removed lines with the threads that tell who removed them, in order.
-fn removals(removed: &[&[u8]], threads: &[Thread<'_>]) -> Vec<(usize, usize)> {
+/// Pairs removed lines with the tracked_lines that tell who removed them, in order.
+fn removals(removed: &[&[u8]], tracked_lines: &[TrackedLine<'_>]) -> Vec<(usize, usize)> {
     // A history that starts before the first text was committed takes its lines out, adds them
     // again, and may then remove them for good. Only that last removal counts.
-    let gone = || threads.iter().enumerate().filter(|(_, thread)| thread.removed_by.is_some());
+    let gone =
+        || tracked_lines.iter().enumerate().filter(|(_, tracked)| tracked.removed_by.is_some());
     let added_again: HashSet<&[u8]> = gone()
-        .filter(|(_, thread)| thread.added_by.is_some())
-        .map(|(_, thread)| thread.text)
+        .filter(|(_, tracked)| tracked.added_by.is_some())
+        .map(|(_, tracked)| tracked.text)
         .collect();
-    let is_artefact = |thread: &Thread<'_>| {
-        (thread.added_by, thread.removed_by) == (None, Some(Owner::Nobody))
-            && added_again.contains(thread.text)
+    let is_artefact = |tracked: &TrackedLine<'_>| {
+        (tracked.added_by, tracked.removed_by) == (None, Some(Owner::Nobody))
+            && added_again.contains(tracked.text)
     };
     let (places, texts): (Vec<usize>, Vec<&[u8]>) = gone()
-        .filter(|(_, thread)| !is_artefact(thread))
-        .map(|(place, thread)| (place, thread.text))
+        .filter(|(_, tracked)| !is_artefact(tracked))
+        .map(|(place, tracked)| (place, tracked.text))
         .unzip();
 
     let (mut pairs, mut next) = (Vec::new(), (0, 0));

@@ -93,7 +93,11 @@ impl Race {
         let setup = self.setup.as_deref().map(|setup| script(setup, &[])).transpose()?;
         if let Some(setup) = setup.filter(|setup| !setup.status.success()) {
             let message = format!("the set-up of round {number} {setup}");
-            return Err(Error::new(ErrorKind::Invalid, message, "Mend --setup, then race again."));
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                message,
+                "Fix the --setup command, then race again.",
+            ));
         }
         // Only now, because the set-up may build it.
         self.command.first().map_or(Ok(()), |program| stage.check_program(program))?;

@@ -33,8 +33,10 @@ pub(super) fn run(
     let failure = |error| Error::spawn(&program, error);
     let watchdog = Watchdog::new((limit / 4).min(Duration::from_secs(10))).map_err(failure)?;
     watchdog.set(watchdog::now() + limit).map_err(failure)?;
+    let started = std::time::Instant::now();
     let ended = keeper::run_with_watchdog(command, locks, &[], Some(&watchdog), caller.signals)
         .map_err(failure)?;
+    tracing::debug!(?program, status = ended.status.code(), time = ?started.elapsed(), "run");
     if ended.signalled {
         return Err(Error::new(ErrorKind::Cancelled, "interrupted", "Run the command again."));
     }

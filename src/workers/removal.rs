@@ -17,7 +17,7 @@ use super::{Registry, Worker, control, survivors, worktree};
 use crate::barrier::{Guard, Level, config_lane};
 use crate::git::{Repository, submodules, worktrees};
 use crate::guard::in_use;
-use crate::guard::safeguard::{Aftermath, Meaning, Safeguard};
+use crate::guard::safeguard::{Effects, Meaning, Safeguard};
 use crate::history::checkpoint::capture::Scope;
 use crate::repo::site::Site;
 use crate::state::task::Cancel;
@@ -175,7 +175,7 @@ impl Removal<'_> {
             &registry.git()?,
             section.caller(),
             Kind::Git,
-            Aftermath { meaning, ..Aftermath::default() },
+            Effects { meaning, ..Effects::default() },
         );
         outcome
     }

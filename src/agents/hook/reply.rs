@@ -17,6 +17,17 @@ pub(super) enum Reply {
 }
 
 impl Reply {
+    /// For the log, which must not get the text.
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Self::Silence => "silence",
+            Self::Deny(_) => "deny",
+            Self::Report(_) => "report",
+            Self::Warn(_) => "warn",
+            Self::Rewrite(_) => "rewrite",
+        }
+    }
+
     pub(super) fn to_json(&self, agent: Agent, event: &str) -> Option<Value> {
         let specific = |mut output: Value| {
             output["hookEventName"] = event.into();

@@ -26,7 +26,7 @@ use crate::git::{
     Conversions, Depth, Index, RepoPath, Repository, Restaging, StatusEntry, TreeChange, index,
 };
 use crate::ownership::authorship::Owner;
-use crate::ownership::ledger::{self, Holdings, Ledger, Side};
+use crate::ownership::ledger::{self, Ledger, OthersChanges, Side};
 use crate::printable::{self, some_of};
 use crate::store::operation::{Kind, Mark, Operation};
 use crate::{ApplyOptions, Error, ErrorKind, Options, Result};
@@ -54,7 +54,7 @@ enum FollowUp {
     CarryOver(Vec<Carried>),
 }
 
-/// A file on disk without and with the rivals' changes.
+/// A file on disk without and with other actors' changes.
 struct Carried {
     path: RepoPath,
     actor: String,
@@ -69,14 +69,14 @@ pub(super) fn plan(
     invocation: &Invocation,
 ) -> Result<Rewrite> {
     match role {
-        // These two suspend no edit, so a rival may yet appear.
+        // These two suspend no edit, so another actor may change a file while they run.
         Role::Add => {
             Ok(Rewrite { follow_up: FollowUp::Unstage(context.git.index()?), ..Rewrite::default() })
         }
         Role::Commit => {
             require_same_branch(context, ledger).and_then(|()| commit(context, ledger, invocation))
         }
-        _ if !ledger.has_rivals(context.actor()) => Ok(Rewrite::default()),
+        _ if !ledger.has_other_owners(context.actor()) => Ok(Rewrite::default()),
         Role::Stash => stash(context, ledger, invocation),
         Role::Abandon => Ok(Rewrite {
             follow_up: FollowUp::CarryOver(carried(context, ledger)?),
@@ -123,35 +123,36 @@ fn require_same_branch(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Resul
     ledger.require_same_branch(context.actor(), still_mine.map(|(file, _)| &file.path[..]))
 }
 
-/// The entries that take the rivals' changes out of `git`'s index, and whose they were.
-fn without_rivals<'l>(
+/// The entries that take other actors' changes out of `git`'s index, and whose they were.
+fn without_others<'l>(
     context: &GuardContext<'_>,
     ledger: &'l Ledger<'_>,
     git: &Repository,
     files: &[&StatusEntry],
-) -> Result<(Vec<Restaging>, Holdings<'l>)> {
-    let (mut holdings, mut views, mut changed) = (Holdings::new(), Vec::new(), Vec::new());
-    let is_rival = |owner: Owner<'_>| ledger.is_rival(owner, context.actor());
+) -> Result<(Vec<Restaging>, OthersChanges<'l>)> {
+    let (mut others_changes, mut views, mut changed) =
+        (OthersChanges::new(), Vec::new(), Vec::new());
+    let is_other_owner = |owner: Owner<'_>| ledger.is_other_owner(owner, context.actor());
     let suspect: Vec<&StatusEntry> = files
         .iter()
         .copied()
         .filter(|file| file.is_staged() && file.index.len() < 2 && ledger.has_seen(&file.path))
         .collect();
     for (file, authorship) in ledger.attribute(git, &suspect, Side::Index)? {
-        let rivals: Vec<&str> = authorship
+        let others: Vec<&str> = authorship
             .owners()
             .into_iter()
-            .filter(|&owner| is_rival(owner))
+            .filter(|&owner| is_other_owner(owner))
             .filter_map(Owner::name)
             .collect();
-        if !rivals.is_empty() {
-            for rival in rivals {
-                holdings.entry(rival).or_default().insert(file.path.clone());
+        if !others.is_empty() {
+            for other in others {
+                others_changes.entry(other).or_default().insert(file.path.clone());
             }
             // A change that builds on theirs has to wait for theirs.
             views.push(
                 authorship
-                    .with_only(|owner| !is_rival(owner))
+                    .with_only(|owner| !is_other_owner(owner))
                     .unwrap_or_else(|_| authorship.head.clone()),
             );
             changed.push(file);
@@ -163,21 +164,21 @@ fn without_rivals<'l>(
         before: file.index.clone(),
         after: Vec::from_iter(entry),
     };
-    Ok((changed.into_iter().zip(entries).map(restage).collect(), holdings))
+    Ok((changed.into_iter().zip(entries).map(restage).collect(), others_changes))
 }
 
-fn tell(context: &GuardContext<'_>, holdings: &Holdings<'_>) {
-    if !holdings.is_empty() {
+fn tell(context: &GuardContext<'_>, others_changes: &OthersChanges<'_>) {
+    if !others_changes.is_empty() {
         context
             .section
             .caller()
-            .tell(&format!("left out the changes of {}", ledger::describe(holdings)));
+            .tell(&format!("left out the changes of {}", ledger::describe(others_changes)));
     }
 }
 
 fn unstage(context: &GuardContext<'_>, before: &Index) -> Result<()> {
     let ledger = Ledger::read(&context.site)?;
-    if !ledger.has_rivals(context.actor()) {
+    if !ledger.has_other_owners(context.actor()) {
         return Ok(());
     }
     let status = context.git.status(Depth::Tracked)?;
@@ -187,7 +188,7 @@ fn unstage(context: &GuardContext<'_>, before: &Index) -> Result<()> {
         .iter()
         .filter(|file| file.index != before.at(&file.path) && before.at(&file.path).len() < 2)
         .collect();
-    let (mut changes, holdings) = without_rivals(context, &ledger, &context.git, &added)?;
+    let (mut changes, others_changes) = without_others(context, &ledger, &context.git, &added)?;
     // What they had staged themselves stays staged.
     let earlier = |change: &Restaging| {
         Some(StatusEntry {
@@ -200,7 +201,7 @@ fn unstage(context: &GuardContext<'_>, before: &Index) -> Result<()> {
         &ledger,
         &context.git,
         &earlier.iter().collect::<Vec<_>>(),
-        |_, owner| !ledger.is_rival(owner, context.actor()),
+        |_, owner| !ledger.is_other_owner(owner, context.actor()),
     )?;
     for (change, file) in changes.iter_mut().zip(earlier) {
         let own =
@@ -208,7 +209,7 @@ fn unstage(context: &GuardContext<'_>, before: &Index) -> Result<()> {
         change.after = theirs.on_top_of(&context.git, &own)?;
     }
     context.git.update_index(&changes)?;
-    tell(context, &holdings);
+    tell(context, &others_changes);
     Ok(())
 }
 
@@ -219,7 +220,7 @@ fn commit(
 ) -> Result<Rewrite> {
     let arguments = Arguments::scan(&invocation.arguments, COMMIT_VALUES);
     let all = arguments.has("-a --all") && arguments.operands.is_empty();
-    if !all && !ledger.has_rivals(context.actor()) {
+    if !all && !ledger.has_other_owners(context.actor()) {
         return Ok(Rewrite::default());
     }
     let real = context.git.status(Depth::Tracked)?;
@@ -229,18 +230,18 @@ fn commit(
         let is_taken = |file: &&StatusEntry| {
             named.file(&file.path).is_some() || (arguments.has("-i --include") && file.is_staged())
         };
-        let holdings = ledger.holdings(
+        let others_changes = ledger.others_changes(
             &context.git,
             &real.files.iter().filter(is_taken).collect::<Vec<_>>(),
             context.actor(),
         )?;
-        if holdings.is_empty() {
+        if others_changes.is_empty() {
             return Ok(Rewrite::default());
         }
         let message = format!(
             "`{}` would commit uncommitted changes of {}",
             context.label,
-            ledger::describe(&holdings)
+            ledger::describe(&others_changes)
         );
         return Err(Error::new(
             ErrorKind::Owned,
@@ -256,7 +257,7 @@ fn commit(
         staged = Some(git.status(Depth::Tracked)?);
     }
     let ledger = &Ledger::read(&context.site)?;
-    let (changes, holdings) = without_rivals(
+    let (changes, others_changes) = without_others(
         context,
         ledger,
         &git,
@@ -270,10 +271,10 @@ fn commit(
         ledger,
         &context.git,
         &real.files.iter().collect::<Vec<_>>(),
-        |_, owner| !ledger.is_rival(owner, context.actor()),
+        |_, owner| !ledger.is_other_owner(owner, context.actor()),
     )?;
     let following = GitsCommit::begin(context.section, &context.site, &real, theirs)?;
-    tell(context, &holdings);
+    tell(context, &others_changes);
     Ok(Rewrite {
         words: Some(command_line(context, invocation, invocation.arguments_with(&["--no-all"]))),
         index: Some(index),
@@ -300,16 +301,19 @@ fn stash(
     } else {
         Depth::Tracked
     })?;
-    let holdings =
-        ledger.holdings(&context.git, &status.files.iter().collect::<Vec<_>>(), context.actor())?;
-    if holdings.is_empty() {
+    let others_changes = ledger.others_changes(
+        &context.git,
+        &status.files.iter().collect::<Vec<_>>(),
+        context.actor(),
+    )?;
+    if others_changes.is_empty() {
         return Ok(Rewrite::default());
     }
     if arguments.mentions("--pathspec-from-file") {
         let message = format!(
             "`{}` may take uncommitted changes of {}",
             context.label,
-            ledger::describe(&holdings)
+            ledger::describe(&others_changes)
         );
         return Err(Error::new(
             ErrorKind::Owned,
@@ -318,7 +322,7 @@ fn stash(
         ));
     }
     let (left_out, index): (BTreeSet<RepoPath>, _) =
-        (holdings.values().flatten().cloned().collect(), private_index(context)?);
+        (others_changes.values().flatten().cloned().collect(), private_index(context)?);
     let as_committed = |file: &StatusEntry| Restaging {
         path: file.path.clone(),
         before: file.index.clone(),
@@ -355,7 +359,7 @@ fn stash(
         invocation,
         ["push".into()].into_iter().chain(options).chain(ending).collect(),
     );
-    tell(context, &holdings);
+    tell(context, &others_changes);
     // With paths, Git removes and remakes a folder whose every file it takes, from under any shell.
     let changed = status
         .files
@@ -379,21 +383,24 @@ fn stash(
 }
 
 fn carried(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Result<Vec<Carried>> {
-    let is_rival = |owner: Owner<'_>| ledger.is_rival(owner, context.actor());
+    let is_other_owner = |owner: Owner<'_>| ledger.is_other_owner(owner, context.actor());
     let status = context.git.status(Depth::Tracked)?;
     let suspect =
-        status.files.iter().filter(|file| ledger.may_be_rivals(&file.path, context.actor()));
+        status.files.iter().filter(|file| ledger.may_have_other_owner(&file.path, context.actor()));
     let attributed = ledger.attribute(&context.git, &suspect.collect::<Vec<_>>(), Side::Disk)?;
     let mut conversions = Conversions::at(&context.site)?;
     let mut carried = Vec::new();
     for (file, authorship) in attributed {
-        let Some(actor) =
-            authorship.owners().into_iter().find(|&owner| is_rival(owner)).and_then(Owner::name)
+        let Some(actor) = authorship
+            .owners()
+            .into_iter()
+            .find(|&owner| is_other_owner(owner))
+            .and_then(Owner::name)
         else {
             continue;
         };
         let without = authorship
-            .with_only(|owner| !is_rival(owner))
+            .with_only(|owner| !is_other_owner(owner))
             .unwrap_or_else(|_| authorship.head.clone());
         carried.push(Carried {
             path: file.path.clone(),

@@ -9,10 +9,10 @@ use super::command_line::CommandLine;
 use super::lookup::Lookup;
 use super::need::{ConfigFile, Invocation, Need, Reach, Work};
 use super::reach;
-use crate::Result;
 use crate::barrier::{Level, config_lane};
 use crate::git::{Layout, Repository, index, is_repository_config};
 use crate::repo::place::Chain;
+use crate::{Result, printable};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Plan {
@@ -60,7 +60,21 @@ impl Plan {
             }
             _ => Self::Read { shielded: None },
         };
+        tracing::info!(
+            subcommand = printable::text(line.subcommand),
+            guard = plan.describe(),
+            "plan git"
+        );
         lookup.finish().map(|()| plan)
+    }
+
+    /// For the log, which must not get the arguments.
+    fn describe(&self) -> String {
+        match self {
+            Self::AsItIs => "none".into(),
+            Self::Read { .. } | Self::Status(_) => "read".into(),
+            Self::Guarded(locks) => locks.level.map_or("refs".into(), |level| format!("{level:?}")),
+        }
     }
 }
 

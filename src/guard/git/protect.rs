@@ -15,7 +15,7 @@ use super::risk::{Brings, Discards, Risk, Role};
 use crate::Result;
 use crate::barrier::Level;
 use crate::git::{Head, ObjectId, TreeChange, Unfinished};
-use crate::guard::safeguard::{Aftermath, Safeguard};
+use crate::guard::safeguard::{Effects, Safeguard};
 use crate::history::checkpoint::capture::Scope;
 use crate::ownership::ledger::{self, Ledger};
 use crate::repo::place::is_checkout_top;
@@ -67,11 +67,11 @@ impl<'a> Protection<'a> {
             return Ok(None);
         }
 
-        let doomed = doomed(&context, &risk, locks.invocation.as_ref())?;
+        let at_risk = at_risk(&context, &risk, locks.invocation.as_ref())?;
         let mut rewrite = Rewrite::default();
         if context.actor().is_some() && !ledger::is_forced() {
             let ledger = Ledger::read(&context.site)?;
-            refusals::check(&context, &ledger, &risk, doomed.as_deref().unwrap_or_default())?;
+            refusals::check(&context, &ledger, &risk, at_risk.as_deref().unwrap_or_default())?;
             if risk.discards == Discards::Worktree
                 && !locks.invocation.as_ref().is_some_and(is_forced)
             {
@@ -83,24 +83,30 @@ impl<'a> Protection<'a> {
                     &context,
                     &ledger,
                     &risk,
-                    &self::doomed(&context, &risk, Some(step))?.unwrap_or_default(),
+                    &self::at_risk(&context, &risk, Some(step))?.unwrap_or_default(),
                 )?;
             }
             if let Some(invocation) = &locks.invocation {
                 rewrite = leave_out::plan(&context, &ledger, &risk.role, invocation)?;
             }
         }
+        tracing::info!(
+            rewrites = risk.rewrites,
+            moves_refs = risk.moves_refs,
+            is_changed = rewrite.words.is_some(),
+            "allow git"
+        );
         let may_take_anything = risk.role == Role::Unknown || risk.discards == Discards::Worktree;
         let scope = Scope {
-            uncommitted: risk.rewrites || doomed.is_none(),
+            uncommitted: risk.rewrites || at_risk.is_none(),
             any_untracked: may_take_anything,
-            ignored_entries: match (may_take_anything, &doomed) {
+            ignored_entries: match (may_take_anything, &at_risk) {
                 (true, _) => usize::MAX,
                 (false, None) => MAX_IGNORED_ENTRIES,
                 (false, Some(_)) => 0,
             },
             nested: may_take_anything && locks.level == Some(Level::Deep),
-            doomed: doomed.unwrap_or_default(),
+            at_risk: at_risk.unwrap_or_default(),
             refs: risk.moves_refs || is_detached,
         };
         let safeguard = Safeguard::take(
@@ -144,8 +150,8 @@ impl<'a> Protection<'a> {
                 Mark::Committed
             }));
         }
-        let aftermath = Aftermath { meaning: risk.meaning, creates: risk.creates, marks };
-        safeguard.conclude(&context.git_afterwards(), caller, Kind::Git, aftermath);
+        let effects = Effects { meaning: risk.meaning, creates: risk.creates, marks };
+        safeguard.conclude(&context.git_afterwards(), caller, Kind::Git, effects);
     }
 }
 
@@ -171,7 +177,7 @@ fn is_forced(invocation: &Invocation) -> bool {
 
 /// The untracked and ignored paths that the command will delete or overwrite. `None` if that cannot
 /// be known beforehand.
-fn doomed(
+fn at_risk(
     context: &GuardContext<'_>,
     risk: &Risk,
     invocation: Option<&Invocation>,

@@ -9,12 +9,12 @@ use crate::ownership::ledger::{self, Ledger};
 use crate::store::operation::Mark;
 use crate::{Error, ErrorKind, Result, printable};
 
-/// `doomed` is the untracked paths that the command will delete or overwrite.
+/// `at_risk` is the untracked paths that the command will delete or overwrite.
 pub(super) fn check(
     context: &GuardContext<'_>,
     ledger: &Ledger<'_>,
     risk: &Risk,
-    doomed: &[Vec<u8>],
+    at_risk: &[Vec<u8>],
 ) -> Result<()> {
     match &risk.role {
         Role::Commit | Role::Sequence => {
@@ -27,8 +27,8 @@ pub(super) fn check(
         Role::Unstash(which) => check_stash(context, ledger, which.as_deref())?,
         _ => {}
     }
-    if risk.discards != Discards::Nothing && ledger.has_rivals(context.actor()) {
-        check_files(context, ledger, &risk.discards, doomed)
+    if risk.discards != Discards::Nothing && ledger.has_other_owners(context.actor()) {
+        check_files(context, ledger, &risk.discards, at_risk)
     } else {
         Ok(())
     }
@@ -44,8 +44,9 @@ fn check_stash(
         Some(name) => Vec::from_iter(context.git.resolve(name)?),
         None => stashes.clone(),
     };
-    let Some(owner) =
-        taken.into_iter().find_map(|oid| ledger.rival_behind(&Mark::Stashed(oid), context.actor()))
+    let Some(owner) = taken
+        .into_iter()
+        .find_map(|oid| ledger.other_author_of(&Mark::Stashed(oid), context.actor()))
     else {
         return Ok(());
     };
@@ -68,7 +69,7 @@ fn check_files(
     context: &GuardContext<'_>,
     ledger: &Ledger<'_>,
     discards: &Discards,
-    doomed: &[Vec<u8>],
+    at_risk: &[Vec<u8>],
 ) -> Result<()> {
     let status = context.git.status(Depth::Untracked)?;
     let matching = match discards {
@@ -83,7 +84,7 @@ fn check_files(
     let is_lost = |file: &&StatusEntry| {
         let is_named = !file.is_untracked
             && matching.as_ref().is_none_or(|matching| matching.file(&file.path).is_some());
-        doomed.iter().any(|doomed| is_within(&file.path, doomed))
+        at_risk.iter().any(|at_risk| is_within(&file.path, at_risk))
             || match discards {
                 Discards::Worktree => true,
                 Discards::Tracked(_) => is_named,
@@ -93,14 +94,14 @@ fn check_files(
             }
     };
     let lost: Vec<&StatusEntry> = status.files.iter().filter(is_lost).collect();
-    let holdings = ledger.holdings(&context.git, &lost, context.actor())?;
-    if holdings.is_empty() {
+    let others_changes = ledger.others_changes(&context.git, &lost, context.actor())?;
+    if others_changes.is_empty() {
         return Ok(());
     }
     let touched = ledger.paths_of(Owner::of(context.actor()));
     let is_mine_alone = |file: &&&StatusEntry| {
         touched.contains(&file.path[..])
-            && holdings.values().all(|paths| !paths.contains(&file.path))
+            && others_changes.values().all(|paths| !paths.contains(&file.path))
     };
     let mine: Vec<String> = lost
         .iter()
@@ -120,7 +121,7 @@ fn check_files(
         format!(
             "`{}` would discard uncommitted changes of {}",
             context.label,
-            ledger::describe(&holdings)
+            ledger::describe(&others_changes)
         ),
         hint,
     ))

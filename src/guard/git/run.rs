@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::context::GuardContext;
 use super::plan::{LockPlan, Plan};
@@ -187,11 +187,19 @@ fn run_unguarded(
         _ => {}
     }
     caller.export_env(&mut command);
+    let started = Instant::now();
     let ended = match mode {
         Mode::Replace => Err(command.exec()),
         _ => command.status(),
     };
-    ended.map_err(|error| Error::spawn(command.get_program(), error))
+    let ended = ended.map_err(|error| Error::spawn(command.get_program(), error));
+    log_end(&ended, started);
+    ended
+}
+
+fn log_end(ended: &Result<ExitStatus>, started: Instant) {
+    let status = ended.as_ref().ok().and_then(ExitStatus::code);
+    tracing::debug!(status, time = ?started.elapsed(), "git, as the caller typed it");
 }
 
 impl Section<'_> {
@@ -243,7 +251,9 @@ impl Guarded<'_> {
             // A pager would keep the section for as long as someone reads.
             command.env("GIT_PAGER", "cat");
         }
+        let started = Instant::now();
         let ended = self.run_recorded(command);
+        log_end(&ended, started);
         if let Some(protection) = protection {
             protection.conclude(ended.as_ref().ok().copied());
         }

@@ -18,7 +18,7 @@ use std::time::Duration;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::call::{Call, Since, Tool, Work};
-use super::scan::{Scan, Sighting, Sightings};
+use super::scan::{FileState, FileStates, Scan};
 use super::seen::{Seen, hash_of};
 use crate::Result;
 use crate::barrier::{Guard, Request};
@@ -41,15 +41,15 @@ pub(super) struct Window {
     was_abandoned: bool,
     /// Whether the command itself may make bulk changes and commits.
     uses_git: bool,
-    files: Sightings,
+    files: FileStates,
     contested: BTreeSet<Vec<u8>>,
 }
 
 impl Window {
     pub(super) fn content(&self) -> Vec<Hash> {
-        let saved = |sighting: &Sighting| match *sighting {
-            Sighting::Saved(version) => hash_of(version),
-            Sighting::Unsaved => None,
+        let saved = |state: &FileState| match *state {
+            FileState::Saved(version) => hash_of(version),
+            FileState::Unsaved => None,
         };
         self.files.values().filter_map(saved).collect()
     }
@@ -72,7 +72,7 @@ pub(crate) fn begin(tool: &Tool<'_>, uses_git: bool) -> Result<()> {
             _ => {}
         }
     }
-    let files = Scan::take(&tool.site, &Sightings::new())?.files;
+    let files = Scan::take(&tool.site, &FileStates::new())?.files;
     let opened = host::file_time();
     let window = Window { opened, closed: None, was_abandoned: false, uses_git, files, contested };
     tool.save(since, Work::Command(window))
@@ -119,7 +119,7 @@ pub(super) fn abandon(site: &Site, name: &str, call: &Call) {
     match &call.work {
         _ if !has_open_window(&others) => Call::remove(&site.own, name),
         Work::Command(window @ Window { closed: None, .. }) => {
-            let (closed, files) = (Some(host::file_time()), Sightings::new());
+            let (closed, files) = (Some(host::file_time()), FileStates::new());
             let note = Window { closed, was_abandoned: true, files, ..window.clone() };
             // Should this fail, the window stays open, and contests no less.
             let _ = call.replace(&site.own, name, call.since.clone(), Work::Command(note));
@@ -153,19 +153,23 @@ fn record(
     for (path, _) in now.files.iter().filter(|&(path, now)| window.files.get(path) != Some(now)) {
         // A file may also be listed anew because HEAD or the ignore rules have changed.
         let time = last_change(site, path);
-        changed.extend((time >= window.opened.max(not_before)).then_some((&path[..], time)));
+        if time >= window.opened.max(not_before) {
+            changed.push((&path[..], time));
+        }
     }
     if !changed.is_empty() {
         let is_anyones = !window.uses_git && call.since.saw_bulk_change(site)?;
         let underway = underway::all(site);
-        let rivals = others.iter().map(|(_, other)| other);
-        let rivals: Vec<&Call> = rivals.filter(|other| other.actor != call.actor).collect();
+        let others = others.iter().map(|(_, other)| other);
+        let others: Vec<&Call> = others.filter(|other| other.actor != call.actor).collect();
         changed.retain(|path, time| {
             let mut being_written = underway.iter().flat_map(|underway| &underway.paths);
             let is_contested = is_anyones
                 || being_written.any(|folder| is_within(path, folder))
-                || rivals.iter().any(|rival| may_have_changed(rival, path, *time, window));
-            contested.extend(is_contested.then(|| path.to_vec()));
+                || others.iter().any(|other| may_have_changed(other, path, *time, window));
+            if is_contested {
+                contested.insert(path.to_vec());
+            }
             !is_contested
         });
         log(request, site, &call, window, &now, changed.into_keys())?;
@@ -176,7 +180,7 @@ fn record(
         return Ok(());
     }
     let (files, closed) =
-        if closes { (Sightings::new(), Some(host::file_time())) } else { (now.files, None) };
+        if closes { (FileStates::new(), Some(host::file_time())) } else { (now.files, None) };
     call.replace(
         &site.own,
         name,
@@ -185,10 +189,10 @@ fn record(
     )
 }
 
-fn may_have_changed(rival: &Call, path: &[u8], time: i128, ours: &Window) -> bool {
-    match &rival.work {
+fn may_have_changed(other: &Call, path: &[u8], time: i128, ours: &Window) -> bool {
+    match &other.work {
         Work::Write(pending) => {
-            pending.paths().iter().any(|written| written == path) && rival.has_agent()
+            pending.paths().iter().any(|written| written == path) && other.has_agent()
         }
         Work::Command(Window { closed: Some(closed), .. }) if *closed < ours.opened => false,
         Work::Command(theirs) if theirs.contested.contains(path) => true,
@@ -213,14 +217,14 @@ fn log<'p>(
         steps.iter().map(|(_, change)| (&change.path[..], change)).collect();
     let (mut changes, mut were_clean): (Vec<Change>, Vec<(&StatusEntry, _)>) = Default::default();
     for path in paths {
-        let Some(&Sighting::Saved(after)) = now.files.get(path) else { continue };
+        let Some(&FileState::Saved(after)) = now.files.get(path) else { continue };
         match (logged.get(path), window.files.get(path)) {
             // A step may have been logged after the scan, which then is out of date.
             (Some(step), _) if site.open(path)?.version().ok() == Some(after) => {
                 changes.push(Change { path: path.into(), before: step.after, after });
             }
-            (Some(_), _) | (None, Some(Sighting::Unsaved)) => {}
-            (None, Some(&Sighting::Saved(before))) => {
+            (Some(_), _) | (None, Some(FileState::Unsaved)) => {}
+            (None, Some(&FileState::Saved(before))) => {
                 changes.push(Change { path: path.into(), before, after });
             }
             (None, None) => were_clean.extend(now.status.file(path).map(|file| (file, after))),

@@ -24,14 +24,14 @@ const MOST_FILES: usize = 5000;
 const SETTLES_IN_NANOS: i128 = 2_000_000_000;
 
 #[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
-pub(super) enum Sighting {
+pub(super) enum FileState {
     /// `None` where there is no file.
     Saved(Option<Version>),
     /// Past a limit, or unreadable. Its changes are nobody's.
     Unsaved,
 }
 
-pub(super) type Sightings = BTreeMap<Vec<u8>, Sighting>;
+pub(super) type FileStates = BTreeMap<Vec<u8>, FileState>;
 
 #[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
 struct Stamp {
@@ -45,12 +45,12 @@ type Cache = BTreeMap<Vec<u8>, (Stamp, Version)>;
 pub(super) struct Scan {
     pub(super) git: Repository,
     pub(super) status: Status,
-    pub(super) files: Sightings,
+    pub(super) files: FileStates,
 }
 
 impl Scan {
     /// Also looks at the `known` paths, which may be clean by now. The caller holds a pin.
-    pub(super) fn take(site: &Site, known: &Sightings) -> Result<Self> {
+    pub(super) fn take(site: &Site, known: &FileStates) -> Result<Self> {
         let git = Repository::at(site.root())?;
         let depth = Depth::Untracked.if_shown(&Config::of(site.chain.own())?)?;
         let status = git.status_without_submodules(depth)?;
@@ -64,12 +64,12 @@ impl Scan {
             known.keys().map(Vec::as_slice).filter(|path| status.file(path).is_none()).collect();
 
         let (cached, mut cache) = (load_cache(&site.own), Cache::new());
-        let (mut batch, mut files) = (Batch::new(&site.shared), Sightings::new());
+        let (mut batch, mut files) = (Batch::new(&site.shared), FileStates::new());
         let (settled_before, mut room) = (host::file_time() - SETTLES_IN_NANOS, MOST_BYTES);
         for (position, path) in listed.chain(gone).enumerate() {
-            let mut sight = || {
+            let mut examine = || {
                 let Ok(found) = site.file(path).symlink_metadata() else {
-                    return Ok(Sighting::Saved(None));
+                    return Ok(FileState::Saved(None));
                 };
                 let stamp = Stamp {
                     inode: found.ino(),
@@ -77,22 +77,22 @@ impl Scan {
                     changed: host::change_time(&found),
                 };
                 if stamp.size > LARGEST_FILE.min(room) {
-                    return Ok(Sighting::Unsaved);
+                    return Ok(FileState::Unsaved);
                 }
                 room -= stamp.size;
                 let version = match cached.get(path).filter(|(then, _)| *then == stamp) {
                     Some(&(_, version)) => Some(version),
                     None => match site.open(path) {
                         Ok(found) => batch.add_found(&found)?,
-                        Err(_) => return Ok(Sighting::Unsaved),
+                        Err(_) => return Ok(FileState::Unsaved),
                     },
                 };
                 let settled = version.filter(|_| stamp.changed < settled_before);
                 cache.extend(settled.map(|version| (path.to_vec(), (stamp, version))));
-                Ok::<_, crate::Error>(Sighting::Saved(version))
+                Ok::<_, crate::Error>(FileState::Saved(version))
             };
-            let sighting = if position < MOST_FILES { sight()? } else { Sighting::Unsaved };
-            files.insert(path.to_vec(), sighting);
+            let state = if position < MOST_FILES { examine()? } else { FileState::Unsaved };
+            files.insert(path.to_vec(), state);
         }
         crate::history::gc::note_growth(site, batch.size());
         batch.commit()?;

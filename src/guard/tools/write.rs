@@ -188,7 +188,7 @@ fn judge(
 
 /// What the agent says of a write that has run.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Outcome<'a> {
+pub(crate) struct WriteOutcome<'a> {
     pub(crate) has_failed: bool,
     /// The text that the tool found in its one file.
     pub(crate) replaced: Option<&'a [u8]>,
@@ -198,7 +198,7 @@ pub(crate) struct Outcome<'a> {
 pub(crate) fn end(
     tool: &Tool<'_>,
     intents: &[(Vec<u8>, Intent)],
-    outcome: Outcome<'_>,
+    outcome: WriteOutcome<'_>,
 ) -> Result<Vec<String>> {
     let site = &tool.site;
     if outcome.has_failed {
@@ -310,7 +310,7 @@ impl<'a> Landing<'a> {
     fn find_what_it_replaced(
         &mut self,
         tool: &Tool<'_>,
-        outcome: Outcome<'_>,
+        outcome: WriteOutcome<'_>,
         crossed_bulk: bool,
         batch: &mut Batch<'_>,
     ) -> Result<()> {

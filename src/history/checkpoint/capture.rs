@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 
-use super::{Extent, Record, commits};
+use super::{CheckpointRecord, Extent, commits};
 use crate::Result;
 use crate::barrier::Caller;
 use crate::git::{Config, Depth, ObjectId, Repository, Status, is_within};
@@ -29,7 +29,7 @@ pub(crate) struct Scope {
     /// Whether untracked repositories may go.
     pub(crate) nested: bool,
     /// Files and folders that the command is known to delete or overwrite.
-    pub(crate) doomed: Vec<Vec<u8>>,
+    pub(crate) at_risk: Vec<Vec<u8>>,
     pub(crate) refs: bool,
 }
 
@@ -39,7 +39,7 @@ impl Scope {
         any_untracked: true,
         ignored_entries: 0,
         nested: false,
-        doomed: Vec::new(),
+        at_risk: Vec::new(),
         refs: false,
     };
     /// For a command that could do anything.
@@ -48,14 +48,14 @@ impl Scope {
         any_untracked: true,
         ignored_entries: usize::MAX,
         nested: true,
-        doomed: Vec::new(),
+        at_risk: Vec::new(),
         refs: true,
     };
 }
 
 /// A record that has not been saved yet. Its content is safe from `gc` while this lives.
 pub(crate) struct Captured {
-    pub(crate) record: Record,
+    pub(crate) record: CheckpointRecord,
     pub(crate) status: Status,
     _pin: Pin,
 }
@@ -126,7 +126,7 @@ pub(crate) fn take(
         wanted.add_status(site, &status, b"", scope)?;
     }
     let ignored = if scope.uncommitted { Ignored::of(&status, b"") } else { Ignored::All };
-    for path in &scope.doomed {
+    for path in &scope.at_risk {
         wanted.add_tree(site, path, &ignored, true, usize::MAX);
     }
     let budgets = [
@@ -177,7 +177,7 @@ pub(crate) fn take(
     gc::note_growth(site, batch.size());
     batch.commit()?;
 
-    let record = Record {
+    let record = CheckpointRecord {
         id: Id::new(),
         actor: caller.actor.clone(),
         label: label.to_owned(),
@@ -226,7 +226,7 @@ impl Wanted {
         for path in status.ignored.iter().map(|path| full(path)) {
             if scope.ignored_entries > 0 || !path.ends_with(b"/") {
                 self.add_tree(site, &path, &Ignored::All, scope.nested, scope.ignored_entries);
-            } else if !scope.doomed.iter().any(|doomed| is_within(&path, doomed)) {
+            } else if !scope.at_risk.iter().any(|at_risk| is_within(&path, at_risk)) {
                 self.skipped.insert(path);
             }
         }

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::io::Seek as _;
 
-use super::Record;
+use super::CheckpointRecord;
 use crate::git::{ObjectId, RefName, Repository};
 use crate::history::gc;
 use crate::repo::site::Site;
@@ -24,7 +24,11 @@ pub(crate) fn tips(git: &Repository) -> Result<Vec<(RefName, ObjectId)>> {
 }
 
 /// Leaves in `record` only the refs that are lost, with their objects. The caller holds a pin.
-pub(crate) fn keep_the_lost(site: &Site, git: &Repository, record: &mut Record) -> Result<()> {
+pub(crate) fn keep_the_lost(
+    site: &Site,
+    git: &Repository,
+    record: &mut CheckpointRecord,
+) -> Result<()> {
     fn ids(refs: &[(RefName, ObjectId)]) -> Vec<&ObjectId> {
         refs.iter().map(|(_, id)| id).collect()
     }
@@ -65,7 +69,8 @@ pub(crate) fn revive_object(site: &Site, git: &Repository, id: &ObjectId) -> Res
     if git.is_connected(id)? {
         return Ok(true);
     }
-    for pack in Record::all(site)?.into_iter().flatten().filter_map(|record| record.pack) {
+    for pack in CheckpointRecord::all(site)?.into_iter().flatten().filter_map(|record| record.pack)
+    {
         git.unpack(content::open(&site.shared, &pack.hash)?)?;
     }
     git.is_connected(id)
@@ -73,7 +78,11 @@ pub(crate) fn revive_object(site: &Site, git: &Repository, id: &ObjectId) -> Res
 
 /// Gives the lost commits a ref again, and returns those refs. No existing ref is moved: a commit
 /// whose name is taken gets a branch named after the checkpoint.
-pub(crate) fn revive_refs(site: &Site, git: &Repository, record: &Record) -> Result<Vec<String>> {
+pub(crate) fn revive_refs(
+    site: &Site,
+    git: &Repository,
+    record: &CheckpointRecord,
+) -> Result<Vec<String>> {
     let reason = format!("restored from checkpoint {}", record.id);
     let mut made = Vec::new();
     for (number, (name, id)) in record.refs.iter().enumerate().rev() {

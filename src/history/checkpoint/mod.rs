@@ -77,7 +77,7 @@ pub struct Checkpoint {
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
-pub(crate) struct Record {
+pub(crate) struct CheckpointRecord {
     pub(crate) id: Id,
     pub(crate) actor: Option<String>,
     pub(crate) label: String,
@@ -110,7 +110,7 @@ pub(crate) enum Extent {
     Everything,
 }
 
-impl Record {
+impl CheckpointRecord {
     pub(crate) fn load(site: &Site, id: &str) -> Result<Self> {
         let found = Id::parse(id).map(|id| frame::load(&file(site, id))).transpose()?.flatten();
         found.ok_or_else(|| operation::unknown("checkpoint", id, "checkpoint list"))
@@ -239,7 +239,7 @@ pub(crate) fn save(request: &Request, options: &CheckpointOptions) -> Result<Che
 
 /// This working tree's, and those of worktrees that are gone. Oldest first.
 pub(crate) fn list(site: &Site, caller: &crate::barrier::Caller) -> Result<Vec<Checkpoint>> {
-    let readable = Record::all(site)?
+    let readable = CheckpointRecord::all(site)?
         .into_iter()
         .filter_map(|record| record.map_err(|error| caller.tell(&error.to_string())).ok());
     Ok(readable

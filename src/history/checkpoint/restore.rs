@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::capture::{self, Scope};
-use super::{Extent, Record, commits, repository};
+use super::{CheckpointRecord, Extent, commits, repository};
 use crate::apply::content::Entry;
 use crate::apply::journal::{Draft, Effect};
 use crate::apply::merge::render_diff;
@@ -90,7 +90,7 @@ impl Target {
     fn of(
         site: &Site,
         git: &Repository,
-        record: &Record,
+        record: &CheckpointRecord,
         now: &Status,
         only: &[Vec<u8>],
     ) -> Result<Self> {
@@ -190,7 +190,7 @@ pub(crate) fn preview(
     paths: &[PathBuf],
 ) -> Result<(Vec<FileChange>, Vec<u8>)> {
     let (site, git) = repository(&request.path)?;
-    let record = Record::load(&site, id)?;
+    let record = CheckpointRecord::load(&site, id)?;
     let section = Guard::enter(request.clone())?;
     let target = Target::of(
         &site,
@@ -229,11 +229,11 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
     let (site, git) = repository(&request.path)?;
     let (caller, only, label) =
         (&request.caller, limits(&site, request, paths)?, format!("checkpoint restore {id}"));
-    Record::load(&site, id)?;
+    CheckpointRecord::load(&site, id)?;
     let section = Guard::enter(request.clone())?;
     // Its pin also keeps the content of the checkpoint that is being restored.
     let first = capture::take(&site, &git, caller, &label, &Scope::BY_HAND)?;
-    let record = Record::load(&site, id)?;
+    let record = CheckpointRecord::load(&site, id)?;
     let mut target = Target::of(&site, &git, &record, &first.status, &only)?;
     if let Some(path) = only.iter().find(|&only| {
         !target.files.iter().any(|(path, _)| is_within(path, only)) && !site.file(only).exists()
@@ -268,11 +268,12 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
                     .iter()
                     .filter_map(|change| first.status.file(&change.path))
                     .collect();
-                let holdings = ledger.holdings(&git, &changing, caller.actor.as_deref())?;
-                if !holdings.is_empty() {
+                let others_changes =
+                    ledger.others_changes(&git, &changing, caller.actor.as_deref())?;
+                if !others_changes.is_empty() {
                     let message = format!(
                         "restoring would discard uncommitted changes of {}",
-                        ledger::describe(&holdings)
+                        ledger::describe(&others_changes)
                     );
                     return Err(Error::new(
                         ErrorKind::Owned,

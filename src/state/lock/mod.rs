@@ -135,7 +135,11 @@ impl LockSpec {
         let ancestors = lent.chain(own.map(|&id| Ancestor { id, lends: false })).collect();
         let (mut place, id) =
             QueuePosition::new(&client, self.kind, &self.names, &self.options, ancestors)?;
-        let fence = Fence(place.await_grant(&client, &self.options, cancel)?);
+        let started = std::time::Instant::now();
+        let granted = place.await_grant(&client, &self.options, cancel);
+        let token = granted.as_ref().ok();
+        tracing::debug!(id, kind = self.kind, names = ?self.names, token, waited = ?started.elapsed(), "take lock");
+        let fence = Fence(granted?);
         // Bounded for a daemon that keeps restarting itself through Interlock.
         let recent = &self.lineage[self.lineage.len().saturating_sub(63)..];
         Ok(Lock { client, place, fence, id, lineage: [recent, &[id]].concat() })
@@ -214,6 +218,7 @@ impl Lock {
     /// Keeps the lock but disowns it: the task that took it now waits for it as any other would.
     pub fn detach(self) -> Self {
         owners().retain(|&(_, id)| id != self.id);
+        tracing::debug!(id = self.id, "release lock");
         self
     }
 
@@ -267,6 +272,7 @@ impl Lock {
 impl Drop for Lock {
     fn drop(&mut self) {
         owners().retain(|&(_, id)| id != self.id);
+        tracing::debug!(id = self.id, "release lock");
     }
 }
 

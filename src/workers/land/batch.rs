@@ -143,6 +143,8 @@ impl Leader<'_> {
                 if let Some(entry) = entry.filter(|entry| {
                     entry.tip.as_ref() == judged.sealed() && entry.route == *self.route
                 }) {
+                    let has_landed = matches!(verdict, Verdict::Landed(_) | Verdict::Contained(_));
+                    tracing::info!(worker = %judged.id, has_landed, "judge landing");
                     entry.verdict = Some(verdict);
                     table.put(&record)?;
                 }

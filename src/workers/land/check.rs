@@ -37,11 +37,11 @@ pub(super) fn run(
     group: &[Record],
 ) -> Result<Option<Failure>> {
     let Some(script) = &route.check else { return Ok(None) };
-    let bench = Bench::take_any(registry)?;
+    let held = CheckTree::take_any(registry)?;
     // An earlier check can have done anything to it.
-    let tree = bench.fill(commit).or_else(|error| match error.kind() {
+    let tree = held.fill(commit).or_else(|error| match error.kind() {
         ErrorKind::Cancelled => Err(error),
-        _ => bench.remove().and_then(|()| bench.fill(commit)),
+        _ => held.remove().and_then(|()| held.fill(commit)),
     })?;
     let common_dir = registry.common_dir()?;
     let source = group.iter().find_map(|record| worktrees::at(common_dir, as_path(&record.source)));
@@ -55,7 +55,7 @@ pub(super) fn run(
         command
             .env(VARIABLE, &mark)
             .envs(source.iter().map(|source| ("INTERLOCK_SOURCE", source.root())));
-        let failure = bench.run(command, &output).transpose()?;
+        let failure = held.run(command, &output).transpose()?;
         Some(failure.map(|how| format!("{what} {how}{}", output.last_words())))
     };
     let failure = steps.into_iter().find_map(run).transpose();
@@ -72,7 +72,7 @@ pub(crate) fn remove_idle(registry: &Registry) -> Result<()> {
     let has_been_used =
         |&number: &usize| registry.site.shared.path().join(lock_name(number)).exists();
     for number in (0..MOST_TREES).take_while(has_been_used) {
-        Bench::take(registry, number)?.map_or(Ok(()), |bench| bench.remove())?;
+        CheckTree::take(registry, number)?.map_or(Ok(()), |held| held.remove())?;
     }
     Ok(())
 }
@@ -82,13 +82,13 @@ fn lock_name(number: usize) -> String {
 }
 
 /// One worktree for checks, held.
-struct Bench<'a> {
+struct CheckTree<'a> {
     registry: &'a Registry,
     path: PathBuf,
     lock: File,
 }
 
-impl<'a> Bench<'a> {
+impl<'a> CheckTree<'a> {
     fn take_any(registry: &'a Registry) -> Result<Self> {
         let free = (0..MOST_TREES).find_map(|number| Self::take(registry, number).transpose());
         let message = format!("{MOST_TREES} checks are running already");

@@ -263,9 +263,11 @@ fn refuse(record: &Record, route: &Route, verdict: &Verdict) -> Result<()> {
             why.clone(),
             format!("`interlock worker logs --check {id}` has the output. {resume}"),
         ),
-        Verdict::Refused(why) => {
-            (ErrorKind::Conflict, why.clone(), format!("Mend that, then run `{again}`."))
-        }
+        Verdict::Refused(why) => (
+            ErrorKind::Conflict,
+            why.clone(),
+            format!("See `interlock worker diff {id}`, fix the cause, then run `{again}`."),
+        ),
     };
     Err(Error::new(kind, format!("{} did not land: {why}", record.shown()), hint))
 }

@@ -233,19 +233,19 @@ fn with_suffix(tree: Tree, id: Id) -> Tree {
 }
 
 fn make_unique(table: &mut Table<'_, '_>, record: &mut Record, is_name_chosen: bool) -> Result<()> {
-    let is_rival = |other: &Record| {
+    let is_taken_by = |other: &Record| {
         (other.is_live() || other.held().is_some())
             && (other.coalesce.is_none() || other.coalesce != record.coalesce)
     };
-    match table.named(&record.name)?.filter(is_rival) {
-        Some(rival) if is_name_chosen => {
-            let id = rival.id;
+    match table.named(&record.name)?.filter(is_taken_by) {
+        Some(holder) if is_name_chosen => {
+            let id = holder.id;
             let hint = format!(
                 "Choose another, go on with `interlock run --resume {id}`, or land or remove that one."
             );
             return Err(Error::new(
                 ErrorKind::InUse,
-                format!("{} has that name", rival.shown()),
+                format!("{} has that name", holder.shown()),
                 hint,
             ));
         }
