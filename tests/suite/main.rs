@@ -3,6 +3,7 @@
 mod agents;
 mod apply;
 mod architecture;
+mod asking_git;
 #[cfg(debug_assertions)]
 mod atomic_writes;
 mod checkpoints;
@@ -16,9 +17,12 @@ mod git_killed;
 mod git_transparency;
 mod identity;
 mod interface;
+mod layers;
 mod library;
 #[cfg(feature = "tokio")]
 mod library_async;
+mod like_git;
+mod logging;
 mod manual;
 mod mcp;
 mod nesting;
