@@ -116,7 +116,10 @@ pub(crate) fn transact(
                 return Ok(Receipt::new(operation.id, operation.changes));
             }
             Commit::Raced(path) => {
-                tracing::info!(path = printable::text(&path), "retry: the file changed meanwhile");
+                tracing::info!(
+                    path = crate::printable::text(&path),
+                    "retry: the file changed meanwhile"
+                );
                 note(&[&path], Outcome::Bypassed);
                 raced = path;
             }

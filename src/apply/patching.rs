@@ -64,7 +64,8 @@ fn prefix(site: &Site, here: &Path) -> Vec<u8> {
 
 pub(super) fn fill(site: &Site, patch: &LocatedPatch<'_>, draft: &mut Draft<'_>) -> Result<()> {
     draft.make_room_for(patch.paths().count());
-    let mut workspace = DraftWorkspace { site, draft, conversions: Conversions::on_disk(site)?, latest: None };
+    let mut workspace =
+        DraftWorkspace { site, draft, conversions: Conversions::on_disk(site)?, latest: None };
     patch.resolve(&mut workspace)?;
     workspace.flush()
 }

@@ -183,7 +183,7 @@ impl Hook<'_> {
         match &call.action {
             Action::Read(_) => {}
             Action::Write(files) => {
-                let outcome = write::Outcome {
+                let outcome = write::WriteOutcome {
                     has_failed: report.has_failed,
                     replaced: report.replaced.as_deref(),
                 };

@@ -154,7 +154,7 @@ fn record(
         // A file may also be listed anew because HEAD or the ignore rules have changed.
         let time = last_change(site, path);
         if time >= window.opened.max(not_before) {
-            changed.push((&path[..], time));
+            changed.insert(&path[..], time);
         }
     }
     if !changed.is_empty() {
