@@ -65,7 +65,7 @@ fn prefix(site: &Site, here: &Path) -> Vec<u8> {
 pub(super) fn fill(site: &Site, patch: &LocatedPatch<'_>, draft: &mut Draft<'_>) -> Result<()> {
     draft.make_room_for(patch.paths().count());
     let mut workspace =
-        DraftWorkspace { site, draft, conversions: Conversions::on_disk(site)?, latest: None };
+        DraftWorkspace { site, draft, conversions: Conversions::for_apply(site)?, latest: None };
     patch.resolve(&mut workspace)?;
     workspace.flush()
 }

@@ -88,8 +88,9 @@ fn a_guarded_diff_outlives_any_clean_up_of_the_git_folder() {
 fn a_dot_git_folder_that_is_no_repository_neither_joins_nor_splits() {
     let outer = sandbox().mkdir("outer");
     outer.write(".git/HEAD", "ref: refs/heads/main\n");
-    outer.mkdir("one").interlock("facts put note text").ok();
-    assert_ne!(outer.mkdir("two").interlock("facts get note").run().stdout.trim(), "text");
+    outer.mkdir("one").interlock("--as ann facts put note text").ok();
+    assert!(outer.at("one").interlock("facts get note").ok().contains("text"));
+    assert!(!outer.mkdir("two").interlock("facts get note").run().stdout.contains("text"));
     assert!(!outer.has(".git/interlock"));
 
     let repo = repository();
@@ -148,9 +149,13 @@ fn undo_and_sync_merge_lines_only_where_the_attribute_allows() {
         assert_eq!(repo.read("deps.lock").contains("ann"), !merges);
 
         let repo = with_lock_file(attribute);
-        repo.sh("mkdir ../copy; cp deps.lock ../copy; interlock sync ../copy").ok();
+        repo.sh("mkdir ../copy; cp deps.lock ../copy; interlock sync --name copy ../copy").ok();
         repo.sh("sed -i s/1/copy/ ../copy/deps.lock; sed -i s/9/local/ deps.lock").ok();
-        assert_eq!(repo.interlock("sync ../copy").run().code() == Some(0), merges, "{attribute}");
+        assert_eq!(
+            repo.interlock("sync --name copy ../copy").run().code() == Some(0),
+            merges,
+            "{attribute}"
+        );
         assert_eq!(repo.read("deps.lock").contains("copy"), merges);
     }
 }

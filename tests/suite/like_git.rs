@@ -24,6 +24,7 @@ const CHANGE: &str = r#"
     sed -i 's/two/changed/; s/gjb/punatrq/' app/a.txt app/key.secret app/dos.txt lib/b.txt
     printf 'new\nfile\n' > app/new.secret; printf 'new\r\nfile\r\n' > lib/new.txt
     rm lib/gone.txt; chmod +x lib/b.txt; chmod -x lib/run.sh
+    if [ "$(git config core.fileMode)" = false ]; then echo >> lib/run.sh; fi
     if [ -L lib/link ]; then ln -sfn new.txt lib/link; else printf new.txt > lib/link; fi
     if [ -L lib/link ]; then ln -s b.txt lib/added; fi
 "#;
@@ -94,7 +95,6 @@ impl Setup {
         let own_commit = format!(
             "interlock --as ann edit --path app --path lib -- {both}; interlock --as ann commit -m change"
         );
-        // Files that the edit did not touch are left out on both sides, unless Git sees a change.
         self.compare("commit", &own_commit, &gits_commit);
         let hook = r#"hooks=$(git rev-parse --git-path hooks); printf '#!/bin/sh\n' > $hooks/pre-commit; chmod +x $hooks/pre-commit"#;
         self.compare(
@@ -103,21 +103,26 @@ impl Setup {
             &gits_commit,
         );
 
+        // Where links are files, or attributes are only in the index, Git needs the index to apply it.
         let patch = format!(
             "{change}; git add app lib; git diff --cached --binary > ~/patch; git reset -q --hard"
         );
         self.compare(
             "apply",
             &format!("{patch}; interlock apply ~/patch"),
-            &format!("{patch}; git apply ~/patch"),
+            &format!(
+                "{patch}; git apply ~/patch || {{ git apply --index ~/patch; git reset -q; }}"
+            ),
         );
 
+        // Git refuses to merge into a file that its attributes make look modified.
+        let normalize = "git diff --quiet || git commit -qam normalize";
         let meanwhile = "sed -i s/nine/later/ app/a.txt; git commit -qm later app/a.txt; echo mine >> lib/other.txt";
         let work = "sh -ec \"$CHANGE $ATTRIBUTE_CHANGE; git add app lib; git commit -qm work\"";
         self.compare(
             "land",
-            &format!("interlock run --name job -- {work}; {meanwhile}; interlock land job"),
-            &format!("git worktree add -qb job ~/job; (cd ~/job; {work}); {meanwhile}; git merge -q --no-edit job"),
+            &format!("{normalize}; interlock run --name job -- {work}; {meanwhile}; interlock land job"),
+            &format!("{normalize}; git worktree add -qb job ~/job; (cd ~/job; {work}); {meanwhile}; git merge -q --no-edit job"),
         );
 
         let save = "id=$(interlock checkpoint save)";

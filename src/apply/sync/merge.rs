@@ -76,7 +76,7 @@ impl<'a> Merge<'a> {
 
     pub(super) fn fill(&self, draft: &mut Draft<'_>) -> Result<Merged> {
         let mut base = Base { into: self.old.into.clone(), ..Base::default() };
-        let mut conversions = Conversions::on_disk(&self.call.site)?;
+        let mut conversions = Conversions::for_apply(&self.call.site)?;
         let mut batch = content::Batch::new(&self.call.site.shared);
         let (mut conflicts, mut offers, mut deletions) = (Vec::new(), Vec::new(), 0);
         for &(name, ref path) in &self.files {

@@ -41,12 +41,17 @@ impl Conversions {
     /// As `git add` sees them: a `.gitattributes` that is not on disk is taken from the index.
     pub(crate) fn at(site: &Site) -> Result<Self> {
         let sources = Sources::new(site.root(), site.git_dir.as_deref().map(index::path));
-        Ok(Self { sources, ..Self::on_disk(site)? })
+        let config = Config::of(site.chain.own())?;
+        Ok(Self { sources, ..Self::new(site.root(), site.common_dir.as_deref(), config) })
     }
 
-    /// As `git apply` sees them, which does not read the index.
-    pub(crate) fn on_disk(site: &Site) -> Result<Self> {
-        Ok(Self::new(site.root(), site.common_dir.as_deref(), Config::of(site.chain.own())?))
+    /// Like `git apply`, this does not read the index, except in a sparse checkout.
+    pub(crate) fn for_apply(site: &Site) -> Result<Self> {
+        let mut conversions = Self::at(site)?;
+        if !conversions.config.is_on("core.sparsecheckout")? {
+            conversions.sources = Sources::new(site.root(), None);
+        }
+        Ok(conversions)
     }
 
     pub(crate) fn new(top: &Path, common_dir: Option<&Path>, config: Config) -> Self {

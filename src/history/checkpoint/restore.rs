@@ -174,6 +174,24 @@ impl Target {
         })
     }
 
+    /// Git takes a file for modified, without reading it, if its size is not the one in the index. That
+    /// happens to a restored file whose line endings or filter have changed since it was checked out.
+    fn forget_old_sizes(&self, git: &Repository) -> Result<()> {
+        let status = git.status_without_submodules(Depth::Tracked)?;
+        let enter_again = |(path, source): &(RepoPath, Source)| {
+            let Source::Git(entry) = source else { return None };
+            let file = status
+                .file(path)
+                .filter(|file| file.is_unstaged && file.index == [entry.clone()])?;
+            Some(Restaging {
+                path: path.clone(),
+                before: file.index.clone(),
+                after: file.index.clone(),
+            })
+        };
+        git.update_index(&self.files.iter().filter_map(enter_again).collect::<Vec<_>>())
+    }
+
     fn paths(&self) -> Vec<Vec<u8>> {
         self.files.iter().map(|(path, _)| path.to_vec()).collect()
     }
@@ -295,6 +313,8 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
             }))
         },
     )?;
+    // Should this fail, Git only lists some files as modified until they are next staged.
+    let _ = target.forget_old_sizes(&git);
     let is_wanted =
         |folder: &&Vec<u8>| only.is_empty() || only.iter().any(|only| is_within(folder, only));
     revive_folders(&site, record.folders.iter().filter(is_wanted).map(Vec::as_slice));
