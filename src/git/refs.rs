@@ -57,6 +57,11 @@ pub(crate) fn head_file(git_dir: &Path) -> PathBuf {
     git_dir.join("HEAD")
 }
 
+/// The file that changes when another branch is checked out.
+pub(super) fn file_naming_branch(git_dir: &Path) -> PathBuf {
+    if uses_reftable(git_dir) { git_dir.join("reftable/tables.list") } else { head_file(git_dir) }
+}
+
 pub(super) fn uses_reftable(git_dir: &Path) -> bool {
     git_dir.join("reftable").is_dir()
 }

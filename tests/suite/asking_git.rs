@@ -235,15 +235,29 @@ fn cached_config_follows_every_file_that_git_reads_or_looks_for() {
 }
 
 #[test]
-fn config_that_depends_on_the_branch_is_never_cached() {
-    let settlers = Settlers(repository());
-    settlers.add("~/topic", "topic");
-    settlers.0.set("includeIf.onbranch:topic.path", "~/topic");
-    for _ in 0..3 {
-        assert_eq!(settlers.run(), (String::new(), true));
+fn cached_config_follows_the_branch() {
+    for format in ["files", "reftable"] {
+        let settlers = Settlers(repository());
+        if settlers.0.sh(&format!("[ {format} = files ] || (git init -q --ref-format=reftable new && rm -r .git && mv new/.git .)")).run().code() != Some(0) {
+            return skip("this Git has no reftable");
+        }
+        settlers.add("~/topic", "topic");
+        settlers.0.set("includeIf.onbranch:topic.path", "~/topic");
+        settlers.are("");
+        settlers.0.git("switch -qc topic");
+        settlers.are("topic");
     }
-    settlers.0.git("switch -qc topic");
-    assert_eq!(settlers.run().0, "topic");
+}
+
+#[test]
+fn settings_that_can_hold_passwords_are_not_cached() {
+    let settlers = Settlers(repository());
+    settlers.0.set("remote.origin.url", "https://user:hunter2@example.com/repo");
+    settlers.0.set("http.extraHeader", "Authorization: hunter2");
+    settlers.add(".git/config", "local");
+    settlers.are("local");
+    let cache = settlers.0.sh("cat ~/.cache/interlock/config/* | tr -cd '[:print:]'").ok();
+    assert!(cache.contains("settler local") && !cache.contains("hunter2"), "{cache}");
 }
 
 #[test]

@@ -49,7 +49,7 @@ struct Stamp {
 }
 
 pub(super) fn snapshot(git: &Repository, git_dir: Option<&Path>) -> Result<Arc<Snapshot>> {
-    let Some(key) = key(git, git_dir) else { return Ok(Arc::new(Snapshot::take(git, git_dir)?.0)) };
+    let Some(key) = key(git, git_dir) else { return Snapshot::complete(git).map(Arc::new) };
     let latest = || LATEST.lock().unwrap_or_else(PoisonError::into_inner);
     let is_current = |entry: &Arc<Entry>| entry.key == key && entry.is_current();
     let in_memory = latest().clone().filter(is_current);
@@ -58,7 +58,7 @@ pub(super) fn snapshot(git: &Repository, git_dir: Option<&Path>) -> Result<Arc<S
     }
 
     let started = host::file_time();
-    let (snapshot, sources) = Snapshot::take(git, git_dir)?;
+    let (snapshot, sources) = Snapshot::with_sources(git, git_dir)?;
     let snapshot = Arc::new(snapshot);
     if let Some(stamps) = sources.and_then(|sources| stamps_before(started, sources)) {
         let entry = Entry { key, stamps, snapshot: Arc::clone(&snapshot) };

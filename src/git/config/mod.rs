@@ -24,7 +24,9 @@ use crate::{Error, ErrorKind, Result, printable};
 pub(crate) struct Config {
     source: Source,
     git_dir: Option<PathBuf>,
-    snapshot: OnceLock<Arc<Snapshot>>,
+    cached: OnceLock<Arc<Snapshot>>,
+    /// For keys of the sections that are not cached.
+    complete: OnceLock<Arc<Snapshot>>,
 }
 
 #[derive(Debug)]
@@ -55,11 +57,12 @@ impl Config {
             |&(key, value): &(&str, &str)| Setting { key: key.into(), value: value.into() };
         let snapshot =
             Snapshot { settings: settings.iter().map(setting).collect(), ..Snapshot::default() };
-        Self { snapshot: Arc::new(snapshot).into(), ..Self::of_git_dir(Path::new("")) }
+        let snapshot = OnceLock::from(Arc::new(snapshot));
+        Self { cached: snapshot.clone(), complete: snapshot, ..Self::of_git_dir(Path::new("")) }
     }
 
     fn new(source: Source, git_dir: Option<PathBuf>) -> Self {
-        Self { source, git_dir, snapshot: OnceLock::new() }
+        Self { source, git_dir, cached: OnceLock::new(), complete: OnceLock::new() }
     }
 
     /// Every value of a key, in Git's order.
@@ -158,12 +161,21 @@ impl Config {
     /// `None` where Git is missing or fails, and none of its usual files can have set `key`. Locks
     /// and edits then go on working, and no setting is silently ignored.
     fn snapshot(&self, key: &str) -> Result<Option<&Snapshot>> {
-        if let Some(snapshot) = self.snapshot.get() {
+        let is_cached = snapshot::is_cached(key.as_bytes());
+        let slot = if is_cached { &self.cached } else { &self.complete };
+        if let Some(snapshot) = slot.get() {
             return Ok(Some(snapshot));
         }
         let git_dir = self.git_dir.as_deref();
-        match self.git().and_then(|git| cache::snapshot(&git, git_dir)) {
-            Ok(snapshot) => Ok(Some(self.snapshot.get_or_init(|| snapshot))),
+        let ask = |git: Repository| {
+            if is_cached {
+                cache::snapshot(&git, git_dir)
+            } else {
+                Snapshot::complete(&git).map(Arc::new)
+            }
+        };
+        match self.git().and_then(ask) {
+            Ok(snapshot) => Ok(Some(slot.get_or_init(|| snapshot))),
             Err(error) if snapshot::may_be_set(key, git_dir) => Err(error),
             Err(_) => Ok(None),
         }

@@ -8,7 +8,7 @@ use std::{env, fs};
 use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice as _;
 
-use crate::git::Repository;
+use crate::git::{Repository, refs};
 use crate::repo::place::common_dir_of;
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -25,6 +25,9 @@ pub(super) struct Setting {
     pub(super) value: Vec<u8>,
 }
 
+/// The exit status of `git var` for a name that it does not know.
+const UNKNOWN_VARIABLE: i32 = 129;
+
 /// The files that a snapshot depends on.
 pub(super) struct Sources {
     /// Git has read settings from these.
@@ -33,43 +36,72 @@ pub(super) struct Sources {
     pub(super) tried: Vec<PathBuf>,
 }
 
+/// Only these sections are cached. Others, such as `remote` and `http`, can hold passwords and
+/// tokens, which must not outlive their place in the config or the environment.
+const CACHED_SECTIONS: &str =
+    "attr checkout commit core extensions filter help hook interlock merge push status";
+
+pub(super) fn is_cached(key: &[u8]) -> bool {
+    let section = key.split(|&byte| byte == b'.').next().unwrap_or_default();
+    CACHED_SECTIONS.split(' ').any(|cached| cached.as_bytes() == section)
+}
+
+/// Every setting, with the file that it comes from.
+fn list(git: &Repository) -> Result<Vec<(Setting, Option<PathBuf>)>> {
+    let answer = git.command("config --list -z --show-origin").run()?;
+    if !answer.status.success() {
+        let complaint = printable::text(answer.stderr.trim_ascii());
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            format!("Git cannot read its config: {complaint}"),
+            "Correct the config until `git config --list` works.",
+        ));
+    }
+    let fields: Vec<&[u8]> = answer.stdout.split(|&byte| byte == 0).collect();
+    let parse = |[origin, setting]: &[&[u8]; 2]| {
+        // A key without a value is true.
+        let (key, value) = setting.split_once_str("\n").unwrap_or((setting, b"true"));
+        let file = origin.strip_prefix(b"file:").map(|file| OsStr::from_bytes(file).into());
+        (Setting { key: key.to_vec(), value: value.to_vec() }, file)
+    };
+    Ok(fields.as_chunks().0.iter().map(parse).collect())
+}
+
 impl Snapshot {
-    /// There are no sources if the answer also depends on something else, such as the branch.
-    pub(super) fn take(
+    /// All settings, for one use.
+    pub(super) fn complete(git: &Repository) -> Result<Self> {
+        let settings = list(git)?.into_iter().map(|(setting, _)| setting).collect();
+        Ok(Self { settings, system_attributes: None })
+    }
+
+    /// The settings that may be cached. There are no sources if an included file cannot be found
+    /// without Git.
+    pub(super) fn with_sources(
         git: &Repository,
         git_dir: Option<&Path>,
     ) -> Result<(Self, Option<Sources>)> {
-        let answer = git.command("config --list -z --show-origin").run()?;
-        if !answer.status.success() {
-            let complaint = printable::text(answer.stderr.trim_ascii());
-            return Err(Error::new(
-                ErrorKind::Invalid,
-                format!("Git cannot read its config: {complaint}"),
-                "Correct the config until `git config --list` works.",
-            ));
-        }
         let mut snapshot = Self::default();
         let mut sources = Sources { read: Vec::new(), tried: usual_files(git_dir) };
         let mut is_traceable = true;
-        let fields: Vec<&[u8]> = answer.stdout.split(|&byte| byte == 0).collect();
-        for [origin, setting] in fields.as_chunks().0 {
-            // A key without a value is true.
-            let (key, value) = setting.split_once_str("\n").unwrap_or((setting, b"true"));
-            let file = origin.strip_prefix(b"file:").map(|file| Path::new(OsStr::from_bytes(file)));
-            if is_include(key) {
-                let included = included_file(key, value, file, git_dir);
+        for (setting, file) in list(git)? {
+            if is_include(&setting.key) {
+                let included = included_file(&setting.value, file.as_deref(), git_dir);
                 is_traceable &= included.is_some();
                 sources.tried.extend(included);
             }
+            if setting.key.starts_with(b"includeif.onbranch:") {
+                sources.tried.extend(git_dir.map(refs::file_naming_branch));
+            }
             // Only the repository's own files, and what they include, have relative paths.
-            sources.read.extend(file.filter(|file| file.is_absolute()).map(Path::to_owned));
-            snapshot.settings.push(Setting { key: key.to_vec(), value: value.to_vec() });
+            sources.read.extend(file.filter(|file| file.is_absolute()));
+            if is_cached(&setting.key) {
+                snapshot.settings.push(setting);
+            }
         }
         sources.read.dedup();
 
         // Git knows these variables from version 2.42. Before that the usual places have to do.
         let system = git.command("var GIT_ATTR_SYSTEM").run()?;
-        const UNKNOWN_VARIABLE: i32 = 129;
         if system.status.code() == Some(UNKNOWN_VARIABLE) {
             let is_wanted = env::var_os("GIT_ATTR_NOSYSTEM").is_none();
             snapshot.system_attributes = is_wanted.then(|| b"/etc/gitattributes".to_vec());
@@ -94,17 +126,10 @@ fn is_include(key: &[u8]) -> bool {
     key == b"include.path" || (key.starts_with(b"includeif.") && key.ends_with(b".path"))
 }
 
-/// The file that an include in `origin` names. `None` if that, or whether it counts, can change
-/// while all files stay as they are.
-fn included_file(
-    key: &[u8],
-    value: &[u8],
-    origin: Option<&Path>,
-    git_dir: Option<&Path>,
-) -> Option<PathBuf> {
+/// The file that an include in `origin` names. `None` where only Git can tell.
+fn included_file(value: &[u8], origin: Option<&Path>, git_dir: Option<&Path>) -> Option<PathBuf> {
     let path = |bytes| Path::new(OsStr::from_bytes(bytes));
     match value {
-        _ if key.starts_with(b"includeif.onbranch:") => None,
         [b'~', b'/', below @ ..] => Some(variable("HOME")?.join(path(below))),
         [b'~' | b'%', ..] => None,
         [b'/', ..] => Some(path(value).to_owned()),
