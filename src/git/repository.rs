@@ -77,6 +77,13 @@ impl Repository {
         Self { globals: [&self.globals, globals].concat(), ..self.clone() }
     }
 
+    /// The same Git, which runs none of the project's hooks.
+    pub(crate) fn without_hooks(&self) -> Self {
+        self.with_globals(
+            &["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"].map(OsString::from),
+        )
+    }
+
     pub(crate) fn with_index(&self, index: &Path) -> Self {
         Self { index: Some(index.to_owned()), ..self.clone() }
     }

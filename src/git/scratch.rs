@@ -57,7 +57,7 @@ impl Scratch {
 
     /// Moves HEAD, the index and the files to `commit`. No hook runs.
     pub(crate) fn reset_to(&self, commit: &ObjectId) -> Result<()> {
-        self.git.command("-c core.hooksPath=/dev/null update-ref HEAD").arg(commit).output()?;
+        self.git.without_hooks().command("update-ref HEAD").arg(commit).output()?;
         self.git
             .command("-c core.hooksPath=/dev/null read-tree -u --reset")
             .arg(commit)

@@ -111,7 +111,10 @@ impl Transaction<'_> {
                 Effect::Remove(name) => disk::remove(&state.path().join(name)),
                 Effect::Stage => match fs::read(&staged) {
                     Ok(entries) => {
-                        Repository::at(self.site.root())?.run_index_instructions(&entries)?;
+                        // Any reader may have to finish this step, and reading must run no hook.
+                        Repository::at(self.site.root())?
+                            .without_hooks()
+                            .run_index_instructions(&entries)?;
                         disk::remove(&staged)
                     }
                     Err(error) => Err(error),

@@ -75,3 +75,28 @@ fn every_tool_that_runs_the_projects_code_makes_the_client_ask() {
     });
     assert!(ran_code.is_subset(&asks_first), "{ran_code:?} ran code, and {asks_first:?} ask");
 }
+
+#[cfg(debug_assertions)]
+#[test]
+fn a_read_that_finishes_a_killed_restore_runs_no_hook() {
+    let repo = repository();
+    repo.sh("echo staged > a.txt; git add a.txt").ok();
+    let id = repo.interlock("checkpoint save").ok();
+    repo.script(".git/hooks/post-index-change", ": > ~/ran");
+    repo.set("core.fsmonitor", ": > ~/ran; false");
+    let mut client = serve(&repo);
+    let mut has_staged = false;
+    for step in 1.. {
+        repo.git("reset -q --hard");
+        let mut restore = repo.interlock(&format!("checkpoint restore {id}"));
+        if restore.env("INTERLOCK_FAULT", format!("kill {step}")).run().code().is_some() {
+            break;
+        }
+        let before = repo.git("show :a.txt");
+        repo.sh("rm -f ~/ran").ok();
+        client.ok("read", json!({ "path": "a.txt" }));
+        assert!(!repo.home().has("ran"), "step {step}");
+        has_staged |= repo.git("show :a.txt") != before;
+    }
+    assert!(has_staged);
+}
