@@ -23,15 +23,17 @@ const ORIGIN: &str = r#"
 const CHANGE: &str = r#"
     sed -i 's/two/changed/; s/gjb/punatrq/' app/a.txt app/key.secret app/dos.txt lib/b.txt
     printf 'new\nfile\n' > app/new.secret; printf 'new\r\nfile\r\n' > lib/new.txt
-    rm lib/gone.txt; chmod +x lib/b.txt; chmod -x lib/run.sh
-    if [ "$(git config core.fileMode)" = false ]; then echo >> lib/run.sh; fi
+    rm lib/gone.txt; chmod +x lib/b.txt
+    if [ "$(git config core.fileMode)" = true ]; then chmod -x lib/run.sh; fi
     if [ -L lib/link ]; then ln -sfn new.txt lib/link; else printf new.txt > lib/link; fi
     if [ -L lib/link ]; then ln -s b.txt lib/added; fi
 "#;
 
-/// Adds attributes together with a file that they are for.
-const ATTRIBUTE_CHANGE: &str =
-    r"echo '*.bat eol=crlf' > lib/.gitattributes; printf 'a\r\nb\r\n' > lib/x.bat";
+/// Changes whose outcome in `git apply` depends on Git's version: new attributes together with a file
+/// that they are for, and an edit of an executable whose mode is not trusted.
+const MORE: &str = r"
+    echo '*.bat eol=crlf' > lib/.gitattributes; printf 'a\r\nb\r\n' > lib/x.bat
+    chmod -x lib/run.sh; echo true >> lib/run.sh";
 
 /// Everything that must be alike. The status comes first, since it settles racy entries.
 const STATE: &str = r"
@@ -90,7 +92,7 @@ impl Setup {
 
     fn check(self) {
         let change = r#"sh -ec "$CHANGE""#;
-        let both = r#"sh -ec "$CHANGE $ATTRIBUTE_CHANGE""#;
+        let both = r#"sh -ec "$CHANGE $MORE""#;
         let gits_commit = format!("{both}; git add app lib; git commit -qm change");
         let own_commit = format!(
             "interlock --as ann edit --path app --path lib -- {both}; interlock --as ann commit -m change"
@@ -118,7 +120,7 @@ impl Setup {
         // Git refuses to merge into a file that its attributes make look modified.
         let normalize = "git diff --quiet || git commit -qam normalize";
         let meanwhile = "sed -i s/nine/later/ app/a.txt; git commit -qm later app/a.txt; echo mine >> lib/other.txt";
-        let work = "sh -ec \"$CHANGE $ATTRIBUTE_CHANGE; git add app lib; git commit -qm work\"";
+        let work = "sh -ec \"$CHANGE $MORE; git add app lib; git commit -qm work\"";
         self.compare(
             "land",
             &format!("{normalize}; interlock run --name job -- {work}; {meanwhile}; interlock land job"),
@@ -144,7 +146,7 @@ impl Setup {
 
 fn sh(folder: &Dir, script: &str) -> std::process::Command {
     let mut command = folder.sh(&format!("set -e\n{script}"));
-    command.env("CHANGE", CHANGE).env("ATTRIBUTE_CHANGE", ATTRIBUTE_CHANGE);
+    command.env("CHANGE", CHANGE).env("MORE", MORE);
     command.envs(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "@1000000000 +0000")));
     command
 }
