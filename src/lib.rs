@@ -11,6 +11,7 @@
 //! # let folder = tempfile::tempdir()?;
 //! # std::fs::create_dir_all(folder.path().join(".git/objects"))?;
 //! # std::fs::create_dir(folder.path().join(".git/refs"))?;
+//! # unsafe { std::env::set_var("XDG_CACHE_HOME", folder.path().join(".git")) };
 //! # std::fs::write(folder.path().join(".git/HEAD"), "")?;
 //! let checkout = Checkout::at(folder.path());
 //!

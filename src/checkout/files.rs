@@ -22,6 +22,7 @@ impl Checkout {
     /// # let folder = tempfile::tempdir()?;
     /// # std::fs::create_dir_all(folder.path().join(".git/objects"))?;
     /// # std::fs::create_dir(folder.path().join(".git/refs"))?;
+    /// # unsafe { std::env::set_var("XDG_CACHE_HOME", folder.path().join(".git")) };
     /// # std::fs::write(folder.path().join(".git/HEAD"), "")?;
     /// let patch = b"*** Begin Patch\n*** Add File: notes/today.md\n+hello\n*** End Patch\n";
     /// let receipt = interlock::Checkout::at(folder.path()).apply(patch, Default::default())?;

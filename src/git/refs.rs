@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::command::GitCommand;
 use super::{GitError, ObjectId, RefName, Repository};
 use crate::Result;
 use crate::repo::site::Site;
@@ -116,7 +115,8 @@ impl Repository {
         new: &ObjectId,
         reason: &str,
     ) -> Result<(), GitError> {
-        let update = self.change_refs().arg("update-ref").arg(name).arg(new);
+        let update =
+            self.waiting_for_refs().command("update-ref").in_own_group().arg(name).arg(new);
         update
             .arg(old.map_or("", ObjectId::as_str))
             .unlogged()
@@ -127,14 +127,17 @@ impl Repository {
 
     /// Git refuses if a worktree has the branch open.
     pub(crate) fn delete_branch(&self, branch: &RefName) -> Result<(), GitError> {
-        let deletion = self.change_refs().args(["branch", "--quiet", "-D", "--"]);
+        let deletion = self.waiting_for_refs().command("branch --quiet -D --").in_own_group();
         deletion.arg(branch.short()).output().map(drop)
     }
 
-    /// Git itself waits up to two seconds for a ref that another Git has locked.
-    fn change_refs(&self) -> GitCommand<'_> {
-        let patience = "-c core.filesRefLockTimeout=2000 -c core.packedRefsTimeout=2000 \
-                        -c reftable.lockTimeout=2000";
-        self.command(patience).in_own_group()
+    /// The same Git, which waits up to two seconds for a ref that another Git has locked.
+    fn waiting_for_refs(&self) -> Self {
+        let settings = [
+            "core.filesRefLockTimeout=2000",
+            "core.packedRefsTimeout=2000",
+            "reftable.lockTimeout=2000",
+        ];
+        self.with_globals(settings.map(|setting| ["-c".into(), setting.into()]).as_flattened())
     }
 }

@@ -289,7 +289,7 @@ fn config_that_changes_while_git_reads_it_is_not_cached() {
 }
 
 #[test]
-fn a_damaged_or_unwritable_cache_only_costs_time() {
+fn a_damaged_foreign_or_unwritable_cache_only_costs_time() {
     let settlers = Settlers(repository());
     let home = settlers.0.home();
     settlers.add(".git/config", "local");
@@ -306,6 +306,12 @@ fn a_damaged_or_unwritable_cache_only_costs_time() {
     }
     assert_eq!(settlers.run(), ("local".into(), true));
 
+    if rustix::process::geteuid().is_root() {
+        settlers.are("local");
+        home.sh("chown nobody .cache/interlock/config/*").ok();
+        assert_eq!(settlers.run(), ("local".into(), true));
+    }
+
     home.sh("rm -r .cache; touch .cache").ok();
     assert_eq!(settlers.run(), ("local".into(), true));
 }
@@ -319,4 +325,19 @@ fn without_git_a_bulk_change_runs_unless_a_setting_would_be_ignored() {
     bulk().ok();
     repo.set("interlock.settler", "false");
     assert!(bulk().stderr.contains("Git is not on PATH"));
+}
+
+#[test]
+fn a_branch_that_stays_locked_fails_the_commit_and_leaves_the_index_as_it_was() {
+    let repo = repository();
+    edit(&repo, "ann", "a.txt", "changed");
+    repo.write(".git/refs/heads/main.lock", "");
+    let outcome = repo.interlock("--as ann commit -m change").run();
+    assert!(
+        outcome.stderr.contains("`git update-ref") && outcome.stderr.contains("main.lock"),
+        "{}",
+        outcome.stderr
+    );
+    assert_eq!(repo.git("diff --cached --name-only"), "");
+    repo.sh("rm .git/refs/heads/main.lock; interlock --as ann commit -m change").ok();
 }

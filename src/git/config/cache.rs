@@ -156,6 +156,10 @@ impl Entry {
 
 /// There are only 256 names, so the cache needs no collecting.
 fn path(key: &Key) -> Option<PathBuf> {
+    // Unit tests run with the real home folder.
+    if cfg!(test) {
+        return None;
+    }
     let folder = user_folder("XDG_CACHE_HOME", ".cache").ok()?;
     Some(folder.join(format!("config/{:02x}", key[0])))
 }
