@@ -27,15 +27,14 @@ impl Life {
 
     /// `None` where that cannot be seen, as from a sandbox with process ids of its own.
     pub(crate) fn is_running(&self) -> Option<bool> {
-        let (boot, namespace) = (host::boot_id(), own_namespace());
-        if boot != self.boot {
-            return (!boot.is_empty()).then_some(false);
-        }
-        if namespace != self.namespace {
+        if own_namespace() != self.namespace {
             return None;
         }
         match Facts::of(self.pid) {
-            Some(facts) => Some(facts.started == self.started),
+            Some(facts) if facts.started != self.started => Some(false),
+            // Under another boot id this is either the same process, seen from a container that has
+            // an id of its own, or one that got the same numbers after a reboot.
+            Some(_) => (host::boot_id() == self.boot).then_some(true),
             // `/proc` may hide other users' processes.
             None => super::process::is_gone(self.pid).then_some(false),
         }
@@ -109,9 +108,11 @@ mod tests {
         let life = Life::of(child.id()).unwrap();
         assert_eq!(life.is_running(), Some(true));
         assert_eq!(Life { started: life.started - 1, ..life.clone() }.is_running(), Some(false));
-        assert_eq!(Life { boot: b"earlier".into(), ..life.clone() }.is_running(), Some(false));
+        let other_boot = Life { boot: b"other".into(), ..life.clone() };
+        assert_eq!(other_boot.is_running(), None);
+        assert_eq!(Life { namespace: 1, ..other_boot.clone() }.is_running(), None);
         assert_eq!(Life { namespace: 1, ..life.clone() }.is_running(), None);
         child.wait().unwrap();
-        assert_eq!(life.is_running(), Some(false));
+        assert_eq!([life.is_running(), other_boot.is_running()], [Some(false); 2]);
     }
 }
