@@ -29,6 +29,8 @@
 //! Start at [`Checkout`]. The feature `tokio` adds async entry; the default feature `cli` is only
 //! for the `interlock` command. The library installs no signal handler and prints nothing.
 
+#![cfg_attr(test, allow(clippy::disallowed_methods))]
+
 #[cfg(not(target_os = "linux"))]
 compile_error!("Interlock runs on Linux. What a port needs is in src/sys/.");
 

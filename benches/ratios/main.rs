@@ -2,6 +2,8 @@
 //!
 //! `cargo bench` runs all groups, and `cargo bench -- barrier` those whose name is given.
 
+#![allow(clippy::disallowed_methods)]
+
 mod apply;
 mod barrier;
 mod harness;

@@ -50,6 +50,7 @@ pub(crate) struct PendingFile {
     durability: Durability,
 }
 
+#[expect(clippy::disallowed_methods, reason = "this is the shared helper")]
 impl PendingFile {
     /// Writes `parts` to a temporary file in `folder`, which must be on the final name's mount.
     ///

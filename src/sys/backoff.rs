@@ -79,6 +79,7 @@ pub(crate) fn pause_before_retry(first: Duration, number: u32) {
     }
 }
 
+#[expect(clippy::disallowed_methods, reason = "this is the shared helper")]
 fn sleep(pause: Duration) {
     std::thread::sleep(pause);
 }

@@ -72,6 +72,7 @@ pub(crate) fn remove_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Replaces whatever is at `to`.
+#[expect(clippy::disallowed_methods, reason = "this is the shared helper")]
 pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     before("rename", &[from, to])?;
     fs::rename(from, to)

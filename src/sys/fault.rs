@@ -1,7 +1,7 @@
 //! The seam for faults. It is compiled into debug builds only.
 //!
 //! `INTERLOCK_FAULT` holds rules, one a line. A step is its number from 1, or `NAME#N` for the Nth
-//! step of that name.
+//! step of that name. The steps are those of `disk.rs`, `atomic.rs` and `backoff.rs`.
 //!
 //! | Rule | Effect |
 //! |---|---|

@@ -22,6 +22,7 @@ use crate::history::checkpoint::capture::Scope;
 use crate::repo::site::Site;
 use crate::state::task::Cancel;
 use crate::store::operation::Kind;
+use crate::sys::disk;
 use crate::{Error, ErrorKind, Result, printable};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -165,7 +166,7 @@ impl Removal<'_> {
         }
         let take_away = || {
             registry.milestone("remove-tree")?;
-            fs::rename(site.root(), self.trash())
+            disk::rename(site.root(), &self.trash())
                 .map_err(|error| Error::io("move", site.root(), error))?;
             registry.milestone("remove-entry")?;
             worktrees::remove_entry(git_dir).and_then(|()| self.delete_branch())
@@ -234,7 +235,7 @@ impl Removal<'_> {
                 .shared
                 .create_folder("abandoned")?
                 .join(format!("{}-modules", self.record.id));
-            fs::rename(submodules::clones(git_dir), &saved)
+            disk::rename(&submodules::clones(git_dir), &saved)
                 .map_err(|error| Error::state(&saved, error))?;
             self.registry
                 .caller

@@ -1,5 +1,7 @@
 //! Tests with real processes and real Git. They are one program, so that it is linked once.
 
+#![allow(clippy::disallowed_methods)]
+
 mod agents;
 mod apply;
 mod architecture;

@@ -4,7 +4,7 @@
 //! through a pipe and a thread each. Nothing waits for such a pipe's end, which a stray process could
 //! put off for ever.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, IsTerminal as _, PipeReader, PipeWriter, Read as _, Write as _};
 use std::os::fd::AsFd as _;
 use std::os::unix::fs::OpenOptionsExt as _;
@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::repo::place::identity;
-use crate::sys::lifeline;
+use crate::sys::{disk, lifeline};
 use crate::workers::log::{NEWER, OLDER};
 
 /// Writes the files that [`log`](crate::workers::log) reads.
@@ -35,7 +35,7 @@ impl Log {
         while !bytes.is_empty() && self.half > 0 {
             let newer = self.folder.join(NEWER);
             if self.file.as_ref().is_some_and(|&(_, length)| length >= self.half) {
-                fs::rename(&newer, self.folder.join(OLDER))?;
+                disk::rename(&newer, &self.folder.join(OLDER))?;
                 self.file = None;
             }
             let (file, length) = match &mut self.file {
