@@ -64,34 +64,46 @@ fn prefix(site: &Site, here: &Path) -> Vec<u8> {
 
 pub(super) fn fill(site: &Site, patch: &LocatedPatch<'_>, draft: &mut Draft<'_>) -> Result<()> {
     draft.make_room_for(patch.paths().count());
-    let mut workspace =
-        DraftWorkspace { site, draft, conversions: Conversions::for_apply(site)?, latest: None };
+    let mut upcoming = patch.paths().map(RelPath::as_bytes);
+    let mut workspace = DraftWorkspace {
+        site,
+        draft,
+        conversions: Conversions::for_apply(site)?,
+        latest: None,
+        upcoming: &mut upcoming,
+    };
     patch.resolve(&mut workspace)?;
     workspace.flush()
 }
 
-struct DraftWorkspace<'a, 'draft> {
+struct DraftWorkspace<'a, 'draft, 'patch> {
     site: &'a Site,
     draft: &'a mut Draft<'draft>,
     conversions: Conversions,
     /// The file written last. It stays in memory, so that many edits of it reach the disk as one.
     latest: Option<(RelPath, Entry)>,
+    /// The patch's paths that have not been read ahead yet.
+    upcoming: &'a mut dyn Iterator<Item = &'patch [u8]>,
 }
 
-impl DraftWorkspace<'_, '_> {
+impl DraftWorkspace<'_, '_, '_> {
     fn flush(&mut self) -> Result<()> {
         let latest = self.latest.take();
         latest.map_or(Ok(()), |(path, entry)| self.draft.put_entry(path.as_bytes(), &entry, None))
     }
 }
 
-impl Workspace for DraftWorkspace<'_, '_> {
+impl Workspace for DraftWorkspace<'_, '_, '_> {
     type LargeFile = LargeFile;
 
     fn open(&mut self, path: &RelPath) -> Result<Opened<LargeFile>> {
         match &self.latest {
             Some((latest, entry)) if latest == path => Ok(Opened::Whole(Some(entry.clone()))),
-            _ => self.flush().and_then(|()| self.draft.open(path.as_bytes())),
+            _ => {
+                self.flush()?;
+                self.draft.read_ahead(path.as_bytes(), &mut self.upcoming);
+                self.draft.open(path.as_bytes())
+            }
         }
     }
 

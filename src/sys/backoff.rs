@@ -35,7 +35,6 @@ impl Backoff {
 
     /// Waits until `is_done` holds, and returns false if the time is up first. It looks at least
     /// once, and once more after the last pause.
-    #[allow(dead_code)]
     pub(crate) fn wait_until(self, mut is_done: impl FnMut() -> bool) -> bool {
         while !is_done() {
             if !self.pause() {

@@ -13,6 +13,7 @@ use rustix::fs::{AtFlags, CWD, RenameFlags, StatxFlags, XattrFlags};
 use rustix::io::Errno;
 
 use super::fault::before as before_storing;
+use super::parallel;
 
 fn before(name: &'static str, paths: &[&Path]) -> io::Result<()> {
     before_storing(name, paths, &[])
@@ -126,53 +127,30 @@ pub(crate) fn sync(paths: &[PathBuf]) -> io::Result<()> {
     sync_lazily(paths.iter().cloned())
 }
 
-/// The same, for more paths than are worth holding at once.
-pub(crate) fn sync_lazily(mut paths: impl Iterator<Item = PathBuf> + Clone) -> io::Result<()> {
-    // Past this, one flush of the whole disk is quicker, unless someone else has much unflushed.
-    const MOST_ONE_BY_ONE: usize = 24;
-    if paths.clone().nth(MOST_ONE_BY_ONE).is_some() && sync_disks(paths.clone())? {
-        return Ok(());
-    }
-    while let some @ [_, ..] = &Vec::from_iter(paths.by_ref().take(MOST_ONE_BY_ONE))[..] {
-        sync_each(some)?;
+/// Like [`sync`], for more paths than are worth holding in memory at once.
+///
+/// Each file gets its own `fsync`. One `syncfs` would also wait for everything that other programs
+/// have written, such as a build's output.
+pub(crate) fn sync_lazily(mut paths: impl Iterator<Item = PathBuf>) -> io::Result<()> {
+    const BATCH: usize = 1024;
+    // These threads mostly wait, and the kernel merges their cache flushes into one.
+    const SYNCING_THREADS: usize = 16;
+    while let batch @ [_, ..] = &Vec::from_iter(paths.by_ref().take(BATCH))[..] {
+        parallel::try_for_each(batch.len(), 2, drop, |index| start_writeback(&batch[index]))?;
+        parallel::try_for_each(batch.len(), SYNCING_THREADS, drop, |index| {
+            open_to_sync(&batch[index])?.map_or(Ok(()), |file| sync_file(&file, &batch[index]))
+        })?;
     }
     Ok(())
 }
 
-/// False where a flush of the whole disk may not reach its server.
-fn sync_disks(paths: impl Iterator<Item = PathBuf>) -> io::Result<bool> {
-    let (mut folders, mut last) = (Vec::<PathBuf>::new(), None);
-    for path in paths {
-        let folder =
-            path.parent().filter(|folder| folders.last().is_none_or(|last| last != folder));
-        folders.extend(folder.map(Path::to_owned));
-        last = Some(path);
-    }
-    let mut disks = Vec::new();
-    for folder in folders.iter().chain(&last) {
-        let Some(file) = open_to_sync(folder)? else { continue };
-        let disk = file.metadata()?.dev();
-        if !disks.contains(&disk) {
-            if super::fs::remote_file_system(folder).is_some() {
-                return Ok(false);
-            }
-            disks.push(disk);
-            before("syncfs", &[folder])?;
-            rustix::fs::syncfs(&file)?;
-        }
-    }
-    Ok(true)
-}
-
-fn sync_each(paths: &[PathBuf]) -> io::Result<()> {
-    let mut files = Vec::new();
-    for path in paths {
-        let Some(file) = open_to_sync(path)? else { continue };
-        // SAFETY: the descriptor is open. This only starts the writes, so that they overlap.
+/// Starts writing the file to disk without waiting, so that the writes of many files overlap.
+fn start_writeback(path: &Path) -> io::Result<()> {
+    if let Some(file) = open_to_sync(path)? {
+        // SAFETY: the descriptor is open, and the call takes only integers.
         unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
-        files.push((file, path));
     }
-    files.iter().try_for_each(|(file, path)| sync_file(file, path))
+    Ok(())
 }
 
 /// Makes the open file or folder at `path` durable.

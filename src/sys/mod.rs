@@ -25,6 +25,7 @@ pub(crate) mod keeper;
 pub(crate) mod life;
 pub(crate) mod lifeline;
 pub(crate) mod linger;
+pub(crate) mod parallel;
 pub(crate) mod process;
 pub(crate) mod range_lock;
 pub(crate) mod signals;

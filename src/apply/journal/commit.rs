@@ -86,7 +86,7 @@ impl Draft<'_> {
         unsynced.extend([transaction.record_file(), transaction.folder.clone()]);
         unsynced.extend(transaction.folder.parent().map(Path::to_owned));
         if transaction.durable {
-            disk::sync_lazily(transaction.staged_files().chain(unsynced.iter().cloned()))?;
+            disk::sync_lazily(transaction.staged_files().chain(unsynced))?;
         }
         transaction.enter(Phase::Journal)?;
         self.spool.is_released = true;

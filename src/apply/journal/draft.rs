@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 
-use super::files::{FileMetadata, Files, Tracked};
+use super::files::{FileMetadata, Files, SmallFile, Tracked};
 use super::record::{APPLYING, Effect};
 use super::spool::Spool;
 use crate::barrier::Section;
@@ -28,6 +28,8 @@ pub(crate) struct Draft<'a> {
     /// The removed paths, by their spelling in lower case.
     pub(super) removed: HashMap<String, Vec<u8>>,
     pub(super) real_folders: HashMap<Vec<u8>, bool>,
+    /// The files of the last batch that was read ahead. `None` for one that was skipped or used.
+    pub(super) prefetched: HashMap<Vec<u8>, Option<SmallFile>>,
     pub(super) last_read: Option<Vec<u8>>,
     pub(super) umask: Option<u32>,
 }
@@ -51,6 +53,7 @@ impl<'a> Draft<'a> {
             origins: BTreeMap::new(),
             removed: HashMap::new(),
             real_folders: HashMap::new(),
+            prefetched: HashMap::new(),
             last_read: None,
             umask: None,
         })

@@ -2,7 +2,10 @@
 //! whose memory the record's changes then take over.
 
 use std::collections::BTreeMap;
+use std::fs::{File, Metadata};
 use std::hash::BuildHasher as _;
+use std::io;
+use std::os::unix::fs::MetadataExt as _;
 use std::sync::Arc;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
@@ -17,6 +20,20 @@ pub(super) struct FileMetadata {
     pub(super) owner: (u32, u32),
     pub(super) links: u64,
     pub(super) attributes: disk::Attributes,
+}
+
+impl FileMetadata {
+    pub(super) fn of(file: &File, stat: &Metadata) -> io::Result<Self> {
+        let attributes = disk::attributes(file)?;
+        Ok(Self { owner: (stat.uid(), stat.gid()), links: stat.nlink(), attributes })
+    }
+}
+
+/// A regular file that has been read whole.
+pub(super) struct SmallFile {
+    pub(super) version: Version,
+    pub(super) bytes: Vec<u8>,
+    pub(super) metadata: FileMetadata,
 }
 
 #[derive(Debug)]

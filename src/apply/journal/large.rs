@@ -41,6 +41,9 @@ impl Draft<'_> {
         if self.files.get(path).is_some() {
             return self.current(path).map(Opened::Whole);
         }
+        if let Some(entry) = self.take_prefetched(path) {
+            return Ok(Opened::Whole(Some(entry)));
+        }
         Ok(match self.find(path)? {
             Found::File(file, metadata) if metadata.len() > LARGEST_HELD => {
                 Opened::Large(LargeFile { file, metadata, hasher: Box::default() })

@@ -29,9 +29,9 @@
 //! read. If it differs, everything is swapped back and the change is worked out again. Whatever is in
 //! a slot at the end and is not what the record expects is marked `.saved`, and the user is told.
 //!
-//! **Threads.** In a large change, two threads fill the slots and two compare what came out. Each
-//! slot belongs to one of them, and both have ended before the next step, so the order of the steps
-//! above holds. The swaps themselves are made by one thread.
+//! **Threads.** In a large change, several threads read the files, fill the slots, sync them and
+//! compare what came out. Each file belongs to one thread, and all have ended before the next step,
+//! so the order of the steps above holds. The swaps themselves are made by one thread.
 //!
 //! **Owner.** The folder's name holds the key of the section that owns it, so it reads as abandoned
 //! at the very instant when its path locks end. Recovery takes those locks first.
@@ -43,7 +43,7 @@ mod files;
 mod folder;
 mod large;
 mod nested;
-mod parallel;
+mod read_ahead;
 mod reading;
 mod record;
 pub(crate) mod recover;

@@ -10,7 +10,6 @@ use super::files::{FileMetadata, Tracked};
 use crate::apply::content::Entry;
 use crate::repo::place::identity;
 use crate::repo::version::{Found, Version};
-use crate::sys::disk;
 use crate::{Error, Result};
 
 impl Draft<'_> {
@@ -76,7 +75,7 @@ impl Draft<'_> {
     }
 
     /// On a disk that ignores letter case, a rename from `a` to `A` would find its own source.
-    fn is_removed_by_another_name(&self, path: &[u8]) -> bool {
+    pub(super) fn is_removed_by_another_name(&self, path: &[u8]) -> bool {
         let inode = |path: &[u8]| {
             let found = fs::symlink_metadata(self.site.file(path)).ok()?;
             (found.nlink() == 1).then(|| identity(&found))
@@ -99,14 +98,9 @@ impl Draft<'_> {
             return Ok(());
         }
         let metadata = match found {
-            Found::File(file, metadata) => {
-                let attributes =
-                    disk::attributes(file).map_err(|error| self.unreadable(path, error))?;
-                Some(Arc::new(FileMetadata {
-                    owner: (metadata.uid(), metadata.gid()),
-                    links: metadata.nlink(),
-                    attributes,
-                }))
+            Found::File(file, stat) => {
+                let metadata = FileMetadata::of(file, stat);
+                Some(Arc::new(metadata.map_err(|error| self.unreadable(path, error))?))
             }
             _ => None,
         };

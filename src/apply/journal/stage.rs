@@ -10,13 +10,12 @@ use std::path::{Path, PathBuf};
 
 use super::draft::{Draft, parent, refusal};
 use super::files::{FileMetadata, Source};
-use super::parallel;
 use super::record::{Effect, Place, Transaction};
 use super::spool::Spool;
 use crate::apply::Progress;
 use crate::repo::version::Version;
 use crate::store::operation::Change;
-use crate::sys::{self, disk};
+use crate::sys::{self, disk, parallel};
 use crate::{Error, Result};
 
 impl Draft<'_> {
@@ -82,8 +81,10 @@ impl Draft<'_> {
             unsynced.push(folder);
         }
         let spool = &self.spool;
+        // More than two threads would only wait for the kernel's lock on the slots' folder.
         parallel::try_for_each(
             count,
+            2,
             |index| progress.tell(index, 2 * count),
             |index| transaction.stage_change(index, spool, &sources[index]),
         )?;
@@ -136,7 +137,7 @@ impl Transaction<'_> {
     }
 
     /// The changes' slots that hold a regular file.
-    pub(super) fn staged_files(&self) -> impl Iterator<Item = PathBuf> + Clone {
+    pub(super) fn staged_files(&self) -> impl Iterator<Item = PathBuf> {
         let is_file =
             |&index: &usize| self.changes()[index].after.is_some_and(|new| !new.is_symlink());
         (0..self.changes().len()).filter(is_file).map(|index| self.slot(index))

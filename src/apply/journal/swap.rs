@@ -8,12 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use super::folder::exists;
-use super::parallel;
 use super::record::{Phase, Transaction, version_at};
 use crate::apply::Progress;
 use crate::repo::place::{identity, resolve};
 use crate::repo::version::{Found, Version};
-use crate::sys::disk;
+use crate::sys::{disk, parallel};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -85,7 +84,7 @@ impl Transaction<'_> {
     /// Stops at the first change whose old file is not the one that was read.
     pub(super) fn check_displaced(&mut self) -> Result<(), Stop> {
         let still_written = Mutex::new(Vec::new());
-        parallel::try_for_each(self.changes().len(), drop, |index| {
+        parallel::try_for_each(self.changes().len(), 2, drop, |index| {
             let Some(before) = self.changes()[index].before else { return Ok(()) };
             let (found, is_written) =
                 self.displaced(index).map_err(|error| self.stop(index, error))?;

@@ -24,9 +24,9 @@ mod settling;
 #[cfg(debug_assertions)]
 mod sweeps;
 #[cfg(debug_assertions)]
-mod turns;
+mod threads;
 #[cfg(debug_assertions)]
-mod two_threads;
+mod turns;
 
 use std::process::Command;
 

@@ -97,10 +97,6 @@ impl Disk {
     fn step(&mut self, top: &Path, line: &str) -> Option<()> {
         let fields: Vec<&str> = line.split('\t').collect();
         let (action, hex) = (fields[0], fields[fields.len() - 1]);
-        if action == "syncfs" {
-            self.writes.iter_mut().for_each(|write| write.unflushed.clear());
-            return Some(());
-        }
         let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
         let data: Vec<u8> = (0..hex.len()).step_by(2).map(byte).collect();
         let mode = || u32::from_str_radix(hex, 16).unwrap();
@@ -261,20 +257,13 @@ fn during_and_after_an_apply_without_exchange() {
 }
 
 #[test]
-fn during_and_after_an_apply_that_flushes_the_whole_disk() {
-    let scenario = Scenario::with_files(WITH_EXCHANGE, 12);
-    let recording = Recording::of(&scenario, "");
-    let lines: Vec<&str> = recording.trace.lines().collect();
-    let flush = lines.iter().position(|line| line.starts_with("syncfs")).unwrap();
-    recording.sweep(&lines, |at| at >= flush && at % 3 == 0).unwrap_or_else(|why| panic!("{why}"));
-}
-
-#[test]
-fn during_and_after_an_apply_that_two_threads_stage() {
+fn during_and_after_an_apply_that_several_threads_share() {
     let scenario = Scenario::with_files(WITH_EXCHANGE, 40);
     let recording = Recording::of(&scenario, "");
     let lines: Vec<&str> = recording.trace.lines().collect();
-    recording.sweep(&lines, |at| at % 20 == 0).unwrap_or_else(|why| panic!("{why}"));
+    let sealed = lines.iter().position(|line| line.contains("/journal\t")).unwrap();
+    let cuts = |at: usize| at.is_multiple_of(if at < sealed { 20 } else { 3 });
+    recording.sweep(&lines, cuts).unwrap_or_else(|why| panic!("{why}"));
 }
 
 #[test]

@@ -1,21 +1,22 @@
-//! Shares the per-file work of a large change with a second thread.
+//! Shares system calls on many separate files among a few threads.
 //!
-//! An apply spends most of its time in system calls on separate files. Each thread takes the next
-//! file from one counter, so a thread that gets no CPU leaves its share to the other. More threads
-//! would mostly wait for the kernel's lock on the slots' folder.
+//! Each thread takes the next index from one counter, so a thread that gets no CPU leaves its share
+//! to the others. All threads have ended when the call returns.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
 
-/// For fewer files, starting a thread costs about as much as it saves.
-const FEWEST_SHARED: usize = 32;
+/// For fewer files than this, a thread costs about as much to start as it saves.
+pub(crate) const LEAST_PER_THREAD: usize = 16;
 
-/// Calls `work` for each index below `count`, and starts no more calls once one has failed.
+/// Calls `work` for each index below `count`, on at most `most_threads` threads including the
+/// caller's. No more calls start once one has failed.
 ///
 /// The error is that of the lowest index, as it would be in a plain loop. `on_start` is called on
 /// the caller's thread only, with each index that this thread takes.
-pub(super) fn try_for_each<E: Send>(
+pub(crate) fn try_for_each<E: Send>(
     count: usize,
+    most_threads: usize,
     on_start: impl Fn(usize),
     work: impl Fn(usize) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
@@ -31,16 +32,18 @@ pub(super) fn try_for_each<E: Send>(
             return Some((index, error));
         }
     };
-    let failures = thread::scope(|scope| {
+    let threads = most_threads.min(count / LEAST_PER_THREAD);
+    let first = thread::scope(|scope| {
         // If no thread can be started, the caller's does all the work.
-        let start = || thread::Builder::new().spawn_scoped(scope, || run_until_failure(&drop)).ok();
-        let helper = if count >= FEWEST_SHARED { start() } else { None };
+        let start =
+            |_| thread::Builder::new().spawn_scoped(scope, || run_until_failure(&drop)).ok();
+        let helpers: Vec<_> = (1..threads).map_while(start).collect();
         let ours = run_until_failure(&on_start);
-        let theirs =
-            helper.and_then(|helper| helper.join().unwrap_or_else(|why| panic::resume_unwind(why)));
-        [ours, theirs]
+        let theirs = helpers
+            .into_iter()
+            .filter_map(|helper| helper.join().unwrap_or_else(|why| panic::resume_unwind(why)));
+        theirs.chain(ours).min_by_key(|(index, _)| *index)
     });
-    let first = failures.into_iter().flatten().min_by_key(|(index, _)| *index);
     first.map_or(Ok(()), |(_, error)| Err(error))
 }
 
@@ -52,9 +55,9 @@ mod tests {
 
     #[test]
     fn every_index_is_worked_on_once() {
-        for count in [0, 1, FEWEST_SHARED - 1, FEWEST_SHARED, 1000] {
+        for count in [0, 1, 31, 32, 1000] {
             let seen = Mutex::new(Vec::new());
-            let outcome = try_for_each(count, drop, |index| {
+            let outcome = try_for_each(count, 8, drop, |index| {
                 seen.lock().unwrap().push(index);
                 Ok::<_, ()>(())
             });
@@ -68,7 +71,7 @@ mod tests {
     fn of_two_failures_at_once_the_lower_index_is_reported() {
         for _ in 0..50 {
             let both = Barrier::new(2);
-            let outcome = try_for_each(FEWEST_SHARED, drop, |index| {
+            let outcome = try_for_each(1000, 2, drop, |index| {
                 assert!(index < 2, "work began after a failure");
                 both.wait();
                 Err(index)

@@ -1,4 +1,4 @@
-//! A change that is large enough for two threads to share its files keeps the same promises.
+//! A change that is large enough for several threads to share its files keeps the same promises.
 
 use super::scenario::*;
 use super::tree::Tree;
@@ -14,7 +14,9 @@ fn a_fault_in_either_thread_leaves_all_of_the_change_or_none() {
     // The last files to be opened are those that the swaps displaced.
     let comparing = &steps[last_open - FILES / 2];
     assert!(comparing.starts_with("open#"), "{comparing}");
-    for step in ["create#20", "create#21", "write#40", "write#41", comparing] {
+    for step in
+        ["create#20", "create#21", "write#40", "write#41", "fsync#30", "fsync#31", comparing]
+    {
         for fault in ["fail", "kill"] {
             let repo = scenario.fresh();
             let outcome = scenario.apply(&repo, &format!("{fault} {step}")).run();
@@ -56,4 +58,18 @@ fn every_file_that_is_open_for_writing_is_reported() {
     outcome.ok();
     let reported = outcome.stderr.split_whitespace().filter(|word| repo.has(word));
     assert_eq!(Vec::from_iter(reported), names);
+}
+
+#[test]
+fn files_that_are_read_ahead_keep_their_mode_and_are_refused_like_any_other() {
+    let (repo, patch) = many_files();
+    repo.sh("chmod 751 f20 && seq 100000 >> f21 && ln f50 second-name").ok();
+    let patch =
+        patch.replace("f21\n@@ -1 +1 @@\n-old\n+new\n", "f21\n@@ -1,2 +1,2 @@\n-old\n+new\n 1\n");
+    assert!(repo.apply(&patch).run().fails(65, "invalid").contains("f50 has other hard links"));
+    repo.sh("rm second-name").ok();
+    // A file that could not be read ahead is read again when the patch reaches it.
+    repo.apply(&patch).fault("fail open#10").ok();
+    assert_eq!(repo.sh("cat f?? | grep -c new").ok(), FILES.to_string());
+    assert_eq!(repo.sh("stat -c %a f20 && tail -n 1 f21").ok(), "751\n100000");
 }
