@@ -41,7 +41,7 @@ impl Desk {
 
     fn at(top: &Path, files: &[&str]) -> Self {
         if !top.join(".git").exists() {
-            crate::repo::place::init_for_test(&top);
+            crate::repo::place::init_for_test(top);
         }
         files.iter().for_each(|name| save(&top.join(name), "old"));
         let notices = Arc::new(Mutex::new(Vec::new()));
