@@ -7,8 +7,8 @@ use crate::apply::kept;
 use crate::commit::interrupted::Killed;
 use crate::git::{Config, Repository, index, program};
 use crate::guard::git::shim;
-use crate::repo::place::{Chain, Root};
-use crate::repo::site::Site;
+use crate::repo::discover::{Chain, Root};
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::sys::{self, disk, range_lock};
 use crate::{Epoch, Error, Result, barrier, printable};
@@ -153,10 +153,10 @@ fn exchange(root: &Root) -> Result<Outcome> {
 }
 
 fn applies(chain: &Chain) -> Result<Outcome> {
-    let site = Site::of(chain.clone())?;
+    let repo = RepoPaths::of(chain.clone())?;
     match (
-        recover::abandoned(&site.own).len(),
-        kept::list(&site)?.iter().filter(|copy| copy.needs_attention).count(),
+        recover::abandoned(&repo.own).len(),
+        kept::list(&repo)?.iter().filter(|copy| copy.needs_attention).count(),
     ) {
         (0, 0) => Ok(Outcome::Fine("none is unfinished, and no kept copy needs attention".into())),
         (0, copies) => warning(

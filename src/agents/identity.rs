@@ -21,12 +21,12 @@ use std::{env, fs};
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::Agent;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::user_folder;
 use crate::store::{frame, presence};
 use crate::sys::life::{self, Life};
-use crate::sys::{Durability, PendingFile};
-use crate::{Error, Result, sys};
+use crate::sys::{self, Durability, PendingFile};
+use crate::{Error, Result};
 
 const WORDS: &str = "alder aspen badger beech birch bison cedar coral crane dingo eagle egret elm \
     falcon fern finch fox gecko hazel heron ibis iris ivy jay juniper kite koala lark lemur lily \
@@ -68,13 +68,13 @@ pub(crate) fn actor_of_shell() -> Option<String> {
 }
 
 /// The running agents that have worked in any worktree of the repository, sorted by name.
-pub(crate) fn running(site: &Site) -> Vec<Running> {
+pub(crate) fn running(repo: &RepoPaths) -> Vec<Running> {
     let describe = |presence: presence::Presence| {
         let kind = Agent::named(&presence.kind)?.code();
         let running = Running { name: presence.actor, kind, pid: presence.process.pid };
         presence.process.is_running()?.then_some(running)
     };
-    let mut agents: Vec<Running> = presence::all(&site.shared).filter_map(describe).collect();
+    let mut agents: Vec<Running> = presence::all(&repo.shared).filter_map(describe).collect();
     agents.sort();
     agents
 }

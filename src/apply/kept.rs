@@ -11,14 +11,15 @@ use std::os::unix::ffi::OsStringExt as _;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::content::{Entry, RelPath};
 use super::journal::{
     ATTENTION, Draft, KEPT, Permissions, SEEN, Transaction, entries, slot_number,
 };
 use super::merge::render_diff;
 use super::{ApplyOptions, Filled, Receipt, transact};
 use crate::barrier::Request;
-use crate::repo::site::Site;
+use crate::git::RepoPath;
+use crate::repo::entry::Entry;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Found, Version};
 use crate::store::content;
 use crate::store::operation::{self, Id, Kind, Mark, Operation};
@@ -63,18 +64,18 @@ impl Copy {
 }
 
 /// The transactions in `kept/`, oldest first. An unreadable one is left out, and never dropped.
-pub(crate) fn transactions(site: &Site) -> Result<impl Iterator<Item = Transaction<'_>>> {
-    let kept = site.shared.path().join(KEPT);
+pub(crate) fn transactions(repo: &RepoPaths) -> Result<impl Iterator<Item = Transaction<'_>>> {
+    let kept = repo.shared.path().join(KEPT);
     let mut folders = entries(&kept).map_err(|error| Error::io("read", &kept, error))?;
     folders.sort();
-    Ok(folders.into_iter().filter_map(|folder| Transaction::load(site, folder).ok()))
+    Ok(folders.into_iter().filter_map(|folder| Transaction::load(repo, folder).ok()))
 }
 
-pub(crate) fn transaction(site: &Site, id: Id) -> Option<Transaction<'_>> {
-    Transaction::load(site, site.shared.path().join(KEPT).join(id.to_string())).ok()
+pub(crate) fn transaction(repo: &RepoPaths, id: Id) -> Option<Transaction<'_>> {
+    Transaction::load(repo, repo.shared.path().join(KEPT).join(id.to_string())).ok()
 }
 
-pub(crate) fn copies(site: &Site, transaction: &Transaction<'_>) -> Result<Vec<Copy>> {
+pub(crate) fn copies(repo: &RepoPaths, transaction: &Transaction<'_>) -> Result<Vec<Copy>> {
     let folder = &transaction.folder;
     let files = entries(folder).map_err(|error| Error::io("read", folder, error))?;
     let mut copies: Vec<(usize, Copy)> =
@@ -82,7 +83,7 @@ pub(crate) fn copies(site: &Site, transaction: &Transaction<'_>) -> Result<Vec<C
     if transaction.is_done() {
         let has_file: HashSet<usize> = copies.iter().map(|&(index, _)| index).collect();
         let moved = (0..transaction.changes().len()).filter(|index| !has_file.contains(index));
-        copies.extend(moved.filter_map(|index| Some((index, in_store(site, transaction, index)?))));
+        copies.extend(moved.filter_map(|index| Some((index, in_store(repo, transaction, index)?))));
     }
     copies.sort_by(|one, other| (one.0, &one.1.name).cmp(&(other.0, &other.1.name)));
     Ok(copies.into_iter().map(|(_, copy)| copy).collect())
@@ -104,10 +105,10 @@ fn in_slot(transaction: &Transaction<'_>, file: PathBuf) -> Option<(usize, Copy)
     Some((index, Copy { name, path, file, stored: None, needs_attention }))
 }
 
-fn in_store(site: &Site, transaction: &Transaction<'_>, index: usize) -> Option<Copy> {
+fn in_store(repo: &RepoPaths, transaction: &Transaction<'_>, index: usize) -> Option<Copy> {
     let change = &transaction.changes()[index];
     let file =
-        Some(content::path(&site.shared, &change.before?.hash)).filter(|file| file.exists())?;
+        Some(content::path(&repo.shared, &change.before?.hash)).filter(|file| file.exists())?;
     let name = format!("{index}{}", if change.after.is_none() { "a" } else { "" });
     Some(Copy {
         name,
@@ -131,11 +132,11 @@ fn was_written_since(file: &Path, id: Id, known: [Option<Version>; 2]) -> bool {
 }
 
 /// This working tree's copies, and any other's that need attention. Oldest first.
-pub(crate) fn list(site: &Site) -> Result<Vec<KeptCopy>> {
-    let (mut listed, worktree) = (Vec::new(), site.worktree());
-    for transaction in transactions(site)? {
+pub(crate) fn list(repo: &RepoPaths) -> Result<Vec<KeptCopy>> {
+    let (mut listed, worktree) = (Vec::new(), repo.worktree());
+    for transaction in transactions(repo)? {
         let operation = &transaction.record.operation;
-        let shown = copies(site, &transaction)?
+        let shown = copies(repo, &transaction)?
             .into_iter()
             .filter(|copy| copy.needs_attention || operation.worktree == worktree);
         listed.extend(shown.map(|copy| KeptCopy {
@@ -149,48 +150,48 @@ pub(crate) fn list(site: &Site) -> Result<Vec<KeptCopy>> {
     Ok(listed)
 }
 
-fn find(site: &Site, id: &str) -> Result<Copy> {
+fn find(repo: &RepoPaths, id: &str) -> Result<Copy> {
     let unknown = || operation::unknown("kept copy", id, "kept list");
     let (operation, name) = id.split_once('-').ok_or_else(unknown)?;
     let transaction =
-        Id::parse(operation).and_then(|id| transaction(site, id)).ok_or_else(unknown)?;
-    copies(site, &transaction)?.into_iter().find(|copy| copy.name == name).ok_or_else(unknown)
+        Id::parse(operation).and_then(|id| transaction(repo, id)).ok_or_else(unknown)?;
+    copies(repo, &transaction)?.into_iter().find(|copy| copy.name == name).ok_or_else(unknown)
 }
 
 /// From the file as it is now to the copy: what restoring would do.
-pub(crate) fn diff(site: &Site, id: &str) -> Result<Vec<u8>> {
-    let copy = find(site, id)?;
-    let (kept, file) = (copy.read()?, site.file(&copy.path));
+pub(crate) fn diff(repo: &RepoPaths, id: &str) -> Result<Vec<u8>> {
+    let copy = find(repo, id)?;
+    let (kept, file) = (copy.read()?, repo.file(&copy.path));
     let now = Found::at(&file)
         .and_then(|found| found.read())
         .map_err(|error| Error::io("read", &file, error))?;
     let [now, kept] =
         [now, Some(kept)].map(|side| side.map(|(version, bytes)| Entry::of(&version, bytes)));
     let mut diff = Vec::new();
-    render_diff(&RelPath::recorded(&copy.path), now.as_ref(), kept.as_ref(), &mut diff);
+    render_diff(&RepoPath::recorded(&copy.path), now.as_ref(), kept.as_ref(), &mut diff);
     Ok(diff)
 }
 
 pub(crate) fn restore(request: &Request, id: &str, options: &ApplyOptions) -> Result<Receipt> {
-    let site = Site::find(&request.path)?;
-    let path = find(&site, id)?.path;
+    let repo = RepoPaths::find(&request.path)?;
+    let path = find(&repo, id)?.path;
     let fill = |draft: &mut Draft<'_>| {
-        let (version, bytes) = find(&site, id)?.read()?;
+        let (version, bytes) = find(&repo, id)?.read()?;
         draft.put(&path, &bytes[..], version.size, Permissions::Exactly(version.mode))?;
         let operation =
-            Operation::new(Kind::Restore, format!("kept restore {id}"), &site, &request.caller);
+            Operation::new(Kind::Restore, format!("kept restore {id}"), &repo, &request.caller);
         Ok(Filled::Commit(Operation { marks: vec![Mark::Revives], ..operation }))
     };
     let payload = || blake3::hash(id.as_bytes());
-    let receipt = transact(request, &site, vec![path.clone()], options, payload, fill)?;
+    let receipt = transact(request, &repo, vec![path.clone()], options, payload, fill)?;
     // The restore has happened. A copy that stays marked is only shown again.
-    let _ = dismiss(&site, id);
+    let _ = dismiss(&repo, id);
     Ok(receipt)
 }
 
 /// Lets a copy that needed attention expire like any other.
-pub(crate) fn dismiss(site: &Site, id: &str) -> Result<()> {
-    let copy = find(site, id)?;
+pub(crate) fn dismiss(repo: &RepoPaths, id: &str) -> Result<()> {
+    let copy = find(repo, id)?;
     if !copy.needs_attention {
         return Ok(());
     }

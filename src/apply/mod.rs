@@ -4,7 +4,6 @@
 //! The other modules are the operations, each of which holds an edit with its paths' locks, fills a
 //! draft and commits it.
 
-pub(crate) mod content;
 pub(crate) mod journal;
 pub(crate) mod kept;
 pub(crate) mod merge;
@@ -14,6 +13,7 @@ pub(crate) mod patching;
 mod physical;
 pub(crate) mod plan;
 pub(crate) mod receipt;
+pub(crate) mod splice;
 pub(crate) mod sync;
 pub(crate) mod update;
 
@@ -28,7 +28,7 @@ pub use update::UpdateOptions;
 
 use self::journal::{Commit, Draft, keeps_changing};
 use crate::barrier::{Guard, Request};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::state::permit;
 use crate::store::content::Pin;
 use crate::store::contention::{self, Outcome, Subject};
@@ -47,7 +47,7 @@ pub(crate) enum Filled {
 /// between, the draft is made again from what that writer left.
 pub(crate) fn transact(
     request: &Request,
-    site: &Site,
+    repo: &RepoPaths,
     mut paths: Vec<Vec<u8>>,
     options: &ApplyOptions,
     payload: impl FnOnce() -> blake3::Hash,
@@ -64,13 +64,13 @@ pub(crate) fn transact(
     // A repeated call gets its first answer, whatever has happened to the epoch since.
     let epoch = request.options.epoch.take();
     let section = Guard::enter(request)?;
-    if section.found() != Some(&site.chain) {
+    if section.found() != Some(&repo.chain) {
         return Err(Error::lookup(
-            site.root(),
+            repo.root(),
             std::io::Error::other("it now is another checkout"),
         ));
     }
-    if let Some(receipt) = key.as_ref().map(|key| key.earlier_receipt(site)).transpose()?.flatten()
+    if let Some(receipt) = key.as_ref().map(|key| key.earlier_receipt(repo)).transpose()?.flatten()
     {
         return Ok(receipt);
     }
@@ -78,17 +78,17 @@ pub(crate) fn transact(
         crate::Epoch::check_form(token)?;
         section.epoch()?.require(token)?;
     }
-    let pin = Pin::hold(&site.shared)?;
+    let pin = Pin::hold(&repo.shared)?;
     if options.fence.is_some() {
         // A writer whose lease is over hears that, and not that its change no longer fits.
-        permit(section.caller(), site, [], options.fence)?;
+        permit(section.caller(), repo, [], options.fence)?;
     }
     let note = |paths: &[&[u8]], outcome| {
-        contention::record(site, section.caller(), Subject::files(paths), outcome);
+        contention::record(repo, section.caller(), Subject::files(paths), outcome);
     };
     let mut raced = Vec::new();
     for _ in 0..MOST_TRIES {
-        let mut draft = Draft::begin(site, &section)?;
+        let mut draft = Draft::begin(repo, &section)?;
         let filled = fill(&mut draft).inspect_err(|error| {
             if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Stale) {
                 note(draft.last_read().as_slice(), Outcome::Conflict);
@@ -102,7 +102,7 @@ pub(crate) fn transact(
         if options.fence.is_some()
             || matches!(operation.kind, Kind::Apply | Kind::Sync | Kind::Update)
         {
-            permit(section.caller(), site, draft.changed_paths(), options.fence)?;
+            permit(section.caller(), repo, draft.changed_paths(), options.fence)?;
         }
         if let Some(key) = &key {
             key.record_in(&mut draft)?;
@@ -112,7 +112,7 @@ pub(crate) fn transact(
                 tracing::info!(id = %operation.id, kind = operation.kind.code(), files = operation.changes.len(), "write files");
                 let duties = section.caller().duties;
                 drop((pin, section, fill));
-                duties.inspect(|duties| duties.after_writing(site));
+                duties.inspect(|duties| duties.after_writing(repo));
                 return Ok(Receipt::new(operation.id, operation.changes));
             }
             Commit::Raced(path) => {

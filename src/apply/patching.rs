@@ -3,72 +3,78 @@
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 
-use super::content::{Conversion, Entry, Opened, RelPath, Splice};
 use super::journal::{Draft, LargeFile};
 use super::patch::{LocatedPatch, Patch, Workspace, decode};
 use super::physical::Physical;
+use super::splice::{Opened, Splice};
 use super::{ApplyOptions, Filled, Receipt, transact};
 use crate::barrier::Request;
-use crate::git::{Conversions, Repository};
-use crate::repo::place::resolve;
-use crate::repo::site::Site;
+use crate::git::convert::Conversion;
+use crate::git::{Conversions, RepoPath, Repository};
+use crate::repo::discover::resolve;
+use crate::repo::entry::Entry;
+use crate::repo::paths::RepoPaths;
 use crate::store::operation::{Kind, Operation};
 use crate::{Error, Result};
 
 pub(crate) fn apply(request: &Request, input: &[u8], options: &ApplyOptions) -> Result<Receipt> {
-    let site = Site::find(&request.path)?;
+    let repo = RepoPaths::find(&request.path)?;
     let text = decode(input)?;
-    let (patch, paths) = locate(&site, &request.path, &text)?;
+    let (patch, paths) = locate(&repo, &request.path, &text)?;
     // The same bytes from another folder are another change.
     let payload = || {
         blake3::Hasher::new()
             .update(input)
-            .update(&resolve(&request.path).map(|here| prefix(&site, &here)).unwrap_or_default())
+            .update(&resolve(&request.path).map(|here| prefix(&repo, &here)).unwrap_or_default())
             .finalize()
     };
-    let site = &site;
+    let repo = &repo;
     // It takes the patch along, whose memory is then free for the receipt.
-    transact(request, site, paths, options, payload, move |draft| {
-        fill(site, &patch, draft)?;
-        Ok(Filled::Commit(Operation::new(Kind::Apply, "apply", site, &request.caller)))
+    transact(request, repo, paths, options, payload, move |draft| {
+        fill(repo, &patch, draft)?;
+        Ok(Filled::Commit(Operation::new(Kind::Apply, "apply", repo, &request.caller)))
     })
 }
 
 /// The patch with physical paths, and those paths.
 pub(super) fn locate<'a>(
-    site: &Site,
+    repo: &RepoPaths,
     here: &Path,
     text: &'a [u8],
 ) -> Result<(LocatedPatch<'a>, Vec<Vec<u8>>)> {
     let patch = Patch::parse(text)?;
-    let here = if here == site.root() {
+    let here = if here == repo.root() {
         here.to_owned()
     } else {
         resolve(here).map_err(|error| Error::lookup(here, error))?
     };
     let below_top = |path: &Path| {
         let physical = resolve(path.parent()?).ok()?.join(path.file_name()?);
-        Some(physical.strip_prefix(site.root()).ok()?.to_owned())
+        Some(physical.strip_prefix(repo.root()).ok()?.to_owned())
     };
-    let mut patch = patch.locate(&prefix(site, &here), &below_top)?;
+    let mut patch = patch.locate(&prefix(repo, &here), &below_top)?;
     let mut physical =
-        Physical::new(site, patch.replaced_paths().map(|path| path.as_bytes().to_vec()).collect());
+        Physical::new(repo, patch.replaced_paths().map(|path| path.as_bytes().to_vec()).collect());
     patch.redirect(|path, follow| physical.locate(path, follow))?;
     let paths = patch.paths().map(|path| path.as_bytes().to_vec()).collect();
     Ok((patch, paths))
 }
 
-fn prefix(site: &Site, here: &Path) -> Vec<u8> {
-    here.strip_prefix(site.root()).unwrap_or(Path::new("")).as_os_str().as_bytes().to_vec()
+fn prefix(repo: &RepoPaths, here: &Path) -> Vec<u8> {
+    here.strip_prefix(repo.root()).unwrap_or(Path::new("")).as_os_str().as_bytes().to_vec()
 }
 
-pub(super) fn fill(site: &Site, patch: &LocatedPatch<'_>, draft: &mut Draft<'_>) -> Result<()> {
+pub(super) fn fill(
+    repo: &RepoPaths,
+    patch: &LocatedPatch<'_>,
+    draft: &mut Draft<'_>,
+) -> Result<()> {
     draft.make_room_for(patch.paths().count());
-    let mut upcoming = patch.paths().map(RelPath::as_bytes);
+    let mut upcoming = patch.paths().map(RepoPath::as_bytes);
     let mut workspace = DraftWorkspace {
-        site,
+        repo,
         draft,
-        conversions: Conversions::for_apply(site)?,
+        conversions: Conversions::for_apply(repo)?,
         latest: None,
         upcoming: &mut upcoming,
     };
@@ -77,11 +83,11 @@ pub(super) fn fill(site: &Site, patch: &LocatedPatch<'_>, draft: &mut Draft<'_>)
 }
 
 struct DraftWorkspace<'a, 'draft, 'patch> {
-    site: &'a Site,
+    repo: &'a RepoPaths,
     draft: &'a mut Draft<'draft>,
     conversions: Conversions,
     /// The file written last. It stays in memory, so that many edits of it reach the disk as one.
-    latest: Option<(RelPath, Entry)>,
+    latest: Option<(RepoPath, Entry)>,
     /// The patch's paths that have not been read ahead yet.
     upcoming: &'a mut dyn Iterator<Item = &'patch [u8]>,
 }
@@ -96,7 +102,7 @@ impl DraftWorkspace<'_, '_, '_> {
 impl Workspace for DraftWorkspace<'_, '_, '_> {
     type LargeFile = LargeFile;
 
-    fn open(&mut self, path: &RelPath) -> Result<Opened<LargeFile>> {
+    fn open(&mut self, path: &RepoPath) -> Result<Opened<LargeFile>> {
         match &self.latest {
             Some((latest, entry)) if latest == path => Ok(Opened::Whole(Some(entry.clone()))),
             _ => {
@@ -107,22 +113,22 @@ impl Workspace for DraftWorkspace<'_, '_, '_> {
         }
     }
 
-    fn splice(&mut self, path: &RelPath, old: LargeFile, splices: &[Splice]) -> Result<()> {
+    fn splice(&mut self, path: &RepoPath, old: LargeFile, splices: &[Splice]) -> Result<()> {
         self.draft.splice(path.as_bytes(), old, splices)
     }
 
-    fn original(&mut self, path: &RelPath) -> Result<Option<Entry>> {
+    fn original(&mut self, path: &RepoPath) -> Result<Option<Entry>> {
         self.draft.original(path.as_bytes())
     }
 
-    fn current(&mut self, path: &RelPath) -> Result<Option<Entry>> {
+    fn current(&mut self, path: &RepoPath) -> Result<Option<Entry>> {
         match &self.latest {
             Some((latest, entry)) if latest == path => Ok(Some(entry.clone())),
             _ => self.flush().and_then(|()| self.draft.current(path.as_bytes())),
         }
     }
 
-    fn put(&mut self, path: &RelPath, entry: Entry, origin: Option<&RelPath>) -> Result<()> {
+    fn put(&mut self, path: &RepoPath, entry: Entry, origin: Option<&RepoPath>) -> Result<()> {
         self.latest.take_if(|(latest, _)| latest == path && origin.is_none());
         self.flush()?;
         if let Some(origin) = origin {
@@ -132,21 +138,21 @@ impl Workspace for DraftWorkspace<'_, '_, '_> {
         Ok(())
     }
 
-    fn remove(&mut self, path: &RelPath) -> Result<()> {
+    fn remove(&mut self, path: &RepoPath) -> Result<()> {
         self.flush()?;
         self.draft.remove(path.as_bytes())
     }
 
     fn base(&mut self, blob_id: &str) -> Option<Vec<u8>> {
-        self.site.git_dir.as_ref()?;
-        Repository::at(self.site.root()).ok()?.blob(blob_id).ok()?
+        self.repo.git_dir.as_ref()?;
+        Repository::at(self.repo.root()).ok()?.blob(blob_id).ok()?
     }
 
     fn has_symlinks(&self) -> Result<bool> {
         self.conversions.has_symlinks()
     }
 
-    fn conversion(&mut self, path: &RelPath) -> Result<Conversion> {
+    fn conversion(&mut self, path: &RepoPath) -> Result<Conversion> {
         self.conversions.of(path)
     }
 }

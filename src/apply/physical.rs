@@ -7,13 +7,13 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
-use super::content::RelPath;
-use crate::repo::place::resolve;
-use crate::repo::site::Site;
+use crate::git::RepoPath;
+use crate::repo::discover::resolve;
+use crate::repo::paths::RepoPaths;
 use crate::{Error, ErrorKind, Result, printable};
 
 pub(super) struct Physical<'a> {
-    site: &'a Site,
+    repo: &'a RepoPaths,
     /// Paths that the change itself replaces: a symlink there is not followed.
     replaced: HashSet<Vec<u8>>,
     /// Git directories that are inside the checkout under another name than `.git`.
@@ -22,38 +22,38 @@ pub(super) struct Physical<'a> {
 }
 
 impl<'a> Physical<'a> {
-    pub(super) fn new(site: &'a Site, replaced: HashSet<Vec<u8>>) -> Self {
-        let dot_git = site.root().join(".git");
-        let elsewhere = [site.git_dir.as_deref(), site.common_dir.as_deref()].into_iter().flatten();
-        let state = (!site.chain.own().is_git()).then(|| site.own.path());
+    pub(super) fn new(repo: &'a RepoPaths, replaced: HashSet<Vec<u8>>) -> Self {
+        let dot_git = repo.root().join(".git");
+        let elsewhere = [repo.git_dir.as_deref(), repo.common_dir.as_deref()].into_iter().flatten();
+        let state = (!repo.chain.own().is_git()).then(|| repo.own.path());
         let forbidden = elsewhere
             .filter(|folder| *folder != dot_git || dot_git.is_symlink())
             .chain(state)
             .filter_map(|folder| resolve(folder).ok());
-        Self { site, replaced, forbidden: forbidden.collect(), folders: HashMap::new() }
+        Self { repo, replaced, forbidden: forbidden.collect(), folders: HashMap::new() }
     }
 
     /// With `follow`, a symlink at the path itself is followed too.
-    pub(super) fn locate(&mut self, named: &RelPath, follow: bool) -> Result<RelPath> {
+    pub(super) fn locate(&mut self, named: &RepoPath, follow: bool) -> Result<RepoPath> {
         let path = named.as_path();
         let folder = self.folder(path.parent().unwrap_or(Path::new("")), named)?;
         let mut file = folder.join(path.file_name().unwrap_or_default());
         if follow && file.is_symlink() {
             file = self.through_link(&file, named)?;
         }
-        let below = file.strip_prefix(self.site.root()).unwrap_or(&file);
+        let below = file.strip_prefix(self.repo.root()).unwrap_or(&file);
         if below == path {
             Ok(named.clone())
         } else {
-            RelPath::new(below.as_os_str().as_bytes())
+            RepoPath::new(below.as_os_str().as_bytes())
                 .map_err(|_| refusal(named, "enters .git through a symlink"))
         }
     }
 
-    fn folder(&mut self, folder: &Path, named: &RelPath) -> Result<PathBuf> {
+    fn folder(&mut self, folder: &Path, named: &RepoPath) -> Result<PathBuf> {
         let key = folder.as_os_str().as_bytes();
         let (Some(parent), Some(name)) = (folder.parent(), folder.file_name()) else {
-            return Ok(self.site.root().to_owned());
+            return Ok(self.repo.root().to_owned());
         };
         if let Some(known) = self.folders.get(key) {
             return Ok(known.clone());
@@ -72,25 +72,25 @@ impl<'a> Physical<'a> {
         Ok(found)
     }
 
-    fn through_link(&self, link: &Path, named: &RelPath) -> Result<PathBuf> {
+    fn through_link(&self, link: &Path, named: &RepoPath) -> Result<PathBuf> {
         let target = resolve(link).map_err(|error| {
             refusal(named, &format!("leads through a symlink that cannot be followed ({error})"))
         })?;
-        if !target.starts_with(self.site.root()) {
+        if !target.starts_with(self.repo.root()) {
             return Err(refusal(named, "leaves the checkout through a symlink"));
         }
         target
             .ancestors()
-            .take_while(|&above| above != self.site.root())
+            .take_while(|&above| above != self.repo.root())
             .try_for_each(|above| self.check(above, named))?;
         Ok(target)
     }
 
-    fn check(&self, folder: &Path, named: &RelPath) -> Result<()> {
+    fn check(&self, folder: &Path, named: &RepoPath) -> Result<()> {
         if self.forbidden.iter().any(|forbidden| forbidden == folder) {
             return Err(refusal(named, "enters the Git directory"));
         }
-        if crate::repo::place::is_checkout_top(folder) {
+        if crate::repo::discover::is_checkout_top(folder) {
             let message = format!(
                 "{named} belongs to the nested checkout {}; nothing was written",
                 printable::path(folder)
@@ -105,7 +105,7 @@ impl<'a> Physical<'a> {
     }
 }
 
-fn refusal(path: &RelPath, problem: &str) -> Error {
+fn refusal(path: &RepoPath, problem: &str) -> Error {
     Error::new(
         ErrorKind::Invalid,
         format!("{path} {problem}; nothing was written"),

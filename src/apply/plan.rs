@@ -7,13 +7,13 @@ use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::content::RelPath;
 use super::journal::{Draft, Effect, Permissions};
 use super::merge::render_diff;
 use super::patch::decode;
 use super::{ApplyOptions, FileChange, Filled, Receipt, patching, transact};
 use crate::barrier::Request;
-use crate::repo::site::Site;
+use crate::git::RepoPath;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
 use crate::store::operation::{Change, Id, Kind, Operation};
 use crate::store::{content, frame};
@@ -43,31 +43,31 @@ pub(crate) struct Stored {
 }
 
 pub(crate) fn make(request: &Request, input: &[u8], options: &ApplyOptions) -> Result<Plan> {
-    let site = Site::find(&request.path)?;
+    let repo = RepoPaths::find(&request.path)?;
     let text = decode(input)?;
-    let (patch, paths) = patching::locate(&site, &request.path, &text)?;
+    let (patch, paths) = patching::locate(&repo, &request.path, &text)?;
     let mut diff = Vec::new();
     let options = ApplyOptions { key: None, ..options.clone() };
     let fill = |draft: &mut Draft<'_>| {
-        patching::fill(&site, &patch, draft)?;
-        let (changes, mut batch) = (draft.check()?, content::Batch::new(&site.shared));
+        patching::fill(&repo, &patch, draft)?;
+        let (changes, mut batch) = (draft.check()?, content::Batch::new(&repo.shared));
         for Change { path, .. } in &changes {
             let (old, new) = (draft.original(path)?, draft.current(path)?);
-            render_diff(&RelPath::new(path)?, old.as_ref(), new.as_ref(), &mut diff);
+            render_diff(&RepoPath::new(path)?, old.as_ref(), new.as_ref(), &mut diff);
             new.map(|new| batch.add_bytes(&new.bytes, 0)).transpose()?;
         }
         batch.commit()?;
-        let token = Epoch::read(&site.chain)?.token().to_owned();
+        let token = Epoch::read(&repo.chain)?.token().to_owned();
         let stored = Stored { token, changes, origins: draft.origins.clone() };
-        frame::save(&site.own.create_folder(PLANS)?.join(draft.id().to_string()), &stored)?;
+        frame::save(&repo.own.create_folder(PLANS)?.join(draft.id().to_string()), &stored)?;
         Ok(Filled::Answer(Receipt::new(draft.id(), stored.changes)))
     };
-    let receipt = transact(request, &site, paths, &options, || blake3::hash(input), fill)?;
+    let receipt = transact(request, &repo, paths, &options, || blake3::hash(input), fill)?;
     Ok(Plan { id: receipt.id, files: receipt.files, diff })
 }
 
 pub(crate) fn apply(request: &Request, id: &str, options: &ApplyOptions) -> Result<Receipt> {
-    let site = Site::find(&request.path)?;
+    let repo = RepoPaths::find(&request.path)?;
     let unknown = || {
         let message = format!(
             "there is no plan `{}`: a plan is used up when it is applied",
@@ -80,16 +80,16 @@ pub(crate) fn apply(request: &Request, id: &str, options: &ApplyOptions) -> Resu
         )
     };
     let name = format!("{PLANS}/{}", Id::parse(id).ok_or_else(unknown)?);
-    let load = || frame::load::<Stored>(&site.own.path().join(&name));
+    let load = || frame::load::<Stored>(&repo.own.path().join(&name));
     let paths = load()?.into_iter().flat_map(|plan| plan.changes).map(|change| change.path);
     let paths = paths.chain([[b"\0", name.as_bytes()].concat()]).collect();
     let fill = |draft: &mut Draft<'_>| {
         load()?.ok_or_else(unknown)?.fill(id, draft)?;
         draft.also(Effect::Remove(name.clone()), Vec::new());
         let label = format!("apply --plan {id}");
-        Ok(Filled::Commit(Operation::new(Kind::Apply, label, &site, &request.caller)))
+        Ok(Filled::Commit(Operation::new(Kind::Apply, label, &repo, &request.caller)))
     };
-    transact(request, &site, paths, options, || blake3::hash(name.as_bytes()), fill)
+    transact(request, &repo, paths, options, || blake3::hash(name.as_bytes()), fill)
 }
 
 impl Stored {
@@ -98,7 +98,7 @@ impl Stored {
             let message = format!("{why} since plan {id} was made; nothing was written");
             Error::new(ErrorKind::Stale, message, "Make the plan again.")
         };
-        if Epoch::read(&draft.site().chain)?.token() != self.token {
+        if Epoch::read(&draft.repo().chain)?.token() != self.token {
             return Err(stale("there has been a bulk change"));
         }
         for Change { path, before, after } in &self.changes {
@@ -121,7 +121,7 @@ impl Stored {
 impl Draft<'_> {
     /// Puts a version from the content store, with exactly its mode.
     pub(crate) fn put_stored(&mut self, path: &[u8], version: &Version) -> Result<()> {
-        let state = &self.site().shared;
+        let state = &self.repo().shared;
         let put = self.put(
             path,
             content::open(state, &version.hash)?,

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::journal::{Draft, Effect};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::Hash;
 use crate::store::frame;
 use crate::store::operation::{Change, Id};
@@ -113,8 +113,8 @@ impl<'a> Key<'a> {
         [b"\0", self.file.as_bytes()].concat()
     }
 
-    pub(super) fn earlier_receipt(&self, site: &Site) -> Result<Option<Receipt>> {
-        match frame::load::<Use>(&site.own.path().join(&self.file))? {
+    pub(super) fn earlier_receipt(&self, repo: &RepoPaths) -> Result<Option<Receipt>> {
+        match frame::load::<Use>(&repo.own.path().join(&self.file))? {
             Some(earlier) if earlier.payload != self.payload => {
                 let message = format!(
                     "the key `{}` was used for another change, {}",

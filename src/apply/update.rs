@@ -13,13 +13,13 @@ use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::content::{Entry, Kind as FileKind};
 use super::journal::Draft;
 use super::{ApplyOptions, Filled, Receipt, transact};
 use crate::barrier::{Request, Section, below_top, default_wait};
 use crate::git::Config;
-use crate::repo::place::resolve;
-use crate::repo::site::Site;
+use crate::repo::discover::resolve;
+use crate::repo::entry::{Entry, Kind as FileKind};
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::birth;
 use crate::repo::version::Found;
 use crate::state::permit;
@@ -68,7 +68,7 @@ impl UpdateOptions {
 
 /// A file, and the checkout that it is in: outside Git, its own folder.
 struct Target {
-    site: Site,
+    repo: RepoPaths,
     file: PathBuf,
     below_top: Vec<u8>,
 }
@@ -76,8 +76,8 @@ struct Target {
 impl Target {
     fn find(here: &Path, named: &Path) -> Result<Self> {
         let file = resolve(&here.join(named)).map_err(|error| Error::lookup(named, error))?;
-        let site = Site::find(file.parent().ok_or_else(|| not_a_file(named))?)?;
-        Ok(Self { below_top: below_top(&site.chain, here, &file)?, site, file })
+        let repo = RepoPaths::find(file.parent().ok_or_else(|| not_a_file(named))?)?;
+        Ok(Self { below_top: below_top(&repo.chain, here, &file)?, repo, file })
     }
 
     fn creation_note(&self) -> String {
@@ -89,7 +89,7 @@ impl Target {
         let found = Found::at(&self.file).map_err(unreadable)?;
         let facts = match &found {
             Found::Nothing => {
-                let note = frame::load::<Id>(&self.site.own.path().join(self.creation_note()))?;
+                let note = frame::load::<Id>(&self.repo.own.path().join(self.creation_note()))?;
                 format!("missing {}", note.map(|id| id.to_string()).unwrap_or_default())
             }
             Found::File(file, metadata) => {
@@ -144,11 +144,11 @@ pub(crate) fn update(
     mut filter: impl FnMut(&[u8], &Section<'_>) -> Result<Option<Vec<u8>>>,
 ) -> Result<Receipt> {
     let target = Target::find(&request.path, named)?;
-    let (site, path, caller) = (&target.site, &target.below_top, &request.caller.clone());
+    let (repo, path, caller) = (&target.repo, &target.below_top, &request.caller.clone());
     // A token is looked up where the caller got it.
-    let issuer = options.apply.fence.map(|_| Site::find(&request.path)).transpose()?;
+    let issuer = options.apply.fence.map(|_| RepoPaths::find(&request.path)).transpose()?;
     let elsewhere =
-        issuer.filter(|issuer| !is_same_folder(issuer.shared.path(), site.shared.path()));
+        issuer.filter(|issuer| !is_same_folder(issuer.shared.path(), repo.shared.path()));
     let fence = options.apply.fence;
     let apply =
         ApplyOptions { fence: fence.filter(|_| elsewhere.is_none()), ..options.apply.clone() };
@@ -156,14 +156,14 @@ pub(crate) fn update(
         let file = [target.file.as_os_str().as_bytes()];
         elsewhere.as_ref().map_or(Ok(()), |issuer| permit(caller, issuer, file, fence))
     };
-    request.path = site.root().to_owned();
+    request.path = repo.root().to_owned();
     if request.options.wait.is_none() {
-        request.options.wait = Some(default_wait(&Config::of(site.chain.own())?)?);
+        request.options.wait = Some(default_wait(&Config::of(repo.chain.own())?)?);
     }
     let fill = |draft: &mut Draft<'_>| {
         // Also before the filter, which may do more than compute.
         check_foreign_fence()?;
-        permit(caller, site, [&path[..]], apply.fence)?;
+        permit(caller, repo, [&path[..]], apply.fence)?;
         let before = target.read(draft)?;
         // After the read: a version that still holds now held then.
         options.if_version.as_deref().map(|version| target.require(version)).transpose()?;
@@ -181,9 +181,9 @@ pub(crate) fn update(
         }
         let kind = before.map_or(FileKind::PLAIN, |entry| entry.kind);
         draft.put_entry(path, &Entry { kind, bytes }, None)?;
-        Ok(Filled::Commit(Operation::new(Kind::Update, "update", site, caller)))
+        Ok(Filled::Commit(Operation::new(Kind::Update, "update", repo, caller)))
     };
-    transact(&request, site, vec![path.clone()], &apply, || blake3::hash(&[]), fill)
+    transact(&request, repo, vec![path.clone()], &apply, || blake3::hash(&[]), fill)
 }
 
 fn is_same_folder(one: &Path, other: &Path) -> bool {

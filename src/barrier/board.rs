@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::flag::{self, Flag, Table, Tag};
 use super::path_list::PathList;
-use crate::repo::place::identity;
+use crate::repo::discover::identity;
 use crate::sys::{self, range_lock};
 use crate::{Error, Result};
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::repo::place::Chain;
+use crate::repo::discover::Chain;
 
 /// The first thing that a party had to wait for.
 #[derive(Debug)]

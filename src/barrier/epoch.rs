@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 use super::board::{Boards as _, Folders};
 use super::flag;
-use crate::repo::place::{Chain, Root};
+use crate::repo::discover::{Chain, Root};
 use crate::repo::state::{self, State};
 use crate::{Error, ErrorKind, Result, printable, sys};
 

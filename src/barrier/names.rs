@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt as _;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::flag::Tag;
-use crate::repo::place::{Chain, Root};
+use crate::repo::discover::{Chain, Root};
 use crate::repo::state::State;
 use crate::sys::range_lock;
 

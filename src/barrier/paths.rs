@@ -17,7 +17,7 @@ use super::board::{Boards as _, Folders};
 use super::flag::{Scope, SectionId, Table};
 use super::path_list::{FOLDER, list_of};
 use super::protocol;
-use crate::repo::place::{Chain, resolve};
+use crate::repo::discover::{Chain, resolve};
 use crate::repo::state::State;
 use crate::{Error, ErrorKind, Result, printable};
 

@@ -20,8 +20,8 @@ use super::lineage::{self, Lineage};
 use super::options::Options;
 use super::refusal::Refusal;
 use super::request::{RequestBy, Requester};
-use crate::repo::place::Chain;
-use crate::repo::site::Site;
+use crate::repo::discover::Chain;
+use crate::repo::paths::RepoPaths;
 use crate::sys::keeper::{self, FileMonitor, Signals};
 use crate::{Error, Result};
 
@@ -339,8 +339,8 @@ pub(crate) trait Duties: Send + Sync {
     fn after_waiting(&self, caller: &Caller, delay: &Delay);
 
     /// Runs after a journaled change, when its locks have been let go.
-    fn after_writing(&self, site: &Site);
+    fn after_writing(&self, repo: &RepoPaths);
 
     /// Refuses the removal of a worktree that a worker still needs.
-    fn before_removal(&self, section: &Section<'_>, site: &Site) -> Result<()>;
+    fn before_removal(&self, section: &Section<'_>, repo: &RepoPaths) -> Result<()>;
 }

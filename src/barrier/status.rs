@@ -8,7 +8,7 @@ use super::board::{Boards as _, Folders};
 use super::flag::{Flag, Level, Scope, Table};
 use super::names::{Name, NameTable};
 use super::queue;
-use crate::repo::place::Chain;
+use crate::repo::discover::Chain;
 use crate::{Result, printable, sys};
 
 /// What a participant does to a checkout.

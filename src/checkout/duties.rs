@@ -13,8 +13,8 @@ use crate::guard::edit::Watch;
 use crate::guard::safeguard::{Effects, Safeguard};
 use crate::history::checkpoint::capture::Scope;
 use crate::history::checkpoint::repository;
-use crate::repo::place::Chain;
-use crate::repo::site::Site;
+use crate::repo::discover::Chain;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::state::permit;
 use crate::store::contention::{self, Outcome, Subject};
@@ -48,17 +48,17 @@ impl Duties for BuiltIn {
 
     fn watch(&self, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Option<Epilogue>> {
         let Some(chain) = section.found() else { return Ok(None) };
-        let site = Site::of(chain.clone())?;
-        permit(section.caller(), &site, paths.iter().map(Vec::as_slice), None)?;
-        let watch = Watch::begin(site, section, paths)?;
+        let repo = RepoPaths::of(chain.clone())?;
+        permit(section.caller(), &repo, paths.iter().map(Vec::as_slice), None)?;
+        let watch = Watch::begin(repo, section, paths)?;
         let (caller, label) = (Arc::clone(section.caller()), section.label().to_owned());
         Ok(Some(Box::new(move || watch.end(&caller, &label))))
     }
 
     fn checkpoint(&self, section: &Section<'_>) -> Result<Epilogue> {
-        let ((site, git), caller) = (repository(section.root())?, Arc::clone(section.caller()));
+        let ((repo, git), caller) = (repository(section.root())?, Arc::clone(section.caller()));
         let safeguard =
-            Safeguard::take(&site, &git, &caller, section.label(), &Scope::ANYTHING, true)?;
+            Safeguard::take(&repo, &git, &caller, section.label(), &Scope::ANYTHING, true)?;
         let effects = Effects { creates: true, ..Effects::default() };
         Ok(Box::new(move || safeguard.conclude(&git, &caller, Kind::Bulk, effects)))
     }
@@ -69,17 +69,17 @@ impl Duties for BuiltIn {
             Awaited::Index => Subject::Index,
             Awaited::Checkout => Subject::Checkout,
         };
-        if let Ok(site) = Site::of(delay.chain.clone()) {
+        if let Ok(repo) = RepoPaths::of(delay.chain.clone()) {
             let outcome = Outcome::waited(delay.time(), delay.gave_up());
-            contention::record(&site, caller, subject, outcome);
+            contention::record(&repo, caller, subject, outcome);
         }
     }
 
-    fn after_writing(&self, site: &Site) {
-        crate::guard::collect_if_due(site);
+    fn after_writing(&self, repo: &RepoPaths) {
+        crate::guard::collect_if_due(repo);
     }
 
-    fn before_removal(&self, section: &Section<'_>, site: &Site) -> Result<()> {
-        removal::refuse_if_needed(&Registry::at(site.root(), section.caller())?)
+    fn before_removal(&self, section: &Section<'_>, repo: &RepoPaths) -> Result<()> {
+        removal::refuse_if_needed(&Registry::at(repo.root(), section.caller())?)
     }
 }

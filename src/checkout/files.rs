@@ -6,7 +6,7 @@ use super::Checkout;
 use crate::apply::journal::recover;
 use crate::apply::{kept, patching, plan, sync};
 use crate::barrier::{Guard, Level, Request};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::{
     ApplyOptions, KeptCopy, Plan, Receipt, Recovered, Result, Section, SyncOptions, SyncReport,
     commit,
@@ -84,7 +84,7 @@ impl Checkout {
     pub fn recover(&self) -> Result<Vec<Recovered>> {
         let request = self.recovery()?;
         let recovered = recover::all(&request)?;
-        if commit::has_unsettled_refs(&Site::find(&self.path)?.own) {
+        if commit::has_unsettled_refs(&RepoPaths::find(&self.path)?.own) {
             commit::settle_refs(&*Guard::enter(request.with_level(Level::Index))?)?;
         }
         Ok(recovered)
@@ -106,7 +106,7 @@ impl Checkout {
     ///
     /// If the state cannot be read.
     pub fn kept(&self) -> Result<Vec<KeptCopy>> {
-        kept::list(&Site::find(&self.path)?)
+        kept::list(&RepoPaths::find(&self.path)?)
     }
 
     /// The diff from the file as it is now to the copy, in the files' own bytes.
@@ -115,7 +115,7 @@ impl Checkout {
     ///
     /// [`Invalid`](crate::ErrorKind::Invalid) for an unknown id.
     pub fn kept_diff(&self, id: &str) -> Result<Vec<u8>> {
-        kept::diff(&Site::find(&self.path)?, id)
+        kept::diff(&RepoPaths::find(&self.path)?, id)
     }
 
     /// Puts a copy back. This is an apply, so it keeps what it replaces.
@@ -133,7 +133,7 @@ impl Checkout {
     ///
     /// [`Invalid`](crate::ErrorKind::Invalid) for an unknown id.
     pub fn dismiss_kept(&self, id: &str) -> Result<()> {
-        kept::dismiss(&Site::find(&self.path)?, id)
+        kept::dismiss(&RepoPaths::find(&self.path)?, id)
     }
 
     pub(super) fn writing(&self, options: &ApplyOptions, label: &str) -> Request {

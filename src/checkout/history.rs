@@ -8,7 +8,7 @@ use crate::git::Config;
 use crate::guard::tools;
 use crate::history::checkpoint::{self, CheckpointRecord, restore};
 use crate::history::{gc, reports, undo};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::{
     Checkpoint, CheckpointOptions, Collected, Commit, CommitOptions, Event, Options, Receipt,
     RestoreOptions, RestoreReport, Result, Uncommitted, UndoOptions, commit,
@@ -23,9 +23,9 @@ impl Checkout {
     /// [`Usage`](crate::ErrorKind::Usage) outside Git, or if the checkpoint cannot be written.
     pub fn save_checkpoint(&self, options: CheckpointOptions) -> Result<Checkpoint> {
         let request = self.patient(Level::Edit, None, "checkpoint save")?;
-        let site = Site::find(&self.path)?;
+        let repo = RepoPaths::find(&self.path)?;
         let saved = checkpoint::save(&request, &options)?;
-        crate::guard::collect_if_due(&site);
+        crate::guard::collect_if_due(&repo);
         Ok(saved)
     }
 
@@ -35,7 +35,7 @@ impl Checkout {
     ///
     /// If the state cannot be read.
     pub fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
-        checkpoint::list(&Site::find(&self.path)?, &self.caller)
+        checkpoint::list(&RepoPaths::find(&self.path)?, &self.caller)
     }
 
     /// The diff from the files as they are now to the checkpoint, in the files' own bytes.
@@ -77,8 +77,8 @@ impl Checkout {
     ///
     /// [`Invalid`](crate::ErrorKind::Invalid) for an unknown id.
     pub fn drop_checkpoint(&self, id: &str) -> Result<()> {
-        let site = Site::find(&self.path)?;
-        CheckpointRecord::remove(&site, CheckpointRecord::load(&site, id)?.id)
+        let repo = RepoPaths::find(&self.path)?;
+        CheckpointRecord::remove(&repo, CheckpointRecord::load(&repo, id)?.id)
     }
 
     /// Reverts the caller's last operation, and keeps everyone's later changes.
@@ -115,7 +115,7 @@ impl Checkout {
     ///
     /// If the state cannot be read.
     pub fn history(&self) -> Result<Vec<Event>> {
-        reports::history(&Site::find(&self.path)?)
+        reports::history(&RepoPaths::find(&self.path)?)
     }
 
     /// The files that differ from HEAD, and whose the differences are. Empty outside Git.
@@ -124,7 +124,7 @@ impl Checkout {
     ///
     /// If Git or the state cannot be read.
     pub fn uncommitted(&self) -> Result<Vec<Uncommitted>> {
-        reports::uncommitted(&Site::find(&self.path)?)
+        reports::uncommitted(&RepoPaths::find(&self.path)?)
     }
 
     /// Drops what has outlived its retention, in all worktrees. Writers do this by themselves.
@@ -133,10 +133,10 @@ impl Checkout {
     ///
     /// [`Timeout`](crate::ErrorKind::Timeout) if content is being saved the whole time.
     pub fn gc(&self) -> Result<Collected> {
-        let site = Site::find(&self.path)?;
+        let repo = RepoPaths::find(&self.path)?;
         let workers = crate::workers::retention::collect(&self.registry()?)?;
-        let patience = default_wait(&Config::of(site.chain.own())?)?;
-        let collected = crate::guard::collect(&site, gc::Pace::ByHand(patience))?;
+        let patience = default_wait(&Config::of(repo.chain.own())?)?;
+        let collected = crate::guard::collect(&repo, gc::Pace::ByHand(patience))?;
         Ok(Collected { dropped: collected.dropped + workers, ..collected })
     }
 
@@ -147,8 +147,10 @@ impl Checkout {
         wait: Option<Duration>,
         label: &str,
     ) -> Result<Request> {
-        let wait = wait
-            .map_or_else(|| default_wait(&Config::of(Site::find(&self.path)?.chain.own())?), Ok)?;
+        let wait = wait.map_or_else(
+            || default_wait(&Config::of(RepoPaths::find(&self.path)?.chain.own())?),
+            Ok,
+        )?;
         Ok(self.request(level, Options::new().wait(wait).label(label)))
     }
 }

@@ -17,7 +17,7 @@ use crate::commit::interrupted::Killed;
 use crate::doctor::{self, Finding};
 use crate::git::program;
 use crate::guard::git::Git;
-use crate::repo::place::Chain;
+use crate::repo::discover::Chain;
 
 /// The checkout that a path is in: its Git top folder or, outside Git, that folder itself.
 ///

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Checkout;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::state::lock::{self, LockSpec};
 use crate::state::once::OnceCall;
 use crate::state::task::Cancel;
@@ -171,7 +171,7 @@ impl Checkout {
     }
 
     fn client(&self) -> Result<Client> {
-        Client::new(&self.caller, &Site::find(&self.path)?)
+        Client::new(&self.caller, &RepoPaths::find(&self.path)?)
     }
 }
 

@@ -10,8 +10,9 @@ use super::options::Globals;
 use super::output;
 use crate::agents::setup::{self, Goal, Plan, SettingsFile};
 use crate::agents::{Agent, hook};
-use crate::apply::content::{Entry, Kind, RelPath};
 use crate::apply::merge::render_diff;
+use crate::git::RepoPath;
+use crate::repo::entry::{Entry, Kind};
 use crate::{Result, printable};
 
 #[derive(clap::Args)]
@@ -76,7 +77,7 @@ fn changed_lines(file: &SettingsFile) -> Vec<String> {
     let [old, new] =
         [&file.old, &file.new].map(|text| Entry { kind: Kind::PLAIN, bytes: text.clone().into() });
     let mut diff = Vec::new();
-    render_diff(&RelPath::recorded(b"settings"), Some(&old), Some(&new), &mut diff);
+    render_diff(&RepoPath::recorded(b"settings"), Some(&old), Some(&new), &mut diff);
     let lines = diff.split(|&byte| byte == b'\n').skip_while(|line| !line.starts_with(b"@@"));
     let changed = lines.filter(|line| matches!(line, [b'+' | b'-', ..]));
     changed.map(|line| printable::text(line.trim_ascii_end())).collect()

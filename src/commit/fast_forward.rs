@@ -19,7 +19,7 @@ use super::update::{CheckoutUpdate, is_sparse};
 use crate::apply::journal::{Effect, recover};
 use crate::barrier::{Guard, Level, Request, Section, config_lane};
 use crate::git::{Head, ObjectId, RefName, RepoPath, Repository, Restaging, Unfinished, worktrees};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::store::frame;
 use crate::sys::disk;
@@ -55,29 +55,29 @@ pub(crate) enum Forwarded {
 }
 
 impl FastForward {
-    /// `request` is for the checkout at `site`, which had the branch open.
-    pub(crate) fn with_checkout(&self, request: Request, site: &Site) -> Result<Forwarded> {
-        let section = enter(request, site)?;
-        let git = Repository::at(site.root())?;
-        self.refuse_if_unfinished(site)?;
-        if !Head::of(site).is_on(&self.branch) {
+    /// `request` is for the checkout at `repo`, which had the branch open.
+    pub(crate) fn with_checkout(&self, request: Request, repo: &RepoPaths) -> Result<Forwarded> {
+        let section = enter(request, repo)?;
+        let git = Repository::at(repo.root())?;
+        self.refuse_if_unfinished(repo)?;
+        if !Head::of(repo).is_on(&self.branch) {
             return Ok(Forwarded::Switched);
         }
         if git.resolve(&self.branch)?.as_ref() != Some(&self.old) {
             return Ok(Forwarded::Overtaken);
         }
-        let update = CheckoutUpdate { section: &section, site, git: &git, label: &self.reason };
+        let update = CheckoutUpdate { section: &section, repo, git: &git, label: &self.reason };
         let overlaps = update.merge_all(&git.changes(Some(&self.old), &self.new)?, |index| {
             let record = Record { owner: section.key(), forward: self.clone(), index };
             let frame =
-                frame::encode(&record).map_err(|error| Error::state(site.own.path(), error))?;
+                frame::encode(&record).map_err(|error| Error::state(repo.own.path(), error))?;
             Ok((Effect::Install(RECORD.into()), frame))
         })?;
         if !overlaps.is_empty() {
             return Ok(Forwarded::Overlap(overlaps));
         }
         // The journal leaves its last steps to the next writer if they fail. So must the ref.
-        if !is_pending(&site.own) {
+        if !is_pending(&repo.own) {
             let message = "the checkout's index could not be updated, so the landing is unfinished";
             return Err(Error::new(
                 ErrorKind::RecoveryRequired,
@@ -97,14 +97,14 @@ impl FastForward {
         request: Request,
         common_dir: &Path,
         held: &[&Path],
-        all: impl FnOnce() -> Vec<Site>,
+        all: impl FnOnce() -> Vec<RepoPaths>,
     ) -> Result<Forwarded> {
         let edits = held.iter().map(|&top| (top.to_owned(), Level::Edit));
         let extras = edits.chain([(config_lane(common_dir), Level::Index)]).collect();
         let _section = Guard::enter(request.with_extras(extras))?;
-        for site in all() {
-            self.refuse_if_unfinished(&site)?;
-            if Head::of(&site).is_on(&self.branch) {
+        for repo in all() {
+            self.refuse_if_unfinished(&repo)?;
+            if Head::of(&repo).is_on(&self.branch) {
                 return Ok(Forwarded::Switched);
             }
         }
@@ -112,16 +112,16 @@ impl FastForward {
     }
 
     /// Ending a merge or a rebase would reset the branch, and drop what has landed meanwhile.
-    fn refuse_if_unfinished(&self, site: &Site) -> Result<()> {
-        let Some(Unfinished { sequence, rebased, .. }) = Unfinished::at(site)? else {
+    fn refuse_if_unfinished(&self, repo: &RepoPaths) -> Result<()> {
+        let Some(Unfinished { sequence, rebased, .. }) = Unfinished::at(repo)? else {
             return Ok(());
         };
-        if !Head::of(site).is_on(&self.branch) && rebased.as_ref() != Some(&self.branch) {
+        if !Head::of(repo).is_on(&self.branch) && rebased.as_ref() != Some(&self.branch) {
             return Ok(());
         }
         Err(Error::new(
             ErrorKind::Conflict,
-            format!("{} has an unfinished {sequence} on the target", printable::path(site.root())),
+            format!("{} has an unfinished {sequence} on the target", printable::path(repo.root())),
             format!("Finish or abort the {sequence}, then try again."),
         ))
     }
@@ -137,8 +137,8 @@ impl FastForward {
 
     /// Makes the checkout agree with where the ref is, and ends the record.
     fn conclude(&self, update: &CheckoutUpdate<'_>, has_moved: bool) -> Result<()> {
-        let CheckoutUpdate { site, git, .. } = *update;
-        let failure = |error| Error::state(site.own.path(), error);
+        let CheckoutUpdate { repo, git, .. } = *update;
+        let failure = |error| Error::state(repo.own.path(), error);
         disk::milestone("advance-conclude").map_err(failure)?;
         if !has_moved {
             let committed = git.tree(git.resolve("HEAD")?.as_ref())?;
@@ -149,10 +149,10 @@ impl FastForward {
         // The new entries lack their times and their sparse marks. If these steps fail, Git is only
         // slower, or shows more files.
         let _ = git.refresh_index();
-        if is_sparse(site)? {
+        if is_sparse(repo)? {
             let _ = git.reapply_sparse_checkout();
         }
-        disk::remove(&file(&site.own)).map_err(failure)
+        disk::remove(&file(&repo.own)).map_err(failure)
     }
 }
 
@@ -164,8 +164,8 @@ fn outcome(position: Position) -> Result<Forwarded> {
     }
 }
 
-fn enter(request: Request, site: &Site) -> Result<Guard<'static>> {
-    let index = site.git_dir.iter().map(|git_dir| (git_dir.clone(), Level::Index));
+fn enter(request: Request, repo: &RepoPaths) -> Result<Guard<'static>> {
+    let index = repo.git_dir.iter().map(|git_dir| (git_dir.clone(), Level::Index));
     Guard::enter(request.with_level(Level::Bulk).with_extras(index.collect()))
 }
 
@@ -177,10 +177,10 @@ pub(super) fn is_pending(state: &State) -> bool {
     file(state).exists()
 }
 
-/// Settles what a killed fast-forward may have left at `site`, so that the ref tells the truth.
-pub(crate) fn settle_at(request: Request, site: &Site) -> Result<()> {
-    if is_pending(&site.own) || !recover::abandoned(&site.own).is_empty() {
-        drop(enter(request, site)?);
+/// Settles what a killed fast-forward may have left at `repo`, so that the ref tells the truth.
+pub(crate) fn settle_at(request: Request, repo: &RepoPaths) -> Result<()> {
+    if is_pending(&repo.own) || !recover::abandoned(&repo.own).is_empty() {
+        drop(enter(request, repo)?);
     }
     Ok(())
 }
@@ -194,10 +194,10 @@ pub(super) fn settle(section: &Section<'_>) -> Result<()> {
     else {
         return Ok(());
     };
-    let site = Site::of(chain.clone())?;
+    let repo = RepoPaths::of(chain.clone())?;
     let git = Repository::at(section.root())?;
     let now = git.index()?;
-    let is_as_left = Head::of(&site).is_on(&forward.branch)
+    let is_as_left = Head::of(&repo).is_on(&forward.branch)
         && index.iter().all(|change| now.at(&change.path) == change.after);
     let has_moved = if is_as_left {
         matches!(forward.move_branch(&git)?, Position::Moved)
@@ -205,7 +205,7 @@ pub(super) fn settle(section: &Section<'_>) -> Result<()> {
         forward.branch_move().has_happened(&git)?
     };
     forward.conclude(
-        &CheckoutUpdate { section, site: &site, git: &git, label: &forward.reason },
+        &CheckoutUpdate { section, repo: &repo, git: &git, label: &forward.reason },
         has_moved,
     )?;
     let outcome = if has_moved { "it has landed" } else { "nothing has landed" };

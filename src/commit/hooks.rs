@@ -16,7 +16,7 @@ use crate::git::{
     TreeChange,
 };
 use crate::printable::some_of;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::store::operation::{Kind, Operation};
 use crate::{ApplyOptions, Error, ErrorKind, Receipt, Result};
 
@@ -39,12 +39,12 @@ pub(super) struct PrivateTree<'a> {
 impl Hooks {
     /// `None` if no hook would run.
     pub(super) fn find(
-        site: &Site,
+        repo: &RepoPaths,
         git: &Repository,
         config: &Config,
         no_verify: bool,
     ) -> Result<Option<Self>> {
-        let folder = HooksFolder::of(site, git, config)?;
+        let folder = HooksFolder::of(repo, git, config)?;
         let mut names = Vec::new();
         for name in ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"] {
             let is_skipped = no_verify && matches!(name, "pre-commit" | "commit-msg");
@@ -63,7 +63,7 @@ impl Hooks {
         changes: &[TreeChange],
     ) -> Result<PrivateTree<'_>> {
         let offered = job.git.write_tree(status.head.as_ref(), changes)?;
-        let scratch = Scratch::create(job.site, &self.folder, head, status, &offered)?;
+        let scratch = Scratch::create(job.repo, &self.folder, head, status, &offered)?;
         Ok(PrivateTree { hooks: self, scratch, head: status.head.clone(), offered })
     }
 }
@@ -122,7 +122,7 @@ impl PrivateTree<'_> {
             .stdout(io::stderr())
             .env("GIT_EDITOR", ":")
             .env("PWD", &self.scratch.top)
-            .env("INTERLOCK_ROOT", job.site.root())
+            .env("INTERLOCK_ROOT", job.repo.root())
             .env_remove("INTERLOCK_ACTOR");
         let started = std::time::Instant::now();
         let status =
@@ -140,7 +140,7 @@ impl PrivateTree<'_> {
 
     /// Makes to the real files the changes that the hooks made to the private ones.
     fn merge_back(&self, job: &Job<'_>, staged: &ObjectId) -> Result<()> {
-        let private = Site::find(&self.scratch.top)?;
+        let private = RepoPaths::find(&self.scratch.top)?;
         let restaged = job.git.changes(Some(&self.offered), staged)?;
         let mut changed: Vec<_> =
             restaged.into_iter().map(|change| (change.path, change.old)).collect();
@@ -158,7 +158,7 @@ impl PrivateTree<'_> {
         let blobs = job.git.blobs(changed.iter().filter_map(|(_, old)| old.as_ref()))?;
         let mut overlapping = Vec::new();
         let fill = |draft: &mut Draft<'_>| {
-            let mut conversions = Conversions::at(job.site)?;
+            let mut conversions = Conversions::at(job.repo)?;
             overlapping.clear();
             for (path, old) in &changed {
                 let offered = blobs
@@ -175,10 +175,10 @@ impl PrivateTree<'_> {
                 return Ok(Filled::Answer(Receipt::new(draft.id(), Vec::new())));
             }
             let label = "changes by the commit's hooks";
-            Ok(Filled::Commit(Operation::new(Kind::Edit, label, job.site, &job.request.caller)))
+            Ok(Filled::Commit(Operation::new(Kind::Edit, label, job.repo, &job.request.caller)))
         };
         let paths = changed.iter().map(|(path, _)| path.to_vec()).collect();
-        transact(job.request, job.site, paths, &ApplyOptions::new(), || blake3::hash(&[]), fill)?;
+        transact(job.request, job.repo, paths, &ApplyOptions::new(), || blake3::hash(&[]), fill)?;
         if !overlapping.is_empty() {
             job.request.caller.tell(&format!(
                 "the hooks' changes of {} overlap newer changes, so those files were left as they are",

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 
 use crate::barrier::{Caller, Section};
 use crate::git::index::lock_of;
-use crate::repo::place::Chain;
+use crate::repo::discover::Chain;
 use crate::repo::state::State;
 use crate::sys::keeper::{FileMonitor, FileState, file_state};
 use crate::sys::process::{self, Process};

@@ -30,7 +30,7 @@ use crate::history::checkpoint::repository;
 use crate::ownership::authorship::Owner;
 use crate::ownership::ledger::{self, Ledger};
 use crate::printable::{self, some_of};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::store::log;
 use crate::store::operation::{Kind, Mark, Operation};
 use crate::sys::disk;
@@ -87,7 +87,7 @@ pub struct Commit {
 /// What every step of one commit needs.
 struct Job<'a> {
     request: &'a Request,
-    site: &'a Site,
+    repo: &'a RepoPaths,
     git: &'a Repository,
     /// The paths that the user gave.
     given: Vec<Vec<u8>>,
@@ -105,12 +105,12 @@ pub(crate) fn has_unsettled_refs(state: &crate::repo::state::State) -> bool {
 
 pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) -> Result<Commit> {
     let mut message = tidy(message)?;
-    let (site, git) = repository(&request.path)?;
+    let (repo, git) = repository(&request.path)?;
     let given =
-        options.paths.iter().map(|path| given_path(&site, request, path)).collect::<Result<_>>()?;
-    let job = Job { request, site: &site, git: &git, given };
-    let config = Config::of(site.chain.own())?;
-    let hooks = Hooks::find(&site, &git, &config, options.no_verify)?;
+        options.paths.iter().map(|path| given_path(&repo, request, path)).collect::<Result<_>>()?;
+    let job = Job { request, repo: &repo, git: &git, given };
+    let config = Config::of(repo.chain.own())?;
+    let hooks = Hooks::find(&repo, &git, &config, options.no_verify)?;
 
     let (mut section, mut ledger, mut status) = job.enter()?;
     let Selection { mut changes, unowned } = Selection::make(&job, &ledger, &status)?;
@@ -123,13 +123,13 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
     let mut private = None;
     if let Some(hooks) = &hooks {
         job.permit(&changes)?;
-        let branch = Head::of(&site);
+        let branch = Head::of(&repo);
         drop(section);
-        disk::milestone("private-tree").map_err(|error| Error::state(site.own.path(), error))?;
+        disk::milestone("private-tree").map_err(|error| Error::state(repo.own.path(), error))?;
         let tree = private.insert(hooks.prepare(&job, &status, &branch, &changes)?);
         changes = tree.run_before(&job, &mut message)?;
         (section, ledger, status) = job.enter()?;
-        if Head::of(&site) != branch {
+        if Head::of(&repo) != branch {
             let message = "the checkout was switched to another branch while the hooks ran; nothing was committed";
             return Err(Error::new(ErrorKind::Stale, message, "Run the commit again."));
         }
@@ -150,13 +150,13 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
         job.takes(&ledger, path, owner)
     })?;
     OwnCommit { id: &id, subject: &subject, changes: &changes, theirs: &theirs }
-        .publish(&section, &site, &git, &status)?;
+        .publish(&section, &repo, &git, &status)?;
 
     let operation = Operation {
         marks: vec![Mark::Committed(id.clone())],
-        ..Operation::new(Kind::Commit, subject, &site, &request.caller)
+        ..Operation::new(Kind::Commit, subject, &repo, &request.caller)
     };
-    if let Err(error) = log::append(&site.shared, &operation) {
+    if let Err(error) = log::append(&repo.shared, &operation) {
         request.caller.tell(&format!("the commit has landed, but is not in the history: {error}"));
     }
     drop(section);
@@ -184,7 +184,7 @@ impl<'a> Job<'a> {
     /// Refuses what another actor has claimed.
     fn permit(&self, changes: &[TreeChange]) -> Result<()> {
         let paths = changes.iter().map(|change| &change.path[..]);
-        crate::state::permit(&self.request.caller, self.site, paths, None)
+        crate::state::permit(&self.request.caller, self.repo, paths, None)
     }
 
     /// Whether this owner's changes of `path` belong in the commit.
@@ -203,9 +203,9 @@ impl<'a> Job<'a> {
 
     /// Holds the index and the paths, and reads how things stand.
     fn enter(&self) -> Result<(Guard<'static>, Ledger<'a>, Status)> {
-        let git_dir = self.site.git_dir.clone().unwrap_or_default();
+        let git_dir = self.repo.git_dir.clone().unwrap_or_default();
         let paths = match &self.given[..] {
-            [] => Ledger::read(self.site)?
+            [] => Ledger::read(self.repo)?
                 .paths_of(Owner::of(self.actor()))
                 .into_iter()
                 .map(<[u8]>::to_vec)
@@ -218,13 +218,13 @@ impl<'a> Job<'a> {
                 .with_level(Level::Index)
                 .with_extras(vec![(git_dir.clone(), Level::Index)]),
         )?;
-        interrupted::settle(&git_dir, self.site.root(), section.caller());
+        interrupted::settle(&git_dir, self.repo.root(), section.caller());
         settle_refs(&section)?;
-        let ledger = Ledger::read(self.site)?;
+        let ledger = Ledger::read(self.repo)?;
         if self.actor().is_some() {
             ledger.refuse_others_unfinished(&git_dir, self.actor())?;
         }
-        if let Some(Unfinished { sequence: what, .. }) = Unfinished::at(self.site)? {
+        if let Some(Unfinished { sequence: what, .. }) = Unfinished::at(self.repo)? {
             let article = if what == Sequence::Am { "an" } else { "a" };
             let hint = format!(
                 "Finish it with `git {what} --continue`, or give it up with `git {what} --abort`."
@@ -240,16 +240,16 @@ impl<'a> Job<'a> {
 }
 
 /// A symlink or a submodule stands for itself here, not for what it leads to.
-fn given_path(site: &Site, request: &Request, path: &std::path::Path) -> Result<Vec<u8>> {
+fn given_path(repo: &RepoPaths, request: &Request, path: &std::path::Path) -> Result<Vec<u8>> {
     let (Some(folder), Some(name)) =
         (path.parent(), path.file_name().filter(|&name| name != ".git"))
     else {
-        return below_top(&site.chain, &request.path, path);
+        return below_top(&repo.chain, &request.path, path);
     };
-    match below_top(&site.chain, &request.path, folder) {
+    match below_top(&repo.chain, &request.path, folder) {
         Ok(folder) if folder.is_empty() => Ok(name.as_encoded_bytes().to_vec()),
         Ok(folder) => Ok([&folder[..], b"/", name.as_encoded_bytes()].concat()),
-        Err(_) => below_top(&site.chain, &request.path, path),
+        Err(_) => below_top(&repo.chain, &request.path, path),
     }
 }
 
@@ -259,7 +259,7 @@ fn rebase(
     changes: Vec<TreeChange>,
     moved: &[TreeChange],
 ) -> Result<Vec<TreeChange>> {
-    let mut conversions = Conversions::at(job.site)?;
+    let mut conversions = Conversions::at(job.repo)?;
     let mut rebased = Vec::new();
     for change in changes {
         let Some(TreeChange { new: now, .. }) =

@@ -21,7 +21,7 @@ use crate::barrier::Section;
 use crate::git::{
     Head, IndexEntry, ObjectId, RefName, RepoPath, Repository, Restaging, Status, TreeChange,
 };
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::store::frame;
 use crate::sys::disk;
@@ -58,7 +58,7 @@ impl OwnCommit<'_> {
     pub(super) fn publish(
         &self,
         section: &Section<'_>,
-        site: &Site,
+        repo: &RepoPaths,
         git: &Repository,
         status: &Status,
     ) -> Result<()> {
@@ -74,17 +74,17 @@ impl OwnCommit<'_> {
         let plan =
             Plan::Own { new: self.id.clone(), subject: self.subject.into(), index: index.clone() };
         let record =
-            Record { owner: section.key(), head: Head::of(site), old: status.head.clone(), plan };
-        frame::save(&file(&site.own), &record)?;
+            Record { owner: section.key(), head: Head::of(repo), old: status.head.clone(), plan };
+        frame::save(&file(&repo.own), &record)?;
         let step =
-            disk::milestone("update-index").map_err(|error| Error::state(site.own.path(), error));
+            disk::milestone("update-index").map_err(|error| Error::state(repo.own.path(), error));
         if let Err(error) = step.and_then(|()| git.update_index(&index)) {
-            return remove_record(site).and(Err(error));
+            return remove_record(repo).and(Err(error));
         }
-        let failure = match record.move_branch(site, git, self.id, self.subject)? {
+        let failure = match record.move_branch(repo, git, self.id, self.subject)? {
             Position::Moved => {
                 // A record that stays is settled as committed.
-                let _ = remove_record(site);
+                let _ = remove_record(repo);
                 return Ok(());
             }
             Position::Unmoved(error) => error,
@@ -94,7 +94,7 @@ impl OwnCommit<'_> {
                 "Run the commit again.",
             ),
         };
-        if record.agree_with_ref(site, git)? { Ok(()) } else { Err(failure) }
+        if record.agree_with_ref(repo, git)? { Ok(()) } else { Err(failure) }
     }
 }
 
@@ -104,7 +104,7 @@ pub(crate) struct GitsCommit(Record);
 impl GitsCommit {
     pub(crate) fn begin(
         section: &Section<'_>,
-        site: &Site,
+        repo: &RepoPaths,
         real: &Status,
         theirs: OthersStaging,
     ) -> Result<Self> {
@@ -116,17 +116,17 @@ impl GitsCommit {
             .collect();
         let record = Record {
             owner: section.key(),
-            head: Head::of(site),
+            head: Head::of(repo),
             old: real.head.clone(),
             plan: Plan::Gits { staged, theirs },
         };
-        frame::save(&file(&site.own), &record).map(|()| Self(record))
+        frame::save(&file(&repo.own), &record).map(|()| Self(record))
     }
 
     /// Brings the real index up to whatever Git has committed.
-    pub(crate) fn finish(self, site: &Site, git: &Repository) -> Result<()> {
-        disk::milestone("follow-commit").map_err(|error| Error::state(site.own.path(), error))?;
-        self.0.agree_with_ref(site, git).map(drop)
+    pub(crate) fn finish(self, repo: &RepoPaths, git: &Repository) -> Result<()> {
+        disk::milestone("follow-commit").map_err(|error| Error::state(repo.own.path(), error))?;
+        self.0.agree_with_ref(repo, git).map(drop)
     }
 }
 
@@ -142,14 +142,14 @@ pub(super) fn settle(section: &Section<'_>) -> Result<()> {
     else {
         return Ok(());
     };
-    let site = Site::of(chain.clone())?;
+    let repo = RepoPaths::of(chain.clone())?;
     let git = Repository::at(section.root())?;
     if let Plan::Own { new, subject, .. } = &record.plan {
         // Wherever the ref is afterwards, the index is made to agree with it.
-        let _ = record.move_branch(&site, &git, new, subject)?;
+        let _ = record.move_branch(&repo, &git, new, subject)?;
     }
     let outcome =
-        if record.agree_with_ref(&site, &git)? { "it has landed" } else { "nothing was committed" };
+        if record.agree_with_ref(&repo, &git)? { "it has landed" } else { "nothing was committed" };
     section.caller().tell(&format!("settled an interrupted commit: {outcome}"));
     Ok(())
 }
@@ -157,13 +157,13 @@ pub(super) fn settle(section: &Section<'_>) -> Result<()> {
 impl Record {
     fn move_branch(
         &self,
-        site: &Site,
+        repo: &RepoPaths,
         git: &Repository,
         new: &ObjectId,
         subject: &str,
     ) -> Result<Position> {
         // Moving HEAD would now move a branch that the commit was not made for.
-        if self.head.branch().is_none() && Head::of(site).branch().is_some() {
+        if self.head.branch().is_none() && Head::of(repo).branch().is_some() {
             return Ok(Position::Overtaken);
         }
         let kind = if self.old.is_none() { "commit (initial)" } else { "commit" };
@@ -173,10 +173,10 @@ impl Record {
     }
 
     /// Makes the index agree with HEAD, and ends the record. Returns whether HEAD has the commit.
-    fn agree_with_ref(&self, site: &Site, git: &Repository) -> Result<bool> {
+    fn agree_with_ref(&self, repo: &RepoPaths, git: &Repository) -> Result<bool> {
         let moved_to = git
             .resolve("HEAD")?
-            .filter(|head| Some(head) != self.old.as_ref() && Head::of(site) == self.head);
+            .filter(|head| Some(head) != self.old.as_ref() && Head::of(repo) == self.head);
         let (is_committed, mut changes) = match (&self.plan, moved_to) {
             (Plan::Own { new, index, .. }, Some(head)) if head == *new => (true, index.clone()),
             (Plan::Own { new, .. }, Some(head)) if git.is_ancestor(new, &head)? => {
@@ -194,7 +194,7 @@ impl Record {
         let now = git.index()?;
         changes.retain(|change| now.at(&change.path) == change.before);
         git.update_index(&changes)?;
-        remove_record(site).map(|()| is_committed)
+        remove_record(repo).map(|()| is_committed)
     }
 }
 
@@ -226,6 +226,6 @@ fn file(state: &State) -> PathBuf {
     state.path().join("landing")
 }
 
-fn remove_record(site: &Site) -> Result<()> {
-    disk::remove(&file(&site.own)).map_err(|error| Error::state(site.own.path(), error))
+fn remove_record(repo: &RepoPaths) -> Result<()> {
+    disk::remove(&file(&repo.own)).map_err(|error| Error::state(repo.own.path(), error))
 }

@@ -4,7 +4,7 @@ use super::{Job, nothing_to_commit};
 use crate::git::{IndexEntry, RepoPath, Repository, Status, StatusEntry, TreeChange, is_within};
 use crate::ownership::authorship::Owner;
 use crate::ownership::ledger::{self, Ledger, OthersChanges, Side};
-use crate::repo::place::is_checkout_top;
+use crate::repo::discover::is_checkout_top;
 use crate::store::contention::{self, Outcome, Subject};
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -18,7 +18,7 @@ pub(super) struct Selection {
 impl Selection {
     pub(super) fn make(job: &Job<'_>, ledger: &Ledger<'_>, status: &Status) -> Result<Self> {
         if let Some(path) = job.given.iter().find(|&given| {
-            job.site.file(given).symlink_metadata().is_err()
+            job.repo.file(given).symlink_metadata().is_err()
                 && !status.files.iter().any(|file| is_within(&file.path, given))
         }) {
             return Err(Error::new(
@@ -51,7 +51,7 @@ impl Selection {
             if owners.iter().any(|&owner| takes(owner)) {
                 let view = authorship.with_only(takes).map_err(|beneath| {
                     let subject = Subject::files([&file.path]);
-                    contention::record(job.site, &job.request.caller, subject, Outcome::Conflict);
+                    contention::record(job.repo, &job.request.caller, subject, Outcome::Conflict);
                     entangled(&file.path, beneath, ledger.is_other_owner(beneath, job.actor()))
                 })?;
                 if owners.contains(&me) && job.actor().is_some() {
@@ -102,7 +102,7 @@ impl Selection {
 
 /// The commit that a submodule has checked out, or else what is staged for it.
 fn submodule_entry(job: &Job<'_>, file: &StatusEntry) -> Result<Option<IndexEntry>> {
-    let folder = job.site.file(&file.path);
+    let folder = job.repo.file(&file.path);
     let head =
         if is_checkout_top(&folder) { Repository::at(&folder)?.resolve("HEAD")? } else { None };
     Ok(head.map(IndexEntry::submodule).or_else(|| file.index.first().cloned()))

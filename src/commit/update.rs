@@ -13,14 +13,14 @@ use crate::git::{
     is_attributes_file,
 };
 use crate::history::checkpoint::restore::{restage, revive_folders};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::store::operation::{Kind, Operation};
 use crate::{ApplyOptions, Options, Receipt, Result};
 
 /// `section` is a bulk change that holds the index.
 pub(super) struct CheckoutUpdate<'a> {
     pub(super) section: &'a Section<'a>,
-    pub(super) site: &'a Site,
+    pub(super) repo: &'a RepoPaths,
     pub(super) git: &'a Repository,
     /// For the history.
     pub(super) label: &'a str,
@@ -43,7 +43,7 @@ impl CheckoutUpdate<'_> {
             let submodules = changes
                 .iter()
                 .filter(|change| change.new.as_ref().is_some_and(IndexEntry::is_submodule));
-            revive_folders(self.site, submodules.map(|change| &change.path[..]));
+            revive_folders(self.repo, submodules.map(|change| &change.path[..]));
         }
         Ok(overlaps)
     }
@@ -55,19 +55,19 @@ impl CheckoutUpdate<'_> {
 
     /// With an `extra` step it is all or nothing.
     fn merge(&self, changes: &[TreeChange], extra: Option<Extra<'_>>) -> Result<Vec<RepoPath>> {
-        let Self { section, site, git, label } = *self;
+        let Self { section, repo, git, label } = *self;
         let index = git.index()?;
         let blobs = git.blobs(changes.iter().flat_map(|change| {
             index.at(&change.path).iter().chain(&change.old).chain(&change.new)
         }))?;
         let hidden =
-            if is_sparse(site)? { git.hidden_files(site.git_dir.as_deref())? } else { Vec::new() };
+            if is_sparse(repo)? { git.hidden_files(repo.git_dir.as_deref())? } else { Vec::new() };
         let off_disk: HashSet<&RepoPath> =
-            hidden.iter().filter(|path| !site.file(path).exists()).collect();
+            hidden.iter().filter(|path| !repo.file(path).exists()).collect();
 
         let mut overlaps = Vec::new();
         let fill = |draft: &mut Draft<'_>| {
-            let mut merger = Merger::new(site, git, &blobs, changes)?;
+            let mut merger = Merger::new(repo, git, &blobs, changes)?;
             let mut staging = Vec::new();
             overlaps.clear();
             for change in changes {
@@ -89,18 +89,18 @@ impl CheckoutUpdate<'_> {
                 let (effect, content) = extra(staging)?;
                 draft.also(effect, content);
             }
-            let operation = Operation::new(Kind::Land, label, site, section.caller());
+            let operation = Operation::new(Kind::Land, label, repo, section.caller());
             Ok(Filled::Commit(Operation { marks, actor: None, ..operation }))
         };
         let paths = changes.iter().map(|change| change.path.to_vec()).collect();
         let request = section.nested(Level::Edit, Options::new());
-        transact(&request, site, paths, &ApplyOptions::new(), || blake3::hash(&[]), fill)?;
+        transact(&request, repo, paths, &ApplyOptions::new(), || blake3::hash(&[]), fill)?;
         Ok(overlaps)
     }
 }
 
-pub(super) fn is_sparse(site: &Site) -> Result<bool> {
-    Config::of(site.chain.own())?.is_on("core.sparsecheckout")
+pub(super) fn is_sparse(repo: &RepoPaths) -> Result<bool> {
+    Config::of(repo.chain.own())?.is_on("core.sparsecheckout")
 }
 
 struct Merger<'a> {
@@ -114,16 +114,16 @@ struct Merger<'a> {
 
 impl<'a> Merger<'a> {
     fn new(
-        site: &Site,
+        repo: &RepoPaths,
         git: &'a Repository,
         blobs: &'a Blobs,
         changes: &[TreeChange],
     ) -> Result<Self> {
-        let mut after = Conversions::at(site)?;
+        let mut after = Conversions::at(repo)?;
         for change in changes.iter().filter(|change| is_attributes_file(&change.path)) {
             after.expect(&change.path, blobs.file(change.new.as_ref()).map(|file| file.bytes));
         }
-        Ok(Self { git, blobs, before: Conversions::at(site)?, after })
+        Ok(Self { git, blobs, before: Conversions::at(repo)?, after })
     }
 
     /// The index entries that have both the change and what is staged. `None` if the two overlap.

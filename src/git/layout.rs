@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use super::{Config, Repository, refs};
-use crate::repo::place::common_dir_of;
-use crate::repo::site::Site;
+use crate::repo::discover::common_dir_of;
+use crate::repo::paths::RepoPaths;
 use crate::{Error, ErrorKind, Result, printable, sys};
 
 /// Absolute paths, without symlinks.
@@ -26,13 +26,13 @@ pub(crate) struct HooksFolder(pub(super) PathBuf);
 
 impl HooksFolder {
     /// Starts Git only if `core.hooksPath` has to be expanded.
-    pub(crate) fn of(site: &Site, git: &Repository, config: &Config) -> Result<Self> {
+    pub(crate) fn of(repo: &RepoPaths, git: &Repository, config: &Config) -> Result<Self> {
         if config.get("core.hookspath")?.is_some()
             && let Some(layout) = git.layout()?
         {
             return Ok(layout.hooks);
         }
-        Ok(Self(site.common_dir.clone().unwrap_or_default().join("hooks")))
+        Ok(Self(repo.common_dir.clone().unwrap_or_default().join("hooks")))
     }
 
     /// Whether Git may run something for this event. Newer Git can also name hooks in its config.

@@ -10,7 +10,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{GitError, ObjectId, RefName, Repository};
 use crate::Result;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 
 /// The branch that a working tree has open. It is stored as that name, which is empty for none.
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -18,8 +18,8 @@ pub(crate) struct Head(RefName);
 
 impl Head {
     /// Reads the `HEAD` file, and starts Git only where that file does not hold the answer.
-    pub(crate) fn of(site: &Site) -> Self {
-        let Some(git_dir) = &site.git_dir else { return Self::detached() };
+    pub(crate) fn of(repo: &RepoPaths) -> Self {
+        let Some(git_dir) = &repo.git_dir else { return Self::detached() };
         let file = head_file(git_dir);
         let text = fs::read(&file).unwrap_or_default();
         match text.trim_ascii().strip_prefix(b"ref: ") {

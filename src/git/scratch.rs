@@ -13,7 +13,7 @@ use bstr::ByteSlice as _;
 use tempfile::TempDir;
 
 use super::{Head, HooksFolder, ObjectId, RefName, RepoPath, Repository, Status};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::{Error, Result};
 
 pub(crate) struct Scratch {
@@ -25,7 +25,7 @@ pub(crate) struct Scratch {
 impl Scratch {
     /// Makes one with HEAD as in `head` and `status`, and with `tree` checked out and staged.
     pub(crate) fn create(
-        site: &Site,
+        repo: &RepoPaths,
         hooks: &HooksFolder,
         head: &Head,
         status: &Status,
@@ -37,20 +37,20 @@ impl Scratch {
         builder.prefix("interlock-commit-").permissions(fs::Permissions::from_mode(0o700));
         let folder = builder.tempdir().map_err(failure)?;
         // Some tools go by the name of the project's folder.
-        let name = site.root().file_name().unwrap_or("tree".as_ref());
+        let name = repo.root().file_name().unwrap_or("tree".as_ref());
         let top = folder.path().canonicalize().map_err(failure)?.join(name);
         let git_dir = top.join(".git");
-        let refs = Repository::at(site.root())?.refs()?;
+        let refs = Repository::at(repo.root())?.refs()?;
 
-        link_shared_files(site, &git_dir, &status.ignored).map_err(failure)?;
-        fs::write(git_dir.join("config"), config(site, hooks, tree)).map_err(failure)?;
+        link_shared_files(repo, &git_dir, &status.ignored).map_err(failure)?;
+        fs::write(git_dir.join("config"), config(repo, hooks, tree)).map_err(failure)?;
         write_refs(&git_dir, refs, head, status.head.as_ref()).map_err(failure)?;
         let git = Repository::at(&top)?;
         git.command("read-tree -u --reset").arg(tree).output()?;
         for path in status.ignored.iter().map(|path| path.as_path().components().as_path()) {
             // Where the tree has a file of its own, that one counts.
             let _ = fs::create_dir_all(top.join(path.parent().unwrap_or(path)))
-                .and_then(|()| symlink(site.root().join(path), top.join(path)));
+                .and_then(|()| symlink(repo.root().join(path), top.join(path)));
         }
         Ok(Self { top, git, _folder: folder })
     }
@@ -66,9 +66,9 @@ impl Scratch {
     }
 }
 
-fn link_shared_files(site: &Site, git_dir: &Path, ignored: &[RepoPath]) -> io::Result<()> {
-    let own = site.git_dir.clone().unwrap_or_default();
-    let common = site.common_dir.clone().unwrap_or_default();
+fn link_shared_files(repo: &RepoPaths, git_dir: &Path, ignored: &[RepoPath]) -> io::Result<()> {
+    let own = repo.git_dir.clone().unwrap_or_default();
+    let common = repo.common_dir.clone().unwrap_or_default();
     fs::create_dir_all(git_dir.join("refs"))?;
     fs::create_dir_all(git_dir.join("info"))?;
     for shared in ["objects", "lfs", "shallow", "info/attributes"] {
@@ -87,9 +87,9 @@ fn link_shared_files(site: &Site, git_dir: &Path, ignored: &[RepoPath]) -> io::R
     fs::write(git_dir.join("info/exclude"), exclude)
 }
 
-fn config(site: &Site, hooks: &HooksFolder, any_id: &ObjectId) -> Vec<u8> {
-    let own = site.git_dir.clone().unwrap_or_default();
-    let common = site.common_dir.clone().unwrap_or_default();
+fn config(repo: &RepoPaths, hooks: &HooksFolder, any_id: &ObjectId) -> Vec<u8> {
+    let own = repo.git_dir.clone().unwrap_or_default();
+    let common = repo.common_dir.clone().unwrap_or_default();
     let quoted = |path: &Path| {
         let text = escaped(path.as_os_str().as_bytes(), b"\\\"").replace("\n", "\\n");
         [b"\"", &text[..], b"\"\n"].concat()

@@ -6,7 +6,7 @@ use std::{fmt, fs};
 
 use super::{RefName, Repository, refs};
 use crate::Result;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::birth;
 
 /// A Git command that can stop for the user, and then takes `--continue` and `--abort`.
@@ -51,8 +51,8 @@ const FILES: [(&str, Sequence); 5] = [
 ];
 
 impl Unfinished {
-    pub(crate) fn at(site: &Site) -> Result<Option<Self>> {
-        site.git_dir.as_deref().map_or(Ok(None), Self::in_git_dir)
+    pub(crate) fn at(repo: &RepoPaths) -> Result<Option<Self>> {
+        repo.git_dir.as_deref().map_or(Ok(None), Self::in_git_dir)
     }
 
     pub(crate) fn in_git_dir(git_dir: &Path) -> Result<Option<Self>> {

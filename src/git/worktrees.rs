@@ -9,8 +9,8 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
 use super::{Config, Repository};
-use crate::repo::place::{self, read_pointer};
-use crate::repo::site::Site;
+use crate::repo::discover::{self, read_pointer};
+use crate::repo::paths::RepoPaths;
 use crate::{Error, Result};
 
 /// What Git has on record of a linked worktree. The folder may be gone.
@@ -33,7 +33,7 @@ pub(crate) fn linked(common_dir: &Path) -> impl Iterator<Item = Linked> + use<> 
 }
 
 /// The main working tree, unless there is none or Git does not know where it is.
-pub(crate) fn main(common_dir: &Path) -> Option<Site> {
+pub(crate) fn main(common_dir: &Path) -> Option<RepoPaths> {
     let beside = common_dir.parent().and_then(|top| at(common_dir, top));
     beside.or_else(|| {
         let config = Config::of_git_dir(common_dir);
@@ -45,35 +45,35 @@ pub(crate) fn main(common_dir: &Path) -> Option<Site> {
 /// The folder by which users know the repository: its main working tree, else the folder whose
 /// `.git` leads to it, else the bare repository itself.
 pub(crate) fn project_folder(common_dir: &Path) -> PathBuf {
-    let site = main(common_dir).or_else(|| leading_to(common_dir, common_dir.parent()?));
-    site.map_or_else(|| common_dir.to_owned(), |site| site.root().to_owned())
+    let repo = main(common_dir).or_else(|| leading_to(common_dir, common_dir.parent()?));
+    repo.map_or_else(|| common_dir.to_owned(), |repo| repo.root().to_owned())
 }
 
 /// The working tree whose top is `top`, if it belongs to this repository.
-pub(crate) fn at(common_dir: &Path, top: &Path) -> Option<Site> {
+pub(crate) fn at(common_dir: &Path, top: &Path) -> Option<RepoPaths> {
     // A folder whose `.git` leads to a bare repository has no index and no files of its own.
-    let is_bare = |site: &Site| {
-        site.git_dir == site.common_dir
+    let is_bare = |repo: &RepoPaths| {
+        repo.git_dir == repo.common_dir
             && Config::of_git_dir(common_dir).is_on("core.bare").is_ok_and(|is_bare| is_bare)
     };
-    leading_to(common_dir, top).filter(|site| !is_bare(site))
+    leading_to(common_dir, top).filter(|repo| !is_bare(repo))
 }
 
-fn leading_to(common_dir: &Path, top: &Path) -> Option<Site> {
-    let site = Site::find(top).ok()?;
+fn leading_to(common_dir: &Path, top: &Path) -> Option<RepoPaths> {
+    let repo = RepoPaths::find(top).ok()?;
     let is_ours =
-        place::resolve(site.common_dir.as_ref()?).ok()? == place::resolve(common_dir).ok()?;
-    (is_ours && site.root() == place::resolve(top).ok()?).then_some(site)
+        discover::resolve(repo.common_dir.as_ref()?).ok()? == discover::resolve(common_dir).ok()?;
+    (is_ours && repo.root() == discover::resolve(top).ok()?).then_some(repo)
 }
 
 /// All that are there. `hints` are folders where one may be that Git has no record of.
-pub(crate) fn all(common_dir: &Path, hints: &[&Path]) -> Vec<Site> {
+pub(crate) fn all(common_dir: &Path, hints: &[&Path]) -> Vec<RepoPaths> {
     let tops = linked(common_dir).map(|linked| linked.top).chain(hints.iter().map(PathBuf::from));
-    let mut sites: Vec<Site> = tops.filter_map(|top| at(common_dir, &top)).collect();
-    sites.extend(main(common_dir));
-    sites.sort_by(|one, other| one.root().cmp(other.root()));
-    sites.dedup_by(|one, other| one.root() == other.root());
-    sites
+    let mut repos: Vec<RepoPaths> = tops.filter_map(|top| at(common_dir, &top)).collect();
+    repos.extend(main(common_dir));
+    repos.sort_by(|one, other| one.root().cmp(other.root()));
+    repos.dedup_by(|one, other| one.root() == other.root());
+    repos
 }
 
 /// Git in the main working tree, whose attributes then count, or else in none.

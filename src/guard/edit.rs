@@ -12,14 +12,14 @@ use crate::Result;
 use crate::barrier::{Caller, Section};
 use crate::git::Repository;
 use crate::ownership::underway::Announcement;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
 use crate::store::content::{Batch, Pin};
 use crate::store::log;
 use crate::store::operation::{Change, Kind, Operation};
 
 pub(crate) struct Watch {
-    site: Site,
+    repo: RepoPaths,
     paths: Vec<Vec<u8>>,
     before: BTreeMap<Vec<u8>, Version>,
     _pin: Pin,
@@ -27,12 +27,12 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub(crate) fn begin(site: Site, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Self> {
-        let pin = Pin::hold(&site.shared)?;
-        let announcement = Announcement::make(&site, section, paths)?;
+    pub(crate) fn begin(repo: RepoPaths, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Self> {
+        let pin = Pin::hold(&repo.shared)?;
+        let announcement = Announcement::make(&repo, section, paths)?;
         Ok(Self {
-            before: snapshot(&site, paths, [])?,
-            site,
+            before: snapshot(&repo, paths, [])?,
+            repo,
             paths: paths.to_vec(),
             _pin: pin,
             _announcement: announcement,
@@ -43,13 +43,13 @@ impl Watch {
         if let Err(error) = self.record(caller, label) {
             caller.tell(&format!("the edit could not be recorded, so it is nobody's: {error}"));
         }
-        let site = self.site.clone();
+        let repo = self.repo.clone();
         drop(self);
-        crate::guard::collect_if_due(&site);
+        crate::guard::collect_if_due(&repo);
     }
 
     fn record(&self, caller: &Caller, label: &str) -> Result<()> {
-        let after = snapshot(&self.site, &self.paths, self.before.keys().cloned())?;
+        let after = snapshot(&self.repo, &self.paths, self.before.keys().cloned())?;
         let paths: BTreeSet<&Vec<u8>> = self.before.keys().chain(after.keys()).collect();
         let changes = paths.into_iter().map(|path| Change {
             path: path.clone(),
@@ -61,30 +61,30 @@ impl Watch {
             return Ok(());
         }
         log::append(
-            &self.site.shared,
-            &Operation { changes, ..Operation::new(Kind::Edit, label, &self.site, caller) },
+            &self.repo.shared,
+            &Operation { changes, ..Operation::new(Kind::Edit, label, &self.repo, caller) },
         )
     }
 }
 
 /// Stores the files at `paths` and `known`. In a folder, those that Git ignores are left out.
 fn snapshot(
-    site: &Site,
+    repo: &RepoPaths,
     paths: &[Vec<u8>],
     known: impl IntoIterator<Item = Vec<u8>>,
 ) -> Result<BTreeMap<Vec<u8>, Version>> {
     let (mut folders, mut files): (Vec<Vec<u8>>, Vec<Vec<u8>>) =
-        paths.iter().cloned().partition(|path| site.file(path).is_dir());
-    if site.git_dir.is_some() && !folders.is_empty() {
-        let listed = Repository::at(site.root())?.files_within(&folders)?;
+        paths.iter().cloned().partition(|path| repo.file(path).is_dir());
+    if repo.git_dir.is_some() && !folders.is_empty() {
+        let listed = Repository::at(repo.root())?.files_within(&folders)?;
         files.extend(listed.iter().map(|path| path.to_vec()));
     }
-    while let Some(folder) = folders.pop().filter(|_| site.git_dir.is_none()) {
-        for entry in fs::read_dir(site.file(&folder))
+    while let Some(folder) = folders.pop().filter(|_| repo.git_dir.is_none()) {
+        for entry in fs::read_dir(repo.file(&folder))
             .into_iter()
             .flatten()
             .flatten()
-            .filter(|entry| entry.path() != site.own.path())
+            .filter(|entry| entry.path() != repo.own.path())
         {
             let path = std::path::Path::new(OsStr::from_bytes(&folder))
                 .join(entry.file_name())
@@ -98,10 +98,10 @@ fn snapshot(
             }
         }
     }
-    let (mut batch, mut versions) = (Batch::new(&site.shared), BTreeMap::new());
+    let (mut batch, mut versions) = (Batch::new(&repo.shared), BTreeMap::new());
     for path in files.into_iter().chain(known).collect::<BTreeSet<_>>() {
-        versions.extend(batch.add_found(&site.open(&path)?)?.map(|version| (path, version)));
+        versions.extend(batch.add_found(&repo.open(&path)?)?.map(|version| (path, version)));
     }
-    crate::history::gc::note_growth(site, batch.size());
+    crate::history::gc::note_growth(repo, batch.size());
     batch.commit().map(|()| versions)
 }

@@ -5,17 +5,17 @@ use std::path::Path;
 use crate::Result;
 use crate::git::{Depth, RefName, RepoPath, Repository, Unfinished, submodules, worktrees};
 use crate::printable::{self, some_of};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::sys::process::{self, Process};
 
 /// Who is using it.
-pub(crate) fn user(site: &Site) -> Option<String> {
-    if site.git_dir.as_deref().is_some_and(worktrees::is_locked) {
+pub(crate) fn user(repo: &RepoPaths) -> Option<String> {
+    if repo.git_dir.as_deref().is_some_and(worktrees::is_locked) {
         return Some("it is locked by `git worktree lock`".into());
     }
     let works_here = |process: &Process| {
         process.pid != std::process::id()
-            && process.working_folder().is_some_and(|folder| folder.starts_with(site.root()))
+            && process.working_folder().is_some_and(|folder| folder.starts_with(repo.root()))
     };
     let pid = Process::all().ok()?.find(works_here)?.pid;
     let line = printable::command_line(process::arguments(pid).unwrap_or_default().iter().take(4));
@@ -24,16 +24,16 @@ pub(crate) fn user(site: &Site) -> Option<String> {
 
 /// What would be lost with it and with `branch`, but for ignored files.
 pub(crate) fn work(
-    site: &Site,
+    repo: &RepoPaths,
     git: &Repository,
     branch: Option<&RefName>,
 ) -> Result<Option<String>> {
-    let Some(git_dir) = &site.git_dir else { return Ok(None) };
-    if let Some(unfinished) = Unfinished::at(site)? {
+    let Some(git_dir) = &repo.git_dir else { return Ok(None) };
+    if let Some(unfinished) = Unfinished::at(repo)? {
         return Ok(Some(format!("it has an unfinished {}", unfinished.sequence)));
     }
     let status = git.status(Depth::Untracked)?;
-    let hidden = hidden_changes(site, git)?;
+    let hidden = hidden_changes(repo, git)?;
     let mut paths =
         status.files.iter().map(|file| &file.path).chain(&status.nested).chain(&hidden).peekable();
     if paths.peek().is_some() {
@@ -43,9 +43,9 @@ pub(crate) fn work(
 }
 
 /// The changed files that Git has been told not to look at.
-fn hidden_changes(site: &Site, git: &Repository) -> Result<Vec<RepoPath>> {
-    let mut hidden = git.hidden_files(site.git_dir.as_deref())?;
-    hidden.retain(|path| site.file(path).symlink_metadata().is_ok_and(|found| found.is_file()));
+fn hidden_changes(repo: &RepoPaths, git: &Repository) -> Result<Vec<RepoPath>> {
+    let mut hidden = git.hidden_files(repo.git_dir.as_deref())?;
+    hidden.retain(|path| repo.file(path).symlink_metadata().is_ok_and(|found| found.is_file()));
     if hidden.is_empty() {
         return Ok(hidden);
     }

@@ -11,17 +11,17 @@ pub(crate) mod safeguard;
 pub(crate) mod tools;
 
 use crate::history::gc::{self, Collected, Pace};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 
 /// Applies retention now. What agents' open tool calls need is kept.
-pub(crate) fn collect(site: &Site, pace: Pace) -> crate::Result<Collected> {
-    gc::collect(site, pace, tools::sweep)
+pub(crate) fn collect(repo: &RepoPaths, pace: Pace) -> crate::Result<Collected> {
+    gc::collect(repo, pace, tools::sweep)
 }
 
 /// Applies retention if an hour has passed or much has been stored.
-pub(crate) fn collect_if_due(site: &Site) {
-    if gc::is_due(site) {
+pub(crate) fn collect_if_due(repo: &RepoPaths) {
+    if gc::is_due(repo) {
         // A failure shows when `gc` is run by hand, and the next writer tries again.
-        let _ = collect(site, Pace::InPassing);
+        let _ = collect(repo, Pace::InPassing);
     }
 }

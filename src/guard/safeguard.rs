@@ -10,7 +10,7 @@ use crate::history::checkpoint::{CheckpointRecord, Extent, commits};
 use crate::history::committed;
 use crate::ownership::moves;
 use crate::printable::some_of;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::store::content::{Batch, Pin};
 use crate::store::log;
 use crate::store::operation::{Change, Kind, Mark, Operation};
@@ -31,7 +31,7 @@ pub(crate) enum Meaning {
 }
 
 pub(crate) struct Safeguard {
-    site: Site,
+    repo: RepoPaths,
     pub(crate) record: CheckpointRecord,
     pub(crate) status: Status,
     is_saved: bool,
@@ -51,7 +51,7 @@ pub(crate) struct Effects {
 impl Safeguard {
     /// An error means that the command must not run.
     pub(crate) fn take(
-        site: &Site,
+        repo: &RepoPaths,
         git: &Repository,
         caller: &Caller,
         label: &str,
@@ -65,15 +65,15 @@ impl Safeguard {
                 error.hint(),
             )
         };
-        let captured = capture::take(site, git, caller, label, scope).map_err(refuse)?;
+        let captured = capture::take(repo, git, caller, label, scope).map_err(refuse)?;
         let CheckpointRecord { files, staged, refs, .. } = &captured.record;
         let is_saved = always || !(files.is_empty() && staged.is_empty() && refs.is_empty());
         tracing::info!(id = %captured.record.id, files = files.len(), refs = refs.len(), is_saved, "checkpoint");
         if is_saved {
-            captured.record.save(site).map_err(refuse)?;
+            captured.record.save(repo).map_err(refuse)?;
         }
         Ok(Self {
-            site: site.clone(),
+            repo: repo.clone(),
             record: captured.record,
             status: captured.status,
             is_saved,
@@ -101,7 +101,7 @@ impl Safeguard {
                 "what the command changed could not be recorded: {error}{way_back}"
             ));
         }
-        crate::guard::collect_if_due(&self.site);
+        crate::guard::collect_if_due(&self.repo);
     }
 
     fn record_outcome(
@@ -111,14 +111,14 @@ impl Safeguard {
         kind: Kind,
         effects: Effects,
     ) -> Result<()> {
-        let site = &self.site.clone();
-        let (_pin, had_refs) = (Pin::hold(&site.shared)?, !self.record.refs.is_empty());
-        commits::keep_the_lost(site, git, &mut self.record)?;
-        let tree_is_gone = !site.root().exists();
-        let mut batch = Batch::new(&site.shared);
+        let repo = &self.repo.clone();
+        let (_pin, had_refs) = (Pin::hold(&repo.shared)?, !self.record.refs.is_empty());
+        commits::keep_the_lost(repo, git, &mut self.record)?;
+        let tree_is_gone = !repo.root().exists();
+        let mut batch = Batch::new(&repo.shared);
         let mut changes = Vec::new();
         for (path, before) in &self.record.files {
-            let after = batch.add_found(&site.open(path)?)?;
+            let after = batch.add_found(&repo.open(path)?)?;
             if after != *before {
                 changes.push(Change { path: path.clone(), before: *before, after });
             }
@@ -152,7 +152,7 @@ impl Safeguard {
         if let (Some(actor), Kind::Git, Meaning::Expected) = (&caller.actor, kind, effects.meaning)
         {
             let was_dirty = |path: &[u8]| self.status.file(path).cloned();
-            let moved = moves::of_others_work(site, git, actor, &changes, was_dirty)?;
+            let moved = moves::of_others_work(repo, git, actor, &changes, was_dirty)?;
             changes.retain(|change| !moved.contains(&change.path));
             staging.retain(|entry| !moved.contains(&entry.path[..]));
         }
@@ -160,7 +160,7 @@ impl Safeguard {
         let mut operation = Operation {
             changes,
             marks: effects.marks,
-            ..Operation::new(kind, &self.record.label, site, caller)
+            ..Operation::new(kind, &self.record.label, repo, caller)
         };
         operation.worktree.clone_from(&self.record.worktree);
         if !staging.is_empty() {
@@ -172,14 +172,14 @@ impl Safeguard {
         // One that holds the uncommitted files stays, also if the command left them alone.
         let holds_work = self.record.extent > Extent::Nothing && !self.record.files.is_empty();
         if self.is_saved && (is_needed || holds_work) {
-            had_refs.then(|| self.record.save(site)).transpose()?;
+            had_refs.then(|| self.record.save(repo)).transpose()?;
         } else if self.is_saved {
-            CheckpointRecord::remove(site, self.record.id)?;
+            CheckpointRecord::remove(repo, self.record.id)?;
         }
         if !(operation.changes.is_empty()
             && operation.marks.iter().all(|mark| *mark == Mark::Revives))
         {
-            log::append(&site.shared, &operation)?;
+            log::append(&repo.shared, &operation)?;
         }
 
         let loses_commits = effects.meaning == Meaning::Discarded && !self.record.refs.is_empty();
@@ -195,7 +195,7 @@ impl Safeguard {
         if what.iter().any(Option::is_some) {
             let way_back = if tree_is_gone {
                 // Anywhere else, a restore would take the place of that checkout's own work.
-                let (top, id) = (crate::printable::pasteable(site.root()), self.record.id);
+                let (top, id) = (crate::printable::pasteable(repo.root()), self.record.id);
                 let head = self.record.head.as_ref().map_or("HEAD", ObjectId::as_str);
                 format!(
                     "git worktree add --detach {top} {head:.12} && interlock -C {top} checkpoint restore {id}"
@@ -218,7 +218,7 @@ impl Safeguard {
         let head = self.record.head.as_ref().filter(|_| has_folders && self.may_bring_files);
         let brought =
             head.and_then(|head| git.changes_between(head, "HEAD").ok()).unwrap_or_default();
-        self.record.tell_skipped(caller, |path| match self.site.file(path).symlink_metadata() {
+        self.record.tell_skipped(caller, |path| match self.repo.file(path).symlink_metadata() {
             Ok(folder) if folder.is_dir() => {
                 brought.iter().any(|change| change.old.is_none() && is_within(&change.path, path))
             }
@@ -290,10 +290,10 @@ impl Safeguard {
                 && self.record.version(&file.path).is_none()
         };
         let files: Vec<&StatusEntry> = now.files.iter().filter(is_new).collect();
-        let committed = committed::save(&self.site, git, &files, batch)?;
+        let committed = committed::save(&self.repo, git, &files, batch)?;
         let mut changes = Vec::new();
         for (file, before) in files.into_iter().zip(committed) {
-            let after = batch.add_found(&self.site.open(&file.path)?)?;
+            let after = batch.add_found(&self.repo.open(&file.path)?)?;
             if before != after {
                 changes.push(Change { path: file.path.to_vec(), before, after });
             }

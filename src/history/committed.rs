@@ -3,19 +3,19 @@
 use crate::Result;
 use crate::git::{Conversions, Repository, StatusEntry};
 use crate::repo::entry::{Entry, Kind};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::{REGULAR, SYMLINK, Version};
 use crate::store::content::Batch;
 
 /// Stores HEAD's version of each file, as Git would check it out.
 pub(crate) fn save(
-    site: &Site,
+    repo: &RepoPaths,
     git: &Repository,
     files: &[&StatusEntry],
     batch: &mut Batch<'_>,
 ) -> Result<Vec<Option<Version>>> {
     let blobs = git.blobs(files.iter().filter_map(|file| file.head.as_ref()))?;
-    let mut conversions = Conversions::at(site)?;
+    let mut conversions = Conversions::at(repo)?;
     let mut save = |file: &StatusEntry| {
         let Some(head) = blobs.file(file.head.as_ref()) else { return Ok(None) };
         let Entry { kind, bytes } = conversions.for_disk(&file.path, head)?;

@@ -18,7 +18,7 @@ use super::checkpoint::CheckpointRecord;
 use crate::apply::journal::{Transaction, entries};
 use crate::apply::{kept, plan, receipt, sync};
 use crate::git::Config;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::repo::version::{Found, Hash};
 use crate::store::content::{self, Batch, Pin};
@@ -70,26 +70,26 @@ pub(crate) enum Pace {
 pub(crate) type Sweep = fn(&State, Duration) -> Result<Vec<Hash>>;
 
 /// Counts towards the next collection. An update that is lost in a race only delays it.
-pub(crate) fn note_growth(site: &Site, bytes: u64) {
-    if let Some(Ok(file)) = (bytes >= 1024).then(|| site.shared.open(GROWTH)) {
+pub(crate) fn note_growth(repo: &RepoPaths, bytes: u64) {
+    if let Some(Ok(file)) = (bytes >= 1024).then(|| repo.shared.open(GROWTH)) {
         let _ = file.metadata().and_then(|grown| file.set_len(grown.len() + bytes / 1024));
     }
 }
 
 /// Whether an hour has passed or much has been stored. Usually this is two `stat`s.
-pub(crate) fn is_due(site: &Site) -> bool {
-    let state = site.shared.path();
+pub(crate) fn is_due(repo: &RepoPaths) -> bool {
+    let state = repo.shared.path();
     let is_late = match fs::metadata(state.join(STAMP)).and_then(|stamp| stamp.modified()) {
         Ok(last) => last.elapsed().is_ok_and(|since| since > HOUR),
         Err(_) => {
-            let _ = site.shared.open(STAMP);
+            let _ = repo.shared.open(STAMP);
             false
         }
     };
     let grown = fs::metadata(state.join(GROWTH)).map_or(0, |grown| grown.len() * 1024);
     is_late
         || (grown > 0
-            && Config::of(site.chain.own())
+            && Config::of(repo.chain.own())
                 .and_then(|config| size_limit(&config))
                 .is_ok_and(|limit| grown > limit / 16))
 }
@@ -102,30 +102,30 @@ fn size_limit(config: &Config) -> Result<u64> {
     Ok(config.size("interlock.retentionsize")?.unwrap_or(2 << 30))
 }
 
-pub(crate) fn collect(site: &Site, pace: Pace, sweep: Sweep) -> Result<Collected> {
-    let config = Config::of(site.chain.own())?;
+pub(crate) fn collect(repo: &RepoPaths, pace: Pace, sweep: Sweep) -> Result<Collected> {
+    let config = Config::of(repo.chain.own())?;
     let (retention, limit) = (retention(&config)?, size_limit(&config)?);
     let _alone = Pin::exclude(
-        &site.shared,
+        &repo.shared,
         if let Pace::ByHand(patience) = pace { patience } else { Duration::ZERO },
     )?;
     let reset = |name: &str| {
-        site.shared.open(name)?.set_len(0).map_err(|error| Error::state(site.shared.path(), error))
+        repo.shared.open(name)?.set_len(0).map_err(|error| Error::state(repo.shared.path(), error))
     };
     reset(STAMP).and_then(|()| reset(GROWTH))?;
 
-    presence::sweep(&site.shared, retention.max(DAY));
-    let mut items = items(site, pace)?;
+    presence::sweep(&repo.shared, retention.max(DAY));
+    let mut items = items(repo, pace)?;
     let mut users: HashMap<Hash, usize> = HashMap::new();
     for hash in items
         .values()
         .flat_map(|item| &item.content)
         .copied()
-        .chain(held_by_worktrees(site, retention, sweep)?)
+        .chain(held_by_worktrees(repo, retention, sweep)?)
     {
         *users.entry(hash).or_default() += 1;
     }
-    let mut stored = stored_content(&site.shared)?;
+    let mut stored = stored_content(&repo.shared)?;
     let in_folders = |items: &BTreeMap<Id, Item>| {
         items.values().filter_map(|item| item.folder.as_ref()).map(|(_, bytes)| bytes).sum::<u64>()
     };
@@ -149,16 +149,16 @@ pub(crate) fn collect(site: &Site, pace: Pace, sweep: Sweep) -> Result<Collected
             fs::remove_dir_all(folder).map_err(|error| Error::state(folder, error))?;
             size -= bytes;
         }
-        item.is_checkpoint.then(|| CheckpointRecord::remove(site, id)).transpose()?;
+        item.is_checkpoint.then(|| CheckpointRecord::remove(repo, id)).transpose()?;
         for hash in &item.content {
             let left = users.get_mut(hash).map(|count| std::mem::replace(count, *count - 1));
             size -= stored.get(hash).filter(|_| left == Some(1)).unwrap_or(&0);
         }
         dropped.insert(id);
     }
-    log::trim(&site.shared, |operation| !dropped.contains(&operation.id))?;
+    log::trim(&repo.shared, |operation| !dropped.contains(&operation.id))?;
     stored.retain(|hash, _| users.get(hash).is_none_or(|&count| count == 0));
-    for path in stored.keys().map(|hash| content::path(&site.shared, hash)) {
+    for path in stored.keys().map(|hash| content::path(&repo.shared, hash)) {
         fs::remove_file(&path).map_err(|error| Error::state(&path, error))?;
     }
     Ok(Collected {
@@ -168,13 +168,13 @@ pub(crate) fn collect(site: &Site, pace: Pace, sweep: Sweep) -> Result<Collected
     })
 }
 
-fn items(site: &Site, pace: Pace) -> Result<BTreeMap<Id, Item>> {
+fn items(repo: &RepoPaths, pace: Pace) -> Result<BTreeMap<Id, Item>> {
     let mut items: BTreeMap<Id, Item> = BTreeMap::new();
-    for operation in log::read(&site.shared)? {
+    for operation in log::read(&repo.shared)? {
         items.entry(operation.id).or_default().content.extend(operation.content());
     }
     // One that cannot be read may name any content, so nothing is collected.
-    let checkpoints = CheckpointRecord::all(site)?.into_iter().collect::<Result<Vec<_>>>()?;
+    let checkpoints = CheckpointRecord::all(repo)?.into_iter().collect::<Result<Vec<_>>>()?;
     let newest = checkpoints
         .last()
         .map(|record| record.id)
@@ -185,9 +185,9 @@ fn items(site: &Site, pace: Pace) -> Result<BTreeMap<Id, Item>> {
         (item.is_checkpoint, item.stays) = (true, record.pinned || Some(record.id) == newest);
     }
     let started = Instant::now();
-    for transaction in kept::transactions(site)? {
+    for transaction in kept::transactions(repo)? {
         let (operation, copies) =
-            (&transaction.record.operation, kept::copies(site, &transaction)?);
+            (&transaction.record.operation, kept::copies(repo, &transaction)?);
         let is_open = |copy: &kept::Copy| matches!(Found::at(&copy.file), Ok(Found::File(file, _)) if disk::has_writer(&file));
         let loose: Vec<&kept::Copy> = copies.iter().filter(|copy| copy.stored.is_none()).collect();
         let is_in_use = copies.iter().any(|copy| copy.needs_attention)
@@ -195,7 +195,7 @@ fn items(site: &Site, pace: Pace) -> Result<BTreeMap<Id, Item>> {
         let has_time = pace != Pace::InPassing
             || (operation.id.age() > HOUR && started.elapsed() < Duration::from_millis(200));
         if transaction.is_done() && !is_in_use && has_time {
-            compact(site, &transaction, &loose)?;
+            compact(repo, &transaction, &loose)?;
         }
         let bytes = entries(&transaction.folder)
             .unwrap_or_default()
@@ -214,8 +214,8 @@ fn items(site: &Site, pace: Pace) -> Result<BTreeMap<Id, Item>> {
 }
 
 /// Moves a transaction's old and new content to the content store.
-fn compact(site: &Site, transaction: &Transaction<'_>, copies: &[&kept::Copy]) -> Result<()> {
-    let (path, mut batch) = (transaction.record_file(), Batch::new(&site.shared));
+fn compact(repo: &RepoPaths, transaction: &Transaction<'_>, copies: &[&kept::Copy]) -> Result<()> {
+    let (path, mut batch) = (transaction.record_file(), Batch::new(&repo.shared));
     let failure = |error| Error::state(&path, error);
     let (file, bare) =
         (File::open(&path).map_err(failure)?, transaction.record.trailer(0).map_err(failure)?);
@@ -256,13 +256,13 @@ fn compact(site: &Site, transaction: &Transaction<'_>, copies: &[&kept::Copy]) -
 }
 
 /// The content that plans, bases and agents' calls name. Old plans and keys are dropped on the way.
-fn held_by_worktrees(site: &Site, retention: Duration, sweep: Sweep) -> Result<Vec<Hash>> {
-    let linked = site
+fn held_by_worktrees(repo: &RepoPaths, retention: Duration, sweep: Sweep) -> Result<Vec<Hash>> {
+    let linked = repo
         .common_dir
         .iter()
         .flat_map(|common| entries(&crate::git::worktrees::entries(common)).unwrap_or_default());
     let mut held = Vec::new();
-    for state in linked.map(|git_dir| State::in_git_dir(&git_dir)).chain([site.shared.clone()]) {
+    for state in linked.map(|git_dir| State::in_git_dir(&git_dir)).chain([repo.shared.clone()]) {
         let files = |folder: &str| {
             let files = entries(&state.path().join(folder))
                 .map_err(|error| Error::io("read", state.path(), error))?;

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use super::checkpoint::CheckpointRecord;
 use crate::git::{Config, Depth, Repository, StatusEntry};
 use crate::ownership::ledger::{Ledger, Side};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::store::log;
 use crate::store::operation::{Kind, Mark};
 use crate::{FileChange, Result};
@@ -47,17 +47,17 @@ pub struct Uncommitted {
 }
 
 /// Oldest first.
-pub(crate) fn history(site: &Site) -> Result<Vec<Event>> {
-    let operations = log::read(&site.shared)?;
-    let checkpoints: Vec<CheckpointRecord> = CheckpointRecord::all(site)?
+pub(crate) fn history(repo: &RepoPaths) -> Result<Vec<Event>> {
+    let operations = log::read(&repo.shared)?;
+    let checkpoints: Vec<CheckpointRecord> = CheckpointRecord::all(repo)?
         .into_iter()
         .flatten()
-        .filter(|record| site.is_heir_of(&record.worktree))
+        .filter(|record| repo.is_heir_of(&record.worktree))
         .collect();
     let mut unclaimed: std::collections::BTreeMap<_, _> =
         checkpoints.iter().map(|record| (record.id, record)).collect();
     let mut events = Vec::new();
-    for operation in operations.into_iter().filter(|operation| site.is_heir_of(&operation.worktree))
+    for operation in operations.into_iter().filter(|operation| repo.is_heir_of(&operation.worktree))
     {
         let checkpoint =
             operation.checkpoint().or((operation.kind == Kind::Checkpoint).then_some(operation.id));
@@ -101,12 +101,12 @@ pub(crate) fn history(site: &Site) -> Result<Vec<Event>> {
     Ok(events)
 }
 
-pub(crate) fn uncommitted(site: &Site) -> Result<Vec<Uncommitted>> {
-    if site.git_dir.is_none() {
+pub(crate) fn uncommitted(repo: &RepoPaths) -> Result<Vec<Uncommitted>> {
+    if repo.git_dir.is_none() {
         return Ok(Vec::new());
     }
-    let (git, ledger) = (Repository::at(site.root())?, Ledger::read(site)?);
-    let status = git.status(Depth::Untracked.if_shown(&Config::of(site.chain.own())?)?)?;
+    let (git, ledger) = (Repository::at(repo.root())?, Ledger::read(repo)?);
+    let status = git.status(Depth::Untracked.if_shown(&Config::of(repo.chain.own())?)?)?;
     let recorded: Vec<&StatusEntry> =
         status.files.iter().filter(|file| ledger.has_seen(&file.path)).collect();
     let attributed = ledger.attribute(&git, &recorded, Side::Disk)?;

@@ -14,7 +14,7 @@ use crate::apply::{Filled, transact};
 use crate::barrier::{Caller, Guard, Level, Request};
 use crate::git::{Conversions, RepoPath, Repository, Restaging};
 use crate::ownership::versions::Versions;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
 use crate::store::log;
 use crate::store::operation::{self, Change, Id, Kind, Mark, Operation};
@@ -64,11 +64,11 @@ impl UndoOptions {
 
 /// `request` is for an edit.
 pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
-    let site = Site::find(&request.path)?;
+    let repo = RepoPaths::find(&request.path)?;
     let caller = &request.caller;
     // A dead apply of the caller's may be its last operation.
     drop(Guard::enter(request.edit_of([]))?);
-    let chosen = choose(&site, caller, which)?;
+    let chosen = choose(&repo, caller, which)?;
     // Git's index is only changed under a bulk change.
     let restages = chosen.iter().any(|operation| !operation.restagings().is_empty());
     let bulk =
@@ -85,12 +85,12 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
 
     let receipt = transact(
         &request,
-        &site,
+        &repo,
         paths.into_iter().collect(),
         &ApplyOptions::new(),
         || blake3::hash(&[]),
         |draft| {
-            if choose(&site, caller, which)? != chosen {
+            if choose(&repo, caller, which)? != chosen {
                 let message = "the caller has done something else meanwhile; nothing was undone";
                 return Err(Error::new(
                     ErrorKind::Stale,
@@ -98,14 +98,14 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
                     "See `interlock history`, and name the operation to undo.",
                 ));
             }
-            let mut versions = Versions::new(&site);
-            let mut conversions = Conversions::at(&site)?;
+            let mut versions = Versions::new(&repo);
+            let mut conversions = Conversions::at(&repo)?;
             for operation in chosen.iter().rev() {
                 operation.changes.iter().try_for_each(|change| {
                     revert(draft, &mut versions, &mut conversions, operation, change)
                 })?;
             }
-            let staging = if restages { unstage(&site, &chosen)? } else { Vec::new() };
+            let staging = if restages { unstage(&repo, &chosen)? } else { Vec::new() };
             let undid = chosen.iter().map(|operation| Mark::Undid(operation.id));
             let marks = undid.chain([Mark::Revives]).chain(restage(draft, &staging)).collect();
             let label = match (which, &chosen[..]) {
@@ -117,20 +117,20 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
             };
             Ok(Filled::Commit(Operation {
                 marks,
-                ..Operation::new(Kind::Undo, label, &site, caller)
+                ..Operation::new(Kind::Undo, label, &repo, caller)
             }))
         },
     )?;
     for record in
         chosen.iter().filter(|operation| operation.kind != Kind::Restore).filter_map(|operation| {
-            CheckpointRecord::load(&site, &operation.checkpoint()?.to_string()).ok()
+            CheckpointRecord::load(&repo, &operation.checkpoint()?.to_string()).ok()
         })
     {
-        revive_folders(&site, record.folders.iter().map(Vec::as_slice));
+        revive_folders(&repo, record.folders.iter().map(Vec::as_slice));
         for name in if record.refs.is_empty() {
             Vec::new()
         } else {
-            commits::revive_refs(&site, &Repository::at(site.root())?, &record)?
+            commits::revive_refs(&repo, &Repository::at(repo.root())?, &record)?
         } {
             caller.tell(&format!("the lost commits are back, as {name}"));
         }
@@ -139,8 +139,8 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
 }
 
 /// Oldest first.
-fn choose(site: &Site, caller: &Caller, which: &Which) -> Result<Vec<Operation>> {
-    let (mut operations, worktree) = (log::read(&site.shared)?, site.worktree());
+fn choose(repo: &RepoPaths, caller: &Caller, which: &Which) -> Result<Vec<Operation>> {
+    let (mut operations, worktree) = (log::read(&repo.shared)?, repo.worktree());
     let is_revertible = |operation: &Operation| {
         // Putting back the files of a landing would leave its commit in place.
         operation.kind != Kind::Land
@@ -191,7 +191,7 @@ fn choose(site: &Site, caller: &Caller, which: &Which) -> Result<Vec<Operation>>
                 operations.iter().position(|operation| operation.checkpoint() == Some(parsed))
             }) {
                 Some(start) => start,
-                None => CheckpointRecord::load(site, id).map(|_| {
+                None => CheckpointRecord::load(repo, id).map(|_| {
                     operations.iter().take_while(|operation| operation.id < parsed).count()
                 })?,
             };
@@ -229,7 +229,7 @@ fn revert(
     let is_untouched = match (&now, after) {
         (Some(now), Some(after)) => {
             blake3::hash(&now.bytes) == after.hash
-                && now.kind == crate::apply::content::Entry::of(after, Vec::new()).kind
+                && now.kind == crate::repo::entry::Entry::of(after, Vec::new()).kind
         }
         (now, after) => now.is_none() && after.is_none(),
     };
@@ -262,8 +262,8 @@ fn revert(
 }
 
 /// Puts back the index entries that nobody has changed since.
-fn unstage(site: &Site, operations: &[Operation]) -> Result<Vec<Restaging>> {
-    let git = Repository::at(site.root())?;
+fn unstage(repo: &RepoPaths, operations: &[Operation]) -> Result<Vec<Restaging>> {
+    let git = Repository::at(repo.root())?;
     let (mut index, mut reverted) = (git.index()?, Vec::new());
     for Restaging { path, before, after } in operations.iter().rev().flat_map(Operation::restagings)
     {
@@ -285,5 +285,5 @@ fn unstage(site: &Site, operations: &[Operation]) -> Result<Vec<Restaging>> {
         }
         is_same_path
     });
-    revive_content(site, &git, &reverted).map(|()| reverted)
+    revive_content(repo, &git, &reverted).map(|()| reverted)
 }

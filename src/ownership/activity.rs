@@ -5,14 +5,18 @@ use std::time::Duration;
 
 use crate::Result;
 use crate::git::Config;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::store::operation::Operation;
 use crate::store::presence;
 
-pub(super) fn active(site: &Site, config: &Config, log: &[Operation]) -> Result<BTreeSet<String>> {
+pub(super) fn active(
+    repo: &RepoPaths,
+    config: &Config,
+    log: &[Operation],
+) -> Result<BTreeSet<String>> {
     let lately = config.duration("interlock.activefor")?.unwrap_or(Duration::from_secs(30 * 60));
     let mut processes: BTreeMap<String, Vec<Option<bool>>> = BTreeMap::new();
-    for presence in presence::all(&site.shared) {
+    for presence in presence::all(&repo.shared) {
         processes.entry(presence.actor).or_default().push(presence.process.is_running());
     }
     let has_ended = |actor: &String| {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::weave::Attributed;
-use crate::apply::content::{Entry, Kind, is_binary};
 use crate::printable;
+use crate::repo::entry::{Entry, Kind, is_binary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Owner<'a> {

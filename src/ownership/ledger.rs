@@ -6,16 +6,16 @@ use std::path::Path;
 use super::authorship::{Authorship, Owner};
 use super::underway::{self, Underway};
 use super::versions::Versions;
-use crate::apply::content::Entry;
 use crate::git::{Config, Conversions, Head, RepoPath, Repository, StatusEntry, Unfinished};
-use crate::repo::site::Site;
+use crate::repo::entry::Entry;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
 use crate::store::log;
 use crate::store::operation::{Change, Kind, Mark, Operation};
 use crate::{Error, ErrorKind, Result, printable};
 
 pub(crate) struct Ledger<'a> {
-    pub(crate) site: &'a Site,
+    pub(crate) repo: &'a RepoPaths,
     /// Of every worktree, oldest first.
     pub(crate) all: Vec<Operation>,
     /// For each path of this working tree: the operations that changed it, and which change that is.
@@ -45,14 +45,14 @@ struct State<'a> {
 
 impl<'a> Ledger<'a> {
     /// To know the author of what a file or the index holds, read this after it.
-    pub(crate) fn read(site: &'a Site) -> Result<Self> {
+    pub(crate) fn read(repo: &'a RepoPaths) -> Result<Self> {
         let by_path =
             |Underway { actor, paths }| paths.into_iter().map(move |path| (path, actor.clone()));
         let underway: HashMap<Vec<u8>, String> =
-            underway::all(site).into_iter().flat_map(by_path).collect();
+            underway::all(repo).into_iter().flat_map(by_path).collect();
         let (all, config, worktree) =
-            (log::read(&site.shared)?, Config::of(site.chain.own())?, site.worktree());
-        let mut active = super::activity::active(site, &config, &all)?;
+            (log::read(&repo.shared)?, Config::of(repo.chain.own())?, repo.worktree());
+        let mut active = super::activity::active(repo, &config, &all)?;
         active.extend(underway.values().cloned());
         let mut by_path: HashMap<Vec<u8>, Vec<_>> = HashMap::new();
         for (position, operation) in
@@ -62,7 +62,7 @@ impl<'a> Ledger<'a> {
                 by_path.entry(change.path.clone()).or_default().push((position, index));
             }
         }
-        Ok(Self { site, all, by_path, underway, active })
+        Ok(Self { repo, all, by_path, underway, active })
     }
 
     /// Whether `owner` is an active actor other than `caller`.
@@ -113,15 +113,15 @@ impl<'a> Ledger<'a> {
         };
         let blobs =
             git.blobs(files.iter().flat_map(|file| file.head.iter().chain(staged(file))))?;
-        let mut conversions = Conversions::at(self.site)?;
-        let mut versions = Versions::new(self.site);
+        let mut conversions = Conversions::at(self.repo)?;
+        let mut versions = Versions::new(self.repo);
         let mut attributed = Vec::new();
         for file in files {
             let head = blobs.file(file.head.as_ref());
             let latest = match side {
                 Side::Index => blobs.file(staged(file)),
                 Side::Disk => self
-                    .site
+                    .repo
                     .read(&file.path)?
                     .map(|found| conversions.for_git(&file.path, found, head.as_ref()))
                     .transpose()?,
@@ -141,8 +141,8 @@ impl<'a> Ledger<'a> {
         version: Entry,
     ) -> Result<BTreeSet<Owner<'_>>> {
         let head = git.blobs(&file.head)?.file(file.head.as_ref());
-        let mut conversions = Conversions::at(self.site)?;
-        let mut versions = Versions::new(self.site);
+        let mut conversions = Conversions::at(self.repo)?;
+        let mut versions = Versions::new(self.repo);
         let then = Some(conversions.for_git(&file.path, version, head.as_ref())?);
         Ok(self.authorship(&file.path, head, then, &mut conversions, &mut versions)?.owners())
     }
@@ -185,7 +185,7 @@ impl<'a> Ledger<'a> {
         actor: Option<&str>,
         paths: impl IntoIterator<Item = &'p [u8]>,
     ) -> Result<()> {
-        let (branch, worktree) = (Head::of(self.site), self.site.worktree());
+        let (branch, worktree) = (Head::of(self.repo), self.repo.worktree());
         let is_mine = |operation: &Operation| {
             operation.actor.as_deref() == actor && operation.worktree == worktree
         };

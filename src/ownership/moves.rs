@@ -10,14 +10,14 @@ use super::authorship::Owner;
 use super::ledger::Ledger;
 use crate::Result;
 use crate::git::{Repository, StatusEntry};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::Hash;
 use crate::store::operation::Change;
 
 /// Both paths of each move among `changes` whose file held uncommitted work that is not `actor`'s.
 /// `was_dirty` knows the files that were uncommitted before.
 pub(crate) fn of_others_work(
-    site: &Site,
+    repo: &RepoPaths,
     git: &Repository,
     actor: &str,
     changes: &[Change],
@@ -37,9 +37,9 @@ pub(crate) fn of_others_work(
     if moves.is_empty() {
         return Ok(paths);
     }
-    let ledger = Ledger::read(site)?;
+    let ledger = Ledger::read(repo)?;
     for (targets, source) in moves {
-        let Some(held) = site.read(targets[0])? else { continue };
+        let Some(held) = repo.read(targets[0])? else { continue };
         if ledger.owners_of(git, &source, held)?.iter().any(|&owner| owner != Owner::Named(actor)) {
             paths.insert(source.path.to_vec());
             if !paths.contains(targets[0]) {

@@ -11,7 +11,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::apply::journal::{APPLYING, Transaction, entries};
 use crate::barrier::{self, Section};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::store::frame;
 use crate::{Error, Result};
 
@@ -30,12 +30,12 @@ pub(crate) struct Announcement(PathBuf);
 impl Announcement {
     /// `None` for an unnamed user, who owns nothing.
     pub(crate) fn make(
-        site: &Site,
+        repo: &RepoPaths,
         section: &Section<'_>,
         paths: &[Vec<u8>],
     ) -> Result<Option<Self>> {
         let Some(actor) = section.caller().actor.clone() else { return Ok(None) };
-        let file = site.own.create_folder(FOLDER)?.join(format!("{:x}", section.key()));
+        let file = repo.own.create_folder(FOLDER)?.join(format!("{:x}", section.key()));
         let written = frame::encode(&Underway { actor, paths: paths.to_vec() })
             .and_then(|frame| fs::write(&file, frame));
         written.map_err(|error| Error::state(&file, error))?;
@@ -50,13 +50,13 @@ impl Drop for Announcement {
 }
 
 /// One that cannot be read has not begun to write, or has been logged.
-pub(crate) fn all(site: &Site) -> Vec<Underway> {
+pub(crate) fn all(repo: &RepoPaths) -> Vec<Underway> {
     let within =
-        |folder: &str| entries(&site.own.path().join(folder)).unwrap_or_default().into_iter();
+        |folder: &str| entries(&repo.own.path().join(folder)).unwrap_or_default().into_iter();
     let edit = |file: PathBuf| {
         let announced = frame::load(&file).ok()?;
         if barrier::holds_paths(
-            &site.own,
+            &repo.own,
             u64::from_str_radix(file.file_name()?.to_str()?, 16).ok()?,
         ) {
             return announced;
@@ -66,7 +66,7 @@ pub(crate) fn all(site: &Site) -> Vec<Underway> {
         None
     };
     let apply = |folder: PathBuf| {
-        let operation = Transaction::load(site, folder).ok()?.record.operation;
+        let operation = Transaction::load(repo, folder).ok()?.record.operation;
         Some(Underway {
             actor: operation.actor?,
             paths: operation.changes.into_iter().map(|change| change.path).collect(),

@@ -3,16 +3,16 @@
 use std::fs::File;
 use std::io::Read as _;
 
-use crate::apply::content::Entry;
 use crate::apply::kept;
-use crate::repo::site::Site;
+use crate::repo::entry::Entry;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Found, Version};
 use crate::store::content;
 use crate::store::operation::Id;
 
 /// Remembers the transaction that it read last, since an undo asks for each of its files in turn.
 pub(crate) struct Versions<'a> {
-    site: &'a Site,
+    repo: &'a RepoPaths,
     last: Option<(Id, Option<Kept<'a>>)>,
 }
 
@@ -22,26 +22,26 @@ struct Kept<'a> {
 }
 
 impl<'a> Versions<'a> {
-    pub(crate) fn new(site: &'a Site) -> Self {
-        Self { site, last: None }
+    pub(crate) fn new(repo: &'a RepoPaths) -> Self {
+        Self { repo, last: None }
     }
 
     /// `None` once it has expired.
     pub(crate) fn read(&mut self, operation: Id, path: &[u8], version: &Version) -> Option<Entry> {
-        let stored = |site: &Site| content::read(&site.shared, &version.hash).ok();
+        let stored = |repo: &RepoPaths| content::read(&repo.shared, &version.hash).ok();
         // The store again at the end, because `gc` may have moved it there meanwhile.
-        let bytes = stored(self.site)
+        let bytes = stored(self.repo)
             .or_else(|| self.in_transaction(operation, path, version))
-            .or_else(|| stored(self.site))?;
+            .or_else(|| stored(self.repo))?;
         Some(Entry::of(version, bytes))
     }
 
     fn in_transaction(&mut self, operation: Id, path: &[u8], version: &Version) -> Option<Vec<u8>> {
         if self.last.as_ref().is_none_or(|(id, _)| *id != operation) {
             let load = |transaction| {
-                Some(Kept { copies: kept::copies(self.site, &transaction).ok()?, transaction })
+                Some(Kept { copies: kept::copies(self.repo, &transaction).ok()?, transaction })
             };
-            self.last = Some((operation, kept::transaction(self.site, operation).and_then(load)));
+            self.last = Some((operation, kept::transaction(self.repo, operation).and_then(load)));
         }
         let Kept { transaction, copies } = self.last.as_ref()?.1.as_ref()?;
         let index =

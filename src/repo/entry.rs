@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::site::Site;
+use super::paths::RepoPaths;
 use super::version::{Found, Version};
 use crate::{Error, Result};
 
@@ -61,7 +61,7 @@ pub(crate) fn is_binary(bytes: &[u8]) -> bool {
     memchr::memchr(0, &bytes[..bytes.len().min(8000)]).is_some()
 }
 
-impl Site {
+impl RepoPaths {
     /// What is at `path` in the working tree. As for Git, nothing is behind a symlinked folder.
     pub(crate) fn open(&self, path: &[u8]) -> Result<Found> {
         let file = self.file(path);

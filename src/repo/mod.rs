@@ -1,8 +1,8 @@
 //! Which checkout a path is in, where its state lives, and what its files hold.
 
+pub(crate) mod discover;
 pub(crate) mod duration;
 pub(crate) mod entry;
-pub(crate) mod place;
-pub(crate) mod site;
+pub(crate) mod paths;
 pub(crate) mod state;
 pub(crate) mod version;

@@ -13,9 +13,9 @@ use std::os::unix::fs::{
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use super::place::Root;
-use crate::sys::{Durability, PendingFile};
-use crate::{Error, ErrorKind, Result, sys};
+use super::discover::Root;
+use crate::sys::{self, Durability, PendingFile};
+use crate::{Error, ErrorKind, Result};
 
 /// A state folder, which may not exist yet.
 #[derive(Clone, Debug)]

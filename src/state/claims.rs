@@ -16,7 +16,7 @@ use std::time::Duration;
 use super::Fence;
 use super::client::Client;
 use super::glob::{self, Glob};
-use crate::repo::{duration, place};
+use crate::repo::{discover, duration};
 use crate::store::records::{Access, ClockReading, Row, Transaction, millis};
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -75,7 +75,7 @@ impl Area {
             return Err(invalid("has `..` after a wildcard"));
         }
         let base = folder.join(plain.iter().collect::<PathBuf>());
-        let base = place::resolve(&base).map_err(|error| Error::lookup(&base, error))?;
+        let base = discover::resolve(&base).map_err(|error| Error::lookup(&base, error))?;
         let inside =
             base.strip_prefix(&client.root.path).map_err(|_| invalid("is outside the checkout"))?;
         let mut text =

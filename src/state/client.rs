@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::barrier::{Caller, default_wait};
 use crate::git::Config;
-use crate::repo::place::Root;
-use crate::repo::site::Site;
+use crate::repo::discover::Root;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 #[cfg(feature = "postgres")]
 use crate::store::postgres::{self, Address, Postgres};
@@ -33,9 +33,9 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(caller: &Arc<Caller>, site: &Site) -> Result<Self> {
+    pub(crate) fn new(caller: &Arc<Caller>, repo: &RepoPaths) -> Result<Self> {
         let store = match caller.store.as_deref() {
-            None | Some("" | "local") => Store::Local(site.shared.clone()),
+            None | Some("" | "local") => Store::Local(repo.shared.clone()),
             Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
                 server(url)?
             }
@@ -44,7 +44,7 @@ impl Client {
                 return Err(Error::new(ErrorKind::Invalid, "that kind of store is unknown", hint));
             }
         };
-        Ok(Self { caller: Arc::clone(caller), root: site.chain.own().clone(), store })
+        Ok(Self { caller: Arc::clone(caller), root: repo.chain.own().clone(), store })
     }
 
     /// False if no claim was ever made and no fence ever used, as far as one `stat` can tell.

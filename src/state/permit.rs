@@ -14,7 +14,7 @@ use super::client::Client;
 use super::glob::Glob;
 use super::{Fence, lock};
 use crate::barrier::Caller;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::store::records::{Access, Transaction};
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -24,11 +24,11 @@ use crate::{Error, ErrorKind, Result, printable};
 /// Where no claim was ever made on the local store, and without a `fence`, this is one `stat`.
 pub(crate) fn permit<'a>(
     caller: &Arc<Caller>,
-    site: &Site,
+    repo: &RepoPaths,
     paths: impl IntoIterator<Item = &'a [u8]>,
     fence: Option<Fence>,
 ) -> Result<()> {
-    let client = &Client::new(caller, site)?;
+    let client = &Client::new(caller, repo)?;
     if fence.is_none() && !(client.root.is_git() && client.has_records()) {
         return Ok(());
     }

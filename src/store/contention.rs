@@ -14,7 +14,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::frame;
 use super::operation::Id;
 use crate::barrier::Caller;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::sys::disk;
 use crate::{Error, Result};
@@ -72,9 +72,9 @@ pub(crate) struct Incident {
     pub(crate) outcome: Outcome,
 }
 
-pub(crate) fn record(site: &Site, caller: &Caller, subject: Subject, outcome: Outcome) {
-    let (actor, worktree) = (caller.actor.clone(), site.worktree());
-    let _ = append(&site.shared, &Incident { id: Id::new(), actor, worktree, subject, outcome });
+pub(crate) fn record(repo: &RepoPaths, caller: &Caller, subject: Subject, outcome: Outcome) {
+    let (actor, worktree) = (caller.actor.clone(), repo.worktree());
+    let _ = append(&repo.shared, &Incident { id: Id::new(), actor, worktree, subject, outcome });
 }
 
 fn append(state: &State, incident: &Incident) -> io::Result<()> {

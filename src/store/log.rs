@@ -14,7 +14,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::frame;
 use super::operation::{Id, Operation};
-use crate::repo::place::identity;
+use crate::repo::discover::identity;
 use crate::repo::state::{State, birth};
 use crate::sys::atomic::copy_access;
 use crate::sys::{Backoff, Durability, PendingFile, disk, range_lock};

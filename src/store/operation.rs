@@ -9,7 +9,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::barrier::Caller;
 use crate::git::{Head, ObjectId, Restaging};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Hash, Version};
 use crate::{Error, ErrorKind, printable, sys};
 
@@ -139,14 +139,19 @@ pub(crate) struct Operation {
 }
 
 impl Operation {
-    pub(crate) fn new(kind: Kind, label: impl Into<String>, site: &Site, caller: &Caller) -> Self {
+    pub(crate) fn new(
+        kind: Kind,
+        label: impl Into<String>,
+        repo: &RepoPaths,
+        caller: &Caller,
+    ) -> Self {
         Self {
             id: Id::new(),
             kind,
             actor: caller.actor.clone(),
             label: label.into(),
-            worktree: site.worktree(),
-            branch: Head::of(site),
+            worktree: repo.worktree(),
+            branch: Head::of(repo),
             changes: Vec::new(),
             marks: Vec::new(),
         }

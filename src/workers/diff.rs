@@ -15,10 +15,10 @@ pub(crate) fn of(registry: &Registry, id: &str) -> Result<Vec<u8>> {
         _ => {}
     }
     let tree = record.require_tree("compare")?;
-    let site = worktree::at(registry, as_path(&tree.path))?
-        .filter(|site| !worktree::was_never_filled(site));
-    let git = site.as_ref().map_or_else(|| registry.git(), |site| Repository::at(site.root()))?;
-    let Some(tip) = git.resolve(if site.is_some() { &b"HEAD"[..] } else { &tree.branch })? else {
+    let repo = worktree::at(registry, as_path(&tree.path))?
+        .filter(|repo| !worktree::was_never_filled(repo));
+    let git = repo.as_ref().map_or_else(|| registry.git(), |repo| Repository::at(repo.root()))?;
+    let Some(tip) = git.resolve(if repo.is_some() { &b"HEAD"[..] } else { &tree.branch })? else {
         return Ok(Vec::new());
     };
     let mut others = Vec::new();
@@ -29,7 +29,7 @@ pub(crate) fn of(registry: &Registry, id: &str) -> Result<Vec<u8>> {
         let message = format!("{} has no commit in common with where it started", record.shown());
         Error::new(ErrorKind::Invalid, message, format!("See `git log {tip:.12}`."))
     })?;
-    let Some(git_dir) = site.and_then(|site| site.git_dir) else {
+    let Some(git_dir) = repo.and_then(|repo| repo.git_dir) else {
         return git.patch(&base, Some(&tip));
     };
 

@@ -9,21 +9,21 @@ use super::record::as_path;
 use crate::barrier::Caller;
 use crate::git::{Config, RepoPath, Repository};
 use crate::printable::some_of;
-use crate::repo::place;
-use crate::repo::site::Site;
+use crate::repo::discover;
+use crate::repo::paths::RepoPaths;
 use crate::{Error, Result};
 
 const LIST: &str = ".worktreeinclude";
 
 /// It can be repeated, and then overwrites its own copies.
-pub(super) fn copy(source: &Site, tree: &Site, caller: &Caller) -> Result<()> {
+pub(super) fn copy(source: &RepoPaths, tree: &RepoPaths, caller: &Caller) -> Result<()> {
     let mut paths = wanted(source)?;
     let mut checked_folder = None;
     // A link that the tree has in place of a folder could lead anywhere.
     paths.retain(|path| {
         let folder = tree.file(path).parent().map(Path::to_owned).unwrap_or_default();
         let is_real = checked_folder.as_ref() == Some(&folder)
-            || place::resolve(&folder).is_ok_and(|real| real == folder);
+            || discover::resolve(&folder).is_ok_and(|real| real == folder);
         checked_folder = is_real.then_some(folder);
         is_real
     });
@@ -52,7 +52,7 @@ pub(super) fn copy(source: &Site, tree: &Site, caller: &Caller) -> Result<()> {
     Ok(())
 }
 
-fn wanted(source: &Site) -> Result<Vec<RepoPath>> {
+fn wanted(source: &RepoPaths) -> Result<Vec<RepoPath>> {
     let git = Repository::at(source.root())?;
     let mut paths = Vec::new();
     if source.root().join(LIST).is_file() {

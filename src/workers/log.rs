@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Registry;
-use crate::repo::place::identity;
+use crate::repo::discover::identity;
 use crate::{Error, Result, printable};
 
 pub(super) const NEWER: &str = "log";

@@ -15,7 +15,7 @@ use super::table::{SCHEMA, Table};
 use super::{inbox, queue, survivors};
 use crate::barrier::{Caller, Level, Options, Request, default_wait};
 use crate::git::{Config, Repository, worktrees};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::store::operation::{self, Id};
 use crate::store::records::Access;
 use crate::store::sqlite::Sqlite;
@@ -36,7 +36,7 @@ pub(super) enum Role {
 }
 
 pub(crate) struct Registry {
-    pub(super) site: Site,
+    pub(super) repo: RepoPaths,
     pub(super) caller: Arc<Caller>,
     pub(super) settings: Settings,
     database: RefCell<Option<Sqlite>>,
@@ -46,10 +46,10 @@ pub(crate) struct Registry {
 
 impl Registry {
     pub(crate) fn at(path: &Path, caller: &Arc<Caller>) -> Result<Self> {
-        let site = Site::find(path)?;
+        let repo = RepoPaths::find(path)?;
         Ok(Self {
-            settings: Settings(Config::of(site.chain.own())?),
-            site,
+            settings: Settings(Config::of(repo.chain.own())?),
+            repo,
             caller: Arc::clone(caller),
             database: RefCell::default(),
             roll: OnceCell::new(),
@@ -65,7 +65,7 @@ impl Registry {
     }
 
     pub(super) fn is_unused(&self) -> bool {
-        self.database.borrow().is_none() && !Sqlite::has(&self.site.shared, &SCHEMA)
+        self.database.borrow().is_none() && !Sqlite::has(&self.repo.shared, &SCHEMA)
     }
 
     pub(super) fn write<T>(&self, work: impl FnOnce(&mut Table<'_, '_>) -> Result<T>) -> Result<T> {
@@ -83,10 +83,10 @@ impl Registry {
             None => {
                 let patience = default_wait(&self.settings.0)?
                     .clamp(Duration::from_secs(5), Duration::from_secs(86_400));
-                opened.insert(Sqlite::open_as(&self.site.shared, &SCHEMA, patience)?)
+                opened.insert(Sqlite::open_as(&self.repo.shared, &SCHEMA, patience)?)
             }
         };
-        let file = &self.site.shared.path().join(SCHEMA.file);
+        let file = &self.repo.shared.path().join(SCHEMA.file);
         database.transaction(access, |transaction| work(&mut Table { transaction, file }))
     }
 
@@ -195,7 +195,7 @@ impl Registry {
 
     /// The role lasts until the file is closed.
     pub(super) fn attend(&self, id: Id, role: Role) -> Result<File> {
-        let folder = self.site.shared.create_folder(FOLDER)?;
+        let folder = self.repo.shared.create_folder(FOLDER)?;
         let attend = || {
             let roll = sys::fs::open_folder(&folder)?;
             range_lock::share(&roll, place(id, role)).map(|()| roll)
@@ -217,12 +217,12 @@ impl Registry {
     /// The same, for one who has the role through `own`.
     pub(super) fn require_sole(&self, own: &File, record: &Record, role: Role) -> Result<()> {
         let other = range_lock::find(own, place(record.id, role))
-            .map_err(|error| Error::state(self.site.shared.path(), error))?;
+            .map_err(|error| Error::state(self.repo.shared.path(), error))?;
         other.map_or(Ok(()), |_| Err(taken(record, role)))
     }
 
     pub(super) fn is_attended(&self, id: Id, role: Role) -> Result<bool> {
-        let folder = self.site.shared.path().join(FOLDER);
+        let folder = self.repo.shared.path().join(FOLDER);
         let failure = |error| Error::io("examine", &folder, error);
         let roll = match self.roll.get() {
             Some(roll) => roll,
@@ -239,7 +239,7 @@ impl Registry {
 
     /// The worker's own folder in the state.
     pub(super) fn folder(&self, id: Id) -> PathBuf {
-        self.site.shared.path().join(FOLDER).join(id.to_string())
+        self.repo.shared.path().join(FOLDER).join(id.to_string())
     }
 
     pub(super) fn ring(&self, id: Id) {
@@ -274,9 +274,9 @@ impl Registry {
     }
 
     pub(super) fn common_dir(&self) -> Result<&Path> {
-        self.site.common_dir.as_deref().ok_or_else(|| {
+        self.repo.common_dir.as_deref().ok_or_else(|| {
             let message =
-                format!("{} is in no working tree of a Git repository", crate::printable::path(self.site.root()));
+                format!("{} is in no working tree of a Git repository", crate::printable::path(self.repo.root()));
             Error::new(
                 ErrorKind::Usage,
                 message,
@@ -286,7 +286,7 @@ impl Registry {
     }
 
     pub(super) fn milestone(&self, name: &'static str) -> Result<()> {
-        sys::disk::milestone(name).map_err(|error| Error::state(self.site.shared.path(), error))
+        sys::disk::milestone(name).map_err(|error| Error::state(self.repo.shared.path(), error))
     }
 }
 

@@ -19,7 +19,7 @@ use crate::git::{Repository, submodules, worktrees};
 use crate::guard::in_use;
 use crate::guard::safeguard::{Effects, Meaning, Safeguard};
 use crate::history::checkpoint::capture::Scope;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::state::task::Cancel;
 use crate::store::operation::Kind;
 use crate::sys::disk;
@@ -57,10 +57,10 @@ pub(super) fn clear_away(registry: &Registry, record: &Record, manner: Manner) -
     conclude_landing(registry, &record)?;
     let removal = Removal { registry, record: &record, tree, manner };
     // Another removal may get there first.
-    let site = || worktree::at(registry, as_path(&tree.path));
-    match site()?.map(|site| removal.dismantle(&site)) {
+    let repo = || worktree::at(registry, as_path(&tree.path));
+    match repo()?.map(|repo| removal.dismantle(&repo)) {
         Some(Ok(())) => {}
-        Some(Err(error)) if site()?.is_some() => return Err(error),
+        Some(Err(error)) if repo()?.is_some() => return Err(error),
         _ => removal.tidy()?,
     }
     if let Some(error) =
@@ -94,7 +94,7 @@ fn conclude_landing(registry: &Registry, record: &Record) -> Result<()> {
 
 /// For Git's own removal of the worktree that `registry` is at.
 pub(crate) fn refuse_if_needed(registry: &Registry) -> Result<()> {
-    let root = registry.site.root();
+    let root = registry.repo.root();
     let Some(record) = registry.read(|table| table.holder_of(root.as_os_str().as_bytes()))? else {
         return Ok(());
     };
@@ -102,7 +102,7 @@ pub(crate) fn refuse_if_needed(registry: &Registry) -> Result<()> {
     survivors::require_none(registry, &record)?;
     registry.require_unattended(&record, &[Role::Lander])?;
     let branch = record.held().map(|tree| &tree.branch);
-    let work = in_use::work(&registry.site, &Repository::at(root)?, branch)?;
+    let work = in_use::work(&registry.repo, &Repository::at(root)?, branch)?;
     work.map_or(Ok(()), |work| Err(refusal(&record, &work)))
 }
 
@@ -127,11 +127,11 @@ impl Removal<'_> {
         as_path(&self.tree.path).with_file_name(format!(".removed-{}", self.record.id))
     }
 
-    fn dismantle(&self, site: &Site) -> Result<()> {
+    fn dismantle(&self, repo: &RepoPaths) -> Result<()> {
         const MOMENT: Duration = Duration::from_secs(2);
         let Self { registry, record, tree, manner } = *self;
         let label = format!("worker remove {}", record.id);
-        let mut request = registry.request(site.root(), Level::Deep, &label)?;
+        let mut request = registry.request(repo.root(), Level::Deep, &label)?;
         let patient = request.options.clone();
         request.options.wait = patient
             .wait
@@ -142,11 +142,11 @@ impl Removal<'_> {
         })?;
         let lane = vec![(config_lane(registry.common_dir()?), Level::Index)];
         let _lane = Guard::enter(section.nested(Level::Edit, patient).with_extras(lane))?;
-        let (git, is_filled) = (Repository::at(site.root())?, !worktree::was_never_filled(site));
-        let git_dir = site.git_dir.as_deref().unwrap_or(site.root());
+        let (git, is_filled) = (Repository::at(repo.root())?, !worktree::was_never_filled(repo));
+        let git_dir = repo.git_dir.as_deref().unwrap_or(repo.root());
         if manner == Manner::Careful {
-            let reason = match in_use::user(site) {
-                None if is_filled => in_use::work(site, &git, Some(&tree.branch))?,
+            let reason = match in_use::user(repo) {
+                None if is_filled => in_use::work(repo, &git, Some(&tree.branch))?,
                 None => in_use::history(git_dir, Some(&tree.branch))?,
                 user => user,
             };
@@ -160,14 +160,14 @@ impl Removal<'_> {
             }
         };
         let scope = Scope { uncommitted: is_filled, ..scope };
-        let safeguard = Safeguard::take(site, &git, section.caller(), &label, &scope, false)?;
+        let safeguard = Safeguard::take(repo, &git, section.caller(), &label, &scope, false)?;
         if manner == Manner::Forced {
             self.save_submodules(git_dir)?;
         }
         let take_away = || {
             registry.milestone("remove-tree")?;
-            disk::rename(site.root(), &self.trash())
-                .map_err(|error| Error::io("move", site.root(), error))?;
+            disk::rename(repo.root(), &self.trash())
+                .map_err(|error| Error::io("move", repo.root(), error))?;
             registry.milestone("remove-entry")?;
             worktrees::remove_entry(git_dir).and_then(|()| self.delete_branch())
         };
@@ -190,7 +190,7 @@ impl Removal<'_> {
         let _lane =
             Guard::enter(request.with_extras(vec![(config_lane(common_dir), Level::Index)]))?;
         let is_its_entry = |linked: &worktrees::Linked| {
-            crate::repo::place::resolve(&linked.top).is_ok_and(|top| top == as_path(&tree.path))
+            crate::repo::discover::resolve(&linked.top).is_ok_and(|top| top == as_path(&tree.path))
         };
         // A locked one may be on a disk that is not mounted.
         for linked in worktrees::linked(common_dir).filter(is_its_entry) {
@@ -231,7 +231,7 @@ impl Removal<'_> {
         if submodules::unpushed(git_dir)?.is_some() {
             let saved = self
                 .registry
-                .site
+                .repo
                 .shared
                 .create_folder("abandoned")?
                 .join(format!("{}-modules", self.record.id));

@@ -48,7 +48,7 @@ pub(crate) fn collect(registry: &Registry) -> Result<usize> {
     }
     registry.live()?;
     let swept = sweep(registry, u64::MAX)?;
-    for folder in entries(&registry.site.shared.path().join(FOLDER)).unwrap_or_default() {
+    for folder in entries(&registry.repo.shared.path().join(FOLDER)).unwrap_or_default() {
         let id = folder.file_name().and_then(|name| Id::parse(name.to_str()?));
         if let Some(id) = id.filter(|id| id.age() > Duration::from_secs(3600))
             && !registry.is_attended(id, Role::Supervisor)?

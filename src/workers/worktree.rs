@@ -14,8 +14,8 @@ use super::{Registry, bounded, log};
 use crate::barrier::{Guard, Level};
 use crate::git::{ObjectId, RefName, Repository, index, program, worktrees};
 use crate::guard::git::Git;
-use crate::repo::place::{self, Chain};
-use crate::repo::site::Site;
+use crate::repo::discover::{self, Chain};
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::user_folder;
 use crate::{Error, ErrorKind, Result, printable, sys};
 
@@ -38,18 +38,18 @@ impl Stage {
         }
     }
 
-    pub(super) fn is_done(self, tree: &Site) -> bool {
+    pub(super) fn is_done(self, tree: &RepoPaths) -> bool {
         tree.own.path().join(self.mark()).exists()
     }
 
     #[cfg(feature = "cli")]
-    pub(super) fn finish(self, tree: &Site) -> Result<()> {
+    pub(super) fn finish(self, tree: &RepoPaths) -> Result<()> {
         tree.own.open(self.mark()).map(drop)
     }
 }
 
 /// Then its missing files are not deletions, and it holds nobody's work. Git writes the index last.
-pub(super) fn was_never_filled(tree: &Site) -> bool {
+pub(super) fn was_never_filled(tree: &RepoPaths) -> bool {
     !Stage::Filled.is_done(tree)
         && tree.git_dir.as_ref().is_some_and(|dir| !index::path(dir).exists())
 }
@@ -78,7 +78,7 @@ pub(super) fn home(registry: &Registry) -> Result<PathBuf> {
             user_folder("XDG_DATA_HOME", ".local/share")?.join("workers").join(name)
         }
     };
-    let home = place::resolve(&home).map_err(|error| Error::lookup(&home, error))?;
+    let home = discover::resolve(&home).map_err(|error| Error::lookup(&home, error))?;
     // There, tools would walk into them and `git clean` would delete them.
     if main.is_some() && home.starts_with(top) {
         let message =
@@ -95,14 +95,14 @@ pub(super) fn fingerprint(common_dir: &Path) -> String {
 }
 
 /// The worktree at `path`, if that is one of this repository's.
-pub(super) fn at(registry: &Registry, path: &Path) -> Result<Option<Site>> {
-    Ok(worktrees::at(registry.common_dir()?, path).filter(|site| site.git_dir != site.common_dir))
+pub(super) fn at(registry: &Registry, path: &Path) -> Result<Option<RepoPaths>> {
+    Ok(worktrees::at(registry.common_dir()?, path).filter(|repo| repo.git_dir != repo.common_dir))
 }
 
 /// Says whose it is, for when it has been moved.
 #[cfg(feature = "cli")]
-pub(super) fn label(site: &Site, branch: &[u8]) -> Result<()> {
-    site.own.create_file(LABEL, branch).map_err(|error| Error::state(site.own.path(), error))
+pub(super) fn label(repo: &RepoPaths, branch: &[u8]) -> Result<()> {
+    repo.own.create_file(LABEL, branch).map_err(|error| Error::state(repo.own.path(), error))
 }
 
 /// Follows the worker's worktree if Git has moved it. Afterwards, one that is not at its path is gone.
@@ -112,14 +112,14 @@ pub(super) fn locate(registry: &Registry, record: Record) -> Result<Record> {
     if at(registry, path)?.is_some() {
         return Ok(record);
     }
-    let is_its_own = |site: &Site| {
-        fs::read(site.own.path().join(LABEL)).is_ok_and(|label| label == *tree.branch)
+    let is_its_own = |repo: &RepoPaths| {
+        fs::read(repo.own.path().join(LABEL)).is_ok_and(|label| label == *tree.branch)
     };
     let common_dir = registry.common_dir()?;
-    let mut sites =
+    let mut repos =
         worktrees::linked(common_dir).filter_map(|linked| worktrees::at(common_dir, &linked.top));
-    if let Some(site) = sites.find(is_its_own) {
-        let path = site.root().as_os_str().as_bytes();
+    if let Some(repo) = repos.find(is_its_own) {
+        let path = repo.root().as_os_str().as_bytes();
         return registry.update(record.id, |record| {
             record.tree.iter_mut().for_each(|tree| tree.path = path.to_vec())
         });
@@ -147,7 +147,7 @@ pub(super) enum Start<'a> {
 }
 
 /// Adds one without files.
-pub(super) fn add(registry: &Registry, path: &Path, head: Start<'_>) -> Result<Site> {
+pub(super) fn add(registry: &Registry, path: &Path, head: Start<'_>) -> Result<RepoPaths> {
     let (head, from): (&[&[u8]], _) = match head {
         Start::NewBranch { name, from } => (&[b"--no-track", b"-b", name.short()], from),
         Start::Branch(name) => (&[], name.short()),
@@ -156,7 +156,7 @@ pub(super) fn add(registry: &Registry, path: &Path, head: Start<'_>) -> Result<S
     };
     let start = "worktree add --quiet --no-checkout".split(' ').map(str::as_bytes);
     let words = start.chain(head.iter().copied()).chain([b"--", path.as_os_str().as_bytes(), from]);
-    let (root, words) = (registry.site.root(), words.map(|word| OsStr::from_bytes(word).into()));
+    let (root, words) = (registry.repo.root(), words.map(|word| OsStr::from_bytes(word).into()));
     let request = registry.request(root, Level::Edit, "worktree add")?;
     // A `git switch` reads every worktree's entry, and dies of one that is half written.
     let (patient, no_switch) = (request.options.clone(), Guard::enter(request)?);
@@ -171,7 +171,7 @@ pub(super) fn add(registry: &Registry, path: &Path, head: Start<'_>) -> Result<S
 /// What runs once it has its files, and what each is called in a message.
 pub(super) fn preparations(
     registry: &Registry,
-    tree: &Site,
+    tree: &RepoPaths,
 ) -> Result<Vec<(&'static str, Command)>> {
     let git = Repository::at(tree.root())?;
     let hook = git

@@ -98,7 +98,7 @@ fn use_of_git(code: &str) -> Option<String> {
 fn only_the_git_layer_starts_git_or_reads_its_files() {
     // `repo` follows `.git` and `commondir` itself, so that locks depend on the disk alone.
     let mut elsewhere = sources();
-    elsewhere.retain(|path, _| layer_of(path) != "git" && path != Path::new("repo/place.rs"));
+    elsewhere.retain(|path, _| layer_of(path) != "git" && path != Path::new("repo/discover.rs"));
     for (path, code) in elsewhere {
         assert_eq!(use_of_git(&code), None, "in src/{}; add a method to src/git", path.display());
     }

@@ -93,7 +93,7 @@ impl Use {
             (_, "mcp__interlock__read" | "mcp_interlock_read") => {
                 let top = folder
                     .ancestors()
-                    .find(|folder| crate::repo::place::is_checkout_top(folder))?;
+                    .find(|folder| crate::repo::discover::is_checkout_top(folder))?;
                 Action::Read(vec![top.join(input.path("path")?)])
             }
             // The server learns from this hook which of the process's conversations is calling.

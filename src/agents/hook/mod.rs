@@ -30,8 +30,8 @@ use crate::guard::tools::call::Tool;
 use crate::guard::tools::intent::Intent;
 use crate::guard::tools::{self, command, seen, write};
 use crate::printable::{self, some_of};
-use crate::repo::place::{Chain, resolve};
-use crate::repo::site::Site;
+use crate::repo::discover::{Chain, resolve};
+use crate::repo::paths::RepoPaths;
 use crate::store::presence;
 use crate::{Checkout, Error, ErrorKind, Options, Result};
 
@@ -115,7 +115,7 @@ struct Hook<'a> {
 }
 
 /// The files of one checkout that a tool writes.
-type Writes = (Site, Vec<(Vec<u8>, Intent)>);
+type Writes = (RepoPaths, Vec<(Vec<u8>, Intent)>);
 
 impl Hook<'_> {
     fn start(&self) -> Result<()> {
@@ -126,7 +126,7 @@ impl Hook<'_> {
         let registry = Registry::open()?;
         registry.sweep();
         registry.note_heard(self.caller.agent)?;
-        locate(&self.event.folder)?.map_or(Ok(()), |(site, _)| where_writable(self.arrive(&site)))
+        locate(&self.event.folder)?.map_or(Ok(()), |(repo, _)| where_writable(self.arrive(&repo)))
     }
 
     fn before(&self, call: &Use) -> Result<Reply> {
@@ -164,14 +164,14 @@ impl Hook<'_> {
 
     fn before_write(&self, call: &Use, files: &[(PathBuf, Intent)]) -> Result<()> {
         if let Some(id) = &call.replaces
-            && let Some((site, _)) = locate(&self.event.folder)?
+            && let Some((repo, _)) = locate(&self.event.folder)?
         {
-            command::cancel(&self.tool(site, id, String::new())?.0);
+            command::cancel(&self.tool(repo, id, String::new())?.0);
         }
         let mut leases = Vec::new();
-        for (site, intents) in by_checkout(files)? {
+        for (repo, intents) in by_checkout(files)? {
             let label = format!("{} {}", call.tool, some_of(intents.iter().map(|(path, _)| path)));
-            let (tool, config) = self.tool(site, &call.id, label)?;
+            let (tool, config) = self.tool(repo, &call.id, label)?;
             let term = config.duration("interlock.hooklease")?.unwrap_or(DEFAULT_LEASE);
             leases.push((write::begin(&tool, &intents)?, term));
         }
@@ -187,8 +187,8 @@ impl Hook<'_> {
                     has_failed: report.has_failed,
                     replaced: report.replaced.as_deref(),
                 };
-                for (site, intents) in by_checkout(files)? {
-                    let (tool, _) = self.tool(site, &call.id, call.tool.clone())?;
+                for (repo, intents) in by_checkout(files)? {
+                    let (tool, _) = self.tool(repo, &call.id, call.tool.clone())?;
                     match write::end(&tool, &intents, outcome) {
                         Err(error) if is_refusal(error.kind()) => news.push(format!(
                             "your write came late, beside other work ({error}). Read the file when that has ended, and check that your change is there."
@@ -213,18 +213,18 @@ impl Hook<'_> {
     }
 
     fn between(&self) -> Result<()> {
-        let Some((site, _)) = locate(&self.event.folder)? else { return Ok(()) };
+        let Some((repo, _)) = locate(&self.event.folder)? else { return Ok(()) };
         let settle = |(tool, _): (Tool<'_>, Config)| {
-            tools::settle_open_calls(&tool.request, &tool.site, tool.thread)
+            tools::settle_open_calls(&tool.request, &tool.repo, tool.thread)
         };
-        where_writable(self.tool(site, &[], self.event.name.clone()).and_then(settle))
+        where_writable(self.tool(repo, &[], self.event.name.clone()).and_then(settle))
     }
 
     fn note_reads<'p>(&self, files: impl IntoIterator<Item = &'p PathBuf>) {
         for file in files {
             // A file that cannot be read is for the tool to report.
-            if let Ok(Some((site, path))) = locate(file) {
-                let _ = seen::note_read(&site, &self.identity.actor, &path);
+            if let Ok(Some((repo, path))) = locate(file) {
+                let _ = seen::note_read(&repo, &self.identity.actor, &path);
             }
         }
     }
@@ -241,30 +241,35 @@ impl Hook<'_> {
         if !script.may_write {
             return Ok(());
         }
-        let mut sites: Vec<Site> = Vec::new();
+        let mut repos: Vec<RepoPaths> = Vec::new();
         for folder in [&*script.folder, &self.event.folder].into_iter().chain(also) {
-            let site = locate(folder)?.map(|(site, _)| site);
-            sites.extend(site.filter(|site| sites.iter().all(|known| known.root() != site.root())));
+            let repo = locate(folder)?.map(|(repo, _)| repo);
+            repos.extend(repo.filter(|repo| repos.iter().all(|known| known.root() != repo.root())));
         }
         let label: String = printable::text(text).chars().take(200).collect();
-        for site in sites {
-            let (tool, _) = self.tool(site, &call.id, label.clone())?;
+        for repo in repos {
+            let (tool, _) = self.tool(repo, &call.id, label.clone())?;
             tool.may_run_git.then(|| step(&tool)).transpose()?;
         }
         Ok(())
     }
 
-    fn tool<'s>(&'s self, site: Site, id: &'s [u8], label: String) -> Result<(Tool<'s>, Config)> {
-        self.arrive(&site)?;
-        let config = Config::of(site.chain.own())?;
+    fn tool<'s>(
+        &'s self,
+        repo: RepoPaths,
+        id: &'s [u8],
+        label: String,
+    ) -> Result<(Tool<'s>, Config)> {
+        self.arrive(&repo)?;
+        let config = Config::of(repo.chain.own())?;
         let wait = config.duration("interlock.hookwait")?.unwrap_or(DEFAULT_WAIT);
-        let checkout = Checkout::at(site.root()).with_actor(&self.identity.actor);
+        let checkout = Checkout::at(repo.root()).with_actor(&self.identity.actor);
         let checkout = self.caller.store.into_iter().fold(checkout, Checkout::with_store);
         let options = Options::new().wait(wait.min(LONGEST_WAIT)).label(label);
         let tool = Tool {
             request: checkout.request(Level::Edit, options),
-            may_run_git: self.may_run_git(&site),
-            site,
+            may_run_git: self.may_run_git(&repo),
+            repo,
             actor: &self.identity.actor,
             thread: &self.event.thread,
             id,
@@ -277,41 +282,43 @@ impl Hook<'_> {
         Path::new(OsStr::from_bytes(&self.identity.folder))
     }
 
-    fn arrive(&self, site: &Site) -> Result<()> {
+    fn arrive(&self, repo: &RepoPaths) -> Result<()> {
         let Identity { actor, process: Some(process), .. } = &self.identity else { return Ok(()) };
-        presence::register(&site.shared, actor, self.caller.agent.code(), process)
+        presence::register(&repo.shared, actor, self.caller.agent.code(), process)
     }
 
     /// A hook runs before the user is asked and outside any sandbox, and `git status` runs what a
     /// repository's config names. The user has vouched only for the one that the agent started in.
-    fn may_run_git(&self, site: &Site) -> bool {
+    fn may_run_git(&self, repo: &RepoPaths) -> bool {
         let start = self.start_folder();
-        start.starts_with(site.root())
-            || !site.common_dir.as_deref().is_some_and(may_name_commands)
-            || Site::find(start).is_ok_and(|start| start.common_dir == site.common_dir)
+        start.starts_with(repo.root())
+            || !repo.common_dir.as_deref().is_some_and(may_name_commands)
+            || RepoPaths::find(start).is_ok_and(|start| start.common_dir == repo.common_dir)
     }
 }
 
 /// The Git checkout that `path` is in, and its place below the top. `None` for what is no
 /// repository's file.
-fn locate(path: &Path) -> Result<Option<(Site, Vec<u8>)>> {
+fn locate(path: &Path) -> Result<Option<(RepoPaths, Vec<u8>)>> {
     let physical = resolve(path).map_err(|error| Error::lookup(path, error))?;
     let Some(chain) = Chain::find_if_any(&physical)?.filter(|chain| chain.own().is_git()) else {
         return Ok(None);
     };
     let below = physical.strip_prefix(&chain.own().path).ok();
     let below = below.filter(|below| !below.iter().any(|name| name.eq_ignore_ascii_case(".git")));
-    below.map(|below| Ok((Site::of(chain)?, below.as_os_str().as_bytes().to_vec()))).transpose()
+    below
+        .map(|below| Ok((RepoPaths::of(chain)?, below.as_os_str().as_bytes().to_vec())))
+        .transpose()
 }
 
 /// Sorted, so that all who take several checkouts take them in one order.
 fn by_checkout(files: &[(PathBuf, Intent)]) -> Result<Vec<Writes>> {
     let mut all: Vec<Writes> = Vec::new();
     for (file, intent) in files {
-        let Some((site, path)) = locate(file)? else { continue };
-        match all.iter_mut().find(|(known, _)| known.root() == site.root()) {
+        let Some((repo, path)) = locate(file)? else { continue };
+        match all.iter_mut().find(|(known, _)| known.root() == repo.root()) {
             Some((_, intents)) => intents.push((path, intent.clone())),
-            None => all.push((site, vec![(path, intent.clone())])),
+            None => all.push((repo, vec![(path, intent.clone())])),
         }
     }
     all.sort_by(|(one, _), (other, _)| one.root().cmp(other.root()));

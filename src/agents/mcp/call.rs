@@ -12,7 +12,7 @@ use super::Server;
 use super::answer::Answer;
 use crate::barrier::default_wait;
 use crate::git::Config;
-use crate::repo::place::Chain;
+use crate::repo::discover::Chain;
 use crate::{Error, ErrorKind, Result, sys};
 
 /// Clients give a tool a minute, and the model should hear whom it waited for.

@@ -11,7 +11,7 @@ use crate::agents::Agent;
 use crate::agents::identity::Registry;
 use crate::guard::git::shim;
 use crate::repo::duration;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::{Finding, Result, Severity, printable, sys};
 
 pub(super) const TRUST: &str = "Start Codex, enter `/hooks`, and trust Interlock's hooks.";
@@ -95,8 +95,8 @@ fn in_project(agent: Agent, here: &Path) -> Option<Trouble> {
         Agent::Codex => &[".codex/config.toml"],
         Agent::Gemini => &[".gemini/settings.json"],
     };
-    let (here, site) = (here.canonicalize().ok()?, Site::find(here).ok()?);
-    let folders = here.ancestors().take_while(|folder| folder.starts_with(site.root()));
+    let (here, repo) = (here.canonicalize().ok()?, RepoPaths::find(here).ok()?);
+    let folders = here.ancestors().take_while(|folder| folder.starts_with(repo.root()));
     let files = folders.flat_map(|folder| names.iter().map(|name| folder.join(name)));
     files.filter(|path| path.is_file()).find_map(|path| {
         let file = SettingsFile::read(path.clone()).ok()?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use crate::git::Repository;
-use crate::repo::place::resolve;
+use crate::repo::discover::resolve;
 use crate::sys::{self, Durability, PendingFile};
 use crate::{Error, ErrorKind, Result, printable};
 

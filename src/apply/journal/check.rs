@@ -25,7 +25,7 @@ impl Draft<'_> {
                 return Err(refusal(path, "has other hard links", hint));
             }
             if path.split(|&byte| byte == b'/').any(|name| name.len() > 255)
-                || self.site.root().as_os_str().len() + 1 + path.len() > 4095
+                || self.repo.root().as_os_str().len() + 1 + path.len() > 4095
             {
                 return Err(refusal(
                     path,
@@ -42,7 +42,7 @@ impl Draft<'_> {
     }
 
     fn is_emptied(&self, folder: &[u8]) -> bool {
-        fs::read_dir(self.site.file(folder)).is_ok_and(|mut entries| {
+        fs::read_dir(self.repo.file(folder)).is_ok_and(|mut entries| {
             entries.all(|entry| {
                 let Ok(entry) = entry else { return false };
                 let path = [folder, b"/", entry.file_name().as_bytes()].concat();

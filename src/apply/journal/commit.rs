@@ -47,11 +47,11 @@ impl Draft<'_> {
             effects: self.effects.iter().map(|(effect, _)| effect.clone()).collect(),
         };
         let mut transaction =
-            Transaction::new(self.site, self.spool.folder.clone(), Phase::Draft, record);
+            Transaction::new(self.repo, self.spool.folder.clone(), Phase::Draft, record);
         transaction.durable = durable;
 
         let mut unsynced = self.stage(&transaction, sources, progress)?;
-        unsynced.extend(nested::link_in_outer_checkouts(self.site, &transaction.folder)?);
+        unsynced.extend(nested::link_in_outer_checkouts(self.repo, &transaction.folder)?);
         self.seal(&mut transaction, unsynced).map_err(|error| self.unwritable(error))?;
 
         let caller = self.section.caller();
@@ -66,7 +66,7 @@ impl Draft<'_> {
         };
         let saves = transaction
             .abort(caller)
-            .map_err(|error| recover::stuck(self.site, &transaction.folder, &error.to_string()))?;
+            .map_err(|error| recover::stuck(self.repo, &transaction.folder, &error.to_string()))?;
         match stop {
             Stop::Failed(error) => Err(error),
             Stop::Modified(path) if saves == 0 => Ok(Commit::Raced(path)),

@@ -7,14 +7,14 @@ use super::files::{FileMetadata, Files, SmallFile, Tracked};
 use super::record::{APPLYING, Effect};
 use super::spool::Spool;
 use crate::barrier::Section;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
 use crate::store::operation::{Change, Id};
 use crate::{Error, ErrorKind, Result, printable};
 
 /// A change that is being worked out. Nothing in the working tree changes until it is committed.
 pub(crate) struct Draft<'a> {
-    pub(super) site: &'a Site,
+    pub(super) repo: &'a RepoPaths,
     pub(super) section: &'a Section<'a>,
     pub(super) id: Id,
     pub(super) spool: Spool<'a>,
@@ -36,13 +36,13 @@ pub(crate) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     /// `section` must hold the locks of every path that is given to this draft.
-    pub(crate) fn begin(site: &'a Site, section: &'a Section<'a>) -> Result<Self> {
+    pub(crate) fn begin(repo: &'a RepoPaths, section: &'a Section<'a>) -> Result<Self> {
         let id = Id::new();
-        let folder = site.own.create_folder(APPLYING)?.join(format!("{id}-{:x}", section.key()));
+        let folder = repo.own.create_folder(APPLYING)?.join(format!("{id}-{:x}", section.key()));
         let spool =
-            Spool::create(site, folder).map_err(|error| Error::state(site.own.path(), error))?;
+            Spool::create(repo, folder).map_err(|error| Error::state(repo.own.path(), error))?;
         Ok(Self {
-            site,
+            repo,
             section,
             id,
             spool,
@@ -72,8 +72,8 @@ impl<'a> Draft<'a> {
         self.section
     }
 
-    pub(crate) fn site(&self) -> &'a Site {
-        self.site
+    pub(crate) fn repo(&self) -> &'a RepoPaths {
+        self.repo
     }
 
     /// The owner and extended attributes that the new file at `path` must be given.
@@ -105,7 +105,7 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn unwritable(&self, error: io::Error) -> Error {
-        Error::state(self.site.own.path(), error)
+        Error::state(self.repo.own.path(), error)
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::nested;
 use super::record::Phase;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::sys::disk;
 
 /// The paths in `folder`. A missing folder counts as empty.
@@ -32,8 +32,8 @@ pub(crate) fn slot_number(slot: &Path) -> Option<usize> {
 }
 
 /// Removes a transaction's folder, none of whose slots holds anything from the working tree.
-pub(super) fn discard(site: &Site, folder: &Path) -> io::Result<()> {
-    for (link, inside) in folders_inside_tree(site, folder)? {
+pub(super) fn discard(repo: &RepoPaths, folder: &Path) -> io::Result<()> {
+    for (link, inside) in folders_inside_tree(repo, folder)? {
         remove_folder_inside_tree(&link, &inside)?;
     }
     // The record goes last, because only it tells recovery that the other files are of no value.
@@ -41,14 +41,14 @@ pub(super) fn discard(site: &Site, folder: &Path) -> io::Result<()> {
     files.sort_by_key(|file| Phase::ALL.iter().any(|phase| file.ends_with(phase.name())));
     files.iter().try_for_each(|file| disk::remove(file))?;
     disk::remove_folder(folder)?;
-    nested::unlink_from_outer_checkouts(site, folder);
+    nested::unlink_from_outer_checkouts(repo, folder);
     Ok(())
 }
 
 /// The transaction's slot folders inside the working tree, as pairs of the symlink in `folder` that
 /// records one and the slot folder itself.
 pub(super) fn folders_inside_tree(
-    site: &Site,
+    repo: &RepoPaths,
     folder: &Path,
 ) -> io::Result<Vec<(PathBuf, PathBuf)>> {
     let named = |path: &Path, start: &[u8]| {
@@ -56,7 +56,7 @@ pub(super) fn folders_inside_tree(
     };
     let links = entries(folder)?.into_iter().filter(|entry| named(entry, b"beside-"));
     let folders = links
-        .map(|link| fs::read_link(&link).map(|folder| (link, site.root().join(folder))))
+        .map(|link| fs::read_link(&link).map(|folder| (link, repo.root().join(folder))))
         .collect::<io::Result<Vec<_>>>()?;
     Ok(folders.into_iter().filter(|(_, folder)| named(folder, b".interlock-")).collect())
 }

@@ -10,7 +10,8 @@ use std::os::unix::fs::MetadataExt as _;
 use super::draft::Draft;
 use super::writing::Permissions;
 use crate::Result;
-use crate::apply::content::{Kind, Opened, Splice, Spliced};
+use crate::apply::splice::{Opened, Splice, Spliced};
+use crate::repo::entry::Kind;
 use crate::repo::version::{Found, Version};
 
 const LARGEST_HELD: u64 = 4 << 20;

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::draft::{Draft, parent};
 use super::files::{FileMetadata, SmallFile, Tracked};
-use crate::apply::content::Entry;
+use crate::repo::entry::Entry;
 use crate::repo::version::Found;
 use crate::sys::parallel;
 
@@ -30,9 +30,9 @@ impl Draft<'_> {
         }
         batch.retain(|path| self.is_real_folder(parent(path)));
         let files: Vec<OnceLock<SmallFile>> = batch.iter().map(|_| OnceLock::new()).collect();
-        let site = self.site;
+        let repo = self.repo;
         let Ok(()) = parallel::try_for_each(batch.len(), 2, drop, |index| {
-            if let Some(file) = read_small(&site.file(batch[index])) {
+            if let Some(file) = read_small(&repo.file(batch[index])) {
                 let _ = files[index].set(file);
             }
             Ok::<_, Infallible>(())

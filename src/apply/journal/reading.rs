@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::draft::{Draft, lower_case, parent, refusal};
 use super::files::{FileMetadata, Tracked};
-use crate::apply::content::Entry;
-use crate::repo::place::identity;
+use crate::repo::discover::identity;
+use crate::repo::entry::Entry;
 use crate::repo::version::{Found, Version};
 use crate::{Error, Result};
 
@@ -48,7 +48,7 @@ impl Draft<'_> {
         }
         let is_real = path.is_empty()
             || (self.is_real_folder(parent(path))
-                && fs::symlink_metadata(self.site.file(path)).is_ok_and(|found| found.is_dir()));
+                && fs::symlink_metadata(self.repo.file(path)).is_ok_and(|found| found.is_dir()));
         self.real_folders.insert(path.to_vec(), is_real);
         is_real
     }
@@ -58,7 +58,7 @@ impl Draft<'_> {
             io::ErrorKind::InvalidFilename => {
                 refusal(path, "has a name that is too long for this disk", "Choose a shorter name.")
             }
-            _ => Error::io("read", &self.site.file(path), error),
+            _ => Error::io("read", &self.repo.file(path), error),
         }
     }
 
@@ -66,7 +66,7 @@ impl Draft<'_> {
         if !self.is_real_folder(parent(path)) || self.is_removed_by_another_name(path) {
             return Ok(Found::Nothing);
         }
-        match Found::at(&self.site.file(path)).map_err(|error| self.unreadable(path, error))? {
+        match Found::at(&self.repo.file(path)).map_err(|error| self.unreadable(path, error))? {
             Found::Special => {
                 Err(refusal(path, "is a pipe, socket or device", "Name a regular file."))
             }
@@ -77,7 +77,7 @@ impl Draft<'_> {
     /// On a disk that ignores letter case, a rename from `a` to `A` would find its own source.
     pub(super) fn is_removed_by_another_name(&self, path: &[u8]) -> bool {
         let inode = |path: &[u8]| {
-            let found = fs::symlink_metadata(self.site.file(path)).ok()?;
+            let found = fs::symlink_metadata(self.repo.file(path)).ok()?;
             (found.nlink() == 1).then(|| identity(&found))
         };
         let other = (!self.removed.is_empty()).then(|| self.removed.get(&lower_case(path)));

@@ -13,7 +13,7 @@ use std::path::{Component, Path, PathBuf};
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::Error;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Found, Version};
 use crate::store::frame::{self, Unreadable};
 use crate::store::operation::{Change, Operation};
@@ -79,7 +79,7 @@ pub(crate) enum Effect {
 
 /// A record, and the folder that holds it.
 pub(crate) struct Transaction<'a> {
-    pub(super) site: &'a Site,
+    pub(super) repo: &'a RepoPaths,
     pub(crate) folder: PathBuf,
     pub(super) phase: Phase,
     pub(crate) record: Record,
@@ -98,17 +98,17 @@ pub(crate) enum Missing {
 }
 
 impl<'a> Transaction<'a> {
-    pub(super) fn new(site: &'a Site, folder: PathBuf, phase: Phase, record: Record) -> Self {
-        Self { site, folder, phase, record, still_written: Vec::new(), durable: true }
+    pub(super) fn new(repo: &'a RepoPaths, folder: PathBuf, phase: Phase, record: Record) -> Self {
+        Self { repo, folder, phase, record, still_written: Vec::new(), durable: true }
     }
 
-    pub(crate) fn load(site: &'a Site, folder: PathBuf) -> Result<Self, Missing> {
+    pub(crate) fn load(repo: &'a RepoPaths, folder: PathBuf) -> Result<Self, Missing> {
         for phase in Phase::ALL {
             let read = disk::open(&folder.join(phase.name())).and_then(|file| Record::read(&file));
             return match read {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 Err(error) => Err(Missing::Unreadable(error.to_string())),
-                Ok(Ok(record)) => Ok(Self::new(site, folder, phase, record)),
+                Ok(Ok(record)) => Ok(Self::new(repo, folder, phase, record)),
                 Ok(Err(Unreadable::Damaged)) if phase == Phase::Draft => Err(Missing::NeverBegun),
                 Ok(Err(Unreadable::Damaged)) => Err(Missing::Unreadable("it is damaged".into())),
                 Ok(Err(Unreadable::Newer)) => {
@@ -167,7 +167,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub(super) fn target(&self, index: usize) -> PathBuf {
-        self.site.file(&self.changes()[index].path)
+        self.repo.file(&self.changes()[index].path)
     }
 
     /// Holds the new file, and after an exchange the old one.
@@ -187,7 +187,7 @@ impl<'a> Transaction<'a> {
         let leading = Path::new(OsStr::from_bytes(&self.changes()[index].path))
             .components()
             .take(depth.into());
-        self.site
+        self.repo
             .root()
             .join(leading.collect::<PathBuf>())
             .join(format!(".interlock-{}", self.record.operation.id))

@@ -14,7 +14,7 @@ use super::record::{APPLYING, Missing, Phase, Transaction, version_at};
 use super::swap::{Forward, Stop};
 use crate::apply::Progress;
 use crate::barrier::{self, Caller, Guard, Request, Section};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::sys::disk;
 use crate::{Error, ErrorKind, Result, printable};
@@ -55,18 +55,18 @@ pub(crate) fn abandoned(state: &State) -> Vec<PathBuf> {
 
 /// Settles every abandoned transaction under its own path locks, as an edit of `request`'s caller.
 pub(crate) fn all(request: &Request) -> Result<Vec<Recovered>> {
-    let site = Site::find(&request.path)?;
+    let repo = RepoPaths::find(&request.path)?;
     let mut recovered = Vec::new();
-    for folder in abandoned(&site.own) {
+    for folder in abandoned(&repo.own) {
         let mut paths = vec![b"\0recovery".to_vec()];
-        if let Ok(transaction) = Transaction::load(&site, folder.clone()) {
+        if let Ok(transaction) = Transaction::load(&repo, folder.clone()) {
             paths.extend(transaction.changes().iter().map(|change| change.path.clone()));
         }
         let mut request = request.edit_of(paths);
         (request.recovering, request.options.epoch) = (true, None);
         let section = Guard::enter(request)?;
-        recovered.extend(settle(&site, folder, section.caller())?);
-        barrier::sweep_path_lists(&site.own);
+        recovered.extend(settle(&repo, folder, section.caller())?);
+        barrier::sweep_path_lists(&repo.own);
     }
     Ok(recovered)
 }
@@ -78,7 +78,7 @@ pub(crate) fn before_bulk(section: &Section<'_>) -> Result<()> {
         match fs::read_link(&entry) {
             Ok(inner) => settle_inner(section, &section.root().join(inner), &entry)?,
             Err(_) if entry.is_dir() => {
-                settle(&Site::of(chain.clone())?, entry, section.caller())?;
+                settle(&RepoPaths::of(chain.clone())?, entry, section.caller())?;
             }
             Err(_) => {}
         }
@@ -90,10 +90,10 @@ fn settle_inner(section: &Section<'_>, inner: &Path, link: &Path) -> Result<()> 
     if !section.reaches(inner) {
         return Ok(());
     }
-    let is_inner = |site: &Site| site.root() == inner && inner.starts_with(section.root());
-    if let Some(site) = Site::find(inner).ok().filter(is_inner) {
-        for folder in abandoned(&site.own) {
-            settle(&site, folder, section.caller())?;
+    let is_inner = |repo: &RepoPaths| repo.root() == inner && inner.starts_with(section.root());
+    if let Some(repo) = RepoPaths::find(inner).ok().filter(is_inner) {
+        for folder in abandoned(&repo.own) {
+            settle(&repo, folder, section.caller())?;
         }
     }
     let _ = fs::remove_file(link);
@@ -102,45 +102,45 @@ fn settle_inner(section: &Section<'_>, inner: &Path, link: &Path) -> Result<()> 
 
 /// Gives up on the transactions that cannot be settled, and returns where their files now are.
 pub(crate) fn set_aside(request: &Request) -> Result<Vec<PathBuf>> {
-    let site = Site::find(&request.path)?;
+    let repo = RepoPaths::find(&request.path)?;
     let mut request = request.edit_of([Vec::new()]);
     request.recovering = true;
     let section = Guard::enter(request)?;
-    abandoned(&site.own)
+    abandoned(&repo.own)
         .into_iter()
-        .filter(|folder| settle(&site, folder.clone(), section.caller()).is_err())
-        .map(|folder| give_up(&site, &folder))
+        .filter(|folder| settle(&repo, folder.clone(), section.caller()).is_err())
+        .map(|folder| give_up(&repo, &folder))
         .collect()
 }
 
-fn give_up(site: &Site, folder: &Path) -> Result<PathBuf> {
+fn give_up(repo: &RepoPaths, folder: &Path) -> Result<PathBuf> {
     let destination =
-        site.shared.create_folder("abandoned")?.join(folder.file_name().unwrap_or_default());
+        repo.shared.create_folder("abandoned")?.join(folder.file_name().unwrap_or_default());
     disk::rename(folder, &destination).map_err(|error| Error::state(folder, error))?;
-    nested::unlink_from_outer_checkouts(site, folder);
+    nested::unlink_from_outer_checkouts(repo, folder);
     Ok(destination)
 }
 
 /// `None` if there was nothing to settle. The caller excludes every other writer of its files.
-fn settle(site: &Site, folder: PathBuf, caller: &Caller) -> Result<Option<Recovered>> {
-    let mut transaction = match Transaction::load(site, folder.clone()) {
+fn settle(repo: &RepoPaths, folder: PathBuf, caller: &Caller) -> Result<Option<Recovered>> {
+    let mut transaction = match Transaction::load(repo, folder.clone()) {
         Ok(transaction) => transaction,
         Err(Missing::Unreadable(why)) => {
-            return Err(stuck(site, &folder, &format!("its journal cannot be read: {why}")));
+            return Err(stuck(repo, &folder, &format!("its journal cannot be read: {why}")));
         }
         Err(Missing::NoRecord) if !folder.is_dir() => return Ok(None),
         // After a power cut these are new files. If someone removed the journal, they are old ones.
-        Err(Missing::NoRecord) if has_slots(site, &folder) => {
-            let place = printable::path(give_up(site, &folder)?);
+        Err(Missing::NoRecord) if has_slots(repo, &folder) => {
+            let place = printable::path(give_up(repo, &folder)?);
             caller.tell(&format!("an interrupted apply has no journal; its files are in {place}"));
             return Ok(None);
         }
         Err(Missing::NoRecord | Missing::NeverBegun) => {
-            let discarded = discard(site, &folder);
+            let discarded = discard(repo, &folder);
             return discarded.map(|()| None).map_err(|error| Error::state(&folder, error));
         }
     };
-    transaction.settle(caller).map_err(|error| stuck(site, &folder, &error.to_string()))?;
+    transaction.settle(caller).map_err(|error| stuck(repo, &folder, &error.to_string()))?;
     let (id, files) = (transaction.record.operation.id.to_string(), transaction.changes().len());
     let outcome =
         if transaction.is_done() { "all of it is in place" } else { "none of it is in place" };
@@ -148,8 +148,8 @@ fn settle(site: &Site, folder: PathBuf, caller: &Caller) -> Result<Option<Recove
     Ok(Some(Recovered { id, applied: transaction.is_done(), files }))
 }
 
-fn has_slots(site: &Site, folder: &Path) -> bool {
-    let inside = folders_inside_tree(site, folder).unwrap_or_default();
+fn has_slots(repo: &RepoPaths, folder: &Path) -> bool {
+    let inside = folders_inside_tree(repo, folder).unwrap_or_default();
     let mut folders = inside.iter().map(|(_, inside)| inside.as_path()).chain([folder]);
     folders.any(|folder| {
         !entries(folder).is_ok_and(|files| files.iter().all(|file| slot_number(file).is_none()))
@@ -213,12 +213,12 @@ impl Transaction<'_> {
     }
 }
 
-pub(super) fn stuck(site: &Site, folder: &Path, why: &str) -> Error {
+pub(super) fn stuck(repo: &RepoPaths, folder: &Path, why: &str) -> Error {
     let message = format!(
         "the apply in {} is unfinished, and cannot be settled: {why}",
         printable::path(folder)
     );
-    let recover = format!("interlock -C {} recover", printable::pasteable(site.root()));
+    let recover = format!("interlock -C {} recover", printable::pasteable(repo.root()));
     let hint = format!(
         "Mend the cause and run `{recover}`. To go on with the files as they are, run `{recover} --abandon`."
     );

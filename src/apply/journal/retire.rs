@@ -33,7 +33,7 @@ impl Transaction<'_> {
     }
 
     pub(super) fn mark_done(&mut self) -> Result<()> {
-        log::append(&self.site.shared, &self.record.operation)?;
+        log::append(&self.repo.shared, &self.record.operation)?;
         self.enter(Phase::Done).map_err(|error| self.unwritable(error))
     }
 
@@ -81,11 +81,11 @@ impl Transaction<'_> {
         if self.is_done() {
             self.remove_emptied_folders();
         } else if sorted.copies == 0 {
-            return discard(self.site, &self.folder).map(|()| 0).map_err(failure);
+            return discard(self.repo, &self.folder).map(|()| 0).map_err(failure);
         }
-        let kept = self.site.shared.create_folder(KEPT)?.join(self.record.operation.id.to_string());
+        let kept = self.repo.shared.create_folder(KEPT)?.join(self.record.operation.id.to_string());
         disk::rename(&self.folder, &kept).map_err(failure)?;
-        nested::unlink_from_outer_checkouts(self.site, &self.folder);
+        nested::unlink_from_outer_checkouts(self.repo, &self.folder);
         Ok(sorted.saves)
     }
 
@@ -99,7 +99,7 @@ impl Transaction<'_> {
 
     /// Runs the effects. Each uses up its staged file, so that it happens only once.
     fn run_effects(&self) -> Result<()> {
-        let (state, mut unsynced) = (&self.site.own, Vec::new());
+        let (state, mut unsynced) = (&self.repo.own, Vec::new());
         for (number, effect) in self.record.effects.iter().enumerate() {
             if let Effect::Install(name) | Effect::Remove(name) = effect {
                 let folder = name.rsplit_once('/').map_or("", |(folder, _)| folder);
@@ -112,7 +112,7 @@ impl Transaction<'_> {
                 Effect::Stage => match fs::read(&staged) {
                     Ok(entries) => {
                         // Any reader may have to finish this step, and reading must run no hook.
-                        Repository::at(self.site.root())?
+                        Repository::at(self.repo.root())?
                             .without_hooks()
                             .run_index_instructions(&entries)?;
                         disk::remove(&staged)
@@ -130,7 +130,7 @@ impl Transaction<'_> {
 
     /// Brings the slots that were inside the working tree into the transaction's folder.
     fn gather(&self, caller: &Caller) -> io::Result<()> {
-        let (folders, mut unsynced) = (folders_inside_tree(self.site, &self.folder)?, Vec::new());
+        let (folders, mut unsynced) = (folders_inside_tree(self.repo, &self.folder)?, Vec::new());
         for (_, folder) in &folders {
             for slot in &entries(folder)? {
                 let Some(index) = slot_number(slot) else { continue };

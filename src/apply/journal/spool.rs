@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use super::folder::discard;
 use super::record::Phase;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Version, pour};
 use crate::sys::{self, disk};
 
 /// The transaction's folder and the file that becomes its record. Dropping it removes both, unless
 /// it has been released.
 pub(super) struct Spool<'a> {
-    site: &'a Site,
+    repo: &'a RepoPaths,
     pub(super) folder: PathBuf,
     path: PathBuf,
     file: File,
@@ -26,14 +26,14 @@ pub(super) struct Spool<'a> {
 impl<'a> Spool<'a> {
     const BUFFER: usize = 1 << 18;
 
-    pub(super) fn create(site: &'a Site, folder: PathBuf) -> io::Result<Self> {
+    pub(super) fn create(repo: &'a RepoPaths, folder: PathBuf) -> io::Result<Self> {
         disk::create_folder(&folder, 0o700)?;
         sys::fs::give_to_folder_owner(&folder);
         disk::stop_shaping_new_files(&folder);
         let path = folder.join(Phase::Draft.name());
         let file = disk::create(&path, 0o600).inspect_err(|_| drop(fs::remove_dir(&folder)))?;
         sys::fs::give_to_folder_owner(&path);
-        Ok(Self { site, folder, path, file, unwritten: Vec::new(), written: 0, is_released: false })
+        Ok(Self { repo, folder, path, file, unwritten: Vec::new(), written: 0, is_released: false })
     }
 
     pub(super) fn length(&self) -> u64 {
@@ -87,7 +87,7 @@ impl Drop for Spool<'_> {
     fn drop(&mut self) {
         if !self.is_released {
             // An empty record says that nothing was begun. What stays is cleared by the next recovery.
-            let _ = self.file.set_len(0).and_then(|()| discard(self.site, &self.folder));
+            let _ = self.file.set_len(0).and_then(|()| discard(self.repo, &self.folder));
         }
     }
 }

@@ -47,16 +47,16 @@ impl Draft<'_> {
 
     /// The depth at which a file of `folder` is staged, if the state's mount `home` will not do.
     fn beside(&self, folder: &[u8], is_new: bool, home: disk::Mount) -> io::Result<Option<u16>> {
-        if is_new && disk::shapes_new_files(&self.site.file(folder)) {
+        if is_new && disk::shapes_new_files(&self.repo.file(folder)) {
             return Ok(Some(depth(folder)));
         }
-        let mount = disk::mount_of(&self.site.file(folder))?;
+        let mount = disk::mount_of(&self.repo.file(folder))?;
         if mount == home {
             return Ok(None);
         }
         // The slot goes to the top of that mount, since this change may remove the folders below.
         let mut top = folder;
-        while !top.is_empty() && disk::mount_of(&self.site.file(parent(top)))? == mount {
+        while !top.is_empty() && disk::mount_of(&self.repo.file(parent(top)))? == mount {
             top = parent(top);
         }
         Ok(Some(depth(top)))
@@ -119,7 +119,7 @@ impl Transaction<'_> {
     fn stage_change(&self, index: usize, spool: &Spool<'_>, source: &Source) -> Result<()> {
         let change = &self.changes()[index];
         let slot = self.slot(index);
-        let unwritable = |error| Error::state(self.site.own.path(), error);
+        let unwritable = |error| Error::state(self.repo.own.path(), error);
         let Some(after) = &change.after else { return Ok(()) };
         let filled = fill(&slot, after, spool, source.offset);
         let Some(file) = filled.map_err(unwritable)? else { return Ok(()) };
@@ -147,7 +147,7 @@ impl Transaction<'_> {
     /// if the record is never written. Paths are relative, as the checkout may be moved or copied.
     fn note_folders(&self, folders: &BTreeSet<PathBuf>) -> io::Result<()> {
         for (number, folder) in folders.iter().enumerate() {
-            let relative = folder.strip_prefix(self.site.root()).unwrap_or(folder);
+            let relative = folder.strip_prefix(self.repo.root()).unwrap_or(folder);
             disk::symlink(relative.as_os_str(), &self.folder.join(format!("beside-{number}")))?;
         }
         match self.folder.parent().filter(|_| !folders.is_empty()) {

@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use super::folder::exists;
 use super::record::{Phase, Transaction, version_at};
 use crate::apply::Progress;
-use crate::repo::place::{identity, resolve};
+use crate::repo::discover::{identity, resolve};
 use crate::repo::version::{Found, Version};
 use crate::sys::{disk, parallel};
 use crate::{Error, Result};
@@ -67,7 +67,7 @@ impl Transaction<'_> {
             make().map_err(|error| self.stop(index, error))?;
         }
         self.sync(&Vec::from_iter(unsynced))
-            .map_err(|error| Stop::Failed(Error::io("sync", self.site.root(), error)))
+            .map_err(|error| Stop::Failed(Error::io("sync", self.repo.root(), error)))
     }
 
     fn stop(&self, index: usize, error: io::Error) -> Stop {
@@ -131,7 +131,7 @@ impl Transaction<'_> {
             folders.extend(place.beside.map(|_| self.slot_folder(index)));
         }
         let folders: Vec<PathBuf> = folders.into_iter().chain([self.folder.clone()]).collect();
-        self.sync(&folders).map_err(|error| Error::io("sync", self.site.root(), error))
+        self.sync(&folders).map_err(|error| Error::io("sync", self.repo.root(), error))
     }
 
     /// Whether the change's file has not been touched yet.
@@ -251,7 +251,7 @@ impl Transaction<'_> {
             .ancestors()
             .skip(1)
             .take(most)
-            .take_while(|&folder| folder != self.site.root() && folder != here);
+            .take_while(|&folder| folder != self.repo.root() && folder != here);
         for folder in folders {
             if disk::remove_folder(folder).is_err_and(|error| error.kind() != Io::NotFound) {
                 break;

@@ -5,7 +5,7 @@ use std::io::Read;
 use super::draft::{Draft, lower_case};
 use super::record::Effect;
 use crate::Result;
-use crate::apply::content::{Entry, Kind};
+use crate::repo::entry::{Entry, Kind};
 use crate::repo::version::{REGULAR, SYMLINK, Version};
 use crate::sys::disk;
 

@@ -14,9 +14,10 @@ pub(crate) use render::render_diff;
 pub(crate) use sequence::changes;
 pub(super) use text::{Grain, merge_text};
 
-use super::content::encoding::{Encoding, UTF8_BOM};
-use super::content::lines::with_lf;
-use super::content::{Entry, Kind, RelPath, is_binary};
+use crate::git::RepoPath;
+use crate::git::convert::encoding::{Encoding, UTF8_BOM};
+use crate::git::convert::lines::with_lf;
+use crate::repo::entry::{Entry, Kind, is_binary};
 
 const PROSE_EXTENSIONS: [&str; 13] = [
     "adoc", "asciidoc", "latex", "ltx", "markdown", "md", "org", "qmd", "rmd", "rst", "tex",
@@ -37,7 +38,7 @@ pub(crate) enum Outcome {
 
 /// Merges their changes since `base` into ours. `None` is an absent file.
 pub(crate) fn merge_file(
-    path: &RelPath,
+    path: &RepoPath,
     base: Option<&Entry>,
     ours: Option<&Entry>,
     theirs: Option<&Entry>,
@@ -57,7 +58,7 @@ pub(crate) fn merge_file(
     }
 }
 
-fn merge_entries(path: &RelPath, base: &Entry, ours: &Entry, theirs: &Entry) -> Option<Entry> {
+fn merge_entries(path: &RepoPath, base: &Entry, ours: &Entry, theirs: &Entry) -> Option<Entry> {
     if [ours, theirs].iter().any(|side| side.kind.is_symlink() != base.kind.is_symlink()) {
         return (base == ours).then(|| theirs.clone());
     }
@@ -83,7 +84,7 @@ fn alike(one: Option<&Entry>, other: Option<&Entry>) -> bool {
         })
 }
 
-fn grain(path: &RelPath) -> Grain {
+fn grain(path: &RepoPath) -> Grain {
     let name = path.as_path().file_name().unwrap_or_default();
     let name = name.to_string_lossy().to_ascii_lowercase();
     let is_data = name.ends_with(".txt") && NOT_PROSE.iter().any(|start| name.starts_with(start));

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use super::sequence;
-use crate::apply::content::{Entry, RelPath, is_binary};
+use crate::git::RepoPath;
+use crate::repo::entry::{Entry, is_binary};
 
 const CONTEXT: usize = 3;
 
 /// Appends the diff, or nothing if the two are equal. Lines are the file's own bytes, unescaped.
 pub(crate) fn render_diff(
-    path: &RelPath,
+    path: &RepoPath,
     old: Option<&Entry>,
     new: Option<&Entry>,
     out: &mut Vec<u8>,

@@ -1,7 +1,7 @@
 use super::*;
 
-fn path(name: &str) -> RelPath {
-    RelPath::new(name).unwrap()
+fn path(name: &str) -> RepoPath {
+    RepoPath::new(name).unwrap()
 }
 
 /// `-` stands for an absent file.

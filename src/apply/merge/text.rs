@@ -1,7 +1,7 @@
 //! Three-way merge of text. Line endings are not compared, and the result has ours.
 
 use super::sequence::{self, Piece};
-use crate::apply::content::lines::{Ending, Joiner, Lines};
+use crate::git::convert::lines::{Ending, Joiner, Lines};
 
 /// The smallest unit that two sides may not both change.
 #[derive(Clone, Copy, PartialEq, Eq)]

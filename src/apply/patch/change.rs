@@ -7,7 +7,8 @@ use super::edit::Edit;
 use super::hunk::Hunk;
 use super::limits::check_count;
 use crate::Result;
-use crate::apply::content::{Kind, RelPath};
+use crate::git::RepoPath;
+use crate::repo::entry::Kind;
 
 /// A path as the patch spells it, unquoted.
 pub(super) type Name<'a> = Cow<'a, [u8]>;
@@ -16,7 +17,7 @@ pub(super) type Name<'a> = Cow<'a, [u8]>;
 pub(super) type Parsed<'a> = Change<'a, Name<'a>>;
 
 /// A change whose paths are relative to the checkout's top.
-pub(super) type FileChange<'a> = Change<'a, RelPath>;
+pub(super) type FileChange<'a> = Change<'a, RepoPath>;
 
 /// Adds a change to a patch's list, unless the list is full.
 pub(super) fn push<'a>(changes: &mut Vec<Parsed<'a>>, change: Parsed<'a>) -> Result<()> {

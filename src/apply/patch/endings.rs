@@ -1,7 +1,7 @@
 //! Chooses the endings of new lines that replace lines with mixed endings.
 
-use crate::apply::content::lines::{Ending, Line};
 use crate::apply::merge::changes;
+use crate::git::convert::lines::{Ending, Line};
 
 /// Returns an ending for each of the `new` lines that replace the `old` ones.
 ///

@@ -1,11 +1,12 @@
 //! The ways in for the targets in `fuzz/`. Each panics if a promise is broken.
 
 use super::memory::{Memory, Tree};
-use crate::apply::content::{Entry, RelPath, is_binary};
 use crate::apply::merge::{Outcome, merge_file, render_diff};
+use crate::git::RepoPath;
+use crate::repo::entry::{Entry, is_binary};
 
-fn path() -> RelPath {
-    RelPath::new("f").expect("a plain name")
+fn path() -> RepoPath {
+    RepoPath::new("f").expect("a plain name")
 }
 
 fn applied(patch: &[u8], file: &[u8], base: &[u8]) -> Option<Tree> {
@@ -35,7 +36,7 @@ pub fn apply(patch: &[u8], file: &[u8]) {
 pub fn round_trip(old: &[u8], new: &[u8], other: &[u8]) {
     let [base, theirs, ours] = [old, new, other].map(|bytes| Some(Entry::plain(bytes)));
     let (base, theirs, ours) = (base.as_ref(), theirs.as_ref(), ours.as_ref());
-    let prose = RelPath::new("f.md").expect("a plain name");
+    let prose = RepoPath::new("f.md").expect("a plain name");
     let _ = merge_file(&prose, base, ours, theirs);
     assert_eq!(merge_file(&prose, base, ours, base), Outcome::Keep);
 
@@ -44,7 +45,7 @@ pub fn round_trip(old: &[u8], new: &[u8], other: &[u8]) {
     }
     let mut rendered = Vec::new();
     render_diff(&path(), base, theirs, &mut rendered);
-    let id = crate::apply::content::blob::ObjectFormat::Sha1.id(old);
+    let id = crate::git::blob::ObjectFormat::Sha1.id(old);
     let header = format!("diff --git a/f b/f\nindex {id}..\n");
     let patch = [header.as_bytes(), &rendered[b"diff --git a/f b/f\n".len()..]].concat();
     let result = applied(&patch, old, b"").expect("a diff fits the file that it was made from");

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use crate::apply::content::lines::{Ending, Line, Lines};
+use crate::git::convert::lines::{Ending, Line, Lines};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Hunk<'a> {

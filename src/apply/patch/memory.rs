@@ -5,10 +5,12 @@ use std::io::{Cursor, Read as _};
 
 use super::{Patch, Workspace, decode};
 use crate::Result;
-use crate::apply::content::{Conversion, Entry, Opened, RelPath, Splice, Spliced, blob};
-use crate::git::Conversions;
+use crate::apply::splice::{Opened, Splice, Spliced};
+use crate::git::convert::Conversion;
+use crate::git::{Conversions, RepoPath, blob};
+use crate::repo::entry::Entry;
 
-pub(crate) type Tree = BTreeMap<RelPath, Entry>;
+pub(crate) type Tree = BTreeMap<RepoPath, Entry>;
 
 #[derive(Default)]
 pub(crate) struct Memory {
@@ -39,7 +41,7 @@ impl Memory {
 impl Workspace for Memory {
     type LargeFile = Cursor<Vec<u8>>;
 
-    fn open(&mut self, path: &RelPath) -> Result<Opened<Self::LargeFile>> {
+    fn open(&mut self, path: &RepoPath) -> Result<Opened<Self::LargeFile>> {
         Ok(match self.current(path)? {
             Some(file) if self.all_are_large && !file.kind.is_symlink() => {
                 Opened::Large(Cursor::new(file.bytes))
@@ -48,7 +50,7 @@ impl Workspace for Memory {
         })
     }
 
-    fn splice(&mut self, path: &RelPath, old: Self::LargeFile, splices: &[Splice]) -> Result<()> {
+    fn splice(&mut self, path: &RepoPath, old: Self::LargeFile, splices: &[Splice]) -> Result<()> {
         self.calls.push(format!("splice {path}"));
         assert_eq!(old.position(), old.get_ref().len() as u64);
         let mut bytes = Vec::new();
@@ -57,24 +59,24 @@ impl Workspace for Memory {
         Ok(())
     }
 
-    fn original(&mut self, path: &RelPath) -> Result<Option<Entry>> {
+    fn original(&mut self, path: &RepoPath) -> Result<Option<Entry>> {
         self.calls.push(format!("original {path}"));
         Ok(self.original.get(path).cloned())
     }
 
-    fn current(&mut self, path: &RelPath) -> Result<Option<Entry>> {
+    fn current(&mut self, path: &RepoPath) -> Result<Option<Entry>> {
         self.calls.push(format!("current {path}"));
         Ok(self.current.get(path).cloned())
     }
 
-    fn put(&mut self, path: &RelPath, entry: Entry, origin: Option<&RelPath>) -> Result<()> {
+    fn put(&mut self, path: &RepoPath, entry: Entry, origin: Option<&RepoPath>) -> Result<()> {
         let origin = origin.map(|origin| format!(" from {origin}"));
         self.calls.push(format!("put {path}{}", origin.unwrap_or_default()));
         self.current.insert(path.clone(), entry);
         Ok(())
     }
 
-    fn remove(&mut self, path: &RelPath) -> Result<()> {
+    fn remove(&mut self, path: &RepoPath) -> Result<()> {
         self.calls.push(format!("remove {path}"));
         self.current.remove(path);
         Ok(())
@@ -85,7 +87,7 @@ impl Workspace for Memory {
         self.blobs.iter().find(|blob| blob::has_id(blob, blob_id)).cloned()
     }
 
-    fn conversion(&mut self, path: &RelPath) -> Result<Conversion> {
+    fn conversion(&mut self, path: &RepoPath) -> Result<Conversion> {
         match &mut self.conversions {
             Some(conversions) => conversions.of(path),
             None => Ok(Conversion::default()),

@@ -30,8 +30,8 @@ pub(crate) use parse::decode;
 pub(crate) use workspace::Workspace;
 
 use self::change::{Body, Change, Name, Operation};
-use super::content::RelPath;
 use crate::Result;
+use crate::git::RepoPath;
 
 /// A well-formed patch. It borrows its content from the input.
 #[derive(Debug)]
@@ -42,7 +42,7 @@ pub(crate) struct Patch<'a> {
 /// A patch whose paths are known to be spelled inside the checkout.
 #[derive(Debug)]
 pub(crate) struct LocatedPatch<'a> {
-    changes: Vec<Change<'a, RelPath>>,
+    changes: Vec<Change<'a, RepoPath>>,
 }
 
 impl<'a> Patch<'a> {
@@ -76,8 +76,8 @@ impl<'a> Patch<'a> {
             change.map_paths(|name| {
                 let path = Path::new(OsStr::from_bytes(&name));
                 match path.is_absolute().then(|| below_top(path)).flatten() {
-                    Some(inside) => RelPath::new(inside.as_os_str().as_bytes()),
-                    None => RelPath::under(folder, &name),
+                    Some(inside) => RepoPath::new(inside.as_os_str().as_bytes()),
+                    None => RepoPath::under(folder, &name),
                 }
             })
         };
@@ -89,12 +89,12 @@ impl<'a> Patch<'a> {
 
 impl LocatedPatch<'_> {
     /// Every path read or written. Some may repeat.
-    pub(crate) fn paths(&self) -> impl Iterator<Item = &RelPath> {
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &RepoPath> {
         self.changes.iter().flat_map(Change::paths)
     }
 
     /// The paths that the patch deletes, renames or makes anew, whatever is there now.
-    pub(crate) fn replaced_paths(&self) -> impl Iterator<Item = &RelPath> {
+    pub(crate) fn replaced_paths(&self) -> impl Iterator<Item = &RepoPath> {
         self.changes.iter().filter(|change| !change.edits_in_place()).flat_map(Change::paths)
     }
 
@@ -102,7 +102,7 @@ impl LocatedPatch<'_> {
     /// the file that a symlink there points to.
     pub(crate) fn redirect(
         &mut self,
-        mut locate: impl FnMut(&RelPath, bool) -> Result<RelPath>,
+        mut locate: impl FnMut(&RepoPath, bool) -> Result<RepoPath>,
     ) -> Result<()> {
         for change in &mut self.changes {
             change.path =

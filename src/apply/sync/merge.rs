@@ -6,11 +6,11 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::PathBuf;
 
 use super::{Base, Call, invalid};
-use crate::apply::content::{Entry, RelPath};
 use crate::apply::journal::Draft;
 use crate::apply::merge::{Outcome, merge_file, mixes_content};
 use crate::apply::physical::Physical;
-use crate::git::Conversions;
+use crate::git::{Conversions, RepoPath};
+use crate::repo::entry::Entry;
 use crate::repo::version::{Found, Version};
 use crate::store::content;
 use crate::{Error, ErrorKind, Result, printable};
@@ -25,7 +25,7 @@ pub(super) struct Merge<'a> {
     call: &'a Call<'a>,
     old: &'a Base,
     /// Each name in the copy or the base, and where it is in the checkout.
-    files: Vec<(&'a [u8], RelPath)>,
+    files: Vec<(&'a [u8], RepoPath)>,
 }
 
 pub(super) struct Merged {
@@ -42,10 +42,10 @@ struct Theirs {
 impl<'a> Merge<'a> {
     pub(super) fn new(call: &'a Call<'a>, old: &'a Base) -> Result<Self> {
         let names: BTreeSet<&Vec<u8>> = call.outside_names.iter().chain(old.files.keys()).collect();
-        let named = |name: &'a Vec<u8>| Ok((&name[..], RelPath::under(&old.into, name)?));
+        let named = |name: &'a Vec<u8>| Ok((&name[..], RepoPath::under(&old.into, name)?));
         let mut merge =
             Self { call, old, files: names.into_iter().map(named).collect::<Result<_>>()? };
-        let mut physical = Physical::new(&call.site, merge.paths().collect());
+        let mut physical = Physical::new(&call.repo, merge.paths().collect());
         for (name, path) in &mut merge.files {
             let is_file = call.outside_names.contains(*name)
                 && !call.outside.join(OsStr::from_bytes(name)).is_symlink();
@@ -76,8 +76,8 @@ impl<'a> Merge<'a> {
 
     pub(super) fn fill(&self, draft: &mut Draft<'_>) -> Result<Merged> {
         let mut base = Base { into: self.old.into.clone(), ..Base::default() };
-        let mut conversions = Conversions::for_apply(&self.call.site)?;
-        let mut batch = content::Batch::new(&self.call.site.shared);
+        let mut conversions = Conversions::for_apply(&self.call.repo)?;
+        let mut batch = content::Batch::new(&self.call.repo.shared);
         let (mut conflicts, mut offers, mut deletions) = (Vec::new(), Vec::new(), 0);
         for &(name, ref path) in &self.files {
             let theirs = self.read_outside(name)?;
@@ -136,7 +136,7 @@ impl<'a> Merge<'a> {
         draft: &mut Draft<'_>,
         conversions: &mut Conversions,
         name: &[u8],
-        path: &RelPath,
+        path: &RepoPath,
         theirs: Option<&Theirs>,
     ) -> Result<Outcome> {
         let base = self.old.files.get(name);
@@ -144,7 +144,7 @@ impl<'a> Merge<'a> {
             return Ok(Outcome::Keep);
         }
         let read = |base: &Version| {
-            content::read(&self.call.site.shared, &base.hash).map(|bytes| Entry::of(base, bytes))
+            content::read(&self.call.repo.shared, &base.hash).map(|bytes| Entry::of(base, bytes))
         };
         let base = base.map(read).transpose()?;
         // Through a symlink, an earlier name may have led to the same file.

@@ -22,7 +22,7 @@ use self::merge::{Merge, Picks};
 use super::journal::Draft;
 use super::{ApplyOptions, Filled, Receipt, kept, transact};
 use crate::barrier::{Request, below_top};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
 use crate::store::contention::{self, Outcome, Subject};
 use crate::store::frame;
@@ -45,7 +45,7 @@ struct Call<'a> {
     request: &'a Request,
     options: &'a SyncOptions,
     name: &'a str,
-    site: Site,
+    repo: RepoPaths,
     /// In the working tree's state.
     base_file: String,
     outside: PathBuf,
@@ -81,14 +81,14 @@ impl<'a> Call<'a> {
         if name.is_empty() {
             return Err(invalid("the name is empty".into(), "Give each outside copy a name."));
         }
-        let site = Site::find(&request.path)?;
+        let repo = RepoPaths::find(&request.path)?;
         let named = request.path.join(outside);
         let outside = named.canonicalize().map_err(|error| Error::lookup(&named, error))?;
-        if site.root().starts_with(&outside) {
+        if repo.root().starts_with(&outside) {
             let message = format!("{} holds the checkout itself", printable::path(&outside));
             return Err(invalid(message, "Name the folder of the outside copy."));
         }
-        let in_checkout = |path: &PathBuf| below_top(&site.chain, &request.path, path);
+        let in_checkout = |path: &PathBuf| below_top(&repo.chain, &request.path, path);
         let picks = Picks {
             ours: options.ours.iter().map(in_checkout).collect::<Result<_>>()?,
             theirs: options.theirs.iter().map(in_checkout).collect::<Result<_>>()?,
@@ -97,7 +97,7 @@ impl<'a> Call<'a> {
         let mut outside_names = BTreeSet::new();
         walk(&outside, Path::new(""), &mut outside_names)?;
         let base_file = format!("{BASES}/{}", blake3::hash(name.as_bytes()));
-        Ok(Self { request, options, name, site, base_file, outside, outside_names, into, picks })
+        Ok(Self { request, options, name, repo, base_file, outside, outside_names, into, picks })
     }
 
     /// The base says which paths to lock, so it is read again once they are locked. `None` if it
@@ -120,28 +120,28 @@ impl<'a> Call<'a> {
             }
             draft.install(self.base_file.clone(), &merged.base)?;
             let label = format!("sync --name {}", self.name);
-            Ok(Filled::Commit(Operation::new(Kind::Sync, label, &self.site, &self.request.caller)))
+            Ok(Filled::Commit(Operation::new(Kind::Sync, label, &self.repo, &self.request.caller)))
         };
         let receipt =
-            transact(self.request, &self.site, paths, &writing, || blake3::hash(&[]), fill)?;
+            transact(self.request, &self.repo, paths, &writing, || blake3::hash(&[]), fill)?;
         let Some(merged) = outcome else { return Ok(None) };
         let id = (!self.options.dry_run).then_some(receipt.id);
         if id.is_some() && !merged.conflicts.is_empty() {
             let paths = merged.conflicts.iter().map(|path| path.as_os_str().as_encoded_bytes());
             let caller = &self.request.caller;
-            contention::record(&self.site, caller, Subject::files(paths), Outcome::Conflict);
+            contention::record(&self.repo, caller, Subject::files(paths), Outcome::Conflict);
         }
         for (name, offer @ (_, copy)) in &old.offered {
             if id.is_some() && merged.base.offered.get(name) != Some(offer) {
                 // Settled, or replaced by a later version. One that stays marked is only shown again.
-                let _ = kept::dismiss(&self.site, copy);
+                let _ = kept::dismiss(&self.repo, copy);
             }
         }
         Ok(Some(SyncReport { id, files: receipt.files, conflicts: merged.conflicts }))
     }
 
     fn stored_base(&self) -> Result<Option<Base>> {
-        match (frame::load::<Base>(&self.site.own.path().join(&self.base_file))?, &self.into) {
+        match (frame::load::<Base>(&self.repo.own.path().join(&self.base_file))?, &self.into) {
             (Some(base), Some(into)) if base.into != *into => {
                 let (name, folder) = (printable::text(self.name), printable::text(&base.into));
                 Err(invalid(

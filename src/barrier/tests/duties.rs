@@ -3,10 +3,10 @@
 use std::sync::Mutex;
 use std::thread::{self, ThreadId};
 
-use super::super::{Delay, Duties, Epilogue, Guard, Section};
 use super::*;
 use crate::Result;
-use crate::repo::site::Site;
+use crate::barrier::{Delay, Duties, Epilogue, Guard, Section};
+use crate::repo::paths::RepoPaths;
 
 #[derive(Default)]
 struct Diary {
@@ -60,11 +60,11 @@ impl Duties for Diary {
         self.delays.lock().unwrap().push(delay.time());
     }
 
-    fn before_removal(&self, _: &Section<'_>, _: &Site) -> Result<()> {
+    fn before_removal(&self, _: &Section<'_>, _: &RepoPaths) -> Result<()> {
         Ok(())
     }
 
-    fn after_writing(&self, _: &Site) {}
+    fn after_writing(&self, _: &RepoPaths) {}
 }
 
 #[test]

@@ -16,7 +16,7 @@ use super::board::Folders;
 use super::flag::Level::{self, Bulk, Deep, Edit, Index};
 use super::lineage::Lineage;
 use super::{Caller, Options, Request};
-use crate::repo::place::Chain;
+use crate::repo::discover::Chain;
 use crate::repo::state::State;
 use crate::{Error, ErrorKind};
 
@@ -41,7 +41,7 @@ impl Checkout {
     fn init(&self, relative: &str) -> Self {
         let top = self.top.join(relative);
         fs::create_dir_all(top.join(".git/refs")).unwrap();
-        crate::repo::place::init_for_test(&top);
+        crate::repo::discover::init_for_test(&top);
         let top = top.canonicalize().unwrap();
         Self { top, caller: self.caller.clone(), folder: self.folder.clone() }
     }

@@ -10,7 +10,7 @@ use super::panel::{Panel, Row, Tone, View};
 use super::panels;
 use crate::agents::identity;
 use crate::git::{Config, Head, index, refs};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::{Checkout, Epoch, Event, Result, Uncommitted};
 
 /// An editor's save leaves no trace in the state, and shows after this long.
@@ -48,11 +48,11 @@ impl Observer {
     /// Fails only if the checkout is gone. A part that cannot be read is shown as a problem.
     pub(super) fn look(&mut self) -> Result<View> {
         let (checkout, status) = (&self.checkout, self.checkout.status()?);
-        let site = Site::find(status.epoch.root())?;
+        let repo = RepoPaths::find(status.epoch.root())?;
         // Taken first, so that a change during the reading is read next time.
-        let stamp = Stamp::of(&site, &status.epoch);
+        let stamp = Stamp::of(&repo, &status.epoch);
         self.past.take_if(|past| past.stamp != stamp || past.read.elapsed() > LONGEST_MEMORY);
-        let past = self.past.get_or_insert_with(|| Past::read(checkout, &site, stamp));
+        let past = self.past.get_or_insert_with(|| Past::read(checkout, &repo, stamp));
 
         let mut problems = past.problems.clone();
         problems.extend(status.interrupted.iter().map(|command| format!("interrupted: {command}")));
@@ -63,7 +63,7 @@ impl Observer {
         let wide = |title, rows| Panel { title, is_narrow: false, rows };
         let narrow = |title, rows| Panel { title, is_narrow: true, rows };
         let problems = problems.iter().map(|problem| Row::new(Tone::Trouble, [problem])).collect();
-        let agents = identity::running(&site);
+        let agents = identity::running(&repo);
         let actors =
             panels::actors(&status, &locks, &claims, &agents, &past.last_acts, &past.uncommitted);
         let panels = vec![
@@ -79,13 +79,13 @@ impl Observer {
 }
 
 impl Past {
-    fn read(checkout: &Checkout, site: &Site, stamp: Stamp) -> Self {
+    fn read(checkout: &Checkout, repo: &RepoPaths, stamp: Stamp) -> Self {
         const MOST_EVENTS: usize = 200;
         let mut problems = Vec::new();
         let mut events = or_note(checkout.history(), &mut problems);
         events.reverse();
         let lately =
-            Config::of(site.chain.own()).and_then(|config| config.duration("interlock.activefor"));
+            Config::of(repo.chain.own()).and_then(|config| config.duration("interlock.activefor"));
         let lately = or_note(lately, &mut problems).unwrap_or(Duration::from_secs(30 * 60));
         let mut seen = std::collections::HashSet::new();
         let last_acts = events
@@ -97,15 +97,15 @@ impl Past {
         events.truncate(MOST_EVENTS);
         events.shrink_to_fit();
         let uncommitted = or_note(checkout.uncommitted(), &mut problems);
-        let (read, branch) = (Instant::now(), Head::of(&site));
+        let (read, branch) = (Instant::now(), Head::of(repo));
         Self { read, stamp, branch, events, last_acts, uncommitted, problems }
     }
 }
 
 impl Stamp {
-    fn of(site: &Site, epoch: &Epoch) -> Self {
-        let ours = ["log", "checkpoints"].map(|name| site.shared.path().join(name));
-        let gits = site.git_dir.iter().flat_map(|dir| [refs::head_file(dir), index::path(dir)]);
+    fn of(repo: &RepoPaths, epoch: &Epoch) -> Self {
+        let ours = ["log", "checkpoints"].map(|name| repo.shared.path().join(name));
+        let gits = repo.git_dir.iter().flat_map(|dir| [refs::head_file(dir), index::path(dir)]);
         let stamps = ours.into_iter().chain(gits).map(|file| {
             let found = file.metadata().ok()?;
             Some((found.ino(), found.len(), found.mtime(), found.mtime_nsec()))

@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use self::snapshot::{Setting, Snapshot};
 use super::Repository;
+use crate::repo::discover::Root;
 use crate::repo::duration;
-use crate::repo::place::Root;
 use crate::{Error, ErrorKind, Result, printable};
 
 /// The config as one repository sees it, at the moment when the first key is asked for.

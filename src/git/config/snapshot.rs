@@ -9,7 +9,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice as _;
 
 use crate::git::{Repository, refs};
-use crate::repo::place::common_dir_of;
+use crate::repo::discover::common_dir_of;
 use crate::{Error, ErrorKind, Result, printable};
 
 #[derive(Debug, Default, BorshSerialize, BorshDeserialize)]

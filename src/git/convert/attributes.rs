@@ -18,7 +18,7 @@ use super::{Conversion, Normalize};
 use crate::git::blob::ObjectFormat;
 use crate::git::{Config, RepoPath, index};
 use crate::repo::entry::{Entry, Kind};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::{Error, ErrorKind, Result, printable};
 
 const NAMES: [&str; 7] =
@@ -39,17 +39,17 @@ pub(crate) struct Conversions {
 
 impl Conversions {
     /// As `git add` sees them: a `.gitattributes` that is not on disk is taken from the index.
-    pub(crate) fn at(site: &Site) -> Result<Self> {
-        let sources = Sources::new(site.root(), site.git_dir.as_deref().map(index::path));
-        let config = Config::of(site.chain.own())?;
-        Ok(Self { sources, ..Self::new(site.root(), site.common_dir.as_deref(), config) })
+    pub(crate) fn at(repo: &RepoPaths) -> Result<Self> {
+        let sources = Sources::new(repo.root(), repo.git_dir.as_deref().map(index::path));
+        let config = Config::of(repo.chain.own())?;
+        Ok(Self { sources, ..Self::new(repo.root(), repo.common_dir.as_deref(), config) })
     }
 
     /// Like `git apply`, this does not read the index, except in a sparse checkout.
-    pub(crate) fn for_apply(site: &Site) -> Result<Self> {
-        let mut conversions = Self::at(site)?;
+    pub(crate) fn for_apply(repo: &RepoPaths) -> Result<Self> {
+        let mut conversions = Self::at(repo)?;
         if !conversions.config.is_on("core.sparsecheckout")? {
-            conversions.sources = Sources::new(site.root(), None);
+            conversions.sources = Sources::new(repo.root(), None);
         }
         Ok(conversions)
     }

@@ -8,12 +8,12 @@ use super::plan::LockPlan;
 use crate::Result;
 use crate::barrier::Section;
 use crate::git::{Layout, Repository};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 
 pub(super) struct GuardContext<'a> {
     pub(super) section: &'a Section<'a>,
     /// Of the working tree that the command changes.
-    pub(super) site: Site,
+    pub(super) repo: RepoPaths,
     /// Git at the top of that tree.
     pub(super) git: Repository,
     /// Git as the user starts it, for the user's own pathspecs.
@@ -31,7 +31,7 @@ impl<'a> GuardContext<'a> {
         label: &'a str,
     ) -> Result<Option<Self>> {
         let (Some(chain), Some(layout)) = (section.found(), &locks.layout) else { return Ok(None) };
-        let site = Site::of(chain.clone())?;
+        let repo = RepoPaths::of(chain.clone())?;
         let users_git = git.with_globals(&locks.globals);
         let git = if layout.top.as_ref() == Some(&locks.checkout) {
             git.pinned_to(layout, &locks.checkout)
@@ -41,9 +41,9 @@ impl<'a> GuardContext<'a> {
             return Ok(None);
         };
         // A tree that is given its Git directory by option may be any folder of another checkout.
-        Ok((site.root() == locks.checkout).then_some(Self {
+        Ok((repo.root() == locks.checkout).then_some(Self {
             section,
-            site,
+            repo,
             git,
             users_git,
             layout,
@@ -57,7 +57,7 @@ impl<'a> GuardContext<'a> {
 
     /// Git for after the command, which may have removed the tree.
     pub(super) fn git_afterwards(&self) -> Repository {
-        if self.site.root().exists() {
+        if self.repo.root().exists() {
             return self.git.clone();
         }
         self.git.without_working_tree(&self.layout.common_dir)
@@ -66,15 +66,15 @@ impl<'a> GuardContext<'a> {
     /// The path below the top that a path on the command line stands for.
     pub(super) fn below_top(&self, named: &[u8]) -> Option<Vec<u8>> {
         let path = std::path::absolute(self.users_git.locate(named)).ok()?;
-        let physical = crate::repo::place::resolve(path.parent()?)
+        let physical = crate::repo::discover::resolve(path.parent()?)
             .ok()?
             .join(path.file_name().unwrap_or(OsStr::new("..")));
         let physical = if physical.ends_with("..") {
-            crate::repo::place::resolve(&physical).ok()?
+            crate::repo::discover::resolve(&physical).ok()?
         } else {
             physical
         };
-        let below = physical.strip_prefix(self.site.root()).ok()?.as_os_str().as_bytes();
+        let below = physical.strip_prefix(self.repo.root()).ok()?.as_os_str().as_bytes();
         Some([below, if named.ends_with(b"/") && !below.is_empty() { b"/" } else { b"" }].concat())
     }
 }

@@ -16,7 +16,6 @@ use super::context::GuardContext;
 use super::need::Invocation;
 use super::risk::{Role, STASH_VALUES};
 use super::subcommands::COMMIT_VALUES;
-use crate::apply::content::Entry;
 use crate::apply::merge::{Merged, merge_lines};
 use crate::apply::{Filled, transact};
 use crate::barrier::Level;
@@ -28,6 +27,7 @@ use crate::git::{
 use crate::ownership::authorship::Owner;
 use crate::ownership::ledger::{self, Ledger, OthersChanges, Side};
 use crate::printable::{self, some_of};
+use crate::repo::entry::Entry;
 use crate::store::operation::{Kind, Mark, Operation};
 use crate::{ApplyOptions, Error, ErrorKind, Options, Result};
 
@@ -91,7 +91,7 @@ impl Rewrite {
         match self.follow_up {
             FollowUp::Nothing => Ok(()),
             FollowUp::Unstage(before) => unstage(context, &before),
-            FollowUp::FollowCommit(following) => following.finish(&context.site, &context.git),
+            FollowUp::FollowCommit(following) => following.finish(&context.repo, &context.git),
             FollowUp::FollowStash(left_out) => {
                 let real = context.git.index()?;
                 let Some(private) = &self.index else { return Ok(()) };
@@ -177,7 +177,7 @@ fn tell(context: &GuardContext<'_>, others_changes: &OthersChanges<'_>) {
 }
 
 fn unstage(context: &GuardContext<'_>, before: &Index) -> Result<()> {
-    let ledger = Ledger::read(&context.site)?;
+    let ledger = Ledger::read(&context.repo)?;
     if !ledger.has_other_owners(context.actor()) {
         return Ok(());
     }
@@ -256,7 +256,7 @@ fn commit(
         git.stage_tracked()?;
         staged = Some(git.status(Depth::Tracked)?);
     }
-    let ledger = &Ledger::read(&context.site)?;
+    let ledger = &Ledger::read(&context.repo)?;
     let (changes, others_changes) = without_others(
         context,
         ledger,
@@ -273,7 +273,7 @@ fn commit(
         &real.files.iter().collect::<Vec<_>>(),
         |_, owner| !ledger.is_other_owner(owner, context.actor()),
     )?;
-    let following = GitsCommit::begin(context.section, &context.site, &real, theirs)?;
+    let following = GitsCommit::begin(context.section, &context.repo, &real, theirs)?;
     tell(context, &others_changes);
     Ok(Rewrite {
         words: Some(command_line(context, invocation, invocation.arguments_with(&["--no-all"]))),
@@ -365,7 +365,7 @@ fn stash(
         .files
         .iter()
         .filter(|file| file.head.is_some())
-        .map(|file| context.site.file(&file.path));
+        .map(|file| context.repo.file(&file.path));
     let folders: BTreeSet<_> = changed
         .filter_map(|file| Some(file.parent()?.to_owned()))
         .chain([context.users_git.locate(b".")])
@@ -388,7 +388,7 @@ fn carried(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Result<Vec<Carrie
     let suspect =
         status.files.iter().filter(|file| ledger.may_have_other_owner(&file.path, context.actor()));
     let attributed = ledger.attribute(&context.git, &suspect.collect::<Vec<_>>(), Side::Disk)?;
-    let mut conversions = Conversions::at(&context.site)?;
+    let mut conversions = Conversions::at(&context.repo)?;
     let mut carried = Vec::new();
     for (file, authorship) in attributed {
         let Some(actor) = authorship
@@ -408,7 +408,7 @@ fn carried(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Result<Vec<Carrie
             without: without
                 .map(|without| conversions.for_disk(&file.path, without))
                 .transpose()?,
-            with: context.site.read(&file.path)?,
+            with: context.repo.read(&file.path)?,
         });
     }
     Ok(carried)
@@ -427,7 +427,7 @@ fn carry_over(context: &GuardContext<'_>, carried: &[Carried]) -> Result<()> {
         std::sync::Arc::make_mut(&mut request.caller).actor = Some(actor.clone());
         transact(
             &request,
-            &context.site,
+            &context.repo,
             paths,
             &ApplyOptions::new(),
             || blake3::hash(&[]),
@@ -443,7 +443,7 @@ fn carry_over(context: &GuardContext<'_>, carried: &[Carried]) -> Result<()> {
                 let operation = Operation::new(
                     Kind::Restore,
                     format!("carried over `{}`", context.label),
-                    &context.site,
+                    &context.repo,
                     &request.caller,
                 );
                 Ok(Filled::Commit(Operation { marks: vec![Mark::Revives], ..operation }))
@@ -462,7 +462,7 @@ fn carry_over(context: &GuardContext<'_>, carried: &[Carried]) -> Result<()> {
 
 fn private_index(context: &GuardContext<'_>) -> Result<TempPath> {
     let path =
-        context.site.own.create_folder("indexes")?.join(format!("{:x}", context.section.key()));
+        context.repo.own.create_folder("indexes")?.join(format!("{:x}", context.section.key()));
     let real = &context.layout.index;
     match index::copy(real, &path) {
         Err(error) if real.exists() => Err(Error::state(&path, error)),

@@ -11,7 +11,7 @@ use super::need::{ConfigFile, Invocation, Need, Reach, Work};
 use super::reach;
 use crate::barrier::{Level, config_lane};
 use crate::git::{Layout, Repository, index, is_repository_config};
-use crate::repo::place::Chain;
+use crate::repo::discover::Chain;
 use crate::{Result, printable};
 
 #[derive(Debug, PartialEq)]

@@ -18,7 +18,7 @@ use crate::git::{Head, ObjectId, TreeChange, Unfinished};
 use crate::guard::safeguard::{Effects, Safeguard};
 use crate::history::checkpoint::capture::Scope;
 use crate::ownership::ledger::{self, Ledger};
-use crate::repo::place::is_checkout_top;
+use crate::repo::discover::is_checkout_top;
 use crate::store::operation::{Kind, Mark};
 
 /// Larger ignored folders are not saved: reading `node_modules` would slow every `git pull`.
@@ -56,7 +56,7 @@ impl<'a> Protection<'a> {
         let uses_another_index = context.git.has_own_index() && locks.level < Some(Level::Bulk);
         let has_no_effect = (Risk { role: Role::Other, meaning: risk.meaning, ..Risk::default() })
             == Risk { role: Role::Other, ..risk.clone() };
-        let is_detached = risk.role == Role::Switch && Head::of(&context.site).branch().is_none();
+        let is_detached = risk.role == Role::Switch && Head::of(&context.repo).branch().is_none();
         let finds_no_worktree = risk.discards == Discards::Worktree && locks.level.is_none();
         if uses_another_index
             || finds_no_worktree
@@ -70,7 +70,7 @@ impl<'a> Protection<'a> {
         let at_risk = at_risk(&context, &risk, locks.invocation.as_ref())?;
         let mut rewrite = Rewrite::default();
         if context.actor().is_some() && !ledger::is_forced() {
-            let ledger = Ledger::read(&context.site)?;
+            let ledger = Ledger::read(&context.repo)?;
             refusals::check(&context, &ledger, &risk, at_risk.as_deref().unwrap_or_default())?;
             if risk.discards == Discards::Worktree
                 && !locks.invocation.as_ref().is_some_and(is_forced)
@@ -110,7 +110,7 @@ impl<'a> Protection<'a> {
             refs: risk.moves_refs || is_detached,
         };
         let safeguard = Safeguard::take(
-            &context.site,
+            &context.repo,
             &context.git,
             context.section.caller(),
             context.label,
@@ -163,7 +163,7 @@ impl Marks {
             _ => None,
         };
         Ok(Self {
-            branch: Head::of(&context.site),
+            branch: Head::of(&context.repo),
             unfinished: Unfinished::in_git_dir(&context.layout.git_dir)?
                 .map(|found| found.identity),
             tip,
@@ -192,7 +192,7 @@ fn at_risk(
                 .filter_map(|word| std::path::Path::new(word).file_name());
             let within = names.map(|name| [&path[..], b"/", name.as_encoded_bytes()].concat());
             let is_file = |path: &Vec<u8>| {
-                context.site.file(path).symlink_metadata().is_ok_and(|found| !found.is_dir())
+                context.repo.file(path).symlink_metadata().is_ok_and(|found| !found.is_dir())
             };
             Some(
                 within
@@ -232,7 +232,7 @@ fn in_the_way(context: &GuardContext<'_>, target: &[u8]) -> Option<Vec<Vec<u8>>>
         let is_no_folder = |&end: &usize| {
             end == path.len()
                 || !context
-                    .site
+                    .repo
                     .file(&path[..end])
                     .symlink_metadata()
                     .is_ok_and(|found| found.is_dir())
@@ -241,7 +241,7 @@ fn in_the_way(context: &GuardContext<'_>, target: &[u8]) -> Option<Vec<Vec<u8>>>
     }
     unvisited.dedup();
     while let Some(path) = unvisited.pop() {
-        let file = context.site.file(&path);
+        let file = context.repo.file(&path);
         match file.symlink_metadata() {
             Ok(folder) if folder.is_dir() && !is_checkout_top(&file) => {
                 unvisited.extend(

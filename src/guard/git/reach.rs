@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::lookup::Lookup;
 use crate::Result;
 use crate::git::Layout;
-use crate::repo::place::{is_checkout_top, resolve};
+use crate::repo::discover::{is_checkout_top, resolve};
 
 /// The submodules that are checked out. Holding one also holds those inside it.
 pub(super) fn submodules(lookup: &Lookup, top: &Path) -> Result<Vec<PathBuf>> {

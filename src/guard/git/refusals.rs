@@ -129,15 +129,15 @@ fn check_files(
 
 /// Fails if the worktree is in use, or holds work that would be lost with it.
 pub(super) fn refuse_removal(context: &GuardContext<'_>) -> Result<()> {
-    let (site, duties) = (&context.site, context.section.caller().duties);
-    duties.map_or(Ok(()), |duties| duties.before_removal(context.section, site))?;
-    let reason = in_use::user(site)
-        .map_or_else(|| in_use::work(site, &context.git, None), |user| Ok(Some(user)))?;
+    let (repo, duties) = (&context.repo, context.section.caller().duties);
+    duties.map_or(Ok(()), |duties| duties.before_removal(context.section, repo))?;
+    let reason = in_use::user(repo)
+        .map_or_else(|| in_use::work(repo, &context.git, None), |user| Ok(Some(user)))?;
     reason.map_or(Ok(()), |reason| {
-        let message = format!("{} was not removed: {reason}", printable::path(site.root()));
+        let message = format!("{} was not removed: {reason}", printable::path(repo.root()));
         let hint = format!(
             "To save a checkpoint and remove it all the same: `git worktree remove --force {}`.",
-            printable::pasteable(site.root())
+            printable::pasteable(repo.root())
         );
         Err(Error::new(ErrorKind::InUse, message, hint))
     })

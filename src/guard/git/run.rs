@@ -16,7 +16,7 @@ use crate::barrier::{Caller, Guard, Level, Options, Request, Section};
 use crate::commit::interrupted::{self, Killed, Run};
 use crate::git::{Repository, index, index_shield, program};
 use crate::guard::tools;
-use crate::repo::place::Chain;
+use crate::repo::discover::Chain;
 use crate::sys::{self, Backoff};
 use crate::{Error, ErrorKind, Result, printable};
 

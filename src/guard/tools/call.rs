@@ -12,7 +12,7 @@ use super::command::Window;
 use super::write::Pending;
 use crate::apply::journal::entries;
 use crate::barrier::Request;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::repo::version::Hash;
 use crate::store::frame;
@@ -27,7 +27,7 @@ pub(super) const FOLDER: &str = "calls";
 pub(crate) struct Tool<'a> {
     /// For an edit, with the call's label.
     pub(crate) request: Request,
-    pub(crate) site: Site,
+    pub(crate) repo: RepoPaths,
     pub(crate) actor: &'a str,
     /// The subagent, or empty.
     pub(crate) thread: &'a str,
@@ -53,7 +53,7 @@ impl Tool<'_> {
             since,
             work,
         };
-        super::put(&self.site.own, FOLDER, &self.name(), &call)
+        super::put(&self.repo.own, FOLDER, &self.name(), &call)
     }
 }
 
@@ -65,13 +65,13 @@ pub(super) struct Since {
 }
 
 impl Since {
-    pub(super) fn now(site: &Site) -> Result<Self> {
-        let epoch = Epoch::read(&site.chain)?.token().to_owned();
-        Ok(Self { log: Bookmark::now(&site.shared), epoch })
+    pub(super) fn now(repo: &RepoPaths) -> Result<Self> {
+        let epoch = Epoch::read(&repo.chain)?.token().to_owned();
+        Ok(Self { log: Bookmark::now(&repo.shared), epoch })
     }
 
-    pub(super) fn saw_bulk_change(&self, site: &Site) -> Result<bool> {
-        Ok(Epoch::read(&site.chain)?.token() != self.epoch)
+    pub(super) fn saw_bulk_change(&self, repo: &RepoPaths) -> Result<bool> {
+        Ok(Epoch::read(&repo.chain)?.token() != self.epoch)
     }
 }
 
@@ -135,7 +135,7 @@ impl Call {
     pub(super) fn log(
         &self,
         request: &Request,
-        site: &Site,
+        repo: &RepoPaths,
         changes: Vec<Change>,
     ) -> Result<Option<Operation>> {
         if changes.is_empty() {
@@ -144,9 +144,9 @@ impl Call {
         let operation = Operation {
             actor: Some(self.actor.clone()),
             changes,
-            ..Operation::new(Kind::Edit, &self.label, site, &request.caller)
+            ..Operation::new(Kind::Edit, &self.label, repo, &request.caller)
         };
-        log::append_on_behalf(&site.shared, &operation).map(|()| Some(operation))
+        log::append_on_behalf(&repo.shared, &operation).map(|()| Some(operation))
     }
 
     pub(super) fn content(&self) -> Vec<Hash> {

@@ -25,7 +25,7 @@ use crate::barrier::{Guard, Request};
 use crate::git::{StatusEntry, is_within};
 use crate::history::committed;
 use crate::ownership::{moves, underway};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::Hash;
 use crate::store::content::{Batch, Pin};
 use crate::store::operation::Change;
@@ -61,18 +61,18 @@ impl Window {
 
 /// Opens the command's window. It waits for nobody.
 pub(crate) fn begin(tool: &Tool<'_>, uses_git: bool) -> Result<()> {
-    let (since, _pin) = (Since::now(&tool.site)?, Pin::hold(&tool.site.shared)?);
+    let (since, _pin) = (Since::now(&tool.repo)?, Pin::hold(&tool.repo.shared)?);
     let (own_name, mut contested) = (tool.name(), BTreeSet::new());
-    for (name, call) in Call::all(&tool.site.own) {
+    for (name, call) in Call::all(&tool.repo.own) {
         match call.work {
             // A command that is run again may take the place of its own note.
             Work::Command(earlier) if name == own_name => contested = earlier.contested,
             // Its agent ended before this window, and must not contest it.
-            Work::Command(_) if !call.has_agent() => abandon(&tool.site, &name, &call),
+            Work::Command(_) if !call.has_agent() => abandon(&tool.repo, &name, &call),
             _ => {}
         }
     }
-    let files = Scan::take(&tool.site, &FileStates::new())?.files;
+    let files = Scan::take(&tool.repo, &FileStates::new())?.files;
     let opened = host::file_time();
     let window = Window { opened, closed: None, was_abandoned: false, uses_git, files, contested };
     tool.save(since, Work::Command(window))
@@ -84,28 +84,28 @@ pub(crate) fn end(tool: &Tool<'_>, ran: Option<Duration>) -> Result<()> {
     // For the agent to start this hook.
     const MARGIN: Duration = Duration::from_secs(2);
     let not_before = ran.map_or(0, |ran| host::file_time() - nanos(ran) - nanos(MARGIN));
-    let (site, name) = (&tool.site, tool.name());
-    let outcome = record(&tool.request, site, &name, not_before, true);
-    if let (Err(_), Some(call)) = (&outcome, Call::load(&site.own, &name)) {
-        abandon(site, &name, &call);
+    let (repo, name) = (&tool.repo, tool.name());
+    let outcome = record(&tool.request, repo, &name, not_before, true);
+    if let (Err(_), Some(call)) = (&outcome, Call::load(&repo.own, &name)) {
+        abandon(repo, &name, &call);
     }
     outcome
 }
 
 /// Closes the window of a call that has turned out to be no shell command.
 pub(crate) fn cancel(tool: &Tool<'_>) {
-    Call::remove(&tool.site.own, &tool.name());
+    Call::remove(&tool.repo.own, &tool.name());
 }
 
 /// Logs what the caller's running commands have changed so far, as in `fmt && interlock commit` or
 /// `fmt && git stash`.
 pub(crate) fn catch_up(request: &Request) {
     let Some(actor) = &request.caller.actor else { return };
-    let Ok(site) = Site::find(&request.path) else { return };
-    for (name, call) in Call::all(&site.own).into_iter().filter(|(_, call)| call.actor == *actor) {
+    let Ok(repo) = RepoPaths::find(&request.path) else { return };
+    for (name, call) in Call::all(&repo.own).into_iter().filter(|(_, call)| call.actor == *actor) {
         if matches!(&call.work, Work::Command(window) if window.uses_git && window.is_open())
             && call.has_agent()
-            && let Err(error) = record(request, &site, &name, 0, false)
+            && let Err(error) = record(request, &repo, &name, 0, false)
         {
             request.caller.tell(&format!("this command's changes could not be recorded: {error}"));
         }
@@ -113,16 +113,16 @@ pub(crate) fn catch_up(request: &Request) {
 }
 
 /// Closes a window whose command may not have run. What changed in it is nobody's.
-pub(super) fn abandon(site: &Site, name: &str, call: &Call) {
-    let mut others = Call::all(&site.own);
+pub(super) fn abandon(repo: &RepoPaths, name: &str, call: &Call) {
+    let mut others = Call::all(&repo.own);
     others.retain(|(other, _)| other != name);
     match &call.work {
-        _ if !has_open_window(&others) => Call::remove(&site.own, name),
+        _ if !has_open_window(&others) => Call::remove(&repo.own, name),
         Work::Command(window @ Window { closed: None, .. }) => {
             let (closed, files) = (Some(host::file_time()), FileStates::new());
             let note = Window { closed, was_abandoned: true, files, ..window.clone() };
             // Should this fail, the window stays open, and contests no less.
-            let _ = call.replace(&site.own, name, call.since.clone(), Work::Command(note));
+            let _ = call.replace(&repo.own, name, call.since.clone(), Work::Command(note));
         }
         _ => {}
     }
@@ -130,36 +130,36 @@ pub(super) fn abandon(site: &Site, name: &str, call: &Call) {
 
 fn record(
     request: &Request,
-    site: &Site,
+    repo: &RepoPaths,
     name: &str,
     not_before: i128,
     closes: bool,
 ) -> Result<()> {
-    if !Call::file(&site.own, name).exists() {
+    if !Call::file(&repo.own, name).exists() {
         return Ok(());
     }
     // No bulk change is halfway, and the actor's own windows take turns, so each change is logged once.
     let turn = [b"\0command", request.caller.actor.as_deref().unwrap_or_default().as_bytes()];
     let _section = Guard::enter(request.edit_of([turn.concat()]))?;
-    let Some(call) = Call::load(&site.own, name) else { return Ok(()) };
+    let Some(call) = Call::load(&repo.own, name) else { return Ok(()) };
     let Work::Command(window @ Window { closed: None, .. }) = &call.work else { return Ok(()) };
 
-    let (since, _pin) = (Since::now(site)?, Pin::hold(&site.shared)?);
-    let now = Scan::take(site, &window.files)?;
-    let mut others = Call::all(&site.own);
+    let (since, _pin) = (Since::now(repo)?, Pin::hold(&repo.shared)?);
+    let now = Scan::take(repo, &window.files)?;
+    let mut others = Call::all(&repo.own);
     others.retain(|(other, _)| other != name);
     let mut contested = window.contested.clone();
     let mut changed: BTreeMap<&[u8], i128> = BTreeMap::new();
     for (path, _) in now.files.iter().filter(|&(path, now)| window.files.get(path) != Some(now)) {
         // A file may also be listed anew because HEAD or the ignore rules have changed.
-        let time = last_change(site, path);
+        let time = last_change(repo, path);
         if time >= window.opened.max(not_before) {
             changed.insert(&path[..], time);
         }
     }
     if !changed.is_empty() {
-        let is_anyones = !window.uses_git && call.since.saw_bulk_change(site)?;
-        let underway = underway::all(site);
+        let is_anyones = !window.uses_git && call.since.saw_bulk_change(repo)?;
+        let underway = underway::all(repo);
         let others = others.iter().map(|(_, other)| other);
         let others: Vec<&Call> = others.filter(|other| other.actor != call.actor).collect();
         changed.retain(|path, time| {
@@ -172,17 +172,17 @@ fn record(
             }
             !is_contested
         });
-        log(request, site, &call, window, &now, changed.into_keys())?;
+        log(request, repo, &call, window, &now, changed.into_keys())?;
     }
 
     if closes && (contested.is_empty() || !has_open_window(&others)) {
-        Call::remove(&site.own, name);
+        Call::remove(&repo.own, name);
         return Ok(());
     }
     let (files, closed) =
         if closes { (FileStates::new(), Some(host::file_time())) } else { (now.files, None) };
     call.replace(
-        &site.own,
+        &repo.own,
         name,
         since,
         Work::Command(Window { closed, files, contested, ..*window }),
@@ -206,13 +206,13 @@ fn may_have_changed(other: &Call, path: &[u8], time: i128, ours: &Window) -> boo
 /// Logs each path's way from its last known version to the scan's.
 fn log<'p>(
     request: &Request,
-    site: &Site,
+    repo: &RepoPaths,
     call: &Call,
     window: &Window,
     now: &Scan,
     paths: impl Iterator<Item = &'p [u8]>,
 ) -> Result<()> {
-    let steps = super::steps_since(site, call.since.log)?;
+    let steps = super::steps_since(repo, call.since.log)?;
     let logged: BTreeMap<&[u8], &Change> =
         steps.iter().map(|(_, change)| (&change.path[..], change)).collect();
     let (mut changes, mut were_clean): (Vec<Change>, Vec<(&StatusEntry, _)>) = Default::default();
@@ -220,7 +220,7 @@ fn log<'p>(
         let Some(&FileState::Saved(after)) = now.files.get(path) else { continue };
         match (logged.get(path), window.files.get(path)) {
             // A step may have been logged after the scan, which then is out of date.
-            (Some(step), _) if site.open(path)?.version().ok() == Some(after) => {
+            (Some(step), _) if repo.open(path)?.version().ok() == Some(after) => {
                 changes.push(Change { path: path.into(), before: step.after, after });
             }
             (Some(_), _) | (None, Some(FileState::Unsaved)) => {}
@@ -232,8 +232,8 @@ fn log<'p>(
     }
     if !were_clean.is_empty() {
         let (files, afters): (Vec<&StatusEntry>, Vec<_>) = were_clean.into_iter().unzip();
-        let mut batch = Batch::new(&site.shared);
-        let befores = committed::save(site, &now.git, &files, &mut batch)?;
+        let mut batch = Batch::new(&repo.shared);
+        let befores = committed::save(repo, &now.git, &files, &mut batch)?;
         batch.commit()?;
         for ((file, before), after) in files.into_iter().zip(befores).zip(afters) {
             changes.push(Change { path: file.path.to_vec(), before, after });
@@ -244,22 +244,22 @@ fn log<'p>(
         let untracked = || StatusEntry::untracked(path);
         window.files.get(path).map(|_| now.status.file(path).cloned().unwrap_or_else(untracked))
     };
-    let moved = moves::of_others_work(site, &now.git, &call.actor, &changes, was_dirty)?;
+    let moved = moves::of_others_work(repo, &now.git, &call.actor, &changes, was_dirty)?;
     changes.retain(|change| !moved.contains(&change.path));
     changes.sort_by(|one, other| one.path.cmp(&other.path));
     for Change { path, before, after } in
-        call.log(request, site, changes)?.iter().flat_map(|operation| &operation.changes)
+        call.log(request, repo, changes)?.iter().flat_map(|operation| &operation.changes)
     {
-        if Seen::load(site, &call.actor, path).is_some_and(|seen| seen.is(*before)) {
-            Seen::note(site, &call.actor, path, *after)?;
+        if Seen::load(repo, &call.actor, path).is_some_and(|seen| seen.is(*before)) {
+            Seen::note(repo, &call.actor, path, *after)?;
         }
     }
     Ok(())
 }
 
 /// For a file that is gone, that of the nearest folder.
-fn last_change(site: &Site, path: &[u8]) -> i128 {
-    let found = site.file(path).ancestors().find_map(|path| path.symlink_metadata().ok());
+fn last_change(repo: &RepoPaths, path: &[u8]) -> i128 {
+    let found = repo.file(path).ancestors().find_map(|path| path.symlink_metadata().ok());
     found.map_or(0, |found| host::change_time(&found))
 }
 

@@ -23,7 +23,7 @@ use self::call::{Call, Work};
 use crate::apply::journal::entries;
 use crate::barrier::Request;
 use crate::history::gc;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::repo::version::Hash;
 use crate::store::frame;
@@ -34,17 +34,17 @@ use crate::{Error, Result};
 
 /// Ends the calls whose second hook will not come: those of this `thread` of the caller, which is
 /// between two steps, and those of agents that have ended.
-pub(crate) fn settle_open_calls(request: &Request, site: &Site, thread: &str) -> Result<()> {
-    for (name, call) in Call::all(&site.own) {
+pub(crate) fn settle_open_calls(request: &Request, repo: &RepoPaths, thread: &str) -> Result<()> {
+    for (name, call) in Call::all(&repo.own) {
         let is_ours = Some(&call.actor) == request.caller.actor.as_ref() && call.thread == thread;
         match call.work {
             _ if !is_ours && call.has_agent() => {}
-            Work::Write(_) => write::abandon(request, site, &name)?,
-            Work::Command(_) => command::abandon(site, &name, &call),
+            Work::Write(_) => write::abandon(request, repo, &name)?,
+            Work::Command(_) => command::abandon(repo, &name, &call),
         }
     }
-    if site.shared.path().exists() {
-        crate::guard::collect_if_due(site);
+    if repo.shared.path().exists() {
+        crate::guard::collect_if_due(repo);
     }
     Ok(())
 }
@@ -74,8 +74,8 @@ pub(super) fn sweep(state: &State, age: Duration) -> Result<Vec<Hash>> {
 type Step = (Option<String>, Change);
 
 /// What has been logged for this working tree since `bookmark`, oldest first.
-fn steps_since(site: &Site, bookmark: Bookmark) -> Result<Vec<Step>> {
-    let (operations, worktree) = (log::read_since(&site.shared, bookmark)?, site.worktree());
+fn steps_since(repo: &RepoPaths, bookmark: Bookmark) -> Result<Vec<Step>> {
+    let (operations, worktree) = (log::read_since(&repo.shared, bookmark)?, repo.worktree());
     let here = operations.into_iter().filter(|operation| operation.worktree == worktree);
     Ok(here
         .flat_map(|operation| {

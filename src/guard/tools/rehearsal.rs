@@ -3,8 +3,11 @@
 use std::io;
 
 use crate::Result;
-use crate::apply::content::{Conversion, Entry, Kind, Opened, RelPath, Splice};
 use crate::apply::patch::{Patch, Workspace};
+use crate::apply::splice::{Opened, Splice};
+use crate::git::RepoPath;
+use crate::git::convert::Conversion;
+use crate::repo::entry::{Entry, Kind};
 
 /// `None` where the chunks are malformed or have no one place.
 pub(super) fn patched(file: &[u8], chunks: &[u8]) -> Option<Vec<u8>> {
@@ -22,28 +25,28 @@ struct OneFile(Option<Entry>);
 impl Workspace for OneFile {
     type LargeFile = io::Empty;
 
-    fn original(&mut self, path: &RelPath) -> Result<Option<Entry>> {
+    fn original(&mut self, path: &RepoPath) -> Result<Option<Entry>> {
         self.current(path)
     }
 
-    fn current(&mut self, _: &RelPath) -> Result<Option<Entry>> {
+    fn current(&mut self, _: &RepoPath) -> Result<Option<Entry>> {
         Ok(self.0.clone())
     }
 
-    fn open(&mut self, path: &RelPath) -> Result<Opened<io::Empty>> {
+    fn open(&mut self, path: &RepoPath) -> Result<Opened<io::Empty>> {
         self.current(path).map(Opened::Whole)
     }
 
-    fn splice(&mut self, _: &RelPath, _: io::Empty, _: &[Splice]) -> Result<()> {
+    fn splice(&mut self, _: &RepoPath, _: io::Empty, _: &[Splice]) -> Result<()> {
         unreachable!("the file is opened whole")
     }
 
-    fn put(&mut self, _: &RelPath, entry: Entry, _: Option<&RelPath>) -> Result<()> {
+    fn put(&mut self, _: &RepoPath, entry: Entry, _: Option<&RepoPath>) -> Result<()> {
         self.0 = Some(entry);
         Ok(())
     }
 
-    fn remove(&mut self, _: &RelPath) -> Result<()> {
+    fn remove(&mut self, _: &RepoPath) -> Result<()> {
         self.0 = None;
         Ok(())
     }
@@ -52,7 +55,7 @@ impl Workspace for OneFile {
         None
     }
 
-    fn conversion(&mut self, _: &RelPath) -> Result<Conversion> {
+    fn conversion(&mut self, _: &RepoPath) -> Result<Conversion> {
         Ok(Conversion::default())
     }
 }

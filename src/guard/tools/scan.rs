@@ -9,7 +9,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::Result;
 use crate::git::{Config, Depth, Repository, Status};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::repo::version::{Hash, Version};
 use crate::store::content::Batch;
@@ -50,9 +50,9 @@ pub(super) struct Scan {
 
 impl Scan {
     /// Also looks at the `known` paths, which may be clean by now. The caller holds a pin.
-    pub(super) fn take(site: &Site, known: &FileStates) -> Result<Self> {
-        let git = Repository::at(site.root())?;
-        let depth = Depth::Untracked.if_shown(&Config::of(site.chain.own())?)?;
+    pub(super) fn take(repo: &RepoPaths, known: &FileStates) -> Result<Self> {
+        let git = Repository::at(repo.root())?;
+        let depth = Depth::Untracked.if_shown(&Config::of(repo.chain.own())?)?;
         let status = git.status_without_submodules(depth)?;
         let (untracked, tracked): (Vec<_>, _) = status
             .files
@@ -63,12 +63,12 @@ impl Scan {
         let gone: BTreeSet<_> =
             known.keys().map(Vec::as_slice).filter(|path| status.file(path).is_none()).collect();
 
-        let (cached, mut cache) = (load_cache(&site.own), Cache::new());
-        let (mut batch, mut files) = (Batch::new(&site.shared), FileStates::new());
+        let (cached, mut cache) = (load_cache(&repo.own), Cache::new());
+        let (mut batch, mut files) = (Batch::new(&repo.shared), FileStates::new());
         let (settled_before, mut room) = (host::file_time() - SETTLES_IN_NANOS, MOST_BYTES);
         for (position, path) in listed.chain(gone).enumerate() {
             let mut examine = || {
-                let Ok(found) = site.file(path).symlink_metadata() else {
+                let Ok(found) = repo.file(path).symlink_metadata() else {
                     return Ok(FileState::Saved(None));
                 };
                 let stamp = Stamp {
@@ -82,7 +82,7 @@ impl Scan {
                 room -= stamp.size;
                 let version = match cached.get(path).filter(|(then, _)| *then == stamp) {
                     Some(&(_, version)) => Some(version),
-                    None => match site.open(path) {
+                    None => match repo.open(path) {
                         Ok(found) => batch.add_found(&found)?,
                         Err(_) => return Ok(FileState::Unsaved),
                     },
@@ -94,10 +94,10 @@ impl Scan {
             let state = if position < MOST_FILES { examine()? } else { FileState::Unsaved };
             files.insert(path.to_vec(), state);
         }
-        crate::history::gc::note_growth(site, batch.size());
+        crate::history::gc::note_growth(repo, batch.size());
         batch.commit()?;
         if cache != cached {
-            super::replace(&site.own, &site.own.path().join(CACHE), &cache)?;
+            super::replace(&repo.own, &repo.own.path().join(CACHE), &cache)?;
         }
         Ok(Self { git, status, files })
     }

@@ -9,12 +9,12 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use imara_diff::{Algorithm, Diff, InternedInput};
 
 use super::call::Tool;
-use crate::apply::content::is_binary;
 use crate::git::{Depth, Repository};
 use crate::ownership::authorship::Owner;
 use crate::ownership::ledger::{Ledger, Side};
 use crate::printable::{self, some_of};
-use crate::repo::site::Site;
+use crate::repo::entry::is_binary;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Found, Hash, Version};
 use crate::store::log::Bookmark;
 use crate::store::{content, frame};
@@ -30,26 +30,31 @@ pub(super) struct Seen {
 }
 
 /// Notes that the actor is about to read the file.
-pub(crate) fn note_read(site: &Site, actor: &str, path: &[u8]) -> Result<()> {
+pub(crate) fn note_read(repo: &RepoPaths, actor: &str, path: &[u8]) -> Result<()> {
     // Hashing a larger one would hold up a look at its first lines.
     const LARGEST: u64 = 64 << 20;
-    let (since, found) = (Bookmark::now(&site.shared), site.open(path)?);
+    let (since, found) = (Bookmark::now(&repo.shared), repo.open(path)?);
     if matches!(&found, Found::File(_, file) if file.len() > LARGEST) {
         return Ok(());
     }
     let version = found.version();
-    let version = version.map_err(|error| Error::io("read", &site.file(path), error))?;
-    Seen { hash: hash_of(version), since }.save(site, actor, path)
+    let version = version.map_err(|error| Error::io("read", &repo.file(path), error))?;
+    Seen { hash: hash_of(version), since }.save(repo, actor, path)
 }
 
 impl Seen {
-    pub(super) fn load(site: &Site, actor: &str, path: &[u8]) -> Option<Self> {
+    pub(super) fn load(repo: &RepoPaths, actor: &str, path: &[u8]) -> Option<Self> {
         let name = super::file_name(&[actor.as_bytes(), path]);
-        frame::load(&site.own.path().join(FOLDER).join(name)).ok()?
+        frame::load(&repo.own.path().join(FOLDER).join(name)).ok()?
     }
 
-    pub(super) fn note(site: &Site, actor: &str, path: &[u8], now: Option<Version>) -> Result<()> {
-        Self { hash: hash_of(now), since: Bookmark::now(&site.shared) }.save(site, actor, path)
+    pub(super) fn note(
+        repo: &RepoPaths,
+        actor: &str,
+        path: &[u8],
+        now: Option<Version>,
+    ) -> Result<()> {
+        Self { hash: hash_of(now), since: Bookmark::now(&repo.shared) }.save(repo, actor, path)
     }
 
     pub(super) fn is(&self, version: Option<Version>) -> bool {
@@ -64,7 +69,7 @@ impl Seen {
         now: Option<Version>,
     ) -> Result<Authors> {
         let (mut authors, mut reached) = (Authors::default(), self.hash);
-        let steps = super::steps_since(&tool.site, self.since)?;
+        let steps = super::steps_since(&tool.repo, self.since)?;
         for (actor, change) in steps.iter().filter(|(_, change)| change.path == path) {
             authors.has_unknown |= hash_of(change.before) != reached;
             authors.add(Owner::of(actor.as_deref()), tool.actor);
@@ -76,8 +81,8 @@ impl Seen {
 
     /// Where `now` differs from this version, as in "lines 3, 7-9". Only numbers, since the agent
     /// may not be allowed to read the file.
-    pub(super) fn changed_lines(&self, site: &Site, now: &[u8]) -> Option<String> {
-        let then = content::read(&site.shared, &self.hash?).ok()?;
+    pub(super) fn changed_lines(&self, repo: &RepoPaths, now: &[u8]) -> Option<String> {
+        let then = content::read(&repo.shared, &self.hash?).ok()?;
         if is_binary(&then) || is_binary(now) {
             return None;
         }
@@ -90,8 +95,8 @@ impl Seen {
         Some(format!("line{} {lines}", if lines.contains([',', '-']) { "s" } else { "" }))
     }
 
-    fn save(&self, site: &Site, actor: &str, path: &[u8]) -> Result<()> {
-        super::put(&site.own, FOLDER, &super::file_name(&[actor.as_bytes(), path]), self)
+    fn save(&self, repo: &RepoPaths, actor: &str, path: &[u8]) -> Result<()> {
+        super::put(&repo.own, FOLDER, &super::file_name(&[actor.as_bytes(), path]), self)
     }
 }
 
@@ -109,11 +114,11 @@ impl Authors {
         if !tool.may_run_git {
             return Ok(authors);
         }
-        let git = Repository::at(tool.site.root())?;
+        let git = Repository::at(tool.repo.root())?;
         let status = git.status_matching(Depth::Ignored, &[[b":(literal)", path].concat()])?;
         authors.has_unknown = !status.ignored.is_empty();
         if let Some(file) = status.file(path) {
-            let ledger = Ledger::read(&tool.site)?;
+            let ledger = Ledger::read(&tool.repo)?;
             for (_, authorship) in ledger.attribute(&git, &[file], Side::Disk)? {
                 authorship.owners().into_iter().for_each(|owner| authors.add(owner, tool.actor));
             }

@@ -34,7 +34,7 @@ use crate::git::{Depth, Repository};
 use crate::history::{committed, gc};
 use crate::ownership::authorship::Owner;
 use crate::ownership::underway::Announcement;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Hash, Version};
 use crate::state::permit;
 use crate::store::content::{self, Batch, Pin};
@@ -105,12 +105,12 @@ fn bell(section: u64) -> u64 {
 /// Waits for bulk changes and the files' other writers. Fails as `claimed`, as `stale` for a whole
 /// file that the actor has not seen, and as `conflict` for an edit that overlaps a change.
 pub(crate) fn begin(tool: &Tool<'_>, intents: &[(Vec<u8>, Intent)]) -> Result<Lease> {
-    let site = &tool.site;
+    let repo = &tool.repo;
     let paths: Vec<Vec<u8>> = intents.iter().map(|(path, _)| path.clone()).collect();
     let section = Guard::enter(tool.request.edit_of(&paths[..]))?.detach();
-    permit(section.caller(), site, paths.iter().map(Vec::as_slice), None)?;
+    permit(section.caller(), repo, paths.iter().map(Vec::as_slice), None)?;
 
-    let (_pin, mut batch) = (Pin::hold(&site.shared)?, Batch::new(&site.shared));
+    let (_pin, mut batch) = (Pin::hold(&repo.shared)?, Batch::new(&repo.shared));
     let mut files: Vec<Target> = Vec::new();
     for (path, intent) in intents {
         // A second change of one file builds on the first, which only the tool knows how to make.
@@ -118,22 +118,22 @@ pub(crate) fn begin(tool: &Tool<'_>, intents: &[(Vec<u8>, Intent)]) -> Result<Le
             first.expected = None;
             continue;
         }
-        let found = site.open(path)?.read();
+        let found = repo.open(path)?.read();
         let (before, bytes) =
-            found.map_err(|error| Error::io("read", &site.file(path), error))?.unzip();
+            found.map_err(|error| Error::io("read", &repo.file(path), error))?.unzip();
         let bytes = bytes.unwrap_or_default();
         judge(tool, path, intent, before, &bytes)?;
         before.map(|before| batch.add_bytes(&bytes, before.mode)).transpose()?;
         let (is_whole, expected) = (intent.is_whole(), intent.outcome(&bytes));
         files.push(Target { path: path.clone(), before, is_whole, expected });
     }
-    gc::note_growth(site, batch.size());
+    gc::note_growth(repo, batch.size());
     batch.commit()?;
 
-    let announcement = Announcement::make(site, &section, &paths)?;
+    let announcement = Announcement::make(repo, &section, &paths)?;
     let pending = Pending { lease: (section.id(), section.key()), files };
-    tool.save(Since::now(site)?, Work::Write(pending))?;
-    let record = Call::file(&site.own, &tool.name());
+    tool.save(Since::now(repo)?, Work::Write(pending))?;
+    let record = Call::file(&repo.own, &tool.name());
     Ok(Lease { _announcement: announcement, section, record, agent: tool.process.cloned() })
 }
 
@@ -144,7 +144,7 @@ fn judge(
     now: Option<Version>,
     bytes: &[u8],
 ) -> Result<()> {
-    let seen = Seen::load(&tool.site, tool.actor, path);
+    let seen = Seen::load(&tool.repo, tool.actor, path);
     let is_harmless = seen.as_ref().is_some_and(|seen| seen.is(now))
         || (now.is_some() && intent.finds_its_text(bytes))
         || (intent.is_whole() && now.is_some() && intent.outcome(bytes) == hash_of(now));
@@ -162,14 +162,14 @@ fn judge(
     let name = printable::text(path);
     if now.is_none() {
         // There is nothing to read, so this refusal is how the actor sees it.
-        Seen::note(&tool.site, tool.actor, path, None)?;
+        Seen::note(&tool.repo, tool.actor, path, None)?;
         let message = format!("{name} has been deleted by {authors} since you read it");
         let hint = "Find out why before you bring it back. If you still need it, write it whole.";
         return Err(Error::new(ErrorKind::Stale, message, hint));
     }
     let news = match &seen {
         Some(seen) => {
-            let lines = seen.changed_lines(&tool.site, bytes);
+            let lines = seen.changed_lines(&tool.repo, bytes);
             let lines = lines.map(|lines| format!(" ({lines})")).unwrap_or_default();
             format!("{name} has been changed by {authors} since you read it{lines}")
         }
@@ -181,7 +181,7 @@ fn judge(
     };
     let hint = format!(
         "Read {} (with your read tool, or `cat`), then make your change on top of what is there.",
-        printable::pasteable(tool.site.file(path))
+        printable::pasteable(tool.repo.file(path))
     );
     Err(Error::new(kind, format!("{news}, and {harm}"), hint))
 }
@@ -200,37 +200,37 @@ pub(crate) fn end(
     intents: &[(Vec<u8>, Intent)],
     outcome: WriteOutcome<'_>,
 ) -> Result<Vec<String>> {
-    let site = &tool.site;
+    let repo = &tool.repo;
     if outcome.has_failed {
-        return abandon(&tool.request, site, &tool.name()).map(|()| Vec::new());
+        return abandon(&tool.request, repo, &tool.name()).map(|()| Vec::new());
     }
-    finish(&tool.request, site, &tool.name(), |call, pending, is_late| {
-        let steps = steps_since(site, call.since.log)?;
-        let crossed_bulk = is_late && call.since.saw_bulk_change(site)?;
-        let (mut batch, mut landings) = (Batch::new(&site.shared), Vec::new());
+    finish(&tool.request, repo, &tool.name(), |call, pending, is_late| {
+        let steps = steps_since(repo, call.since.log)?;
+        let crossed_bulk = is_late && call.since.saw_bulk_change(repo)?;
+        let (mut batch, mut landings) = (Batch::new(&repo.shared), Vec::new());
         for target in &pending.files {
-            let after = batch.add_found(&site.open(&target.path)?)?;
+            let after = batch.add_found(&repo.open(&target.path)?)?;
             let mut landing = Landing::of(target, after, &steps, tool.actor);
             // A write that leaves the file as it was at first may still have replaced something.
             if landing.is_unlogged() || !landing.is_logged_since {
                 landing.find_what_it_replaced(tool, outcome, crossed_bulk, &mut batch)?;
-                landing.leave_out_the_rest(site, intents, &mut batch)?;
+                landing.leave_out_the_rest(repo, intents, &mut batch)?;
             }
             landings.push(landing);
         }
-        gc::note_growth(site, batch.size());
+        gc::note_growth(repo, batch.size());
         batch.commit()?;
 
         let changes = landings.iter().filter(|landing| landing.is_unlogged());
         let changes = changes.map(|landing| landing.change.clone()).collect();
-        let id = call.log(&tool.request, site, changes)?.map(|operation| operation.id.to_string());
+        let id = call.log(&tool.request, repo, changes)?.map(|operation| operation.id.to_string());
         for Landing { target, change: Change { path, before, after }, .. } in &landings {
             // An edit beside a change that the actor has not seen does not show it that change.
             let knew_it = |seen: Seen| seen.is(*before);
             if hash_of(*before) == hash_of(target.before)
-                && (target.is_whole || Seen::load(site, tool.actor, path).is_some_and(knew_it))
+                && (target.is_whole || Seen::load(repo, tool.actor, path).is_some_and(knew_it))
             {
-                Seen::note(site, tool.actor, path, *after)?;
+                Seen::note(repo, tool.actor, path, *after)?;
             }
         }
         let report = |landing: &Landing<'_>| landing.report(crossed_bulk, id.as_deref());
@@ -240,12 +240,12 @@ pub(crate) fn end(
 
 /// Ends a write that may not have run. A file that is exactly as the tool would have left it is the
 /// actor's work. Any other change may be someone else's.
-pub(super) fn abandon(request: &Request, site: &Site, name: &str) -> Result<()> {
-    finish(request, site, name, |call, pending, _| {
-        let steps = steps_since(site, call.since.log)?;
-        let (mut batch, mut changes) = (Batch::new(&site.shared), Vec::new());
+pub(super) fn abandon(request: &Request, repo: &RepoPaths, name: &str) -> Result<()> {
+    finish(request, repo, name, |call, pending, _| {
+        let steps = steps_since(repo, call.since.log)?;
+        let (mut batch, mut changes) = (Batch::new(&repo.shared), Vec::new());
         for target in pending.files.iter().filter(|target| target.expected.is_some()) {
-            let after = batch.add_found(&site.open(&target.path)?)?;
+            let after = batch.add_found(&repo.open(&target.path)?)?;
             let landing = Landing::of(target, after, &steps, &call.actor);
             if hash_of(after) == target.expected && landing.is_unlogged() {
                 changes.push(landing.change);
@@ -254,28 +254,28 @@ pub(super) fn abandon(request: &Request, site: &Site, name: &str) -> Result<()> 
         if !changes.is_empty() {
             batch.commit()?;
         }
-        call.log(request, site, changes).map(drop)
+        call.log(request, repo, changes).map(drop)
     })
 }
 
 /// Runs `record` once for the call, with its paths held, and tells it whether the lease has lapsed.
 fn finish<T: Default>(
     request: &Request,
-    site: &Site,
+    repo: &RepoPaths,
     name: &str,
     record: impl FnOnce(&Call, &Pending, bool) -> Result<T>,
 ) -> Result<T> {
-    let Some(Call { work: Work::Write(pending), .. }) = Call::load(&site.own, name) else {
+    let Some(Call { work: Work::Write(pending), .. }) = Call::load(&repo.own, name) else {
         return Ok(T::default());
     };
     let (id, key) = &pending.lease;
     let section = Guard::enter(request.edit_of(pending.paths()).joining(id))?;
     let is_same =
         |call: &Call| matches!(&call.work, Work::Write(now) if now.lease == pending.lease);
-    let Some(call) = Call::load(&site.own, name).filter(is_same) else { return Ok(T::default()) };
-    let _pin = Pin::hold(&site.shared)?;
+    let Some(call) = Call::load(&repo.own, name).filter(is_same) else { return Ok(T::default()) };
+    let _pin = Pin::hold(&repo.shared)?;
     let recorded = record(&call, &pending, !section.descends_from(*key));
-    Call::remove(&site.own, name);
+    Call::remove(&repo.own, name);
     alarm::ring(bell(*key));
     recorded
 }
@@ -318,7 +318,7 @@ impl<'a> Landing<'a> {
         if outcome.replaced.is_none() && !crossed_bulk {
             return Ok(());
         }
-        let known = before.map(|known| content::read(&tool.site.shared, &known.hash).ok());
+        let known = before.map(|known| content::read(&tool.repo.shared, &known.hash).ok());
         // The agents pass on text, without carriage returns and without a byte order mark.
         let as_text = |bytes: &[u8]| bytes.replace("\r", "").replace("\u{feff}", "");
         match (outcome.replaced, known, before.or(*after)) {
@@ -333,7 +333,7 @@ impl<'a> Landing<'a> {
                 self.crossed.has_unknown |= !crossed_bulk;
             }
             (None, known, _) if crossed_bulk && !self.is_logged_since && tool.may_run_git => {
-                if let Some(head) = followed_head(&tool.site, path, known.flatten(), batch)? {
+                if let Some(head) = followed_head(&tool.repo, path, known.flatten(), batch)? {
                     *before = head;
                 }
             }
@@ -345,7 +345,7 @@ impl<'a> Landing<'a> {
     /// Ends an edit's change at what its tool made, where the file holds more than that.
     fn leave_out_the_rest<'s>(
         &mut self,
-        site: &'s Site,
+        repo: &'s RepoPaths,
         intents: &[(Vec<u8>, Intent)],
         batch: &mut Batch<'s>,
     ) -> Result<()> {
@@ -358,9 +358,9 @@ impl<'a> Landing<'a> {
             return Ok(());
         }
         // Only what is in the store can be read.
-        gc::note_growth(site, batch.size());
-        std::mem::replace(batch, Batch::new(&site.shared)).commit()?;
-        let [found, now] = [&before, &after].map(|file| content::read(&site.shared, &file.hash));
+        gc::note_growth(repo, batch.size());
+        std::mem::replace(batch, Batch::new(&repo.shared)).commit()?;
+        let [found, now] = [&before, &after].map(|file| content::read(&repo.shared, &file.hash));
         let mut edits = intents.iter().filter(|(file, _)| file == path);
         let made = found
             .ok()
@@ -402,12 +402,12 @@ impl<'a> Landing<'a> {
 /// HEAD's version of a file, if a bulk change has put it there. That is so where the file held
 /// `known` before, and Git has that content: it rewrites clean files, and leaves the others alone.
 fn followed_head(
-    site: &Site,
+    repo: &RepoPaths,
     path: &[u8],
     known: Option<Vec<u8>>,
     batch: &mut Batch<'_>,
 ) -> Result<Option<Option<Version>>> {
-    let git = Repository::at(site.root())?;
+    let git = Repository::at(repo.root())?;
     if let Some(known) = known
         && !git.has_blob_for(path, &known)?
     {
@@ -415,5 +415,5 @@ fn followed_head(
     }
     let status = git.status_matching(Depth::Untracked, &[[b":(literal)", path].concat()])?;
     let files = Vec::from_iter(status.file(path));
-    Ok(committed::save(site, &git, &files, batch)?.pop())
+    Ok(committed::save(repo, &git, &files, batch)?.pop())
 }

@@ -9,8 +9,8 @@ use crate::Result;
 use crate::barrier::Caller;
 use crate::git::{Config, Depth, ObjectId, Repository, Status, is_within};
 use crate::history::gc;
-use crate::repo::place::is_checkout_top;
-use crate::repo::site::Site;
+use crate::repo::discover::is_checkout_top;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Found, REGULAR, Version};
 use crate::store::content::{Batch, Pin};
 use crate::store::operation::Id;
@@ -97,23 +97,23 @@ struct Wanted {
 }
 
 pub(crate) fn take(
-    site: &Site,
+    repo: &RepoPaths,
     git: &Repository,
     caller: &Caller,
     label: &str,
     scope: &Scope,
 ) -> Result<Captured> {
-    let (config, mut wanted) = (Config::of(site.chain.own())?, Wanted::default());
+    let (config, mut wanted) = (Config::of(repo.chain.own())?, Wanted::default());
     let depth = match scope.uncommitted {
         // A linked worktree is nobody's home folder, and may be about to go with all its files.
-        true if scope.any_untracked && site.git_dir != site.common_dir => Depth::Ignored,
+        true if scope.any_untracked && repo.git_dir != repo.common_dir => Depth::Ignored,
         true => Depth::Ignored.if_shown(&config)?,
         false => Depth::Tracked,
     };
     let mut status = Status::default();
     if scope.uncommitted {
         let (listed, hidden) = std::thread::scope(|threads| {
-            let hidden = threads.spawn(|| git.hidden_files(site.git_dir.as_deref()));
+            let hidden = threads.spawn(|| git.hidden_files(repo.git_dir.as_deref()));
             (
                 git.status(depth),
                 hidden.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
@@ -121,13 +121,13 @@ pub(crate) fn take(
         });
         status = listed?;
         wanted.required.extend(
-            hidden?.into_iter().filter(|path| site.file(path).is_file()).map(|path| path.to_vec()),
+            hidden?.into_iter().filter(|path| repo.file(path).is_file()).map(|path| path.to_vec()),
         );
-        wanted.add_status(site, &status, b"", scope)?;
+        wanted.add_status(repo, &status, b"", scope)?;
     }
     let ignored = if scope.uncommitted { Ignored::of(&status, b"") } else { Ignored::All };
     for path in &scope.at_risk {
-        wanted.add_tree(site, path, &ignored, true, usize::MAX);
+        wanted.add_tree(repo, path, &ignored, true, usize::MAX);
     }
     let budgets = [
         config.size("interlock.ignoredfilesize")?.unwrap_or(MIB),
@@ -138,15 +138,15 @@ pub(crate) fn take(
         wanted.choose(|wanted| &mut wanted.ignored, budgets),
     ];
 
-    let pin = Pin::hold(&site.shared)?;
-    let mut batch = Batch::new(&site.shared);
+    let pin = Pin::hold(&repo.shared)?;
+    let mut batch = Batch::new(&repo.shared);
     let mut files = BTreeMap::new();
     for path in &wanted.required {
-        let found = site.open(path)?;
+        let found = repo.open(path)?;
         files.insert(path.clone(), batch.add_found(&found)?);
     }
     for file in optional.into_iter().flatten() {
-        match Found::at(&site.file(&file.path)) {
+        match Found::at(&repo.file(&file.path)) {
             Ok(found) => {
                 files.extend(batch.add_found(&found)?.map(|version| (file.path, Some(version))))
             }
@@ -174,7 +174,7 @@ pub(crate) fn take(
         .iter_mut()
         .flat_map(|(_, entries)| entries)
         .for_each(|entry| entry.saved = saved.get(&entry.oid).copied());
-    gc::note_growth(site, batch.size());
+    gc::note_growth(repo, batch.size());
     batch.commit()?;
 
     let record = CheckpointRecord {
@@ -183,7 +183,7 @@ pub(crate) fn take(
         label: label.to_owned(),
         pinned: false,
         automatic: true,
-        worktree: site.worktree(),
+        worktree: repo.worktree(),
         extent: match (scope.uncommitted, depth) {
             (false, _) => Extent::Nothing,
             (true, Depth::Ignored) => Extent::Everything,
@@ -204,7 +204,7 @@ impl Wanted {
     /// `prefix` is the submodule that the status is of, with its slash.
     fn add_status(
         &mut self,
-        site: &Site,
+        repo: &RepoPaths,
         status: &Status,
         prefix: &[u8],
         scope: &Scope,
@@ -214,7 +214,7 @@ impl Wanted {
             let path = full(&file.path);
             match file.is_untracked && !scope.any_untracked {
                 true => self.untracked.extend(
-                    fs::symlink_metadata(site.file(&path)).map(|found| Optional {
+                    fs::symlink_metadata(repo.file(&path)).map(|found| Optional {
                         size: found.len(),
                         group: path.clone(),
                         path,
@@ -225,14 +225,14 @@ impl Wanted {
         }
         for path in status.ignored.iter().map(|path| full(path)) {
             if scope.ignored_entries > 0 || !path.ends_with(b"/") {
-                self.add_tree(site, &path, &Ignored::All, scope.nested, scope.ignored_entries);
+                self.add_tree(repo, &path, &Ignored::All, scope.nested, scope.ignored_entries);
             } else if !scope.at_risk.iter().any(|at_risk| is_within(&path, at_risk)) {
                 self.skipped.insert(path);
             }
         }
         for path in status.nested.iter().map(|path| full(path)) {
             if scope.nested {
-                self.add_tree(site, &path, &Ignored::Listed(BTreeSet::new()), true, usize::MAX);
+                self.add_tree(repo, &path, &Ignored::Listed(BTreeSet::new()), true, usize::MAX);
             } else if scope.any_untracked {
                 self.skipped.insert(path);
             }
@@ -240,8 +240,8 @@ impl Wanted {
         for submodule in status.dirty_submodules.iter().map(|path| [&full(path)[..], b"/"].concat())
         {
             self.add_status(
-                site,
-                &Repository::at(&site.file(&submodule))?.status(Depth::Ignored)?,
+                repo,
+                &Repository::at(&repo.file(&submodule))?.status(Depth::Ignored)?,
                 &submodule,
                 scope,
             )?;
@@ -254,7 +254,7 @@ impl Wanted {
     /// ignores itself.
     fn add_tree(
         &mut self,
-        site: &Site,
+        repo: &RepoPaths,
         top: &[u8],
         ignored: &Ignored,
         repositories: bool,
@@ -263,7 +263,7 @@ impl Wanted {
         let (mut entries_seen, ignored_before) = (0, self.ignored.len());
         let mut unvisited = vec![top.strip_suffix(b"/").unwrap_or(top).to_vec()];
         while let Some(path) = unvisited.pop() {
-            let file = site.file(&path);
+            let file = repo.file(&path);
             let Ok(found) = fs::symlink_metadata(&file) else { continue };
             let group = ignored.group(&path, top);
             if !found.is_dir() {
@@ -300,7 +300,7 @@ impl Wanted {
                 let ignored = Ignored::of(&inner, &[&path[..], b"/"].concat());
                 below
                     .iter()
-                    .for_each(|entry| self.add_tree(site, entry, &ignored, true, usize::MAX));
+                    .for_each(|entry| self.add_tree(repo, entry, &ignored, true, usize::MAX));
             } else {
                 self.skipped.insert([&path[..], b"/"].concat());
             }

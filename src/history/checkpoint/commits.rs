@@ -10,7 +10,7 @@ use std::io::Seek as _;
 use super::CheckpointRecord;
 use crate::git::{ObjectId, RefName, Repository};
 use crate::history::gc;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::REGULAR;
 use crate::store::content::{self, Batch};
 use crate::{Error, Result, printable};
@@ -25,7 +25,7 @@ pub(crate) fn tips(git: &Repository) -> Result<Vec<(RefName, ObjectId)>> {
 
 /// Leaves in `record` only the refs that are lost, with their objects. The caller holds a pin.
 pub(crate) fn keep_the_lost(
-    site: &Site,
+    repo: &RepoPaths,
     git: &Repository,
     record: &mut CheckpointRecord,
 ) -> Result<()> {
@@ -51,13 +51,13 @@ pub(crate) fn keep_the_lost(
         });
     }
     if !moved.is_empty() {
-        let failure = |error| Error::state(site.shared.path(), error);
-        let mut pack = tempfile::tempfile_in(site.shared.path()).map_err(failure)?;
+        let failure = |error| Error::state(repo.shared.path(), error);
+        let mut pack = tempfile::tempfile_in(repo.shared.path()).map_err(failure)?;
         git.pack(&ids(&moved), &ids(&now), pack.try_clone().map_err(failure)?)?;
         pack.rewind().map_err(failure)?;
-        let mut batch = Batch::new(&site.shared);
+        let mut batch = Batch::new(&repo.shared);
         record.pack = Some(batch.add(&pack, u64::MAX, REGULAR)?);
-        gc::note_growth(site, batch.size());
+        gc::note_growth(repo, batch.size());
         batch.commit()?;
     }
     record.refs = moved;
@@ -65,13 +65,13 @@ pub(crate) fn keep_the_lost(
 }
 
 /// Makes sure that Git has the object `id`, which any checkpoint's pack may have to supply.
-pub(crate) fn revive_object(site: &Site, git: &Repository, id: &ObjectId) -> Result<bool> {
+pub(crate) fn revive_object(repo: &RepoPaths, git: &Repository, id: &ObjectId) -> Result<bool> {
     if git.is_connected(id)? {
         return Ok(true);
     }
-    for pack in CheckpointRecord::all(site)?.into_iter().flatten().filter_map(|record| record.pack)
+    for pack in CheckpointRecord::all(repo)?.into_iter().flatten().filter_map(|record| record.pack)
     {
-        git.unpack(content::open(&site.shared, &pack.hash)?)?;
+        git.unpack(content::open(&repo.shared, &pack.hash)?)?;
     }
     git.is_connected(id)
 }
@@ -79,7 +79,7 @@ pub(crate) fn revive_object(site: &Site, git: &Repository, id: &ObjectId) -> Res
 /// Gives the lost commits a ref again, and returns those refs. No existing ref is moved: a commit
 /// whose name is taken gets a branch named after the checkpoint.
 pub(crate) fn revive_refs(
-    site: &Site,
+    repo: &RepoPaths,
     git: &Repository,
     record: &CheckpointRecord,
 ) -> Result<Vec<String>> {
@@ -87,7 +87,7 @@ pub(crate) fn revive_refs(
     let mut made = Vec::new();
     for (number, (name, id)) in record.refs.iter().enumerate().rev() {
         let now = tips(git)?;
-        if now.iter().any(|(_, known)| known == id) || !revive_object(site, git, id)? {
+        if now.iter().any(|(_, known)| known == id) || !revive_object(repo, git, id)? {
             continue;
         }
         if *name == RefName::stash() {

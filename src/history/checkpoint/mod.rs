@@ -18,7 +18,7 @@ pub use restore::{RestoreOptions, RestoreReport};
 use self::capture::Scope;
 use crate::barrier::{Guard, Request};
 use crate::git::{IndexEntry, ObjectId, RefName, RepoPath, Repository};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Hash, Version};
 use crate::store::operation::{self, Id, Kind, Operation};
 use crate::store::{frame, log};
@@ -111,32 +111,32 @@ pub(crate) enum Extent {
 }
 
 impl CheckpointRecord {
-    pub(crate) fn load(site: &Site, id: &str) -> Result<Self> {
-        let found = Id::parse(id).map(|id| frame::load(&file(site, id))).transpose()?.flatten();
+    pub(crate) fn load(repo: &RepoPaths, id: &str) -> Result<Self> {
+        let found = Id::parse(id).map(|id| frame::load(&file(repo, id))).transpose()?.flatten();
         found.ok_or_else(|| operation::unknown("checkpoint", id, "checkpoint list"))
     }
 
     /// Of every worktree, oldest first.
-    pub(crate) fn all(site: &Site) -> Result<Vec<Result<Self>>> {
-        let folder = site.shared.path().join(FOLDER);
+    pub(crate) fn all(repo: &RepoPaths) -> Result<Vec<Result<Self>>> {
+        let folder = repo.shared.path().join(FOLDER);
         let files = crate::apply::journal::entries(&folder)
             .map_err(|error| Error::io("read", &folder, error))?;
         let mut ids: Vec<Id> =
             files.iter().filter_map(|file| Id::parse(file.file_name()?.to_str()?)).collect();
         ids.sort();
-        Ok(ids.into_iter().filter_map(|id| frame::load(&file(site, id)).transpose()).collect())
+        Ok(ids.into_iter().filter_map(|id| frame::load(&file(repo, id)).transpose()).collect())
     }
 
-    pub(crate) fn save(&self, site: &Site) -> Result<()> {
-        site.shared.create_folder(FOLDER)?;
-        frame::save(&file(site, self.id), self)
+    pub(crate) fn save(&self, repo: &RepoPaths) -> Result<()> {
+        repo.shared.create_folder(FOLDER)?;
+        frame::save(&file(repo, self.id), self)
     }
 
     /// Dropping it twice is no error.
-    pub(crate) fn remove(site: &Site, id: Id) -> Result<()> {
-        match fs::remove_file(file(site, id)) {
+    pub(crate) fn remove(repo: &RepoPaths, id: Id) -> Result<()> {
+        match fs::remove_file(file(repo, id)) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                Err(Error::state(site.shared.path(), error))
+                Err(Error::state(repo.shared.path(), error))
             }
             _ => Ok(()),
         }
@@ -198,39 +198,39 @@ impl CheckpointRecord {
     }
 }
 
-fn file(site: &Site, id: Id) -> PathBuf {
-    site.shared.path().join(FOLDER).join(id.to_string())
+fn file(repo: &RepoPaths, id: Id) -> PathBuf {
+    repo.shared.path().join(FOLDER).join(id.to_string())
 }
 
-/// The site and its Git, for what needs a repository.
-pub(crate) fn repository(path: &std::path::Path) -> Result<(Site, Repository)> {
-    let site = Site::find(path)?;
-    if site.git_dir.is_none() {
+/// The paths and the Git of the checkout at `path`, which must be in a repository.
+pub(crate) fn repository(path: &std::path::Path) -> Result<(RepoPaths, Repository)> {
+    let repo = RepoPaths::find(path)?;
+    if repo.git_dir.is_none() {
         return Err(Error::new(
             ErrorKind::Usage,
             format!("{} is not in a Git repository", printable::path(path)),
             "Run this in one, or run `git init`.",
         ));
     }
-    Repository::at(site.root()).map(|git| (site, git))
+    Repository::at(repo.root()).map(|git| (repo, git))
 }
 
 pub(crate) fn save(request: &Request, options: &CheckpointOptions) -> Result<Checkpoint> {
-    let (site, git) = repository(&request.path)?;
+    let (repo, git) = repository(&request.path)?;
     // With all path locks no apply is seen half done. A writer that keeps one is not waited out.
     let mut whole = request.edit_of([Vec::new()]);
     whole.options.wait = Some(std::time::Duration::from_millis(900));
     let _section = Guard::enter(whole).or_else(|_| Guard::enter(request.clone()))?;
     let mut captured =
-        capture::take(&site, &git, &request.caller, &options.label, &Scope::BY_HAND)?;
+        capture::take(&repo, &git, &request.caller, &options.label, &Scope::BY_HAND)?;
     (captured.record.pinned, captured.record.automatic) = (options.pin, false);
-    captured.record.save(&site)?;
+    captured.record.save(&repo)?;
     // Its place in the log is what `undo --since` counts from.
     log::append(
-        &site.shared,
+        &repo.shared,
         &Operation {
             id: captured.record.id,
-            ..Operation::new(Kind::Checkpoint, &options.label, &site, &request.caller)
+            ..Operation::new(Kind::Checkpoint, &options.label, &repo, &request.caller)
         },
     )?;
     captured.record.tell_skipped(&request.caller, |_| true);
@@ -238,12 +238,12 @@ pub(crate) fn save(request: &Request, options: &CheckpointOptions) -> Result<Che
 }
 
 /// This working tree's, and those of worktrees that are gone. Oldest first.
-pub(crate) fn list(site: &Site, caller: &crate::barrier::Caller) -> Result<Vec<Checkpoint>> {
-    let readable = CheckpointRecord::all(site)?
+pub(crate) fn list(repo: &RepoPaths, caller: &crate::barrier::Caller) -> Result<Vec<Checkpoint>> {
+    let readable = CheckpointRecord::all(repo)?
         .into_iter()
         .filter_map(|record| record.map_err(|error| caller.tell(&error.to_string())).ok());
     Ok(readable
-        .filter(|record| site.is_heir_of(&record.worktree))
+        .filter(|record| repo.is_heir_of(&record.worktree))
         .map(|record| record.summary())
         .collect())
 }

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use super::capture::{self, Scope};
 use super::{CheckpointRecord, Extent, commits, repository};
-use crate::apply::content::Entry;
 use crate::apply::journal::{Draft, Effect};
 use crate::apply::merge::render_diff;
 use crate::apply::{Filled, transact};
@@ -18,7 +17,8 @@ use crate::git::{
     index, is_attributes_file, is_within,
 };
 use crate::ownership::ledger::{self, Ledger};
-use crate::repo::site::Site;
+use crate::repo::entry::Entry;
+use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
 use crate::store::content;
 use crate::store::operation::{Id, Kind, Mark, Operation};
@@ -88,7 +88,7 @@ struct Target {
 
 impl Target {
     fn of(
-        site: &Site,
+        repo: &RepoPaths,
         git: &Repository,
         record: &CheckpointRecord,
         now: &Status,
@@ -100,7 +100,7 @@ impl Target {
         if record.extent >= Extent::Tracked {
             if let Some(head) = record.head.as_ref().filter(|&head| Some(head) != now.head.as_ref())
             {
-                if !commits::revive_object(site, git, head)? {
+                if !commits::revive_object(repo, git, head)? {
                     let message = format!(
                         "checkpoint {} was saved on commit {head}, which Git no longer has",
                         record.id
@@ -148,16 +148,16 @@ impl Target {
         Ok(target)
     }
 
-    fn fill(&self, site: &Site, git: &Repository, draft: &mut Draft<'_>) -> Result<()> {
+    fn fill(&self, repo: &RepoPaths, git: &Repository, draft: &mut Draft<'_>) -> Result<()> {
         let from_git = self.files.iter().filter_map(|(_, source)| {
             if let Source::Git(entry) = source { Some(entry) } else { None }
         });
         let blobs = git.blobs(from_git)?;
-        let mut conversions = Conversions::at(site)?;
+        let mut conversions = Conversions::at(repo)?;
         for (path, source) in &self.files {
             if is_attributes_file(path) {
                 let file = match source {
-                    Source::Saved(version) => Some(content::read(&site.shared, &version.hash)?),
+                    Source::Saved(version) => Some(content::read(&repo.shared, &version.hash)?),
                     Source::Git(entry) => blobs.file(Some(entry)).map(|file| file.bytes),
                     Source::Absent => None,
                 };
@@ -197,8 +197,8 @@ impl Target {
     }
 }
 
-fn limits(site: &Site, request: &Request, paths: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
-    paths.iter().map(|path| below_top(&site.chain, &request.path, path)).collect()
+fn limits(repo: &RepoPaths, request: &Request, paths: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
+    paths.iter().map(|path| below_top(&repo.chain, &request.path, path)).collect()
 }
 
 /// What restoring would change, and that as a diff. `request` is for an edit.
@@ -207,25 +207,25 @@ pub(crate) fn preview(
     id: &str,
     paths: &[PathBuf],
 ) -> Result<(Vec<FileChange>, Vec<u8>)> {
-    let (site, git) = repository(&request.path)?;
-    let record = CheckpointRecord::load(&site, id)?;
+    let (repo, git) = repository(&request.path)?;
+    let record = CheckpointRecord::load(&repo, id)?;
     let section = Guard::enter(request.clone())?;
     let target = Target::of(
-        &site,
+        &repo,
         &git,
         &record,
         &git.status(Depth::Untracked)?,
-        &limits(&site, request, paths)?,
+        &limits(&repo, request, paths)?,
     )?;
     let mut diff = Vec::new();
     let receipt = transact(
         &section.nested(Level::Edit, Options::new()),
-        &site,
+        &repo,
         Vec::new(),
         &ApplyOptions::new(),
         || blake3::hash(&[]),
         |draft| {
-            target.fill(&site, &git, draft)?;
+            target.fill(&repo, &git, draft)?;
             for change in draft.changes() {
                 let [now, then]: [Option<Entry>; 2] =
                     [draft.original(&change.path)?, draft.current(&change.path)?];
@@ -244,17 +244,17 @@ pub(crate) fn preview(
 
 /// `request` is for a bulk change.
 pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<RestoreReport> {
-    let (site, git) = repository(&request.path)?;
+    let (repo, git) = repository(&request.path)?;
     let (caller, only, label) =
-        (&request.caller, limits(&site, request, paths)?, format!("checkpoint restore {id}"));
-    CheckpointRecord::load(&site, id)?;
+        (&request.caller, limits(&repo, request, paths)?, format!("checkpoint restore {id}"));
+    CheckpointRecord::load(&repo, id)?;
     let section = Guard::enter(request.clone())?;
     // Its pin also keeps the content of the checkpoint that is being restored.
-    let first = capture::take(&site, &git, caller, &label, &Scope::BY_HAND)?;
-    let record = CheckpointRecord::load(&site, id)?;
-    let mut target = Target::of(&site, &git, &record, &first.status, &only)?;
+    let first = capture::take(&repo, &git, caller, &label, &Scope::BY_HAND)?;
+    let record = CheckpointRecord::load(&repo, id)?;
+    let mut target = Target::of(&repo, &git, &record, &first.status, &only)?;
     if let Some(path) = only.iter().find(|&only| {
-        !target.files.iter().any(|(path, _)| is_within(path, only)) && !site.file(only).exists()
+        !target.files.iter().any(|(path, _)| is_within(path, only)) && !repo.file(only).exists()
     }) {
         let message =
             format!("{} is neither in checkpoint {id} nor on disk", crate::printable::text(path));
@@ -269,18 +269,18 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
     for entry in target.staging.iter_mut().flat_map(|change| &mut change.before) {
         entry.saved = saved.get(&entry.oid).copied().flatten();
     }
-    revive_content(&site, &git, &target.staging)?;
+    revive_content(&repo, &git, &target.staging)?;
 
     let receipt = transact(
         &section.nested(Level::Edit, Options::new()),
-        &site,
+        &repo,
         target.paths(),
         &ApplyOptions::new(),
         || blake3::hash(&[]),
         |draft| {
-            target.fill(&site, &git, draft)?;
+            target.fill(&repo, &git, draft)?;
             if caller.actor.is_some() && !ledger::is_forced() {
-                let ledger = Ledger::read(&site)?;
+                let ledger = Ledger::read(&repo)?;
                 let changing: Vec<&StatusEntry> = draft
                     .changes()
                     .iter()
@@ -302,14 +302,14 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
                     ));
                 }
             }
-            first.record.save(&site)?;
+            first.record.save(&repo)?;
             let marks = [Mark::Revives, Mark::Checkpoint(first.record.id)]
                 .into_iter()
                 .chain(restage(draft, &target.staging))
                 .collect();
             Ok(Filled::Commit(Operation {
                 marks,
-                ..Operation::new(Kind::Restore, &label, &site, caller)
+                ..Operation::new(Kind::Restore, &label, &repo, caller)
             }))
         },
     )?;
@@ -317,9 +317,9 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
     let _ = target.forget_old_sizes(&git);
     let is_wanted =
         |folder: &&Vec<u8>| only.is_empty() || only.iter().any(|only| is_within(folder, only));
-    revive_folders(&site, record.folders.iter().filter(is_wanted).map(Vec::as_slice));
+    revive_folders(&repo, record.folders.iter().filter(is_wanted).map(Vec::as_slice));
     let refs =
-        if only.is_empty() { commits::revive_refs(&site, &git, &record)? } else { Vec::new() };
+        if only.is_empty() { commits::revive_refs(&repo, &git, &record)? } else { Vec::new() };
     Ok(RestoreReport {
         id: Some(receipt.id),
         checkpoint: Some(first.record.id.to_string()),
@@ -337,17 +337,22 @@ pub(crate) fn restage(draft: &mut Draft<'_>, changes: &[Restaging]) -> Option<Ma
 }
 
 /// Puts back into Git the saved content of the new entries, which Git may have pruned since.
-pub(crate) fn revive_content(site: &Site, git: &Repository, changes: &[Restaging]) -> Result<()> {
+pub(crate) fn revive_content(
+    repo: &RepoPaths,
+    git: &Repository,
+    changes: &[Restaging],
+) -> Result<()> {
     let saved = changes.iter().flat_map(|change| &change.after).filter_map(|entry| entry.saved);
-    let files: Vec<PathBuf> = saved.map(|saved| content::path(&site.shared, &saved.hash)).collect();
+    let files: Vec<PathBuf> = saved.map(|saved| content::path(&repo.shared, &saved.hash)).collect();
     git.store_files(&files).map(drop)
 }
 
-pub(crate) fn revive_folders<'a>(site: &Site, folders: impl IntoIterator<Item = &'a [u8]>) {
+pub(crate) fn revive_folders<'a>(repo: &RepoPaths, folders: impl IntoIterator<Item = &'a [u8]>) {
     for folder in folders.into_iter().filter(|folder| {
-        crate::repo::place::resolve(&site.file(folder)).is_ok_and(|real| real == site.file(folder))
+        crate::repo::discover::resolve(&repo.file(folder))
+            .is_ok_and(|real| real == repo.file(folder))
     }) {
         // A file that has taken its place stays.
-        let _ = std::fs::create_dir_all(site.file(folder));
+        let _ = std::fs::create_dir_all(repo.file(folder));
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::advice::{Advice, Sharing};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::store::contention::{self, Incident, Outcome, Subject};
 use crate::store::log;
 use crate::store::operation::{Kind, Operation};
@@ -44,26 +44,26 @@ pub(crate) struct Shared {
 
 /// Looks back for `period`. The most troubled comes first.
 pub(crate) fn status(path: &Path, period: Duration) -> Result<Vec<Shared>> {
-    let site = Site::find(path)?;
-    let mut operations = log::read(&site.shared)?;
-    operations.retain(|one| one.id.age() <= period && one.worktree == site.worktree());
-    let mut incidents = contention::read(&site.shared)?;
+    let repo = RepoPaths::find(path)?;
+    let mut operations = log::read(&repo.shared)?;
+    operations.retain(|one| one.id.age() <= period && one.worktree == repo.worktree());
+    let mut incidents = contention::read(&repo.shared)?;
     incidents.retain(|one| {
         let is_everyones = matches!(one.subject, Subject::Lock(_) | Subject::Once(_));
-        one.id.age() <= period && (is_everyones || one.worktree == site.worktree())
+        one.id.age() <= period && (is_everyones || one.worktree == repo.worktree())
     });
     let here = path.canonicalize().unwrap_or_default();
     let advise = |(resource, tally): (Resource, Tally)| {
         let name = match &resource {
             Resource::File(path) => {
-                let file = site.file(path);
+                let file = repo.file(path);
                 printable::pasteable(file.strip_prefix(&here).unwrap_or(&file))
             }
             Resource::Lock(name) | Resource::Once(name) => printable::pasteable(name),
             Resource::Checkout | Resource::Index => String::new(),
         };
         Shared {
-            advice: tally.sharing(&resource, site.git_dir.is_some()).advice(&name),
+            advice: tally.sharing(&resource, repo.git_dir.is_some()).advice(&name),
             resource,
             tally,
         }

@@ -13,8 +13,8 @@ use super::usage::{Access, Usage};
 use crate::prove::heat::{self, Entrant};
 use crate::prove::stage::scratch;
 use crate::prove::{Ending, Stage};
-use crate::repo::place::resolve;
-use crate::repo::site::Site;
+use crate::repo::discover::resolve;
+use crate::repo::paths::RepoPaths;
 use crate::{Error, ErrorKind, Result, printable};
 
 const TRACER: &str = "strace";
@@ -38,7 +38,7 @@ pub(crate) struct SharedFile {
 impl Trial {
     /// How each command ended, and what they share in the order of the paths.
     pub(crate) fn run(&self, stage: &Stage) -> Result<(Vec<Ending>, Vec<SharedFile>)> {
-        let (site, folder) = (Site::find(&stage.folder)?, scratch()?);
+        let (repo, folder) = (RepoPaths::find(&stage.folder)?, scratch()?);
         let trace_of = |number: usize| folder.path().join(number.to_string());
         check_tracer(stage, &folder.path().join("probe"))?;
         let entrants: Vec<Entrant> = (0..)
@@ -55,7 +55,7 @@ impl Trial {
         }
         let usages = (0..entrants.len()).map(|number| read(&trace_of(number), &stage.folder));
         let usages: Vec<HashMap<PathBuf, Usage>> = usages.collect::<Result<_>>()?;
-        Ok((endings, shared_files(&usages, &site, &stage.folder)))
+        Ok((endings, shared_files(&usages, &repo, &stage.folder)))
     }
 }
 
@@ -98,14 +98,18 @@ fn read(trace: &Path, folder: &Path) -> Result<HashMap<PathBuf, Usage>> {
     Ok(strace::usages(lines, folder, locate))
 }
 
-fn shared_files(usages: &[HashMap<PathBuf, Usage>], site: &Site, here: &Path) -> Vec<SharedFile> {
+fn shared_files(
+    usages: &[HashMap<PathBuf, Usage>],
+    repo: &RepoPaths,
+    here: &Path,
+) -> Vec<SharedFile> {
     let changed = usages.iter().flatten();
     let changed = changed.filter(|(_, usage)| usage.writes() || usage.has(Access::Lock));
     let candidates: BTreeSet<&PathBuf> = changed.map(|(file, _)| file).collect();
     let describe = |file: &PathBuf| {
         let of_file: Vec<Usage> =
             usages.iter().map(|used| used.get(file).copied().unwrap_or_default()).collect();
-        let sharing = Sharing::of(region(file, site)?, &of_file)?;
+        let sharing = Sharing::of(region(file, repo)?, &of_file)?;
         let numbers = |test: fn(Usage) -> bool| {
             (1..)
                 .zip(&of_file)
@@ -127,15 +131,15 @@ fn shared_files(usages: &[HashMap<PathBuf, Usage>], site: &Site, here: &Path) ->
 
 /// `None` for what is no file on a disk, and for what is made to be shared: Git's objects, which are
 /// named by their content, and Interlock's state.
-fn region(file: &Path, site: &Site) -> Option<Region> {
+fn region(file: &Path, repo: &RepoPaths) -> Option<Region> {
     let is_kernels = ["/dev", "/proc", "/sys"].iter().any(|folder| file.starts_with(folder));
-    let is_state = [&site.own, &site.shared].iter().any(|state| file.starts_with(state.path()));
+    let is_state = [&repo.own, &repo.shared].iter().any(|state| file.starts_with(state.path()));
     if !file.is_absolute() || (is_kernels && !file.starts_with("/dev/shm")) || is_state {
         return None;
     }
     let below = |folder: &Option<PathBuf>| file.strip_prefix(folder.as_ref()?).ok();
-    let Some(in_git) = below(&site.git_dir).or_else(|| below(&site.common_dir)) else {
-        let is_in_tree = site.git_dir.is_some() && file.starts_with(site.root());
+    let Some(in_git) = below(&repo.git_dir).or_else(|| below(&repo.common_dir)) else {
+        let is_in_tree = repo.git_dir.is_some() && file.starts_with(repo.root());
         return Some(if is_in_tree { Region::WorkingTree } else { Region::Elsewhere });
     };
     // A worker has a branch of its own too.

@@ -8,7 +8,7 @@ use super::lease;
 use super::order::Verdict;
 use super::{LockOptions, LockRequest, key, local};
 use crate::repo::duration;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::state::client::{Client, Store, check_name};
 use crate::state::task::Cancel;
 use crate::store::contention::{self, Outcome, Subject};
@@ -113,9 +113,9 @@ impl QueuePosition {
         let granted = self.wait(client, options, cancel, &mut awaited);
         let outcome = Outcome::waited(started.elapsed(), granted.is_err());
         if let Some(subject) = awaited
-            && let Ok(site) = Site::find(&client.root.path)
+            && let Ok(repo) = RepoPaths::find(&client.root.path)
         {
-            contention::record(&site, &client.caller, subject, outcome);
+            contention::record(&repo, &client.caller, subject, outcome);
         }
         granted
     }

@@ -249,13 +249,14 @@ fn sweep(client: &Client) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::repo::site::Site;
+    use crate::repo::paths::RepoPaths;
 
     #[test]
     fn a_sweep_removes_only_runs_that_expired_long_ago() {
         let folder = tempfile::tempdir().unwrap();
-        crate::repo::place::init_for_test(folder.path());
-        let client = Client::new(&Default::default(), &Site::find(folder.path()).unwrap()).unwrap();
+        crate::repo::discover::init_for_test(folder.path());
+        let client =
+            Client::new(&Default::default(), &RepoPaths::find(folder.path()).unwrap()).unwrap();
         for (key, days) in [("over", 1), ("kept", 30_000)] {
             let options = OnceOptions::new().keep(Duration::from_secs(days * 86_400));
             OnceCall::new(key, Command::new("true"), options)

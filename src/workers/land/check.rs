@@ -11,7 +11,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::git::{Checkout, Config, ObjectId, Repository, submodules, worktrees};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::sys::family::{self, Kinship};
 use crate::sys::life::Facts;
 use crate::sys::{host, range_lock};
@@ -70,7 +70,7 @@ pub(super) fn run(
 
 pub(crate) fn remove_idle(registry: &Registry) -> Result<()> {
     let has_been_used =
-        |&number: &usize| registry.site.shared.path().join(lock_name(number)).exists();
+        |&number: &usize| registry.repo.shared.path().join(lock_name(number)).exists();
     for number in (0..MOST_TREES).take_while(has_been_used) {
         CheckTree::take(registry, number)?.map_or(Ok(()), |held| held.remove())?;
     }
@@ -96,16 +96,16 @@ impl<'a> CheckTree<'a> {
     }
 
     fn take(registry: &'a Registry, number: usize) -> Result<Option<Self>> {
-        let lock = registry.site.shared.open(&lock_name(number))?;
+        let lock = registry.repo.shared.open(&lock_name(number))?;
         let is_ours = range_lock::try_exclude(&lock, range_lock::ALL)
-            .map_err(|error| Error::state(registry.site.shared.path(), error))?;
+            .map_err(|error| Error::state(registry.repo.shared.path(), error))?;
         let name = format!(".check-{}-{number}", worktree::fingerprint(registry.common_dir()?));
         let path = worktree::home(registry)?.join(name);
         Ok(is_ours.then_some(Self { registry, path, lock }))
     }
 
     /// Leaves only the commit's files, and what `interlock.checkKeep` names.
-    fn fill(&self, commit: &ObjectId) -> Result<Site> {
+    fn fill(&self, commit: &ObjectId) -> Result<RepoPaths> {
         let registry = self.registry;
         let tree = match worktree::at(registry, &self.path)? {
             Some(tree) => tree,

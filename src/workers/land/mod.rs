@@ -48,7 +48,7 @@ pub(crate) fn one(
         Some(id) => registry.find_holder(id)?,
         None => {
             let here = registry
-                .read(|table| table.holder_of(registry.site.root().as_os_str().as_bytes()))?;
+                .read(|table| table.holder_of(registry.repo.root().as_os_str().as_bytes()))?;
             let hint = "Use `interlock land ID` or `interlock land --all`. `interlock worker list` has the ids.";
             registry.look(here.ok_or_else(|| {
                 Error::new(ErrorKind::Usage, "this is no worker's worktree", hint)
@@ -159,7 +159,7 @@ fn has_landed_as_asked(
         return Ok(false);
     };
     let git = registry.git()?;
-    let target = git.resolve(&entry.route.local_name())?;
+    let target = git.resolve(entry.route.local_name())?;
     target.zip(entry.tip.as_ref()).map_or(Ok(true), |(target, tip)| git.is_ancestor(tip, &target))
 }
 
@@ -178,7 +178,7 @@ fn await_verdicts(
             let store = registry.caller.store.clone().filter(|_| route.remote.is_some());
             let client = Client::new(
                 &Arc::new(Caller { store, ..Caller::clone(&registry.caller) }),
-                &registry.site,
+                &registry.repo,
             )?;
             registry.milestone("land-queue")?;
             let name = format!("land:{}", printable::text(route.target.short()));

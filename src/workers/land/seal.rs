@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use super::LandOptions;
 use crate::barrier::{Guard, Level, Section};
 use crate::git::{Depth, Head, ObjectId, RepoPath, Repository, Sequence, StatusEntry, Unfinished};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::workers::record::{Record, Route, as_path};
 use crate::workers::{Registry, log, worktree};
 use crate::{Error, ErrorKind, Result, printable};
@@ -38,36 +38,36 @@ pub(super) fn commit(
     };
     let tip =
         |git: &Repository, name: &[u8]| git.resolve(name)?.map(Sealed::At).ok_or_else(missing);
-    let site = worktree::at(registry, as_path(&tree.path))?
-        .filter(|site| !worktree::was_never_filled(site));
-    let Some(site) = site else {
+    let repo = worktree::at(registry, as_path(&tree.path))?
+        .filter(|repo| !worktree::was_never_filled(repo));
+    let Some(repo) = repo else {
         let git = registry.git()?;
         let sealed = tip(&git, &tree.branch);
         return sealed.or_else(|missing| landed_tip(&git, record)?.map(Sealed::At).ok_or(missing));
     };
     let section = Guard::enter(registry.request(
-        site.root(),
+        repo.root(),
         Level::Bulk,
         &format!("land {}", record.id),
     )?)?;
-    let (git, place) = (Repository::at(site.root())?, printable::pasteable(site.root()));
-    let under_way = Unfinished::at(&site)?.map(|found| found.sequence);
+    let (git, place) = (Repository::at(repo.root())?, printable::pasteable(repo.root()));
+    let under_way = Unfinished::at(&repo)?.map(|found| found.sequence);
     if let Some(what) = under_way.filter(|&what| what != Sequence::Merge) {
         let hint = format!("Finish or abort it. See `git -C {place} status`.");
         return Err(refusal(ErrorKind::Conflict, &format!("it has an unfinished {what}"), &hint));
     }
-    if Head::of(&site).is_on(&route.target) {
+    if Head::of(&repo).is_on(&route.target) {
         let hint = format!("Move it to a branch of its own with `git -C {place} switch -c NAME`.");
         return Err(refusal(ErrorKind::Invalid, "its worktree has the target itself open", &hint));
     }
     let status = git.status(Depth::Untracked)?;
     let unresolved =
-        status.files.iter().filter(|file| is_unresolved(&site, file, under_way.is_some()));
+        status.files.iter().filter(|file| is_unresolved(&repo, file, under_way.is_some()));
     let unresolved: Vec<RepoPath> = unresolved.map(|file| file.path.clone()).collect();
     if !unresolved.is_empty() {
         return Ok(Sealed::Unresolved(unresolved));
     }
-    let marked = committed_markers(&site, &git, route)?;
+    let marked = committed_markers(&repo, &git, route)?;
     if !marked.is_empty() {
         return Ok(Sealed::Unresolved(marked));
     }
@@ -109,11 +109,11 @@ fn landed_tip(git: &Repository, record: &Record) -> Result<Option<ObjectId>> {
 }
 
 /// The files in which a resumed worker has committed the markers of our own merge, and still has them.
-fn committed_markers(site: &Site, git: &Repository, route: &Route) -> Result<Vec<RepoPath>> {
+fn committed_markers(repo: &RepoPaths, git: &Repository, route: &Route) -> Result<Vec<RepoPath>> {
     let marker = [b">>>>>>> ", &route.local_name()[..]].concat();
     let mut files = git.files_changing_line(&route.local_name(), "^>>>>>>>.refs/")?;
     let has_marker = |path: &RepoPath| {
-        let file = site.read(path).ok().flatten();
+        let file = repo.read(path).ok().flatten();
         file.is_some_and(|file| {
             file.bytes.split(|&byte| byte == b'\n').any(|line| line.trim_ascii_end() == marker)
         })
@@ -133,14 +133,14 @@ fn run(
 
 /// A text whose markers have been edited away counts as resolved. A conflict that never had any,
 /// as over a deletion or in a binary file, needs its `git add`.
-fn is_unresolved(site: &Site, file: &StatusEntry, is_merging: bool) -> bool {
+fn is_unresolved(repo: &RepoPaths, file: &StatusEntry, is_merging: bool) -> bool {
     let has_stage =
         |stage| file.index.iter().any(|entry| entry.stage == stage && entry.is_regular_file());
     let is_unmerged = file.index.iter().any(|entry| entry.stage > 0);
     if !is_unmerged && !is_merging {
         return false;
     }
-    let bytes = site.read(&file.path).ok().flatten().map(|file| file.bytes).unwrap_or_default();
+    let bytes = repo.read(&file.path).ok().flatten().map(|file| file.bytes).unwrap_or_default();
     let has_line =
         |start: &[u8]| bytes.split(|&byte| byte == b'\n').any(|line| line.starts_with(start));
     match is_unmerged {

@@ -9,7 +9,7 @@ use crate::barrier::Level;
 use crate::commit::fast_forward::{self, FastForward, Forwarded};
 use crate::git::{Head, ObjectId, RefName, Repository, worktrees};
 use crate::printable::{self, some_of};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::workers::record::{Record, Route, as_path};
 use crate::workers::{Registry, bounded, log};
 use crate::{Error, ErrorKind, Result};
@@ -79,7 +79,7 @@ pub(super) struct Target<'a> {
 impl<'a> Target<'a> {
     pub(super) fn new(registry: &'a Registry, route: &'a Route, batch: &[Record]) -> Result<Self> {
         let sources = batch.iter().map(|record| as_path(&record.source));
-        let hints = sources.chain([registry.site.root()]).map(Path::to_owned).collect();
+        let hints = sources.chain([registry.repo.root()]).map(Path::to_owned).collect();
         Ok(Self { registry, route, git: registry.git()?, hints })
     }
 
@@ -97,12 +97,12 @@ impl<'a> Target<'a> {
                 return Err(Error::new(ErrorKind::Unavailable, format!("`git fetch` {why}"), hint));
             }
         } else {
-            for site in
-                self.checkouts()?.iter().filter(|site| Head::of(site).is_on(&self.route.target))
+            for repo in
+                self.checkouts()?.iter().filter(|repo| Head::of(repo).is_on(&self.route.target))
             {
                 fast_forward::settle_at(
-                    self.registry.request(site.root(), Level::Bulk, "land")?,
-                    site,
+                    self.registry.request(repo.root(), Level::Bulk, "land")?,
+                    repo,
                 )?;
             }
         }
@@ -112,15 +112,14 @@ impl<'a> Target<'a> {
     /// A worker that started from the local branch brings that branch's commits along.
     pub(super) fn tell_what_else_is_pushed(&self, old: &ObjectId, new: &ObjectId) -> Result<()> {
         let local = self.route.remote.as_ref().map(|_| self.git.resolve(&self.route.target));
-        if let Some(local) = local.transpose()?.flatten() {
-            if let Some(shared) = self.git.merge_base(new, &[local])?
-                && !self.git.is_ancestor(&shared, old)?
-            {
-                let name = printable::text(self.route.target.short());
-                self.registry.caller.tell(&format!(
-                    "this also pushes the commits of the local {name} up to {shared:.12}"
-                ));
-            }
+        if let Some(local) = local.transpose()?.flatten()
+            && let Some(shared) = self.git.merge_base(new, &[local])?
+            && !self.git.is_ancestor(&shared, old)?
+        {
+            let name = printable::text(self.route.target.short());
+            self.registry.caller.tell(&format!(
+                "this also pushes the commits of the local {name} up to {shared:.12}"
+            ));
         }
         Ok(())
     }
@@ -178,16 +177,16 @@ impl<'a> Target<'a> {
         let registry = self.registry;
         for _ in 0..MOST_LOOKS {
             let checkouts = self.checkouts()?;
-            let open: Vec<&Site> =
-                checkouts.iter().filter(|site| Head::of(site).is_on(&advance.branch)).collect();
+            let open: Vec<&RepoPaths> =
+                checkouts.iter().filter(|repo| Head::of(repo).is_on(&advance.branch)).collect();
             let outcome = match open[..] {
-                [site] => advance.with_checkout(
-                    registry.request(site.root(), Level::Bulk, &advance.reason)?,
-                    site,
+                [repo] => advance.with_checkout(
+                    registry.request(repo.root(), Level::Bulk, &advance.reason)?,
+                    repo,
                 )?,
                 [] => self.advance_alone(advance, &checkouts)?,
                 _ => {
-                    let tops = some_of(open.iter().map(|site| site.root().as_os_str().as_bytes()));
+                    let tops = some_of(open.iter().map(|repo| repo.root().as_os_str().as_bytes()));
                     return Err(Error::new(
                         ErrorKind::Conflict,
                         format!("the target is open in both {tops}"),
@@ -202,19 +201,22 @@ impl<'a> Target<'a> {
         Ok(Forwarded::Switched)
     }
 
-    fn advance_alone(&self, advance: &FastForward, checkouts: &[Site]) -> Result<Forwarded> {
+    fn advance_alone(&self, advance: &FastForward, checkouts: &[RepoPaths]) -> Result<Forwarded> {
         let (registry, common_dir) = (self.registry, self.registry.common_dir()?);
         // A worker stays on its branch, and its long rebase should hold up no landing.
         let home = crate::workers::worktree::home(registry)?;
-        let held: Vec<&Path> =
-            checkouts.iter().map(Site::root).filter(|top| top.parent() != Some(&home)).collect();
+        let held: Vec<&Path> = checkouts
+            .iter()
+            .map(RepoPaths::root)
+            .filter(|top| top.parent() != Some(&home))
+            .collect();
         let mut request = registry.request(common_dir, Level::Edit, &advance.reason)?;
         request.level = None;
         advance
             .without_checkout(request, common_dir, &held, || self.checkouts().unwrap_or_default())
     }
 
-    fn checkouts(&self) -> Result<Vec<Site>> {
+    fn checkouts(&self) -> Result<Vec<RepoPaths>> {
         let hints: Vec<&Path> = self.hints.iter().map(PathBuf::as_path).collect();
         Ok(worktrees::all(self.registry.common_dir()?, &hints))
     }

@@ -13,7 +13,7 @@ use super::watch::Watch;
 use crate::git::{self, Checkout, Repository, Unfinished, index, worktrees};
 use crate::guard::git::shim;
 use crate::printable::{self, some_of};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::store::presence;
 use crate::workers::lifecycle::Phase;
 use crate::workers::record::{Record, Tree, Verdict, as_path};
@@ -74,7 +74,7 @@ impl Kit {
             self.merge_target(watch, tree, &predecessor)?;
         }
 
-        let top = tree.as_ref().map_or(registry.site.root(), Site::root);
+        let top = tree.as_ref().map_or(registry.repo.root(), RepoPaths::root);
         let folder: PathBuf = top.join(&self.below_top).components().collect();
         let folder = if folder.is_dir() { &folder } else { top };
         let mut words = record.command.iter().map(|word| OsStr::from_bytes(word));
@@ -90,7 +90,7 @@ impl Kit {
     ) -> Result<Vec<(&'static str, Option<OsString>)>> {
         let temp = as_path(&record.temp);
         let (first_port, port_count) = registry.settings.ports()?;
-        presence::register(&registry.site.shared, &record.name, "worker", &record.supervisor)?;
+        presence::register(&registry.repo.shared, &record.name, "worker", &record.supervisor)?;
         DirBuilder::new()
             .mode(0o700)
             .create(temp)
@@ -129,10 +129,10 @@ impl Kit {
         Ok(variables)
     }
 
-    fn open(&mut self, registry: &Registry, tree: &Tree) -> Result<Site> {
+    fn open(&mut self, registry: &Registry, tree: &Tree) -> Result<RepoPaths> {
         let path = as_path(&tree.path);
-        let site = match worktree::at(registry, path)?.filter(|_| self.may_exist) {
-            Some(site) => site,
+        let repo = match worktree::at(registry, path)?.filter(|_| self.may_exist) {
+            Some(repo) => repo,
             None if self.may_exist && registry.git()?.resolve(&tree.branch)?.is_some() => {
                 worktree::add(registry, path, Start::Branch(&tree.branch))?
             }
@@ -143,11 +143,11 @@ impl Kit {
             )?,
         };
         self.may_exist = true;
-        worktree::label(&site, &tree.branch)?;
-        Ok(site)
+        worktree::label(&repo, &tree.branch)?;
+        Ok(repo)
     }
 
-    fn check_out(&self, watch: &mut Watch<'_>, tree: &Site) -> Result<bool> {
+    fn check_out(&self, watch: &mut Watch<'_>, tree: &RepoPaths) -> Result<bool> {
         // Only a checkout of ours that was killed can have left it.
         if let Some(git_dir) = &tree.git_dir {
             let _ = std::fs::remove_file(index::lock_of(&index::path(git_dir)));
@@ -161,7 +161,7 @@ impl Kit {
     fn merge_target(
         &mut self,
         watch: &mut Watch<'_>,
-        tree: &Site,
+        tree: &RepoPaths,
         predecessor: &Record,
     ) -> Result<()> {
         /// Well below the kernel's limit for one variable.

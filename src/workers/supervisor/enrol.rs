@@ -47,7 +47,7 @@ pub(super) fn enrol(
     // Frees the places and the names of the lost.
     registry.live()?;
     let role = registry.attend(id, Role::Supervisor)?;
-    let folder = registry.site.shared.create_folder(&format!("{FOLDER}/{id}"))?;
+    let folder = registry.repo.shared.create_folder(&format!("{FOLDER}/{id}"))?;
     let [lifeline, bell] =
         [LIFELINE, BELL].map(|name| lifeline::hold(&folder.join(name)).ok().map(|held| held.0));
     registry.milestone("worker-enrol")?;
@@ -139,7 +139,7 @@ fn draft(
         Error::io("examine", Path::new("/proc/self"), std::io::ErrorKind::NotFound.into())
     })?;
     let source =
-        predecessor.map_or(registry.site.root(), |predecessor| as_path(&predecessor.source));
+        predecessor.map_or(registry.repo.root(), |predecessor| as_path(&predecessor.source));
     Ok(Record {
         id,
         name,
@@ -190,7 +190,7 @@ fn slug(name: &str) -> String {
 }
 
 fn plan_tree(registry: &Registry, id: Id, name: &str, from: Option<&OsStr>) -> Result<Tree> {
-    let (home, git) = (worktree::home(registry)?, Repository::at(registry.site.root())?);
+    let (home, git) = (worktree::home(registry)?, Repository::at(registry.repo.root())?);
     let revision = from.map_or(&b"HEAD"[..], OsStr::as_bytes);
     let commit = git.resolve([revision, b"^{commit}"].concat())?.ok_or_else(|| match from {
         Some(_) => {
@@ -203,7 +203,7 @@ fn plan_tree(registry: &Registry, id: Id, name: &str, from: Option<&OsStr>) -> R
             "Make one, or use `--in-place`.",
         ),
     })?;
-    let current = Head::of(&registry.site).branch().cloned();
+    let current = Head::of(&registry.repo).branch().cloned();
     let start = if from.is_some() { git.full_name(revision)? } else { current.clone() };
     let branch = start.as_ref().and_then(|start| {
         if start.is_branch() { Some(start.clone()) } else { start.tracked_branch() }

@@ -14,7 +14,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::repo::place::identity;
+use crate::repo::discover::identity;
 use crate::sys::{disk, lifeline};
 use crate::workers::log::{NEWER, OLDER};
 

@@ -152,7 +152,7 @@ impl<'a> Watch<'a> {
         }
         let program = command.get_program().to_owned();
         let failure = |error| Error::spawn(&program, error);
-        let tag = self.registry.site.shared.open(&format!(
+        let tag = self.registry.repo.shared.open(&format!(
             "{FOLDER}/{}/{}",
             self.record.id,
             survivors::TAG

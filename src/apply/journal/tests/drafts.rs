@@ -59,7 +59,7 @@ fn a_draft_lists_only_what_changes_and_leaves_nothing_when_dropped() {
         let paths = draft.check().unwrap().into_iter().map(|change| change.path);
         assert_eq!(Vec::from_iter(paths), [&b"gone"[..], b"new"]);
     });
-    assert_eq!(listing(&desk.site.own.path().join(APPLYING), ""), [""; 0]);
+    assert_eq!(listing(&desk.repo.own.path().join(APPLYING), ""), [""; 0]);
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn a_name_or_path_is_refused_just_past_the_disks_limit() {
         checked.err().map(|error| error.kind())
     };
     let whole = |length: usize| {
-        let below = length - desk.site.root().as_os_str().len() - 1;
+        let below = length - desk.repo.root().as_os_str().len() - 1;
         format!("{}/", "d".repeat(99)).repeat(50)[..below - 1].to_owned() + "f"
     };
     let fits = [format!("new/{}", "n".repeat(255)), whole(4095)];
@@ -158,7 +158,7 @@ fn only_a_file_of_more_than_four_mebibytes_stays_on_the_disk() {
     let is_large = |length| {
         fs::File::create(desk.path("a")).unwrap().set_len(length).unwrap();
         let opened = desk.draft(|mut draft| draft.open(b"a").unwrap());
-        matches!(opened, crate::apply::content::Opened::Large(_))
+        matches!(opened, crate::apply::splice::Opened::Large(_))
     };
     assert_eq!([1, 4 << 20, (4 << 20) + 1].map(is_large), [false, false, true]);
 }

@@ -15,9 +15,9 @@ use std::time::{Duration, Instant};
 
 use super::*;
 use crate::apply::ApplyOptions;
-use crate::apply::content::Kind;
 use crate::barrier::{Caller, Guard, Level, Options, Request};
-use crate::repo::site::Site;
+use crate::repo::entry::Kind;
+use crate::repo::paths::RepoPaths;
 use crate::store::operation::{self, Operation};
 use crate::sys::disk;
 use crate::{ErrorKind, Result};
@@ -25,7 +25,7 @@ use crate::{ErrorKind, Result};
 const PLAIN: Permissions<'_> = Permissions::Inherited { kind: Kind::PLAIN, origin: None };
 
 struct Desk {
-    site: Site,
+    repo: RepoPaths,
     request: Request,
     notices: Arc<Mutex<Vec<String>>>,
     _folder: Option<tempfile::TempDir>,
@@ -41,7 +41,7 @@ impl Desk {
 
     fn at(top: &Path, files: &[&str]) -> Self {
         if !top.join(".git").exists() {
-            crate::repo::place::init_for_test(top);
+            crate::repo::discover::init_for_test(top);
         }
         files.iter().for_each(|name| save(&top.join(name), "old"));
         let notices = Arc::new(Mutex::new(Vec::new()));
@@ -49,16 +49,16 @@ impl Desk {
         let listener = Arc::new(move |notice: &str| heard.lock().unwrap().push(notice.to_owned()));
         let caller = Caller { listener: Some(listener), ..Caller::default() }.into();
         let request = Request::new(&caller, top.to_owned(), Some(Level::Edit), Options::new());
-        Self { site: Site::find(top).unwrap(), request, notices, _folder: None }
+        Self { repo: RepoPaths::find(top).unwrap(), request, notices, _folder: None }
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.site.root().join(name)
+        self.repo.root().join(name)
     }
 
     fn draft<T>(&self, work: impl FnOnce(Draft<'_>) -> T) -> T {
         let section = Guard::enter(self.request.edit_of([Vec::new()])).unwrap();
-        work(Draft::begin(&self.site, &section).unwrap())
+        work(Draft::begin(&self.repo, &section).unwrap())
     }
 
     /// `before_step` gets the top folder, and the steps done and in all.
@@ -67,10 +67,10 @@ impl Desk {
         fill: impl FnOnce(&mut Draft<'_>),
         before_step: impl Fn(&Path, usize, usize) + Send + Sync + 'static,
     ) -> Result<Commit> {
-        let top = self.site.root().to_owned();
+        let top = self.repo.root().to_owned();
         let options = ApplyOptions::new().progress(move |done, all| before_step(&top, done, all));
         let operation =
-            Operation::new(operation::Kind::Apply, "", &self.site, &self.request.caller);
+            Operation::new(operation::Kind::Apply, "", &self.repo, &self.request.caller);
         self.draft(|mut draft| {
             fill(&mut draft);
             draft.commit(operation, false, &options.progress)
@@ -90,7 +90,7 @@ impl Desk {
             }
         };
         assert!(catch_unwind(AssertUnwindSafe(|| self.commit(fill, die))).is_err());
-        let folder = recover::abandoned(&self.site.own).pop().unwrap();
+        let folder = recover::abandoned(&self.repo.own).pop().unwrap();
         entries(&folder).unwrap().iter().for_each(|file| until_closed(file));
         folder
     }
@@ -103,14 +103,14 @@ impl Desk {
 
     /// The working tree, as `name=content` for a file and `name/` for an empty folder.
     fn tree(&self) -> String {
-        let mut names = listing(self.site.root(), "");
+        let mut names = listing(self.repo.root(), "");
         names.retain(|name| !name.starts_with(".git/") && !name.starts_with(".git="));
         names.join(" ")
     }
 
     /// The kept copies, in the same form.
     fn kept(&self) -> Vec<String> {
-        let folders = entries(&self.site.shared.path().join(KEPT)).unwrap();
+        let folders = entries(&self.repo.shared.path().join(KEPT)).unwrap();
         let mut names: Vec<_> = folders.iter().flat_map(|folder| listing(folder, "")).collect();
         names.retain(|name| name.starts_with(|first: char| first.is_ascii_digit()));
         names

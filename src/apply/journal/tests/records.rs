@@ -16,7 +16,7 @@ fn half_done() -> (Desk, PathBuf) {
 }
 
 fn load(desk: &Desk, folder: &Path) -> Option<Record> {
-    Transaction::load(&desk.site, folder.to_owned()).ok().map(|loaded| loaded.record)
+    Transaction::load(&desk.repo, folder.to_owned()).ok().map(|loaded| loaded.record)
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn a_record_that_leads_out_of_the_checkout_or_the_state_is_damaged() {
 #[test]
 fn only_a_draft_may_be_torn() {
     let (desk, folder) = half_done();
-    let load = || Transaction::load(&desk.site, folder.clone()).err().unwrap();
+    let load = || Transaction::load(&desk.repo, folder.clone()).err().unwrap();
     fs::write(folder.join("journal"), "torn").unwrap();
     assert!(matches!(load(), Missing::Unreadable(_)));
     fs::rename(folder.join("journal"), folder.join("draft")).unwrap();
@@ -64,7 +64,7 @@ fn a_folder_without_a_record_is_set_aside_only_if_it_has_slots() {
             fs::remove_file(folder.join(name)).unwrap();
         }
         assert!(desk.recover().is_empty() && !folder.exists());
-        assert_eq!(desk.site.shared.path().join("abandoned").exists(), slots > 0);
+        assert_eq!(desk.repo.shared.path().join("abandoned").exists(), slots > 0);
     }
 }
 
@@ -72,13 +72,13 @@ fn a_folder_without_a_record_is_set_aside_only_if_it_has_slots() {
 fn a_journal_among_the_kept_copies_is_done_and_has_its_new_content() {
     let (desk, folder) = half_done();
     let is_done =
-        |folder: &Path| Transaction::load(&desk.site, folder.into()).ok().unwrap().is_done();
+        |folder: &Path| Transaction::load(&desk.repo, folder.into()).ok().unwrap().is_done();
     assert!(!is_done(&folder));
-    let kept = desk.site.shared.create_folder(KEPT).unwrap().join("id");
+    let kept = desk.repo.shared.create_folder(KEPT).unwrap().join("id");
     fs::rename(folder, &kept).unwrap();
     assert!(is_done(&kept));
 
-    let transaction = Transaction::load(&desk.site, kept.clone()).ok().unwrap();
+    let transaction = Transaction::load(&desk.repo, kept.clone()).ok().unwrap();
     let (file, mut content) = (fs::File::open(transaction.record_file()).unwrap(), String::new());
     transaction.new_content(&file, 1).unwrap().read_to_string(&mut content).unwrap();
     assert_eq!(content, "second");
@@ -97,8 +97,8 @@ fn a_note_that_names_a_folder_of_the_users_removes_nothing() {
 #[test]
 fn neither_a_live_draft_nor_a_stray_file_is_abandoned() {
     let desk = Desk::new(&[]);
-    save(&desk.site.own.path().join(APPLYING).join("stray"), "");
-    desk.draft(|_live| assert!(recover::abandoned(&desk.site.own).is_empty()));
+    save(&desk.repo.own.path().join(APPLYING).join("stray"), "");
+    desk.draft(|_live| assert!(recover::abandoned(&desk.repo.own).is_empty()));
     let folder = desk.crash(0, |draft| draft.write("a", "new"));
     recover::before_bulk(&Guard::enter(desk.request.clone().with_level(Level::Deep)).unwrap())
         .unwrap();
@@ -109,7 +109,7 @@ fn neither_a_live_draft_nor_a_stray_file_is_abandoned() {
 fn a_transaction_that_another_has_settled_meanwhile_is_passed_over() {
     let desk = Desk::new(&[]);
     desk.crash(0, |draft| draft.write("a", "new"));
-    let later = desk.site.own.path().join(APPLYING).join("later");
+    let later = desk.repo.own.path().join(APPLYING).join("later");
     fs::create_dir(&later).unwrap();
     let listener = Arc::new(move |_: &str| fs::remove_dir(&later).unwrap());
     let mut request = desk.request.clone();

@@ -44,7 +44,7 @@ fn check(before: &[&str], change: fn(&mut Draft<'_>), cases: &str) {
         assert_eq!(copies.pop_if(|copy| copy == "1=old").is_some(), is_applied, "{case}");
         assert_eq!(copies, kept, "{case}");
         assert_eq!(desk.told().contains("someone else saved a"), case.contains(".saved"), "{case}");
-        let leftovers = [APPLYING, KEPT].map(|name| entries(&desk.site.own.path().join(name)));
+        let leftovers = [APPLYING, KEPT].map(|name| entries(&desk.repo.own.path().join(name)));
         let expected = [0, usize::from(is_applied || !kept.is_empty())];
         assert_eq!(leftovers.map(|folders| folders.unwrap().len()), expected, "{case}");
     }
@@ -172,7 +172,7 @@ fn effects_and_offers_happen_exactly_if_the_change_does() {
     for swaps in [0, 1] {
         let desk = Desk::new(&["a", "b"]);
         let [installed, removed] =
-            ["new", "old"].map(|name| desk.site.own.path().join("in").join(name));
+            ["new", "old"].map(|name| desk.repo.own.path().join("in").join(name));
         save(&removed, "");
         desk.crash(swaps, |draft| {
             ["a", "b"].iter().for_each(|name| draft.write(name, "new"));
@@ -220,8 +220,8 @@ fn a_bulk_change_settles_the_nested_checkouts_that_it_reaches_and_no_others() {
     for desk in [&inner, &apart] {
         desk.crash(1, |draft| ["a", "b"].iter().for_each(|name| draft.write(name, "new")));
     }
-    let applying = outer.site.own.path().join(APPLYING);
-    std::os::unix::fs::symlink(apart.site.root(), applying.join("apart")).unwrap();
+    let applying = outer.repo.own.path().join(APPLYING);
+    std::os::unix::fs::symlink(apart.repo.root(), applying.join("apart")).unwrap();
     let settle = |level| {
         recover::before_bulk(&Guard::enter(outer.request.clone().with_level(level)).unwrap())
             .unwrap();

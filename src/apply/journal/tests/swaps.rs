@@ -112,7 +112,7 @@ fn a_new_file_is_staged_in_a_folder_that_shapes_it_and_others_are_not() {
             draft.write(name, "new");
         }
     });
-    let transaction = Transaction::load(&desk.site, folder).ok().unwrap();
+    let transaction = Transaction::load(&desk.repo, folder).ok().unwrap();
     let places = transaction.record.places.iter().map(|place| (place.beside, place.new_folders));
     assert_eq!(Vec::from_iter(places), [(None, 0), (Some(2), 1), (None, 0)]);
     assert!(desk.tree().contains("/.gitignore=*\\n"));
@@ -124,7 +124,7 @@ fn what_leaves_another_mount_is_copied_with_its_mode() {
     let (home, Ok(memory)) = (Desk::new(&[]), tempfile::tempdir_in("/dev/shm")) else { return };
     save(&memory.path().join(".git"), &format!("gitdir: {}", home.path(".git").display()));
     let desk = Desk::at(memory.path(), &["d/deep/a", "z"]);
-    if disk::mount_of(memory.path()).unwrap() == disk::mount_of(home.site.root()).unwrap() {
+    if disk::mount_of(memory.path()).unwrap() == disk::mount_of(home.repo.root()).unwrap() {
         return;
     }
     std::os::unix::fs::symlink("z", desk.path("link")).unwrap();
@@ -143,7 +143,7 @@ fn what_leaves_another_mount_is_copied_with_its_mode() {
     );
     assert_eq!((desk.recover(), desk.tree()), (vec![true], "z=new".into()));
     assert_eq!(desk.kept(), ["0a=old", "1a->z", "2=old"]);
-    let kept = entries(&desk.site.shared.path().join(KEPT)).unwrap();
+    let kept = entries(&desk.repo.shared.path().join(KEPT)).unwrap();
     assert_eq!(mode(&kept[0].join("0a")), 0o640);
 }
 

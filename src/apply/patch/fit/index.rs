@@ -10,8 +10,8 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::misfit::Problem;
 use super::overlook::Overlook;
-use crate::apply::content::lines::{Line, Lines};
 use crate::apply::patch::hunk::Hunk;
+use crate::git::convert::lines::{Line, Lines};
 
 /// The number of the first line that is equal to this one.
 pub(super) type Id = u32;

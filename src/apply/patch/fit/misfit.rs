@@ -6,9 +6,9 @@ use std::ops::Range;
 use bstr::ByteSlice as _;
 
 use super::overlook::typed;
-use crate::apply::content::RelPath;
-use crate::apply::content::lines::{Line, Lines};
 use crate::apply::patch::hunk::Hunk;
+use crate::git::RepoPath;
+use crate::git::convert::lines::{Line, Lines};
 use crate::{Error, ErrorKind, printable};
 
 /// An error names at most this many of the places that fit.
@@ -39,7 +39,7 @@ pub(crate) enum Problem {
 impl Misfit {
     pub(in crate::apply::patch) fn into_error(
         self,
-        path: &RelPath,
+        path: &RepoPath,
         hunks: &[Hunk<'_>],
         current: Lines<'_>,
     ) -> Error {
@@ -81,7 +81,7 @@ impl Problem {
     /// A `conflict` about `subject`, which shows the `current` lines around `place`.
     pub(crate) fn into_error(
         self,
-        path: &RelPath,
+        path: &RepoPath,
         subject: &str,
         current: Lines<'_>,
         mut place: Range<usize>,

@@ -26,8 +26,8 @@ use self::index::{Numbered, Text};
 use self::splice::Splicer;
 use self::stated::at_stated_lines;
 use super::hunk::{Hunk, Run};
-use crate::apply::content::lines::Lines;
 use crate::apply::merge::{Grain, merge_text};
+use crate::git::convert::lines::Lines;
 
 /// A run, and the line at which it starts.
 struct Placed<'a> {

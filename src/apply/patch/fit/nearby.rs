@@ -53,7 +53,7 @@ pub(super) fn place<'a>(
     for run in hunk.runs() {
         let (before, rest) = old.split_at(run.offset);
         let (removed, after) = rest.split_at(run.removed);
-        let site = Site {
+        let repo = RepoPaths {
             text,
             index,
             before: &before[before.len().saturating_sub(CONTEXT)..],
@@ -64,7 +64,7 @@ pub(super) fn place<'a>(
             expected: start.and_then(|start| run.offset.checked_add_signed(start)),
             floor,
         };
-        let at = site.choose()?;
+        let at = repo.choose()?;
         start = Some(at as isize - run.offset as isize);
         floor = at + run.removed;
         placed.push((at, run));
@@ -79,7 +79,7 @@ pub(super) fn place<'a>(
 type Weighed = (Id, i32);
 
 /// One run, with all that tells where it goes.
-struct Site<'a, 't> {
+struct RepoPaths<'a, 't> {
     text: &'a Text<'t>,
     index: &'a Index<'t>,
     before: &'a [Weighed],
@@ -92,7 +92,7 @@ struct Site<'a, 't> {
     floor: usize,
 }
 
-impl Site<'_, '_> {
+impl RepoPaths<'_, '_> {
     fn choose(&self) -> Result<usize, Refusal> {
         let hints = self.hints();
         let fallback = self.expected.unwrap_or(self.floor);

@@ -1,9 +1,9 @@
 //! Builds the new text in one pass over the old.
 
 use super::target::Target;
-use crate::apply::content::lines::{Ending, Joiner, Lines};
 use crate::apply::patch::endings;
 use crate::apply::patch::hunk::{Hunk, Run};
+use crate::git::convert::lines::{Ending, Joiner, Lines};
 
 pub(super) struct Splicer<'a> {
     target: &'a Target<'a>,

@@ -2,8 +2,8 @@
 
 use super::splice::Splicer;
 use super::target::Target;
-use crate::apply::content::lines::Lines;
 use crate::apply::patch::hunk::{Hunk, Sign};
+use crate::git::convert::lines::Lines;
 
 /// Returns the new text, or `None` unless every hunk plainly fits at its stated line.
 pub(super) fn at_stated_lines(target: &Target<'_>, hunks: &[Hunk<'_>]) -> Option<Vec<u8>> {

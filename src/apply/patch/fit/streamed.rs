@@ -9,11 +9,11 @@ use std::ops::Range;
 
 use super::stated::at_stated_lines;
 use super::target::Target;
-use crate::apply::content::Splice;
-use crate::apply::content::encoding::{Encoding, UTF8_BOM};
-use crate::apply::content::lines::{Ending, Lines};
 use crate::apply::patch::change::Format;
 use crate::apply::patch::hunk::Hunk;
+use crate::apply::splice::Splice;
+use crate::git::convert::encoding::{Encoding, UTF8_BOM};
+use crate::git::convert::lines::{Ending, Lines};
 
 /// Reads `file` to its end, unless it gives up.
 pub(in crate::apply::patch) fn splices(

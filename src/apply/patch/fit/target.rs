@@ -1,8 +1,8 @@
 //! The text that hunks go into.
 
-use crate::apply::content::lines::{Ending, Lines};
 use crate::apply::patch::change::Format;
 use crate::apply::patch::hunk::Hunk;
+use crate::git::convert::lines::{Ending, Lines};
 
 /// A file's lines, and what decides the endings of new ones.
 #[derive(Clone, Copy)]

@@ -6,10 +6,11 @@ use super::diff_hunk;
 use super::names::{self, Side};
 use super::reader::{Reader, number};
 use crate::Result;
-use crate::apply::content::{Kind, blob};
 use crate::apply::patch::binary::{self, Binary};
 use crate::apply::patch::change::{Body, Change, Format, Header, Name, Operation, Parsed, push};
 use crate::apply::patch::limits::check_size;
+use crate::git::blob;
+use crate::repo::entry::Kind;
 
 const REMAKE: &str = "Make the patch again with `git diff --binary`.";
 const SUBMODULE: &str = "a submodule's commit cannot be changed by a patch";

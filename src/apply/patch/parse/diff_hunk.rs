@@ -4,8 +4,8 @@ use bstr::ByteSlice as _;
 
 use super::reader::{Reader, is_fence, number};
 use crate::Result;
-use crate::apply::content::lines::Ending;
 use crate::apply::patch::hunk::Hunk;
+use crate::git::convert::lines::Ending;
 
 /// Lines on the old side and on the new.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

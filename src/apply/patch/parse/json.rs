@@ -4,9 +4,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::reader::{Reader, is_fence};
-use crate::apply::content::Kind;
 use crate::apply::patch::change::{Body, Change, Format, Header, Name, Operation, Parsed, push};
 use crate::apply::patch::edit::{Action, Edit, Expect, Text, invalid};
+use crate::repo::entry::Kind;
 use crate::{Error, Result};
 
 const SHAPE: &str = r#"Write {"edits":[…]}, where each edit has an "op" (write, replace, delete or rename) and a "path"; see docs/patch-formats.md."#;

@@ -14,8 +14,8 @@ use bstr::ByteSlice as _;
 use self::reader::Reader;
 use super::change::Parsed;
 use super::limits::check_size;
-use crate::apply::content::encoding::{Encoding, UTF8_BOM};
-use crate::apply::content::lines::Lines;
+use crate::git::convert::encoding::{Encoding, UTF8_BOM};
+use crate::git::convert::lines::Lines;
 use crate::{Error, ErrorKind, Result};
 
 /// Undoes saving as UTF-16 or UTF-32, or with CR alone between lines. Borrows otherwise.

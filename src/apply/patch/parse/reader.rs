@@ -1,6 +1,6 @@
 //! Reads a patch line by line, and recognises the lines at which a format starts.
 
-use crate::apply::content::lines::Lines;
+use crate::git::convert::lines::Lines;
 use crate::{Error, ErrorKind, printable};
 
 /// A position in the patch. Copy it to look ahead.

@@ -1,8 +1,9 @@
 //! Refuses a change whose file is missing or of the wrong kind.
 
-use crate::apply::content::{Kind, RelPath};
 use crate::apply::patch::change::{Body, FileChange};
 use crate::apply::patch::edit::Action;
+use crate::git::RepoPath;
+use crate::repo::entry::Kind;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) fn check_kind(change: &FileChange<'_>, found: Kind) -> Result<()> {
@@ -31,7 +32,7 @@ pub(super) fn check_kind(change: &FileChange<'_>, found: Kind) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_symlink(path: &RelPath, target: &[u8]) -> Result<()> {
+pub(super) fn check_symlink(path: &RepoPath, target: &[u8]) -> Result<()> {
     let name = path.as_path().file_name().unwrap_or_default();
     let problem = if target.is_empty() || target.len() > 4095 || target.contains(&0) {
         "its target is empty, too long or holds a NUL byte"
@@ -47,7 +48,7 @@ pub(super) fn check_symlink(path: &RelPath, target: &[u8]) -> Result<()> {
     ))
 }
 
-pub(super) fn missing(path: &RelPath) -> Error {
+pub(super) fn missing(path: &RepoPath) -> Error {
     conflict(
         format!("{path} does not exist"),
         "Check whether it was moved or deleted. A Git diff names files from the checkout's top, other formats from the current folder.",

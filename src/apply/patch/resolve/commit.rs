@@ -6,9 +6,9 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::Result;
-use crate::apply::content::RelPath;
 use crate::apply::patch::change::{FileChange, Format, Operation};
 use crate::apply::patch::workspace::Workspace;
+use crate::git::RepoPath;
 
 /// Changes that happen at once.
 pub(super) struct Commit<'a> {
@@ -21,7 +21,7 @@ impl<'a> Commit<'a> {
         rest: &mut &'a [FileChange<'a>],
         workspace: &mut impl Workspace,
     ) -> Result<Self> {
-        let mut written: HashMap<&RelPath, &Operation<RelPath>> = HashMap::new();
+        let mut written: HashMap<&RepoPath, &Operation<RepoPath>> = HashMap::new();
         let mut freed = HashSet::new();
         let mut length = 0;
         for change in *rest {
@@ -59,12 +59,12 @@ impl<'a> Commit<'a> {
         Ok(Self { changes })
     }
 
-    pub(super) fn written_or_removed(&self) -> impl Iterator<Item = &'a RelPath> + use<'a> {
+    pub(super) fn written_or_removed(&self) -> impl Iterator<Item = &'a RepoPath> + use<'a> {
         self.changes.iter().flat_map(|change| freed_by(change).into_iter().chain([&change.path]))
     }
 }
 
-fn freed_by<'a>(change: &'a FileChange<'_>) -> Option<&'a RelPath> {
+fn freed_by<'a>(change: &'a FileChange<'_>) -> Option<&'a RepoPath> {
     match &change.operation {
         Operation::Delete => Some(&change.path),
         Operation::RenameFrom(source) => Some(source),

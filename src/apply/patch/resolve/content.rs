@@ -2,9 +2,6 @@
 
 use super::checks::conflict;
 use super::{replace, text};
-use crate::apply::content::encoding::UTF8_BOM;
-use crate::apply::content::lines::{Ending, Joiner, Lines};
-use crate::apply::content::{Conversion, Entry, Kind, RelPath, blob, is_binary};
 use crate::apply::patch::binary::{Binary, Delta};
 use crate::apply::patch::change::{Body, FileChange, Format};
 use crate::apply::patch::edit::Action;
@@ -12,6 +9,11 @@ use crate::apply::patch::fit::Problem;
 use crate::apply::patch::hunk::Hunk;
 use crate::apply::patch::limits::check_size;
 use crate::apply::patch::workspace::Workspace;
+use crate::git::convert::Conversion;
+use crate::git::convert::encoding::UTF8_BOM;
+use crate::git::convert::lines::{Ending, Joiner, Lines};
+use crate::git::{RepoPath, blob};
+use crate::repo::entry::{Entry, Kind, is_binary};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) fn new_bytes(
@@ -101,7 +103,7 @@ pub(super) fn check_removes_all(
 fn conversion(
     change: &FileChange<'_>,
     kind: Kind,
-    path: &RelPath,
+    path: &RepoPath,
     workspace: &mut impl Workspace,
 ) -> Result<Conversion> {
     match change.header.format {
@@ -113,7 +115,7 @@ fn conversion(
     }
 }
 
-fn created(path: &RelPath, hunks: &[Hunk<'_>]) -> Result<Vec<u8>> {
+fn created(path: &RepoPath, hunks: &[Hunk<'_>]) -> Result<Vec<u8>> {
     let mut new = Joiner::with_capacity(hunks.iter().map(|hunk| hunk.body.len()).sum());
     let mut final_newline = true;
     for hunk in hunks {
@@ -168,7 +170,7 @@ fn unpack(
     }
 }
 
-fn binary_changed(path: &RelPath) -> Error {
+fn binary_changed(path: &RepoPath) -> Error {
     conflict(
         format!("{path} is not the binary file that the patch was made from"),
         "Make the patch again from the current file.",

@@ -4,15 +4,16 @@ use memchr::memmem;
 
 use super::text::Spelling;
 use crate::Result;
-use crate::apply::content::encoding::UTF8_BOM;
-use crate::apply::content::lines::{Ending, Lines, with_ending, with_lf};
-use crate::apply::content::{Conversion, RelPath};
 use crate::apply::patch::endings;
 use crate::apply::patch::fit::{MAX_NAMED, Problem};
 use crate::apply::patch::limits::check_size;
+use crate::git::RepoPath;
+use crate::git::convert::Conversion;
+use crate::git::convert::encoding::UTF8_BOM;
+use crate::git::convert::lines::{Ending, Lines, with_ending, with_lf};
 
 pub(super) fn apply(
-    path: &RelPath,
+    path: &RepoPath,
     conversion: &Conversion,
     content: Vec<u8>,
     old: &[u8],

@@ -5,19 +5,22 @@ use std::collections::{HashMap, HashSet};
 use super::checks::{check_kind, check_symlink, conflict, missing};
 use super::commit::Commit;
 use super::content;
-use crate::apply::content::lines::Ending;
-use crate::apply::content::{Conversion, Entry, Kind, Opened, RelPath};
 use crate::apply::patch::change::{Body, Change, FileChange, Format, Operation};
 use crate::apply::patch::edit::Expect;
 use crate::apply::patch::fit;
 use crate::apply::patch::limits::check_size;
 use crate::apply::patch::workspace::Workspace;
+use crate::apply::splice::Opened;
+use crate::git::RepoPath;
+use crate::git::convert::Conversion;
+use crate::git::convert::lines::Ending;
+use crate::repo::entry::{Entry, Kind};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Resolver<'a, W> {
     pub(super) workspace: &'a mut W,
     /// What earlier commits wrote or removed.
-    pub(super) touched: HashSet<&'a RelPath>,
+    pub(super) touched: HashSet<&'a RepoPath>,
     /// Bytes made by instructions that can make far more than their own size.
     pub(super) unpacked: usize,
 }

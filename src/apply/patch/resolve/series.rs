@@ -14,11 +14,11 @@ use aho_corasick::nfa::contiguous::NFA;
 use bstr::ByteSlice as _;
 
 use super::replace;
-use crate::apply::content::Conversion;
-use crate::apply::content::encoding::UTF8_BOM;
-use crate::apply::content::lines::{Ending, with_ending, with_lf};
 use crate::apply::patch::edit::Action;
 use crate::apply::patch::limits::MAX_PATCH_BYTES;
+use crate::git::convert::Conversion;
+use crate::git::convert::encoding::UTF8_BOM;
+use crate::git::convert::lines::{Ending, with_ending, with_lf};
 
 /// Fewer are quicker one by one.
 pub(super) const FEWEST: usize = 8;

@@ -8,11 +8,11 @@ use super::commit::Commit;
 use super::resolver::Resolver;
 use super::series::{self, FEWEST, Replacement};
 use crate::Result;
-use crate::apply::content::Entry;
 use crate::apply::patch::change::{Body, FileChange};
 use crate::apply::patch::edit::{Action, Edit};
 use crate::apply::patch::limits::check_size;
 use crate::apply::patch::workspace::Workspace;
+use crate::repo::entry::Entry;
 
 impl<'a, W: Workspace> Resolver<'a, W> {
     /// Takes and makes the replacements that come next, if they are many. They go file by file,

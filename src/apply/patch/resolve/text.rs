@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::cell::LazyCell;
 
-use crate::apply::content::encoding::{Encoding, UTF8_BOM};
-use crate::apply::content::lines::{Ending, Lines, with_lf};
-use crate::apply::content::{Conversion, RelPath, blob};
 use crate::apply::patch::change::{FileChange, Format};
 use crate::apply::patch::fit::{self, Target};
 use crate::apply::patch::hunk::Hunk;
 use crate::apply::patch::workspace::Workspace;
+use crate::git::convert::Conversion;
+use crate::git::convert::encoding::{Encoding, UTF8_BOM};
+use crate::git::convert::lines::{Ending, Lines, with_lf};
+use crate::git::{RepoPath, blob};
 use crate::{Error, ErrorKind, Result};
 
 /// What stands between a file's bytes and the text that a patch quotes.
@@ -46,7 +47,7 @@ impl Spelling {
         Self::of(content, conversion, hunks.iter().map(|hunk| hunk.body), shows_bom)
     }
 
-    pub(super) fn read<'a>(self, path: &RelPath, content: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+    pub(super) fn read<'a>(self, path: &RepoPath, content: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         match self.encoding {
             Some(encoding) => encoding.read(path, content).map(Cow::Owned),
             None => Ok(self.without_bom(content).into()),
@@ -57,7 +58,7 @@ impl Spelling {
         content.strip_prefix(UTF8_BOM).filter(|_| self.hidden_bom).unwrap_or(content)
     }
 
-    pub(super) fn write(self, path: &RelPath, mut text: Vec<u8>) -> Result<Vec<u8>> {
+    pub(super) fn write(self, path: &RepoPath, mut text: Vec<u8>) -> Result<Vec<u8>> {
         if self.hidden_bom && !text.starts_with(UTF8_BOM) {
             text.splice(..0, UTF8_BOM.iter().copied());
         }
@@ -121,7 +122,7 @@ pub(super) fn apply(
 
 /// Whether the hunks remove exactly this content.
 pub(super) fn shows_all(
-    path: &RelPath,
+    path: &RepoPath,
     hunks: &[Hunk<'_>],
     conversion: &Conversion,
     content: &[u8],

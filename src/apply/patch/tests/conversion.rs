@@ -2,8 +2,8 @@ use std::fs;
 
 use super::repository::Repository;
 use super::*;
-use crate::apply::content::Conversion;
 use crate::git::Conversions;
+use crate::git::convert::Conversion;
 
 /// Lets Git check the files out, then compares an edit, a deletion and several creations.
 fn assert_converts_like_git(attributes: &str, settings: &[(&str, &str)]) -> Tree {

@@ -1,6 +1,6 @@
 use super::*;
-use crate::apply::content::blob::ObjectFormat;
 use crate::apply::patch::{Patch, binary};
+use crate::git::blob::ObjectFormat;
 
 fn binary_patch(kind: &str, size: usize, data: &[u8]) -> String {
     let id = ObjectFormat::Sha1.id(b"\0old");

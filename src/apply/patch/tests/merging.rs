@@ -3,8 +3,8 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::apply::content::blob::ObjectFormat;
 use crate::apply::merge::render_diff;
+use crate::git::blob::ObjectFormat;
 
 #[derive(Clone, Copy, Debug)]
 enum Way {

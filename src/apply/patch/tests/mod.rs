@@ -10,13 +10,14 @@ mod repository;
 mod shortcuts;
 
 use super::memory::{Memory, Tree};
-use crate::apply::content::{Entry, Kind, RelPath};
+use crate::git::RepoPath;
+use crate::repo::entry::{Entry, Kind};
 use crate::{Error, ErrorKind, Result};
 
 const EXECUTABLE: Kind = Kind::File { executable: true };
 
-fn path(name: impl AsRef<[u8]>) -> RelPath {
-    RelPath::new(name).unwrap()
+fn path(name: impl AsRef<[u8]>) -> RepoPath {
+    RepoPath::new(name).unwrap()
 }
 
 fn tree(files: &[(&str, &str)]) -> Tree {

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::{Bug, LEASE, NOW, TICK, Want};
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::state::claims::{self, Area};
 use crate::state::lock::entry::Entry;
 use crate::state::lock::{Step, lease};
@@ -54,13 +54,13 @@ struct Memory {
 impl Server {
     pub(super) fn new(wants: Vec<Want>, bug: Option<Bug>) -> Self {
         let checkout = tempfile::tempdir().unwrap();
-        crate::repo::place::init_for_test(checkout.path());
-        let site = Site::find(checkout.path()).unwrap();
+        crate::repo::discover::init_for_test(checkout.path());
+        let repo = RepoPaths::find(checkout.path()).unwrap();
         // Nothing connects to it: every transaction is handed its connection.
         let store = Some("postgres://model.invalid/?namespace=model".to_owned());
         let client =
-            Client::new(&barrier::Caller { store, ..Default::default() }.into(), &site).unwrap();
-        let areas = Area::all(&client, site.root(), &[FILE.into()]).unwrap();
+            Client::new(&barrier::Caller { store, ..Default::default() }.into(), &repo).unwrap();
+        let areas = Area::all(&client, repo.root(), &[FILE.into()]).unwrap();
         let start = [vec![vec!["".into(), 0.into()]], Vec::new(), Vec::new(), Vec::new()];
         let memory = Memory {
             database: Database::new(bug),

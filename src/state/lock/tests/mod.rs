@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::table::Table;
 use super::*;
 use crate::barrier::Caller;
-use crate::repo::site::Site;
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 
 struct Machine {
@@ -24,12 +24,12 @@ struct Machine {
 impl Machine {
     fn new() -> Self {
         let (folder, notices) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(Vec::new())));
-        crate::repo::place::init_for_test(folder.path());
-        let (site, heard) = (Site::find(folder.path()).unwrap(), Arc::clone(&notices));
+        crate::repo::discover::init_for_test(folder.path());
+        let (repo, heard) = (RepoPaths::find(folder.path()).unwrap(), Arc::clone(&notices));
         let listener = Arc::new(move |notice: &str| heard.lock().unwrap().push(notice.to_owned()));
         let caller = Caller { listener: Some(listener), ..Caller::default() };
-        let client = Client::new(&caller.into(), &site).unwrap();
-        Self { client, state: site.shared, notices, _folder: folder }
+        let client = Client::new(&caller.into(), &repo).unwrap();
+        Self { client, state: repo.shared, notices, _folder: folder }
     }
 
     fn table(&self) -> Table {

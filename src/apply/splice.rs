@@ -2,7 +2,7 @@
 
 use std::io::{self, BufReader, Read};
 
-use super::Entry;
+use crate::repo::entry::Entry;
 
 /// A file, as it is handed to a change.
 pub(crate) enum Opened<F> {

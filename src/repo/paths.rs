@@ -3,12 +3,12 @@
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
-use super::place::{Chain, common_dir_of};
+use super::discover::{Chain, common_dir_of};
 use super::state::State;
 use crate::Result;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Site {
+pub(crate) struct RepoPaths {
     pub(crate) chain: Chain,
     pub(crate) git_dir: Option<PathBuf>,
     pub(crate) common_dir: Option<PathBuf>,
@@ -18,7 +18,7 @@ pub(crate) struct Site {
     pub(crate) shared: State,
 }
 
-impl Site {
+impl RepoPaths {
     pub(crate) fn find(path: &Path) -> Result<Self> {
         Self::of(Chain::find(path)?)
     }
