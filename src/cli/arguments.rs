@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use clap::Parser;
 use clap::error::ErrorKind as Complaint;
+use clap::{Args as _, Command, FromArgMatches as _, Parser};
 
 use super::options::Globals;
 use super::{
@@ -31,10 +31,29 @@ pub(super) struct CommandLine {
     subcommand: Subcommand,
 }
 
-// With `defer`, clap builds the options of the chosen subcommand only, which keeps the start short.
+// The subcommands come in groups, so that a run builds the definitions of one group only.
+#[derive(clap::Subcommand)]
+pub(super) enum Subcommand {
+    #[command(flatten)]
+    Workers(WorkerCommand),
+    #[command(flatten)]
+    Changes(ChangeCommand),
+    #[command(flatten)]
+    Sections(SectionCommand),
+    #[command(flatten)]
+    State(StateCommand),
+    #[command(flatten)]
+    History(HistoryCommand),
+    #[command(flatten)]
+    Agents(AgentCommand),
+    #[command(flatten)]
+    Tools(ToolCommand),
+}
+
+// With `defer`, clap builds the options of the chosen subcommand only.
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
-pub(super) enum Subcommand {
+pub(super) enum WorkerCommand {
     /// Run a command as a worker, with a branch and a worktree of its own
     Run(Box<workers::Run>),
     /// See, wait for, cancel and remove workers
@@ -44,6 +63,11 @@ pub(super) enum Subcommand {
     Land(workers::Land),
     /// Take the outcomes of workers, each at least once
     Inbox(workers::Inbox),
+}
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub(super) enum ChangeCommand {
     /// Apply a patch, whole or not at all
     Apply(files::Apply),
     /// Preview a patch, and make a plan that applies exactly that
@@ -52,6 +76,11 @@ pub(super) enum Subcommand {
     Sync(files::Sync),
     /// Commit the caller's changes, and nobody else's
     Commit(history::Commit),
+}
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub(super) enum SectionCommand {
     /// Print a token that changes with every bulk change
     Epoch,
     /// Run a command as an edit: beside other edits, never beside a bulk change
@@ -64,6 +93,11 @@ pub(super) enum Subcommand {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+}
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub(super) enum StateCommand {
     /// Replace a file with a filter's output, as one step
     Update(update::Update),
     /// Share values without waiting: each actor writes its own, and a read merges them
@@ -83,6 +117,11 @@ pub(super) enum Subcommand {
         #[arg(long, value_enum)]
         shell: Option<reports::Shell>,
     },
+}
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub(super) enum HistoryCommand {
     /// Settle the applies, commits and landings of writers that died
     Recover(files::Recover),
     /// See and restore the files that changes displaced
@@ -99,6 +138,11 @@ pub(super) enum Subcommand {
     History(history::History),
     /// Drop what has outlived its retention
     Gc,
+}
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub(super) enum AgentCommand {
     /// Check what this disk and set-up support, and what is unguarded
     Doctor,
     /// Show actors, holders, claims, workers and events, live
@@ -109,6 +153,11 @@ pub(super) enum Subcommand {
     Hook(agents::Hook),
     /// Serve Interlock's tools over MCP, on stdio
     Mcp,
+}
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub(super) enum ToolCommand {
     /// Start a command many times at the same instant, and check the result
     Race(prove::Race),
     /// Report the files that actors or commands share, and what to do about each
@@ -129,12 +178,14 @@ pub(super) fn parse(words: &[OsString]) -> Result<Option<(Globals, Subcommand)>>
         .and_then(<[OsString]>::split_first)
         .filter(|(name, _)| *name == "git");
     let ours = &words[..words.len() - git.map_or(0, |(_, arguments)| arguments.len())];
-    let git = git.map(|(_, arguments)| Subcommand::Git { arguments: arguments.to_vec() });
+    let git = git.map(|(_, arguments)| {
+        Subcommand::Sections(SectionCommand::Git { arguments: arguments.to_vec() })
+    });
     // With no option of ours before `git` there is nothing to parse.
     if let (2, Some(_)) = (ours.len(), &git) {
         return Ok(git.map(|git| (Globals::default(), git)));
     }
-    match CommandLine::try_parse_from(ours) {
+    match parse_named(ours).map_or_else(|| CommandLine::try_parse_from(ours), Ok) {
         Ok(line) => Ok(Some((line.globals, git.unwrap_or(line.subcommand)))),
         Err(complaint) if !complaint.use_stderr() => {
             let _ = complaint.print();
@@ -147,6 +198,30 @@ pub(super) fn parse(words: &[OsString]) -> Result<Option<(Globals, Subcommand)>>
 /// Returns whether a command line that did not parse wants its error as JSON.
 pub(super) fn asks_for_json(words: &[OsString]) -> bool {
     words.iter().take_while(|word| *word != "--").any(|word| word == "--json")
+}
+
+/// Gives clap only the subcommand that is named: building them all takes a sixth of a short run.
+/// `None` on any complaint, which is then worded with all subcommands known.
+fn parse_named(words: &[OsString]) -> Option<CommandLine> {
+    fn within<Group: clap::Subcommand>(name: &str) -> Option<Command> {
+        let group =
+            Group::has_subcommand(name).then(|| Group::augment_subcommands(Command::new("")))?;
+        group.find_subcommand(name).cloned()
+    }
+    let name = words.get(subcommand_position(words))?.to_str()?;
+    let groups = [
+        within::<WorkerCommand>,
+        within::<ChangeCommand>,
+        within::<SectionCommand>,
+        within::<StateCommand>,
+        within::<HistoryCommand>,
+        within::<AgentCommand>,
+        within::<ToolCommand>,
+    ];
+    let named = groups.iter().find_map(|within| within(name))?;
+    let root = Globals::augment_args(Command::new("interlock")).disable_help_subcommand(true);
+    let mut matches = root.subcommand(named).try_get_matches_from(words).ok()?;
+    CommandLine::from_arg_matches_mut(&mut matches).ok()
 }
 
 fn subcommand_position(words: &[OsString]) -> usize {

@@ -93,6 +93,7 @@ pub(super) struct Recover {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(super) enum Kept {
     /// List the copies, oldest first
     List {

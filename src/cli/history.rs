@@ -15,6 +15,7 @@ use crate::printable::{self, some_of};
 use crate::{CheckpointOptions, CommitOptions, Event, RestoreOptions, Result, UndoOptions};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(super) enum Checkpoint {
     /// Save what is staged, unstaged and untracked, and print the id
     Save {

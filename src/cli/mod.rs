@@ -25,7 +25,10 @@ use std::process::{ExitCode, ExitStatus};
 
 use clap::CommandFactory as _;
 
-use self::arguments::{CommandLine, Subcommand};
+use self::arguments::{
+    AgentCommand, ChangeCommand, CommandLine, HistoryCommand, SectionCommand, StateCommand,
+    Subcommand, ToolCommand, WorkerCommand,
+};
 use self::options::Globals;
 use self::output::Output;
 use crate::git::{Repository, program};
@@ -77,46 +80,66 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
     let (checkout, output) = (globals.checkout(), globals.output());
     let done = |result: Result<()>| result.map(|()| ExitStatus::default());
     match subcommand {
-        Subcommand::Run(run) => workers::run(globals, *run),
-        Subcommand::Worker(action) => workers::worker(globals, action),
-        Subcommand::Land(land) => workers::land(globals, land),
-        Subcommand::Inbox(inbox) => done(workers::inbox(globals, inbox)),
-        Subcommand::Edit(edit) => sections::edit(globals, edit),
-        Subcommand::Bulk(bulk) => sections::bulk(globals, bulk),
-        Subcommand::Git { arguments } => {
-            checkout.git_at(program::find(), globals.folder(), arguments).take_over()
-        }
-        Subcommand::Apply(apply) => done(files::apply(globals, apply)),
-        Subcommand::Plan(plan) => done(files::plan(globals, plan)),
-        Subcommand::Sync(sync) => done(files::sync(globals, sync)),
-        Subcommand::Recover(recover) => done(files::recover(globals, &recover)),
-        Subcommand::Kept(kept) => done(files::kept(globals, kept)),
-        Subcommand::Checkpoint(checkpoint) => done(history::checkpoint(globals, checkpoint)),
-        Subcommand::Undo(undo) => done(history::undo(globals, undo)),
-        Subcommand::Commit(commit) => done(history::commit(globals, commit)),
-        Subcommand::History(options) => done(history::history(globals, &options)),
-        Subcommand::Gc => done(history::gc(globals)),
-        Subcommand::Update(update) => update::update(globals, update),
-        Subcommand::Facts(action) => done(state::facts(globals, action)),
-        Subcommand::Once(once) => state::once(globals, once),
-        Subcommand::Lock(lock) => state::lock(globals, lock),
-        Subcommand::Claim(claim) => done(state::claim(globals, claim)),
-        Subcommand::Release(release) => done(state::release(globals, release)),
-        Subcommand::Watch(options) => done(watch::watch(globals, options)),
-        Subcommand::Setup(setup) => done(agents::setup(globals, setup)),
-        Subcommand::Hook(hook) => agents::hook(globals, hook),
-        Subcommand::Mcp => done(mcp::serve(globals)),
-        Subcommand::Race(race) => prove::race(globals, race),
-        Subcommand::Audit(audit) => prove::audit(globals, audit),
-        Subcommand::Demo(demo) => prove::demo(globals, demo),
-        Subcommand::Completions(shell) => done(manual::completions(CommandLine::command(), shell)),
-        Subcommand::Man => done(manual::man(CommandLine::command())),
-        Subcommand::Epoch => done(reports::epoch(&checkout, output)),
-        Subcommand::Status => done(reports::status(&checkout, output)),
-        Subcommand::Doctor => {
-            reports::doctor(&checkout, globals.folder().as_deref().unwrap_or(".".as_ref()), output)
-        }
-        Subcommand::Env { shell } => done(reports::env(shell, output)),
+        Subcommand::Workers(command) => match command {
+            WorkerCommand::Run(run) => workers::run(globals, *run),
+            WorkerCommand::Worker(action) => workers::worker(globals, action),
+            WorkerCommand::Land(land) => workers::land(globals, land),
+            WorkerCommand::Inbox(inbox) => done(workers::inbox(globals, inbox)),
+        },
+        Subcommand::Changes(command) => match command {
+            ChangeCommand::Apply(apply) => done(files::apply(globals, apply)),
+            ChangeCommand::Plan(plan) => done(files::plan(globals, plan)),
+            ChangeCommand::Sync(sync) => done(files::sync(globals, sync)),
+            ChangeCommand::Commit(commit) => done(history::commit(globals, commit)),
+        },
+        Subcommand::Sections(command) => match command {
+            SectionCommand::Edit(edit) => sections::edit(globals, edit),
+            SectionCommand::Bulk(bulk) => sections::bulk(globals, bulk),
+            SectionCommand::Git { arguments } => {
+                checkout.git_at(program::find(), globals.folder(), arguments).take_over()
+            }
+            SectionCommand::Epoch => done(reports::epoch(&checkout, output)),
+        },
+        Subcommand::State(command) => match command {
+            StateCommand::Update(update) => update::update(globals, update),
+            StateCommand::Facts(action) => done(state::facts(globals, action)),
+            StateCommand::Once(once) => state::once(globals, once),
+            StateCommand::Lock(lock) => state::lock(globals, lock),
+            StateCommand::Claim(claim) => done(state::claim(globals, claim)),
+            StateCommand::Release(release) => done(state::release(globals, release)),
+            StateCommand::Env { shell } => done(reports::env(shell, output)),
+        },
+        Subcommand::History(command) => match command {
+            HistoryCommand::Recover(recover) => done(files::recover(globals, &recover)),
+            HistoryCommand::Kept(kept) => done(files::kept(globals, kept)),
+            HistoryCommand::Checkpoint(checkpoint) => {
+                done(history::checkpoint(globals, checkpoint))
+            }
+            HistoryCommand::Undo(undo) => done(history::undo(globals, undo)),
+            HistoryCommand::History(options) => done(history::history(globals, &options)),
+            HistoryCommand::Gc => done(history::gc(globals)),
+            HistoryCommand::Status => done(reports::status(&checkout, output)),
+        },
+        Subcommand::Agents(command) => match command {
+            AgentCommand::Watch(options) => done(watch::watch(globals, options)),
+            AgentCommand::Setup(setup) => done(agents::setup(globals, setup)),
+            AgentCommand::Hook(hook) => agents::hook(globals, hook),
+            AgentCommand::Mcp => done(mcp::serve(globals)),
+            AgentCommand::Doctor => reports::doctor(
+                &checkout,
+                globals.folder().as_deref().unwrap_or(".".as_ref()),
+                output,
+            ),
+        },
+        Subcommand::Tools(command) => match command {
+            ToolCommand::Race(race) => prove::race(globals, race),
+            ToolCommand::Audit(audit) => prove::audit(globals, audit),
+            ToolCommand::Demo(demo) => prove::demo(globals, demo),
+            ToolCommand::Completions(shell) => {
+                done(manual::completions(CommandLine::command(), shell))
+            }
+            ToolCommand::Man => done(manual::man(CommandLine::command())),
+        },
     }
 }
 

@@ -15,6 +15,7 @@ use crate::repo::duration;
 use crate::{Checkout, Error, LockOptions, LockRequest, OnceOptions, Result, printable};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Facts {
     /// Set your own record under KEY
     Put {

@@ -51,6 +51,7 @@ pub(in crate::cli) struct Run {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(in crate::cli) enum Worker {
     /// List those that are live or have a worktree, and the latest 20 others
     List {
@@ -152,6 +153,7 @@ pub(in crate::cli) struct Inbox {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Receipt {
     /// Acknowledge outcomes, so that they never come again
     Ack {
