@@ -54,12 +54,11 @@ fn all_but_claims_work_outside_git_and_without_a_database() {
 
 #[test]
 #[cfg(target_env = "gnu")]
-fn the_command_loads_no_library_but_those_of_any_rust_program() {
+fn the_command_loads_no_library_but_libc() {
     let mapped = repository().wrap("lock x", "cat /proc/$PPID/maps").ok();
-    let usual = ["/ld-", "/libc.", "/libm.", "/libgcc_s."];
     let libraries = mapped.lines().filter(|line| line.contains(".so"));
     let others: Vec<_> =
-        libraries.filter(|line| !usual.iter().any(|name| line.contains(name))).collect();
+        libraries.filter(|line| !line.contains("/libc.") && !line.contains("/ld-")).collect();
     assert!(mapped.contains("/libc.") && others.is_empty(), "{others:#?}");
 }
 
