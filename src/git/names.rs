@@ -90,11 +90,13 @@ impl RefName {
     }
 
     /// For a remote-tracking ref, the branch that it stands for.
+    #[cfg(feature = "cli")]
     pub(crate) fn tracked_branch(&self) -> Option<Self> {
         let name = self.0.strip_prefix(REMOTES)?.splitn(2, |&byte| byte == b'/').nth(1)?;
         Some(Self([BRANCHES, name].concat()))
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn is_branch(&self) -> bool {
         self.0.starts_with(BRANCHES)
     }

@@ -78,6 +78,7 @@ impl Repository {
     }
 
     /// The ref that a revision names, if it names one.
+    #[cfg(feature = "cli")]
     pub(crate) fn full_name(&self, revision: &[u8]) -> Result<Option<RefName>> {
         let question = self.command("rev-parse -q --verify --symbolic-full-name --end-of-options");
         let answer = question.arg(revision).try_output()?.unwrap_or_default();

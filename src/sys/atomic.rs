@@ -34,7 +34,6 @@ pub(crate) fn atomic_write(path: &Path, content: &[u8], durability: Durability) 
 }
 
 /// Creates or replaces the symlink at `path` in one step, without syncing.
-#[cfg(feature = "cli")]
 pub(crate) fn atomic_symlink(target: &Path, path: &Path) -> io::Result<()> {
     let link = Builder::new().prefix(TEMP_PREFIX).make_in(folder_of(path), |temp| {
         before("temp-create", &[temp], &[])?;
