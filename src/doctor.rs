@@ -7,6 +7,7 @@ use crate::apply::kept;
 use crate::commit::interrupted::Killed;
 use crate::git::{Config, Repository, index, program};
 use crate::guard::git::shim;
+use crate::history::damage::{self, Survey};
 use crate::repo::discover::{Chain, Root};
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
@@ -71,6 +72,8 @@ pub(crate) fn examine(chain: &Chain) -> Vec<Finding> {
         ("shim", shim()),
         ("settings", settings(root)),
         ("index", index(root)),
+        ("saved", saved(chain)),
+        ("space", space(root)),
     ];
     let finding = |(name, outcome): (&'static str, Result<Outcome>)| {
         let (severity, detail, hint) = match outcome {
@@ -240,4 +243,30 @@ fn index(root: &Root) -> Result<Outcome> {
         );
     }
     Ok(Outcome::Fine("not locked".into()))
+}
+
+fn saved(chain: &Chain) -> Result<Outcome> {
+    let Survey { damage, versions: (read, all) } = damage::survey(&RepoPaths::of(chain.clone())?)?;
+    match &damage[..] {
+        [] => Ok(Outcome::Fine(format!(
+            "no damage in the records, nor in {read} of {all} saved versions"
+        ))),
+        [only] => warning(only.to_string(), only.hint()),
+        [first, rest @ ..] => {
+            warning(format!("{first}, and so are {} more", rest.len()), first.hint())
+        }
+    }
+}
+
+fn space(root: &Root) -> Result<Outcome> {
+    const LITTLE: u64 = 64 << 20;
+    let state = State::of(root)?;
+    let folder = state.path().ancestors().find(|folder| folder.exists()).unwrap_or(&root.path);
+    let free = disk::available(folder).map_err(|error| Error::io("examine", folder, error))?;
+    let detail = format!("{} MiB are free for checkpoints", free >> 20);
+    if free >= LITTLE {
+        return Ok(Outcome::Fine(detail));
+    }
+    let full = Error::io("write", folder, std::io::ErrorKind::StorageFull.into());
+    warning(format!("the disk is full or nearly so: {detail}"), full.hint())
 }

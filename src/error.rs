@@ -142,11 +142,16 @@ impl Error {
     pub(crate) fn io(action: &str, path: &Path, source: io::Error) -> Self {
         let hint = match source.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                "Free some disk space, then try again."
+                "Free some disk space, then try again. `interlock gc --max-size 0` drops the checkpoints and the history that are not pinned, and `INTERLOCK_OFF=1 git …` runs Git without a checkpoint."
             }
             _ => "Check the path and the disk with `interlock doctor`, then try again.",
         };
         Self::caused(ErrorKind::Io, action, path, source, hint)
+    }
+
+    /// The system's error behind it, if there is one.
+    pub(crate) fn cause(&self) -> Option<&io::Error> {
+        self.source.as_ref()
     }
 
     /// A failed write of Interlock's own state.

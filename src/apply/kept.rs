@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt as _;
+use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -53,13 +54,29 @@ pub(crate) struct Copy {
 }
 
 impl Copy {
-    fn read(&self) -> Result<(Version, Vec<u8>)> {
+    fn read(&self, repo: &RepoPaths) -> Result<(Version, Vec<u8>)> {
+        if let Some(version) = self.stored {
+            return Ok((version, content::read(&repo.shared, &version.hash)?));
+        }
         let found = Found::at(&self.file).and_then(|found| {
             found.read()?.ok_or_else(|| std::io::Error::other("it is not a file"))
         });
-        let (version, bytes) =
-            found.map_err(|error| Error::io("read the kept copy", &self.file, error))?;
-        Ok((self.stored.unwrap_or(version), bytes))
+        found.map_err(|error| Error::io("read the kept copy", &self.file, error))
+    }
+
+    fn restore(&self, repo: &RepoPaths, draft: &mut Draft<'_>) -> Result<()> {
+        if let Some(version) = &self.stored {
+            return draft.put_stored(&self.path, version);
+        }
+        if let Ok(Found::File(file, found)) = Found::at(&self.file) {
+            return draft
+                .put(&self.path, file, found.len(), Permissions::Exactly(found.mode()))
+                .map(drop);
+        }
+        let (version, target) = self.read(repo)?;
+        draft
+            .put(&self.path, &target[..], version.size, Permissions::Exactly(version.mode))
+            .map(drop)
     }
 }
 
@@ -107,8 +124,7 @@ fn in_slot(transaction: &Transaction<'_>, file: PathBuf) -> Option<(usize, Copy)
 
 fn in_store(repo: &RepoPaths, transaction: &Transaction<'_>, index: usize) -> Option<Copy> {
     let change = &transaction.changes()[index];
-    let file =
-        Some(content::path(&repo.shared, &change.before?.hash)).filter(|file| file.exists())?;
+    let file = content::find(&repo.shared, &change.before?.hash)?;
     let name = format!("{index}{}", if change.after.is_none() { "a" } else { "" });
     Some(Copy {
         name,
@@ -161,7 +177,7 @@ fn find(repo: &RepoPaths, id: &str) -> Result<Copy> {
 /// From the file as it is now to the copy: what restoring would do.
 pub(crate) fn diff(repo: &RepoPaths, id: &str) -> Result<Vec<u8>> {
     let copy = find(repo, id)?;
-    let (kept, file) = (copy.read()?, repo.file(&copy.path));
+    let (kept, file) = (copy.read(repo)?, repo.file(&copy.path));
     let now = Found::at(&file)
         .and_then(|found| found.read())
         .map_err(|error| Error::io("read", &file, error))?;
@@ -176,8 +192,7 @@ pub(crate) fn restore(request: &Request, id: &str, options: &ApplyOptions) -> Re
     let repo = RepoPaths::find(&request.path)?;
     let path = find(&repo, id)?.path;
     let fill = |draft: &mut Draft<'_>| {
-        let (version, bytes) = find(&repo, id)?.read()?;
-        draft.put(&path, &bytes[..], version.size, Permissions::Exactly(version.mode))?;
+        find(&repo, id)?.restore(&repo, draft)?;
         let operation =
             Operation::new(Kind::Restore, format!("kept restore {id}"), &repo, &request.caller);
         Ok(Filled::Commit(Operation { marks: vec![Mark::Revives], ..operation }))

@@ -78,7 +78,7 @@ pub(crate) fn transact(
         crate::Epoch::check_form(token)?;
         section.epoch()?.require(token)?;
     }
-    let pin = Pin::hold(&repo.shared)?;
+    let pin = Pin::hold(repo, section.wait())?;
     if options.fence.is_some() {
         // A writer whose lease is over hears that, and not that its change no longer fits.
         permit(section.caller(), repo, [], options.fence)?;
@@ -110,9 +110,11 @@ pub(crate) fn transact(
         match draft.commit(operation, options.durable, &options.progress)? {
             Commit::Done(operation) => {
                 tracing::info!(id = %operation.id, kind = operation.kind.code(), files = operation.changes.len(), "write files");
-                let duties = section.caller().duties;
+                let caller = std::sync::Arc::clone(section.caller());
                 drop((pin, section, fill));
-                duties.inspect(|duties| duties.after_writing(repo));
+                caller
+                    .duties
+                    .inspect(|duties| duties.after_writing(repo, &caller, operation.changes.len()));
                 return Ok(Receipt::new(operation.id, operation.changes));
             }
             Commit::Raced(path) => {

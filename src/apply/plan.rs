@@ -54,7 +54,7 @@ pub(crate) fn make(request: &Request, input: &[u8], options: &ApplyOptions) -> R
         for Change { path, .. } in &changes {
             let (old, new) = (draft.original(path)?, draft.current(path)?);
             render_diff(&RepoPath::new(path)?, old.as_ref(), new.as_ref(), &mut diff);
-            new.map(|new| batch.add_bytes(&new.bytes, 0)).transpose()?;
+            new.map(|new| batch.add_bytes(path, &new.bytes, 0)).transpose()?;
         }
         batch.commit()?;
         let token = Epoch::read(&repo.chain)?.token().to_owned();
@@ -122,15 +122,10 @@ impl Draft<'_> {
     /// Puts a version from the content store, with exactly its mode.
     pub(crate) fn put_stored(&mut self, path: &[u8], version: &Version) -> Result<()> {
         let state = &self.repo().shared;
-        let put = self.put(
-            path,
-            content::open(state, &version.hash)?,
-            version.size,
-            Permissions::Exactly(version.mode),
-        )?;
-        if put.hash != version.hash {
-            return Err(frame::Unreadable::Damaged.into_error(&content::path(state, &version.hash)));
-        }
-        Ok(())
+        let (content, permissions) =
+            (content::open(state, &version.hash)?, Permissions::Exactly(version.mode));
+        let put = self.put(path, content, version.size, permissions);
+        // Damage shows as a failed read, which the draft takes for a failed write.
+        put.map(drop).map_err(|error| content::verify(state, &version.hash).err().unwrap_or(error))
     }
 }

@@ -213,6 +213,11 @@ impl Section<'_> {
         &self.admission.request.caller
     }
 
+    /// The limit that its caller has set for waits, if any.
+    pub(crate) fn wait(&self) -> Option<std::time::Duration> {
+        self.admission.request.options.wait
+    }
+
     pub(crate) fn had_to_wait(&self) -> bool {
         self.admission.waited
     }
@@ -339,7 +344,7 @@ pub(crate) trait Duties: Send + Sync {
     fn after_waiting(&self, caller: &Caller, delay: &Delay);
 
     /// Runs after a journaled change, when its locks have been let go.
-    fn after_writing(&self, repo: &RepoPaths);
+    fn after_writing(&self, repo: &RepoPaths, caller: &Caller, files: usize);
 
     /// Refuses the removal of a worktree that a worker still needs.
     fn before_removal(&self, section: &Section<'_>, repo: &RepoPaths) -> Result<()>;

@@ -58,7 +58,7 @@ impl Duties for BuiltIn {
     fn checkpoint(&self, section: &Section<'_>) -> Result<Epilogue> {
         let ((repo, git), caller) = (repository(section.root())?, Arc::clone(section.caller()));
         let safeguard =
-            Safeguard::take(&repo, &git, &caller, section.label(), &Scope::ANYTHING, true)?;
+            Safeguard::take(&repo, &git, section, section.label(), &Scope::ANYTHING, true)?;
         let effects = Effects { creates: true, ..Effects::default() };
         Ok(Box::new(move || safeguard.conclude(&git, &caller, Kind::Bulk, effects)))
     }
@@ -75,8 +75,12 @@ impl Duties for BuiltIn {
         }
     }
 
-    fn after_writing(&self, repo: &RepoPaths) {
-        crate::guard::collect_if_due(repo);
+    fn after_writing(&self, repo: &RepoPaths, caller: &Caller, files: usize) {
+        // A large change would otherwise pay at once for a question that may never be asked.
+        if files < 32 {
+            crate::guard::fold_if_due(repo);
+        }
+        crate::guard::collect_if_due(repo, true).inspect(|notice| caller.tell(notice));
     }
 
     fn before_removal(&self, section: &Section<'_>, repo: &RepoPaths) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::barrier::{Level, Request, default_wait};
 use crate::git::Config;
 use crate::guard::tools;
 use crate::history::checkpoint::{self, CheckpointRecord, restore};
-use crate::history::{gc, reports, undo};
+use crate::history::{reports, undo};
 use crate::repo::paths::RepoPaths;
 use crate::{
     Checkpoint, CheckpointOptions, Collected, Commit, CommitOptions, Event, Options, Receipt,
@@ -25,7 +25,7 @@ impl Checkout {
         let request = self.patient(Level::Edit, None, "checkpoint save")?;
         let repo = RepoPaths::find(&self.path)?;
         let saved = checkpoint::save(&request, &options)?;
-        crate::guard::collect_if_due(&repo);
+        crate::guard::tidy_up(&repo, &self.caller);
         Ok(saved)
     }
 
@@ -133,10 +133,22 @@ impl Checkout {
     ///
     /// [`Timeout`](crate::ErrorKind::Timeout) if content is being saved the whole time.
     pub fn gc(&self) -> Result<Collected> {
-        let repo = RepoPaths::find(&self.path)?;
+        self.collect(None)
+    }
+
+    /// As [`gc`](Self::gc), with a limit in bytes in place of the setting `interlock.retentionSize`.
+    ///
+    /// # Errors
+    ///
+    /// As [`gc`](Self::gc).
+    pub fn gc_within(&self, max_size: u64) -> Result<Collected> {
+        self.collect(Some(max_size))
+    }
+
+    fn collect(&self, limit: Option<u64>) -> Result<Collected> {
+        // Content first, since that makes room on a full disk for the workers' database.
+        let collected = crate::guard::collect(&RepoPaths::find(&self.path)?, &self.caller, limit)?;
         let workers = crate::workers::retention::collect(&self.registry()?)?;
-        let patience = default_wait(&Config::of(repo.chain.own())?)?;
-        let collected = crate::guard::collect(&repo, gc::Pace::ByHand(patience))?;
         Ok(Collected { dropped: collected.dropped + workers, ..collected })
     }
 

@@ -137,7 +137,7 @@ pub(super) enum HistoryCommand {
     /// Show who did what, with the ids to undo and restore by
     History(history::History),
     /// Drop what has outlived its retention
-    Gc,
+    Gc(history::Gc),
 }
 
 #[derive(clap::Subcommand)]

@@ -187,8 +187,20 @@ pub(super) fn history(globals: &Globals, history: &History) -> Result<()> {
     )
 }
 
-pub(super) fn gc(globals: &Globals) -> Result<()> {
-    let done = globals.checkout().gc()?;
+#[derive(clap::Args)]
+pub(super) struct Gc {
+    /// Keep at most this much, such as 500m, in place of the setting interlock.retentionSize
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_size: Option<u64>,
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    crate::git::parse_size(text).ok_or("use a number of bytes, with k, m or g after it if you like")
+}
+
+pub(super) fn gc(globals: &Globals, options: &Gc) -> Result<()> {
+    let checkout = globals.checkout();
+    let done = options.max_size.map_or_else(|| checkout.gc(), |size| checkout.gc_within(size))?;
     globals.output().result(
         || format!("dropped: {}, freed: {}, kept: {}\n", done.dropped, output::size(done.freed_bytes), output::size(done.kept_bytes)),
         || json!({ "dropped": done.dropped, "freed_bytes": done.freed_bytes, "kept_bytes": done.kept_bytes }),

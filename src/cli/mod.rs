@@ -117,7 +117,7 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
             }
             HistoryCommand::Undo(undo) => done(history::undo(globals, undo)),
             HistoryCommand::History(options) => done(history::history(globals, &options)),
-            HistoryCommand::Gc => done(history::gc(globals)),
+            HistoryCommand::Gc(options) => done(history::gc(globals, &options)),
             HistoryCommand::Status => done(reports::status(&checkout, output)),
         },
         Subcommand::Agents(command) => match command {

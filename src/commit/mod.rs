@@ -5,17 +5,19 @@
 //! two, in a private tree and holding nothing; what HEAD gains meanwhile is merged in.
 
 mod branch;
+mod choice;
 pub(crate) mod fast_forward;
 mod hooks;
 pub(crate) mod interrupted;
 pub(crate) mod pending;
-mod selection;
+pub(crate) mod selection;
 pub(crate) mod staging;
 mod update;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+use self::choice::Choice;
 use self::hooks::Hooks;
 use self::pending::OwnCommit;
 use self::selection::Selection;
@@ -27,8 +29,8 @@ use crate::git::{
     TreeChange, Unfinished, is_within,
 };
 use crate::history::checkpoint::repository;
-use crate::ownership::authorship::Owner;
-use crate::ownership::ledger::{self, Ledger};
+use crate::ownership::authorship::{Owner, Purpose};
+use crate::ownership::ledger::{self, Ledger, Side};
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
 use crate::store::log;
@@ -113,7 +115,7 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
     let hooks = Hooks::find(&repo, &git, &config, options.no_verify)?;
 
     let (mut section, mut ledger, mut status) = job.enter()?;
-    let Selection { mut changes, unowned } = Selection::make(&job, &ledger, &status)?;
+    let Choice { mut changes, unowned, mut theirs } = Choice::make(&job, &ledger, &status)?;
     tracing::info!(
         files = changes.len(),
         unowned = unowned.len(),
@@ -124,7 +126,7 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
     if let Some(hooks) = &hooks {
         job.permit(&changes)?;
         let branch = Head::of(&repo);
-        drop(section);
+        drop((section, ledger));
         disk::milestone("private-tree").map_err(|error| Error::state(repo.own.path(), error))?;
         let tree = private.insert(hooks.prepare(&job, &status, &branch, &changes)?);
         changes = tree.run_before(&job, &mut message)?;
@@ -134,6 +136,11 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
             return Err(Error::new(ErrorKind::Stale, message, "Run the commit again."));
         }
         changes = tree.rebase(&job, changes, status.head.as_ref())?;
+        let files: Vec<_> = changes.iter().filter_map(|change| status.file(&change.path)).collect();
+        let staged: Vec<_> = files.into_iter().filter(|file| file.is_staged()).collect();
+        let takes = |path: &[u8], owner: Owner<'_>| job.takes(&ledger, path, owner);
+        let selection = Selection::of(&ledger, &git, &staged, (Side::Disk, Purpose::Copy), &takes)?;
+        theirs = OthersStaging::among(&git, &staged, &selection)?;
     }
     if changes.is_empty() {
         return Err(nothing_to_commit(&unowned));
@@ -145,10 +152,6 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
     let subject =
         String::from_utf8_lossy(message.split(|&byte| byte == b'\n').next().unwrap_or_default())
             .into_owned();
-    let staged: Vec<_> = changes.iter().filter_map(|change| status.file(&change.path)).collect();
-    let theirs = OthersStaging::among(&ledger, &git, &staged, |path, owner| {
-        job.takes(&ledger, path, owner)
-    })?;
     OwnCommit { id: &id, subject: &subject, changes: &changes, theirs: &theirs }
         .publish(&section, &repo, &git, &status)?;
 
@@ -159,7 +162,7 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
     if let Err(error) = log::append(&repo.shared, &operation) {
         request.caller.tell(&format!("the commit has landed, but is not in the history: {error}"));
     }
-    drop(section);
+    drop((ledger, section));
     if let Some(tree) = &private {
         tree.run_after(&job, &id);
     }
@@ -205,8 +208,8 @@ impl<'a> Job<'a> {
     fn enter(&self) -> Result<(Guard<'static>, Ledger<'a>, Status)> {
         let git_dir = self.repo.git_dir.clone().unwrap_or_default();
         let paths = match &self.given[..] {
-            [] => Ledger::read(self.repo)?
-                .paths_of(Owner::of(self.actor()))
+            [] => Ledger::read(self.repo, self.request.options.wait)?
+                .paths_of(self.actor())
                 .into_iter()
                 .map(<[u8]>::to_vec)
                 .collect(),
@@ -220,7 +223,7 @@ impl<'a> Job<'a> {
         )?;
         interrupted::settle(&git_dir, self.repo.root(), section.caller());
         settle_refs(&section)?;
-        let ledger = Ledger::read(self.repo)?;
+        let ledger = Ledger::read(self.repo, section.wait())?;
         if self.actor().is_some() {
             ledger.refuse_others_unfinished(&git_dir, self.actor())?;
         }

@@ -1,128 +1,100 @@
-//! Chooses what goes into the caller's commit.
+//! Parts the caller's changes from everyone else's, for `interlock commit` and for a guarded `add`,
+//! `commit` or `stash` alike.
 
-use super::{Job, nothing_to_commit};
-use crate::git::{IndexEntry, RepoPath, Repository, Status, StatusEntry, TreeChange, is_within};
-use crate::ownership::authorship::Owner;
-use crate::ownership::ledger::{self, Ledger, OthersChanges, Side};
-use crate::repo::discover::is_checkout_top;
-use crate::store::contention::{self, Outcome, Subject};
-use crate::{Error, ErrorKind, Result, printable};
+use std::collections::BTreeSet;
 
-pub(super) struct Selection {
-    /// Against HEAD, in the order of the paths.
-    pub(super) changes: Vec<TreeChange>,
-    /// The paths with changes of no active actor that are left out.
-    pub(super) unowned: Vec<RepoPath>,
+use crate::Result;
+use crate::git::{RepoPath, Repository, StatusEntry};
+use crate::ownership::authorship::{Authorship, Blocked, Owner, Parts, Purpose};
+use crate::ownership::ledger::{Ledger, OthersChanges, Side};
+use crate::printable::some_of;
+
+/// Says whether an owner's changes of a path are wanted.
+pub(crate) type Takes<'a> = &'a dyn Fn(&[u8], Owner<'_>) -> bool;
+
+pub(crate) struct Selection<'a> {
+    pub(crate) files: Vec<Selected<'a>>,
+    pub(super) takes: Takes<'a>,
+    pub(super) ledger: &'a Ledger<'a>,
 }
 
-impl Selection {
-    pub(super) fn make(job: &Job<'_>, ledger: &Ledger<'_>, status: &Status) -> Result<Self> {
-        if let Some(path) = job.given.iter().find(|&given| {
-            job.repo.file(given).symlink_metadata().is_err()
-                && !status.files.iter().any(|file| is_within(&file.path, given))
-        }) {
-            return Err(Error::new(
-                ErrorKind::Invalid,
-                format!("{} is neither on disk nor in Git", printable::text(path)),
-                "Check the path with `git status`.",
-            ));
-        }
-        let is_given = |path: &[u8]| job.given.iter().any(|given| is_within(path, given));
-        let (known, unknown): (Vec<&StatusEntry>, Vec<&StatusEntry>) = status
-            .files
-            .iter()
-            .partition(|file| is_given(&file.path) || ledger.has_seen(&file.path));
-        let mut unowned: Vec<RepoPath> =
-            unknown.into_iter().map(|file| file.path.clone()).collect();
-        let (mut chosen, mut mine, mut theirs) = (Vec::new(), Vec::new(), OthersChanges::new());
-        let me = Owner::of(job.actor());
-        for (file, authorship) in ledger.attribute(job.git, &known, Side::Disk)? {
-            let (owners, takes) =
-                (authorship.owners(), |owner: Owner<'_>| job.takes(ledger, &file.path, owner));
-            for &owner in owners.iter().filter(|&&owner| !takes(owner) && owner != me) {
-                match owner.name().filter(|_| ledger.is_other_owner(owner, job.actor())) {
-                    Some(other) if is_given(&file.path) => {
-                        _ = theirs.entry(other).or_default().insert(file.path.clone())
-                    }
-                    Some(_) => {}
-                    None => unowned.push(file.path.clone()),
-                }
-            }
-            if owners.iter().any(|&owner| takes(owner)) {
-                let view = authorship.with_only(takes).map_err(|beneath| {
-                    let subject = Subject::files([&file.path]);
-                    contention::record(job.repo, &job.request.caller, subject, Outcome::Conflict);
-                    entangled(&file.path, beneath, ledger.is_other_owner(beneath, job.actor()))
-                })?;
-                if owners.contains(&me) && job.actor().is_some() {
-                    mine.push(&file.path[..]);
-                }
-                chosen.push((file, view));
-            }
-        }
-        ledger.require_same_branch(job.actor(), mine)?;
-        unowned.sort();
-        unowned.dedup();
+pub(crate) struct Selected<'a> {
+    pub(crate) file: &'a StatusEntry,
+    pub(crate) authorship: Authorship<'a>,
+    pub(crate) parts: Parts<'a>,
+    /// The owners whose changes are wanted, and the others.
+    pub(crate) taken: BTreeSet<Owner<'a>>,
+    pub(crate) left: BTreeSet<Owner<'a>>,
+}
 
-        let entries = job.git.store(chosen.iter().map(|(_, view)| view.as_ref()))?;
-        let change = |file: &StatusEntry, new| TreeChange {
-            path: file.path.clone(),
-            old: file.head.clone(),
-            new,
+/// Why wanted changes of one file cannot be taken.
+pub(crate) struct Obstacle<'a> {
+    pub(crate) path: &'a RepoPath,
+    pub(crate) by: Owner<'a>,
+    /// As in "your change of f (line 3)".
+    pub(crate) what: String,
+    /// Completes that to a sentence.
+    pub(crate) why: String,
+}
+
+impl<'a> Selection<'a> {
+    pub(crate) fn of(
+        ledger: &'a Ledger<'a>,
+        git: &Repository,
+        files: &[&'a StatusEntry],
+        (side, purpose): (Side, Purpose),
+        takes: Takes<'a>,
+    ) -> Result<Self> {
+        let select = |(file, authorship): (&'a StatusEntry, Authorship<'a>)| {
+            let is_taken = |owner: Owner<'_>| takes(&file.path, owner);
+            let (taken, left) = authorship.owners().into_iter().partition(|&owner| is_taken(owner));
+            Selected { file, parts: authorship.split(purpose, is_taken), authorship, taken, left }
         };
-        let mut changes: Vec<TreeChange> =
-            chosen.iter().zip(entries).map(|((file, _), entry)| change(file, entry)).collect();
-        for file in known.iter().filter(|file| file.is_submodule() && is_given(&file.path)) {
-            changes.push(change(file, submodule_entry(job, file)?));
-        }
-        changes.retain(|change| change.old != change.new);
-        changes.sort_by(|one, other| one.path.cmp(&other.path));
-        match (changes.is_empty(), theirs.is_empty()) {
-            (true, true) => return Err(nothing_to_commit(&unowned)),
-            (true, false) => {
-                let message = format!(
-                    "those paths hold only uncommitted changes of {}",
-                    ledger::describe(&theirs)
-                );
-                return Err(Error::new(
-                    ErrorKind::Owned,
-                    message,
-                    "Leave them to their authors. Without paths, `interlock commit` takes your own changes.",
-                ));
+        let files = ledger.attribute(git, files, side)?.into_iter().map(select).collect();
+        Ok(Self { files, takes, ledger })
+    }
+
+    /// The active actors other than `caller` whose changes are left out.
+    pub(crate) fn others_changes(&self, caller: Option<&str>) -> OthersChanges<'a> {
+        let mut others_changes = OthersChanges::new();
+        for Selected { file, left, .. } in &self.files {
+            let others = left.iter().filter(|&&owner| self.ledger.is_other_owner(owner, caller));
+            for name in others.filter_map(|owner| owner.name()) {
+                others_changes.entry(name).or_default().insert(file.path.clone());
             }
-            (false, false) => job
-                .request
-                .caller
-                .tell(&format!("left out the changes of {}", ledger::describe(&theirs))),
-            (false, true) => {}
         }
-        Ok(Self { changes, unowned })
+        others_changes
+    }
+
+    /// One for each file and each owner in the way.
+    pub(crate) fn obstacles(&self) -> Vec<Obstacle<'a>> {
+        let mut obstacles = Vec::new();
+        for Selected { file, parts, .. } in &self.files {
+            let mut blocked = parts.blocked.clone();
+            blocked.sort_by_key(|one| (one.by, one.is_above));
+            let groups =
+                blocked.chunk_by(|one, other| (one.by, one.is_above) == (other.by, other.is_above));
+            obstacles.extend(groups.map(|group| describe(&file.path, group)));
+        }
+        obstacles
     }
 }
 
-/// The commit that a submodule has checked out, or else what is staged for it.
-fn submodule_entry(job: &Job<'_>, file: &StatusEntry) -> Result<Option<IndexEntry>> {
-    let folder = job.repo.file(&file.path);
-    let head =
-        if is_checkout_top(&folder) { Repository::at(&folder)?.resolve("HEAD")? } else { None };
-    Ok(head.map(IndexEntry::submodule).or_else(|| file.index.first().cloned()))
-}
-
-fn entangled(path: &[u8], beneath: Owner<'_>, is_active: bool) -> Error {
-    let message = format!(
-        "your change of {} rewrites lines that {} has changed and not committed; nothing was committed",
-        printable::text(path),
-        beneath.shown()
-    );
-    let hint = match is_active {
-        true => {
-            "Commit after they have, or name your other files: `interlock commit -m MESSAGE PATH`."
-                .into()
-        }
-        false => format!(
-            "Take both changes: `interlock commit -m MESSAGE {}`.",
-            printable::pasteable_bytes(path)
-        ),
+fn describe<'a>(path: &'a RepoPath, group: &[Blocked<'a>]) -> Obstacle<'a> {
+    let (Blocked { by, is_above, .. }, name) = (group[0], group[0].by.shown());
+    let mut lines: Vec<String> =
+        group.iter().filter_map(|one| Some(one.line?.to_string())).collect();
+    lines.dedup();
+    let place = match lines.len() {
+        0 => String::new(),
+        1 => format!(" (line {})", lines[0]),
+        _ => format!(" (lines {})", some_of(&lines)),
     };
-    Error::new(ErrorKind::Conflict, message, hint)
+    let why = match (lines.is_empty(), is_above) {
+        (false, false) => format!("rewrites lines that {name} has changed and not committed"),
+        (false, true) => format!("has been rewritten by {name}"),
+        (true, false) => format!("is in a file that {name} has moved and not committed"),
+        (true, true) => format!("is in a new file that {name} has changed too"),
+    };
+    Obstacle { path, by, what: format!("your change of {path}{place}"), why }
 }

@@ -4,54 +4,74 @@ use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::selection::Selection;
 use crate::Result;
-use crate::apply::merge::{Merged, merge_lines};
 use crate::git::{IndexEntry, RepoPath, Repository, StatusEntry, TreeChange};
-use crate::ownership::authorship::Owner;
-use crate::ownership::ledger::{Ledger, Side};
+use crate::ownership::authorship::{self, Owner, Purpose};
+use crate::ownership::ledger::Side;
+use crate::repo::entry::Entry;
 
-/// For each path in which others have staged something: HEAD's file with only that.
 #[derive(Default, BorshSerialize, BorshDeserialize)]
-pub(crate) struct OthersStaging(BTreeMap<RepoPath, Option<IndexEntry>>);
+pub(crate) struct OthersStaging {
+    /// For each path in which others have staged something: HEAD's file with only that.
+    staged: BTreeMap<RepoPath, Option<IndexEntry>>,
+    /// The selected version of such a file, and the same with their staging. This knows in which
+    /// order the lines belong, which a merge after a crash or a hook has to guess.
+    #[borsh(skip)]
+    with_selected: BTreeMap<RepoPath, [Option<Entry>; 2]>,
+}
 
 impl OthersStaging {
-    /// The staging in `files` that `is_taken` leaves.
+    /// The staging in `files` that `selection` does not take.
     pub(crate) fn among(
-        ledger: &Ledger<'_>,
         git: &Repository,
         files: &[&StatusEntry],
-        is_taken: impl Fn(&[u8], Owner<'_>) -> bool,
+        selection: &Selection<'_>,
     ) -> Result<Self> {
         let staged: Vec<&StatusEntry> =
             files.iter().copied().filter(|file| file.is_staged() && file.index.len() < 2).collect();
         let mut views = BTreeMap::new();
-        for (file, authorship) in ledger.attribute(git, &staged, Side::Index)? {
-            let view = authorship
-                .with_only(|owner| !is_taken(&file.path, owner))
-                .unwrap_or_else(|_| authorship.latest().cloned());
-            if view != authorship.head {
+        selection.ledger.attribute_each(git, &staged, Side::Index, |file, authorship| {
+            let parts =
+                authorship.split(Purpose::Copy, |owner| !(selection.takes)(&file.path, owner));
+            // What they have staged on top of the caller's lines stays with those.
+            let view =
+                if parts.blocked.is_empty() { parts.chosen } else { authorship.latest().cloned() };
+            if view.as_ref() != authorship.head() {
                 views.insert(file.path.clone(), view);
+            }
+        })?;
+        let mut with_selected = BTreeMap::new();
+        for selected in &selection.files {
+            let path = &selected.file.path;
+            if let Some(view) = views.get(path) {
+                let is_taken = |owner: Owner<'_>| (selection.takes)(path, owner);
+                let both = selected.authorship.added_to(view.as_ref(), is_taken);
+                with_selected.insert(path.clone(), [selected.parts.chosen.clone(), both]);
             }
         }
         let entries = git.store(views.values().map(Option::as_ref))?;
-        Ok(Self(views.into_keys().zip(entries).collect()))
+        Ok(Self { staged: views.into_keys().zip(entries).collect(), with_selected })
     }
 
-    /// The index entries that have both `change` and their staging. Where the two overlap, their
-    /// staging stays as it is.
+    /// The index entries that have both `change` and their staging. Where the two have replaced the
+    /// same lines, their staging stays as it is.
     pub(crate) fn on_top_of(
         &self,
         git: &Repository,
         change: &TreeChange,
     ) -> Result<Vec<IndexEntry>> {
         let TreeChange { path, old, new } = change;
-        let Some(theirs) = self.0.get(path) else { return Ok(Vec::from_iter(new.clone())) };
+        let Some(theirs) = self.staged.get(path) else { return Ok(Vec::from_iter(new.clone())) };
+        if old == new {
+            return Ok(Vec::from_iter(theirs.clone()));
+        }
         let blobs = git.blobs([old, new, theirs].into_iter().flatten())?;
-        let sides = [old, new, theirs].map(|entry| blobs.file(entry.as_ref()));
-        // Both were split from one file by its lines, so its `merge` attribute has no say.
-        Ok(Vec::from_iter(match merge_lines(sides.each_ref().map(Option::as_ref)) {
-            Merged::Clean(file) => git.store_one(file.as_ref())?,
-            Merged::Overlap => theirs.clone(),
-        }))
+        let sides = [old, theirs, new].map(|entry| blobs.file(entry.as_ref()));
+        let both = match self.with_selected.get(path) {
+            Some([selected, both]) if *selected == sides[2] => both.clone(),
+            _ => authorship::combine(sides.each_ref().map(Option::as_ref)),
+        };
+        Ok(Vec::from_iter(git.store_one(both.as_ref())?))
     }
 }

@@ -94,6 +94,12 @@ impl Repository {
         Ok(walk.try_output()?.is_some())
     }
 
+    /// The commit's short id and its subject.
+    pub(crate) fn summary(&self, commit: &ObjectId) -> Result<Vec<u8>> {
+        let line = self.command("rev-list -1 --oneline").arg(commit).arg("--").output()?;
+        Ok(line.trim_ascii_end().to_vec())
+    }
+
     /// Whether Git knows a name and an address to commit as.
     pub(crate) fn has_identity(&self) -> Result<bool> {
         Ok(self.command("var GIT_COMMITTER_IDENT").try_output()?.is_some())

@@ -33,7 +33,7 @@ pub(crate) use command::GitError;
 pub(crate) use commits::{MergeResult, NewCommit};
 pub(crate) use config::Config;
 #[cfg(feature = "cli")]
-pub(crate) use config::may_name_commands;
+pub(crate) use config::{may_name_commands, parse_size};
 pub(crate) use convert::attributes::Conversions;
 pub(crate) use convert::sources::is_attributes_file;
 pub(crate) use index::{Index, IndexEntry, Restaging};

@@ -39,8 +39,19 @@ impl Repository {
         &self,
         entries: impl IntoIterator<Item = &'a IndexEntry>,
     ) -> Result<Blobs> {
-        let files = entries.into_iter().filter(|entry| !entry.is_submodule());
-        let mut ids: Vec<&ObjectId> = files.map(|entry| &entry.oid).collect();
+        self.blobs_and_any_of(entries, [])
+    }
+
+    /// The same, with those of `optional` that Git still has.
+    pub(crate) fn blobs_and_any_of<'a>(
+        &self,
+        entries: impl IntoIterator<Item = &'a IndexEntry>,
+        optional: impl IntoIterator<Item = &'a IndexEntry>,
+    ) -> Result<Blobs> {
+        let id_of = |entry: &'a IndexEntry| (!entry.is_submodule()).then_some(&entry.oid);
+        let required: Vec<&ObjectId> = entries.into_iter().filter_map(id_of).collect();
+        let mut ids: Vec<&ObjectId> = optional.into_iter().filter_map(id_of).collect();
+        ids.extend(&required);
         ids.sort_unstable();
         ids.dedup();
         let mut blobs = HashMap::new();
@@ -48,7 +59,7 @@ impl Repository {
             let bytes = blobs.entry(id.clone()).or_default();
             content.read_to_end(bytes).map(drop).map_err(|error| self.read_failure(error))
         })?;
-        match ids.iter().find(|&&id| !blobs.contains_key(id)) {
+        match required.iter().find(|&&id| !blobs.contains_key(id)) {
             Some(id) => Err(Error::io(
                 "find Git's object",
                 id.as_str().as_ref(),

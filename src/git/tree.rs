@@ -28,6 +28,20 @@ impl Repository {
         Ok(parse_listing(&listing).collect())
     }
 
+    /// What HEAD has at those of these paths that are files there.
+    pub(crate) fn entries_of_head(&self, paths: &[&[u8]]) -> Result<HashMap<RepoPath, IndexEntry>> {
+        let mut entries = HashMap::new();
+        for paths in paths.chunks(500) {
+            let question = self.command("--literal-pathspecs ls-tree -z --full-tree HEAD --");
+            match question.args(paths).output() {
+                Err(_) if self.resolve("HEAD")?.is_none() => break,
+                listing => entries.extend(parse_listing(&listing?)),
+            }
+        }
+        entries.retain(|_, entry| entry.mode != TREE && !entry.is_submodule());
+        Ok(entries)
+    }
+
     /// The files that differ between two trees or commits. Without `old`, all are new.
     pub(crate) fn changes(
         &self,

@@ -28,7 +28,7 @@ pub(crate) struct Watch {
 
 impl Watch {
     pub(crate) fn begin(repo: RepoPaths, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Self> {
-        let pin = Pin::hold(&repo.shared)?;
+        let pin = Pin::hold(&repo, section.wait())?;
         let announcement = Announcement::make(&repo, section, paths)?;
         Ok(Self {
             before: snapshot(&repo, paths, [])?,
@@ -45,7 +45,7 @@ impl Watch {
         }
         let repo = self.repo.clone();
         drop(self);
-        crate::guard::collect_if_due(&repo);
+        crate::guard::tidy_up(&repo, caller);
     }
 
     fn record(&self, caller: &Caller, label: &str) -> Result<()> {
@@ -100,7 +100,7 @@ fn snapshot(
     }
     let (mut batch, mut versions) = (Batch::new(&repo.shared), BTreeMap::new());
     for path in files.into_iter().chain(known).collect::<BTreeSet<_>>() {
-        versions.extend(batch.add_found(&repo.open(&path)?)?.map(|version| (path, version)));
+        versions.extend(batch.add_found(&path, &repo.open(&path)?)?.map(|version| (path, version)));
     }
     crate::history::gc::note_growth(repo, batch.size());
     batch.commit().map(|()| versions)

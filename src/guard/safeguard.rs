@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::barrier::Caller;
+use crate::barrier::{Caller, Section};
 use crate::git::{Depth, ObjectId, Repository, Restaging, Status, StatusEntry, is_within};
 use crate::history::checkpoint::capture::{self, Scope};
 use crate::history::checkpoint::{CheckpointRecord, Extent, commits};
 use crate::history::committed;
-use crate::ownership::moves;
 use crate::printable::some_of;
 use crate::repo::paths::RepoPaths;
 use crate::store::content::{Batch, Pin};
@@ -37,6 +36,8 @@ pub(crate) struct Safeguard {
     is_saved: bool,
     /// Whether the command may write into ignored folders that were too large to look into.
     may_bring_files: bool,
+    /// Held throughout, so that recording the outcome never has to wait for a collection.
+    pin: Pin,
 }
 
 /// How to read the command's outcome.
@@ -53,7 +54,7 @@ impl Safeguard {
     pub(crate) fn take(
         repo: &RepoPaths,
         git: &Repository,
-        caller: &Caller,
+        section: &Section<'_>,
         label: &str,
         scope: &Scope,
         always: bool,
@@ -65,7 +66,8 @@ impl Safeguard {
                 error.hint(),
             )
         };
-        let captured = capture::take(repo, git, caller, label, scope).map_err(refuse)?;
+        let captured = capture::take(repo, git, section.caller(), label, scope, section.wait())
+            .map_err(refuse)?;
         let CheckpointRecord { files, staged, refs, .. } = &captured.record;
         let is_saved = always || !(files.is_empty() && staged.is_empty() && refs.is_empty());
         tracing::info!(id = %captured.record.id, files = files.len(), refs = refs.len(), is_saved, "checkpoint");
@@ -78,6 +80,7 @@ impl Safeguard {
             status: captured.status,
             is_saved,
             may_bring_files: scope.ignored_entries > 0,
+            pin: captured.pin,
         })
     }
 
@@ -101,7 +104,8 @@ impl Safeguard {
                 "what the command changed could not be recorded: {error}{way_back}"
             ));
         }
-        crate::guard::collect_if_due(&self.repo);
+        drop(self.pin);
+        crate::guard::tidy_up(&self.repo, caller);
     }
 
     fn record_outcome(
@@ -112,13 +116,13 @@ impl Safeguard {
         effects: Effects,
     ) -> Result<()> {
         let repo = &self.repo.clone();
-        let (_pin, had_refs) = (Pin::hold(&repo.shared)?, !self.record.refs.is_empty());
+        let had_refs = !self.record.refs.is_empty();
         commits::keep_the_lost(repo, git, &mut self.record)?;
         let tree_is_gone = !repo.root().exists();
         let mut batch = Batch::new(&repo.shared);
         let mut changes = Vec::new();
         for (path, before) in &self.record.files {
-            let after = batch.add_found(&repo.open(path)?)?;
+            let after = batch.add_found(path, &repo.open(path)?)?;
             if after != *before {
                 changes.push(Change { path: path.clone(), before: *before, after });
             }
@@ -127,8 +131,10 @@ impl Safeguard {
         let lost = self.lost_paths(&changes, &staging, effects.meaning);
         let is_needed = kind == Kind::Bulk
             || !(changes.is_empty() && staging.is_empty() && self.record.refs.is_empty());
-        // For an unnamed user only so that an undo is whole.
-        if effects.creates && !tree_is_gone && (is_needed || caller.actor.is_some()) {
+        // For an unnamed user only so that an undo is whole, and so that work gets its owners back.
+        let is_wanted =
+            is_needed || caller.actor.is_some() || effects.marks.contains(&Mark::Revives);
+        if effects.creates && !tree_is_gone && is_wanted {
             let depth = if self.record.extent == Extent::Everything {
                 Depth::Untracked
             } else {
@@ -149,13 +155,6 @@ impl Safeguard {
             changes.sort_by(|one, other| one.path.cmp(&other.path));
         }
         batch.commit()?;
-        if let (Some(actor), Kind::Git, Meaning::Expected) = (&caller.actor, kind, effects.meaning)
-        {
-            let was_dirty = |path: &[u8]| self.status.file(path).cloned();
-            let moved = moves::of_others_work(repo, git, actor, &changes, was_dirty)?;
-            changes.retain(|change| !moved.contains(&change.path));
-            staging.retain(|entry| !moved.contains(&entry.path[..]));
-        }
 
         let mut operation = Operation {
             changes,
@@ -293,7 +292,7 @@ impl Safeguard {
         let committed = committed::save(&self.repo, git, &files, batch)?;
         let mut changes = Vec::new();
         for (file, before) in files.into_iter().zip(committed) {
-            let after = batch.add_found(&self.repo.open(&file.path)?)?;
+            let after = batch.add_found(&file.path, &self.repo.open(&file.path)?)?;
             if before != after {
                 changes.push(Change { path: file.path.to_vec(), before, after });
             }

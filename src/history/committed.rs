@@ -24,7 +24,7 @@ pub(crate) fn save(
             Kind::File { executable: true } => REGULAR | 0o755,
             Kind::File { executable: false } => REGULAR | 0o644,
         };
-        batch.add_bytes(&bytes, mode).map(Some)
+        batch.add_bytes(&file.path, &bytes, mode).map(Some)
     };
     files.iter().map(|file| save(file)).collect()
 }

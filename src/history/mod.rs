@@ -2,6 +2,7 @@
 
 pub(crate) mod checkpoint;
 pub(crate) mod committed;
+pub(crate) mod damage;
 pub(crate) mod gc;
 pub(crate) mod reports;
 pub(crate) mod undo;

@@ -8,7 +8,7 @@ use crate::git::{Config, Depth, Repository, StatusEntry};
 use crate::ownership::ledger::{Ledger, Side};
 use crate::repo::paths::RepoPaths;
 use crate::store::log;
-use crate::store::operation::{Kind, Mark};
+use crate::store::operation::{Kind, Mark, Operation};
 use crate::{FileChange, Result};
 
 /// One thing that happened.
@@ -57,8 +57,10 @@ pub(crate) fn history(repo: &RepoPaths) -> Result<Vec<Event>> {
     let mut unclaimed: std::collections::BTreeMap<_, _> =
         checkpoints.iter().map(|record| (record.id, record)).collect();
     let mut events = Vec::new();
-    for operation in operations.into_iter().filter(|operation| repo.is_heir_of(&operation.worktree))
-    {
+    let is_shown = |operation: &Operation| {
+        operation.kind != Kind::Start && repo.is_heir_of(&operation.worktree)
+    };
+    for operation in operations.into_iter().filter(is_shown) {
         let checkpoint =
             operation.checkpoint().or((operation.kind == Kind::Checkpoint).then_some(operation.id));
         let commit = operation.marks.iter().find_map(|mark| {
@@ -105,14 +107,17 @@ pub(crate) fn uncommitted(repo: &RepoPaths) -> Result<Vec<Uncommitted>> {
     if repo.git_dir.is_none() {
         return Ok(Vec::new());
     }
-    let (git, ledger) = (Repository::at(repo.root())?, Ledger::read(repo)?);
+    let git = Repository::at(repo.root())?;
     let status = git.status(Depth::Untracked.if_shown(&Config::of(repo.chain.own())?)?)?;
+    let ledger = Ledger::read_now(repo)?;
     let recorded: Vec<&StatusEntry> =
         status.files.iter().filter(|file| ledger.has_seen(&file.path)).collect();
-    let attributed = ledger.attribute(&git, &recorded, Side::Disk)?;
+    let mut owners = std::collections::HashMap::new();
+    ledger.attribute_each(&git, &recorded, Side::Disk, |file, authorship| {
+        owners.insert(&file.path, authorship.owners());
+    })?;
     let describe = |file: &StatusEntry| {
-        let found = attributed.binary_search_by(|(known, _)| known.path.cmp(&file.path));
-        let owners = found.map(|at| attributed[at].1.owners()).unwrap_or_default();
+        let owners = owners.get(&file.path).cloned().unwrap_or_default();
         let actors: Vec<String> =
             owners.iter().filter_map(|owner| owner.name()).map(str::to_owned).collect();
         Uncommitted {

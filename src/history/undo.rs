@@ -14,6 +14,7 @@ use crate::apply::{Filled, transact};
 use crate::barrier::{Caller, Guard, Level, Request};
 use crate::git::{Conversions, RepoPath, Repository, Restaging};
 use crate::ownership::versions::Versions;
+use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
 use crate::store::log;
@@ -73,9 +74,10 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
     let restages = chosen.iter().any(|operation| !operation.restagings().is_empty());
     let bulk =
         restages.then(|| Guard::enter(request.clone().with_level(Level::Bulk))).transpose()?;
-    let request = bulk
-        .as_ref()
-        .map_or_else(|| request.clone(), |bulk| bulk.nested(Level::Edit, Options::new()));
+    let request = bulk.as_ref().map_or_else(
+        || request.clone(),
+        |bulk| bulk.nested(Level::Edit, Options { wait: bulk.wait(), ..Options::new() }),
+    );
     let mut paths: BTreeSet<Vec<u8>> = chosen
         .iter()
         .flat_map(|operation| &operation.changes)
@@ -141,6 +143,15 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
 /// Oldest first.
 fn choose(repo: &RepoPaths, caller: &Caller, which: &Which) -> Result<Vec<Operation>> {
     let (mut operations, worktree) = (log::read(&repo.shared)?, repo.worktree());
+    // What came before a worker's start was done by another of its name, or in another worktree.
+    let is_new_start = |operation: &Operation| {
+        let is_here =
+            operation.worktree == worktree && operation.marks.contains(&Mark::NewWorktree);
+        operation.kind == Kind::Start && (is_here || operation.actor == caller.actor)
+    };
+    let earlier = operations.iter().rposition(is_new_start).unwrap_or(0);
+    let earlier: BTreeSet<Id> =
+        operations[..earlier].iter().map(|operation| operation.id).collect();
     let is_revertible = |operation: &Operation| {
         // Putting back the files of a landing would leave its commit in place.
         operation.kind != Kind::Land
@@ -152,6 +163,7 @@ fn choose(repo: &RepoPaths, caller: &Caller, which: &Which) -> Result<Vec<Operat
         operation.actor == caller.actor
             && operation.worktree == worktree
             && is_revertible(operation)
+            && !earlier.contains(&operation.id)
     };
     match which {
         Which::Last => {
@@ -207,57 +219,49 @@ fn revert(
     operation: &Operation,
     Change { path, before, after }: &Change,
 ) -> Result<()> {
-    let mut read = |version: &Option<Version>| {
-        let expired = || {
-            let message = format!(
-                "what {} held in operation {} has expired; nothing was undone",
-                printable::text(path),
-                operation.id
-            );
-            Error::new(
-                ErrorKind::Invalid,
-                message,
-                "See `interlock checkpoint list` and `interlock kept list` for other versions.",
-            )
-        };
-        version
-            .as_ref()
-            .map(|version| versions.read(operation.id, path, version).ok_or_else(expired))
-            .transpose()
+    let failure = |error: Error| {
+        Error::new(error.kind(), format!("{error}; nothing was undone"), error.hint())
     };
-    let (old, now) = (read(before)?, draft.current(path)?);
-    let is_untouched = match (&now, after) {
-        (Some(now), Some(after)) => {
-            blake3::hash(&now.bytes) == after.hash
-                && now.kind == crate::repo::entry::Entry::of(after, Vec::new()).kind
-        }
-        (now, after) => now.is_none() && after.is_none(),
-    };
-    match (is_untouched, before.zip(old.as_ref())) {
+    let kind = |version: &Version| Entry::of(version, Vec::new()).kind;
+    let essence = |version: Option<Version>| version.map(|version| (version.hash, kind(&version)));
+    match (essence(draft.version(path)?) == essence(*after), before) {
         (true, None) => draft.remove(path),
-        (true, Some((before, old))) if after.is_none_or(|after| after.mode != before.mode) => draft
-            .put(path, &old.bytes[..], before.size, Permissions::Exactly(before.mode))
-            .map(drop),
-        (true, Some((_, old))) => draft.put_entry(path, old, None),
-        (false, _) => match merge_path(
-            conversions,
-            &RepoPath::recorded(path),
-            [read(after)?.as_ref(), now.as_ref(), old.as_ref()],
-        )? {
-            Merged::Clean(merged) => draft.set(path, merged.as_ref()),
-            Merged::Overlap => {
-                let message = format!(
-                    "{} has since been changed where operation {} changed it; nothing was undone",
-                    printable::text(path),
-                    operation.id
-                );
-                let hint = match operation.checkpoint() {
+        (true, Some(before)) => {
+            let permissions = match after.is_none_or(|after| after.mode != before.mode) {
+                true => Permissions::Exactly(before.mode),
+                false => Permissions::Inherited { kind: kind(before), origin: None },
+            };
+            let old = versions.open(operation.id, path, before).map_err(failure)?;
+            draft.put(path, old, before.size, permissions).map(drop)
+        }
+        (false, _) => {
+            let mut read = |version: &Option<Version>| {
+                version
+                    .map(|version| versions.read(operation.id, path, &version))
+                    .transpose()
+                    .map_err(failure)
+            };
+            let sides = [read(after)?, draft.current(path)?, read(before)?];
+            match merge_path(
+                conversions,
+                &RepoPath::recorded(path),
+                sides.each_ref().map(Option::as_ref),
+            )? {
+                Merged::Clean(merged) => draft.set(path, merged.as_ref()),
+                Merged::Overlap => {
+                    let message = format!(
+                        "{} has since been changed where operation {} changed it; nothing was undone",
+                        printable::text(path),
+                        operation.id
+                    );
+                    let hint = match operation.checkpoint() {
                     Some(id) => format!("Compare with `interlock checkpoint diff {id}`, and merge by hand."),
                     None => "Undo the later change first, or find the old file with `interlock kept list`.".into(),
                 };
-                Err(Error::new(ErrorKind::Conflict, message, hint))
+                    Err(Error::new(ErrorKind::Conflict, message, hint))
+                }
             }
-        },
+        }
     }
 }
 

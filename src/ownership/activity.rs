@@ -6,15 +6,15 @@ use std::time::Duration;
 use crate::Result;
 use crate::git::Config;
 use crate::repo::paths::RepoPaths;
-use crate::store::operation::Operation;
+use crate::store::operation::Id;
 use crate::store::presence;
 
 pub(super) fn active(
     repo: &RepoPaths,
     config: &Config,
-    log: &[Operation],
+    last_steps: &BTreeMap<String, Id>,
 ) -> Result<BTreeSet<String>> {
-    let lately = config.duration("interlock.activefor")?.unwrap_or(Duration::from_secs(30 * 60));
+    let lately = active_for(config)?;
     let mut processes: BTreeMap<String, Vec<Option<bool>>> = BTreeMap::new();
     for presence in presence::all(&repo.shared) {
         processes.entry(presence.actor).or_default().push(presence.process.is_running());
@@ -22,9 +22,13 @@ pub(super) fn active(
     let has_ended = |actor: &String| {
         processes.get(actor).is_some_and(|runs| runs.iter().all(|&run| run == Some(false)))
     };
-    let recent = log.iter().filter(|operation| operation.id.age() < lately);
-    let recent = recent.filter_map(|operation| operation.actor.as_ref());
+    let recent = last_steps.iter().filter(|(_, id)| id.age() < lately).map(|(actor, _)| actor);
     let running = processes.iter().filter(|(_, runs)| runs.contains(&Some(true)));
     let active = recent.filter(|actor| !has_ended(actor)).chain(running.map(|(actor, _)| actor));
     Ok(active.cloned().collect())
+}
+
+/// How long an actor without a process is active after its last operation.
+pub(super) fn active_for(config: &Config) -> Result<Duration> {
+    Ok(config.duration("interlock.activefor")?.unwrap_or(Duration::from_secs(30 * 60)))
 }

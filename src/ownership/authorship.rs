@@ -1,10 +1,12 @@
 //! Whose the differences between HEAD's file and another version of it are.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
-use super::weave::Attributed;
+use super::difference::{Difference, File};
+use super::weave::{Author, OwnerId, Unknown};
 use crate::printable;
-use crate::repo::entry::{Entry, Kind, is_binary};
+use crate::repo::entry::Entry;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Owner<'a> {
@@ -17,6 +19,15 @@ pub(crate) enum Owner<'a> {
 impl<'a> Owner<'a> {
     pub(crate) fn of(actor: Option<&'a str>) -> Self {
         actor.map_or(Self::Unnamed, Self::Named)
+    }
+
+    pub(super) fn numbered(id: OwnerId, names: &'a [Option<String>]) -> Self {
+        let name = id.0.checked_sub(2).and_then(|place| names.get(place as usize)?.as_deref());
+        match name {
+            Some(name) => Self::Named(name),
+            None if id == OwnerId::UNNAMED => Self::Unnamed,
+            None => Self::Nobody,
+        }
     }
 
     pub(crate) fn name(self) -> Option<&'a str> {
@@ -33,98 +44,106 @@ impl<'a> Owner<'a> {
 
 /// All versions are in the form that Git stores.
 pub(crate) struct Authorship<'a> {
-    pub(crate) head: Option<Entry>,
-    /// Each author and what it left. The last is the version that was asked about.
-    pub(super) steps: Vec<(Owner<'a>, Option<Entry>)>,
+    pub(super) head: File,
+    /// Its tip is the version that was asked about.
+    pub(super) difference: Difference,
+    pub(super) names: &'a [Option<String>],
+}
+
+/// What the chosen changes are wanted for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// They go into the index or a commit.
+    Copy,
+    /// They also leave the file, as for a stash.
+    Remove,
+}
+
+/// A file, split by owners.
+pub(crate) struct Parts<'a> {
+    /// HEAD's file with the chosen changes, but for those that are blocked.
+    pub(crate) chosen: Option<Entry>,
+    /// For [`Purpose::Remove`]: the file without them.
+    pub(crate) rest: Option<Entry>,
+    pub(crate) blocked: Vec<Blocked<'a>>,
+}
+
+/// A chosen change that cannot be parted from another owner's.
+#[derive(Clone, Copy)]
+pub(crate) struct Blocked<'a> {
+    /// From 1. `None` where it is the file as a whole.
+    pub(crate) line: Option<usize>,
+    pub(crate) by: Owner<'a>,
+    /// Whether that owner's change stands on the chosen one, and not the other way round.
+    pub(crate) is_above: bool,
 }
 
 impl<'a> Authorship<'a> {
+    pub(crate) fn head(&self) -> Option<&Entry> {
+        self.head.as_deref()
+    }
+
     pub(crate) fn latest(&self) -> Option<&Entry> {
-        self.steps.last().map_or(self.head.as_ref(), |(_, version)| version.as_ref())
+        self.difference.tip.as_deref()
     }
 
     pub(crate) fn owners(&self) -> BTreeSet<Owner<'a>> {
-        let mut owners: BTreeSet<Owner<'a>> = self.steps.iter().map(|&(owner, _)| owner).collect();
-        if self.latest() == self.head.as_ref() {
-            owners.clear();
-        } else if let (2.., Some(lines)) = (owners.len(), self.lines()) {
-            let of_lines: BTreeSet<Owner<'_>> = lines.owners().collect();
-            owners.retain(|owner| of_lines.contains(owner) || self.kind_changer() == Some(*owner));
-        } else if owners.len() > 1 {
-            owners = self.content_changer().into_iter().chain(self.kind_changer()).collect();
-        }
-        owners
+        self.difference.weights().into_keys().map(|id| Owner::numbered(id, self.names)).collect()
     }
 
-    /// HEAD's file with only the chosen owners' changes. Fails with the owner whose uncommitted
-    /// lines one of those changes rewrites.
-    pub(crate) fn with_only(
+    pub(crate) fn split(
         &self,
+        purpose: Purpose,
         is_chosen: impl Fn(Owner<'_>) -> bool,
-    ) -> Result<Option<Entry>, Owner<'_>> {
-        let owners = self.owners();
-        let (Some(latest), true) = (self.latest(), owners.iter().any(|&owner| is_chosen(owner)))
-        else {
-            let is_deleted =
-                self.latest().is_none() && owners.iter().all(|&owner| is_chosen(owner));
-            return Ok(self.head.clone().filter(|_| !is_deleted));
-        };
-        if owners.iter().all(|&owner| is_chosen(owner)) {
-            return Ok(Some(latest.clone()));
+    ) -> Parts<'a> {
+        let owner = |id| Owner::numbered(id, self.names);
+        let selected = self.difference.select(
+            &self.head,
+            |id| is_chosen(owner(id)),
+            purpose == Purpose::Remove,
+        );
+        let blocked = selected.obstacles.into_iter().map(|obstacle| Blocked {
+            line: Some(obstacle.line).filter(|&line| line > 0),
+            by: owner(obstacle.owner),
+            is_above: obstacle.is_above,
+        });
+        Parts {
+            chosen: entry(selected.file),
+            rest: entry(selected.rest),
+            blocked: blocked.collect(),
         }
-        let base = self.head.as_ref();
-        let bytes = match self.lines() {
-            Some(lines) => lines.with_only(&is_chosen)?,
-            None if self.content_changer().is_some_and(&is_chosen) => {
-                return Ok(Some(latest.clone()));
-            }
-            None => match base.filter(|base| base.kind.is_symlink() == latest.kind.is_symlink()) {
-                Some(base) => base.bytes.clone(),
-                None => return Ok(self.head.clone()),
-            },
-        };
-        let kind = base
-            .filter(|_| !self.kind_changer().is_some_and(&is_chosen))
-            .map_or(latest.kind, |base| base.kind);
-        Ok(Some(Entry { kind, bytes }))
     }
 
-    /// `None` where the file can only be owned as a whole.
-    fn lines(&self) -> Option<Attributed<'_>> {
-        fn text(version: &Option<Entry>) -> Option<&[u8]> {
-            match version {
-                Some(file) if file.kind.is_symlink() || is_binary(&file.bytes) => None,
-                version => Some(version.as_ref().map_or(&[], |file| &file.bytes)),
-            }
-        }
-        self.latest()?;
-        let steps = self
-            .steps
-            .iter()
-            .map(|(owner, version)| Some((*owner, text(version)?)))
-            .collect::<Option<Vec<_>>>()?;
-        Some(Attributed::new(text(&self.head)?, &steps))
+    /// `other` with the chosen changes too, in the order that the lines have in the latest version.
+    pub(crate) fn added_to(
+        &self,
+        other: Option<&Entry>,
+        is_chosen: impl Fn(Owner<'_>) -> bool,
+    ) -> Option<Entry> {
+        let is_chosen =
+            |id| id != OwnerId::PLACEHOLDER && is_chosen(Owner::numbered(id, self.names));
+        add_to(self.difference.clone(), other, is_chosen)
     }
+}
 
-    fn content_changer(&self) -> Option<Owner<'a>> {
-        self.last_to_change(|version| version.map(|file| &file.bytes))
-    }
+/// `other` with the changes from `base` to `changed` too. Where both have replaced the same lines,
+/// those of `changed` win. No line that either has added is lost.
+pub(crate) fn combine([base, changed, other]: [Option<&Entry>; 3]) -> Option<Entry> {
+    let mut difference = Difference::none(base.cloned().map(Rc::new));
+    difference.edit(Author::Known(OwnerId::UNNAMED), changed.cloned().map(Rc::new));
+    add_to(difference, other, |id| id == OwnerId::UNNAMED)
+}
 
-    /// Who made the file, deleted it, or changed its mode.
-    fn kind_changer(&self) -> Option<Owner<'a>> {
-        self.last_to_change(|version| version.map(|file| -> Kind { file.kind }))
-    }
+fn add_to(
+    mut difference: Difference,
+    other: Option<&Entry>,
+    is_chosen: impl Fn(OwnerId) -> bool,
+) -> Option<Entry> {
+    let other = other.cloned().map(Rc::new);
+    difference.rebase(&other, Unknown::Of(OwnerId::PLACEHOLDER), &|id| !is_chosen(id));
+    entry(difference.select(&other, is_chosen, false).file)
+}
 
-    fn last_to_change<'s, T: PartialEq>(
-        &'s self,
-        aspect: impl Fn(Option<&'s Entry>) -> T,
-    ) -> Option<Owner<'a>> {
-        let latest = aspect(self.latest());
-        let unchanged_since =
-            self.steps.iter().rev().take_while(|(_, version)| aspect(version.as_ref()) == latest);
-        unchanged_since
-            .last()
-            .map(|&(owner, _)| owner)
-            .filter(|_| aspect(self.head.as_ref()) != latest)
-    }
+fn entry(file: File) -> Option<Entry> {
+    file.map(Rc::unwrap_or_clone)
 }

@@ -1,68 +1,90 @@
-//! The log, read for what it says about owners.
+//! Answers questions about owners, and stores what it had to work out for them.
 
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
+use std::time::Duration;
 
 use super::authorship::{Authorship, Owner};
+use super::fold::{Fold, Sources, Subject, in_gits_form};
+use super::record::{Record, Saved, Step};
+use super::table::{self, Table};
 use super::underway::{self, Underway};
-use super::versions::Versions;
-use crate::git::{Config, Conversions, Head, RepoPath, Repository, StatusEntry, Unfinished};
+use super::weave::OwnerId;
+use crate::git::{Config, Head, RepoPath, Repository, StatusEntry, Unfinished};
 use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
+use crate::store::content::{Batch, Pin};
 use crate::store::log;
-use crate::store::operation::{Change, Kind, Mark, Operation};
-use crate::{Error, ErrorKind, Result, printable};
+use crate::store::operation::Mark;
+use crate::{Error, ErrorKind, Result, printable, sys};
 
 pub(crate) struct Ledger<'a> {
     pub(crate) repo: &'a RepoPaths,
-    /// Of every worktree, oldest first.
-    pub(crate) all: Vec<Operation>,
-    /// For each path of this working tree: the operations that changed it, and which change that is.
-    by_path: HashMap<Vec<u8>, Vec<(usize, usize)>>,
+    pub(super) table: Table,
+    /// Whether the table has taken in more of the log than the stored one.
+    is_ahead: bool,
+    /// The table's names, and after them those that only a change under way has.
+    names: Vec<Option<String>>,
+    /// The records that questions have folded.
+    folded: RefCell<BTreeMap<Vec<u8>, Record>>,
+    vanished: OnceCell<Vanished>,
     /// The files and folders that are being changed now, and by whom.
-    underway: HashMap<Vec<u8>, String>,
+    underway: HashMap<Vec<u8>, OwnerId>,
     active: BTreeSet<String>,
+    /// Without it, nothing is stored.
+    pin: Option<Pin>,
 }
 
+/// The last versions of files that are gone without a word in the log, by size, with their paths.
+type Vanished = HashMap<u64, Vec<(Version, Vec<u8>)>>;
+
 /// Which version of a dirty file is asked about.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Side {
     Disk,
     Index,
+    /// An index as a command has left it, before the others' changes are taken out again.
+    Proposal,
 }
 
 /// Other active actors, each with the paths in which it has uncommitted changes.
 pub(crate) type OthersChanges<'a> = BTreeMap<&'a str, BTreeSet<RepoPath>>;
 
-/// A state that a file has been in, and the operation that knows its bytes.
-#[derive(Clone, Copy)]
-struct State<'a> {
-    owner: Owner<'a>,
-    operation: &'a Operation,
-    version: Option<Version>,
-}
-
 impl<'a> Ledger<'a> {
-    /// To know the author of what a file or the index holds, read this after it.
-    pub(crate) fn read(repo: &'a RepoPaths) -> Result<Self> {
-        let by_path =
-            |Underway { actor, paths }| paths.into_iter().map(move |path| (path, actor.clone()));
-        let underway: HashMap<Vec<u8>, String> =
-            underway::all(repo).into_iter().flat_map(by_path).collect();
-        let (all, config, worktree) =
-            (log::read(&repo.shared)?, Config::of(repo.chain.own())?, repo.worktree());
-        let mut active = super::activity::active(repo, &config, &all)?;
-        active.extend(underway.values().cloned());
-        let mut by_path: HashMap<Vec<u8>, Vec<_>> = HashMap::new();
-        for (position, operation) in
-            all.iter().enumerate().filter(|(_, operation)| operation.worktree == worktree)
-        {
-            for (index, change) in operation.changes.iter().enumerate() {
-                by_path.entry(change.path.clone()).or_default().push((position, index));
-            }
+    /// To know the author of what a file or the index holds, read this after it. `wait` is for a
+    /// collection that is running.
+    pub(crate) fn read(repo: &'a RepoPaths, wait: Option<Duration>) -> Result<Self> {
+        match (log::length(&repo.shared) > 0).then(|| Pin::hold(repo, wait)).transpose() {
+            Err(error) if error.kind() == ErrorKind::Timeout => Err(error),
+            // State that cannot be written is not collected either.
+            pin => Self::with_pin(repo, pin.ok().flatten()),
         }
-        Ok(Self { repo, all, by_path, underway, active })
+    }
+
+    /// For a report, which is better late by one collection than kept waiting.
+    pub(crate) fn read_now(repo: &'a RepoPaths) -> Result<Self> {
+        Self::read(repo, Some(Duration::ZERO)).or_else(|_| Self::with_pin(repo, None))
+    }
+
+    pub(super) fn with_pin(repo: &'a RepoPaths, pin: Option<Pin>) -> Result<Self> {
+        let writes = underway::all(repo);
+        let mut table = Table::load(&repo.own)?;
+        let is_ahead = table.catch_up(&repo.shared, &repo.worktree())?;
+        let config = Config::of(repo.chain.own())?;
+        let mut active = super::activity::active(repo, &config, &table.last_steps)?;
+        let (mut names, mut underway) = (table.names.clone(), HashMap::new());
+        for Underway { actor, paths } in writes {
+            let id = table.id_of(Some(&actor)).unwrap_or_else(|| {
+                names.push(Some(actor.clone()));
+                OwnerId(names.len() as u32 + 1)
+            });
+            underway.extend(paths.into_iter().map(|path| (path, id)));
+            active.insert(actor);
+        }
+        let (folded, vanished) = Default::default();
+        Ok(Self { repo, table, is_ahead, names, folded, vanished, underway, active, pin })
     }
 
     /// Whether `owner` is an active actor other than `caller`.
@@ -70,32 +92,31 @@ impl<'a> Ledger<'a> {
         owner.name().is_some_and(|name| Some(name) != caller && self.active.contains(name))
     }
 
-    /// Whether an active actor other than `caller` has ever changed a file of this working tree.
+    /// Whether an active actor other than `caller` has lately changed a file of this working tree.
     pub(crate) fn has_other_owners(&self, caller: Option<&str>) -> bool {
-        self.underway
-            .keys()
-            .chain(self.by_path.keys())
-            .any(|path| self.may_have_other_owner(path, caller))
+        let logged = self.table.records.values().flat_map(|record| record.writers.keys());
+        self.underway.values().chain(logged).any(|&id| self.is_other_owner(self.owner(id), caller))
     }
 
-    /// Whether such an actor has ever changed this file. Only then can it hold their changes now.
+    /// Whether such an actor has lately changed this file. Only then can it hold their changes now.
     pub(crate) fn may_have_other_owner(&self, path: &[u8], caller: Option<&str>) -> bool {
-        let recorded =
-            self.changes_of(path).map(|(operation, _)| Owner::of(operation.actor.as_deref()));
-        recorded.chain([self.writer_of(path)]).any(|owner| self.is_other_owner(owner, caller))
+        let record = self.table.records.get(path).or_else(|| Some(self.moved_to(path)?.1));
+        let logged = record.into_iter().flat_map(|record| record.writers.keys().copied());
+        logged.chain([self.writer_of(path)]).any(|id| self.is_other_owner(self.owner(id), caller))
     }
 
-    /// The paths that `owner` has ever changed.
-    pub(crate) fn paths_of(&self, owner: Owner<'_>) -> BTreeSet<&[u8]> {
-        let touched = |path: &[u8]| {
-            self.changes_of(path)
-                .any(|(operation, _)| Owner::of(operation.actor.as_deref()) == owner)
-        };
-        self.by_path.keys().map(Vec::as_slice).filter(|path| touched(path)).collect()
+    /// The paths that `actor` has lately changed.
+    pub(crate) fn paths_of(&self, actor: Option<&str>) -> BTreeSet<&[u8]> {
+        let Some(id) = self.table.id_of(actor) else { return BTreeSet::new() };
+        let touched =
+            self.table.records.iter().filter(|(_, record)| record.writers.contains_key(&id));
+        touched.map(|(path, _)| &path[..]).collect()
     }
 
     pub(crate) fn has_seen(&self, path: &[u8]) -> bool {
-        self.by_path.contains_key(path) || self.writer_of(path) != Owner::Nobody
+        self.table.records.contains_key(path)
+            || self.writer_of(path) != OwnerId::NOBODY
+            || self.moved_to(path).is_some()
     }
 
     /// The authorship of each of these files. Submodules have none, and are left out.
@@ -105,46 +126,69 @@ impl<'a> Ledger<'a> {
         files: &[&'d StatusEntry],
         side: Side,
     ) -> Result<Vec<(&'d StatusEntry, Authorship<'_>)>> {
-        let files: Vec<&StatusEntry> =
-            files.iter().copied().filter(|file| !file.is_submodule()).collect();
-        let staged = |file: &'d StatusEntry| match side {
-            Side::Disk => None,
-            Side::Index => file.index.iter().find(|entry| matches!(entry.stage, 0 | 2)),
-        };
-        let blobs =
-            git.blobs(files.iter().flat_map(|file| file.head.iter().chain(staged(file))))?;
-        let mut conversions = Conversions::at(self.repo)?;
-        let mut versions = Versions::new(self.repo);
         let mut attributed = Vec::new();
-        for file in files {
-            let head = blobs.file(file.head.as_ref());
-            let latest = match side {
-                Side::Index => blobs.file(staged(file)),
-                Side::Disk => self
-                    .repo
-                    .read(&file.path)?
-                    .map(|found| conversions.for_git(&file.path, found, head.as_ref()))
-                    .transpose()?,
-            };
-            let authorship =
-                self.authorship(&file.path, head, latest, &mut conversions, &mut versions)?;
-            attributed.push((file, authorship));
-        }
+        self.attribute_each(git, files, side, |file, authorship| {
+            attributed.push((file, authorship))
+        })?;
         Ok(attributed)
     }
 
-    /// Whose changes `file` had when it held `version`, which need not be on disk any more.
-    pub(super) fn owners_of(
+    /// Folds the waiting steps of those of these files that are staged, with their staging in view.
+    /// A [`Side::Proposal`] would fold them without it.
+    pub(crate) fn note_staging<'d>(
         &self,
         git: &Repository,
-        file: &StatusEntry,
-        version: Entry,
-    ) -> Result<BTreeSet<Owner<'_>>> {
-        let head = git.blobs(&file.head)?.file(file.head.as_ref());
-        let mut conversions = Conversions::at(self.repo)?;
-        let mut versions = Versions::new(self.repo);
-        let then = Some(conversions.for_git(&file.path, version, head.as_ref())?);
-        Ok(self.authorship(&file.path, head, then, &mut conversions, &mut versions)?.owners())
+        files: impl IntoIterator<Item = &'d StatusEntry>,
+    ) -> Result<()> {
+        let has_steps = |path: &[u8]| {
+            self.table.records.get(path).is_some_and(|record| !record.steps.is_empty())
+        };
+        let staged = files.into_iter().filter(|file| file.is_staged() && has_steps(&file.path));
+        self.attribute_each(git, &staged.collect::<Vec<_>>(), Side::Disk, |_, _| {})
+    }
+
+    /// As [`attribute`](Self::attribute), without holding all of them in memory.
+    pub(crate) fn attribute_each<'s, 'd>(
+        &'s self,
+        git: &Repository,
+        files: &[&'d StatusEntry],
+        side: Side,
+        mut visit: impl FnMut(&'d StatusEntry, Authorship<'s>),
+    ) -> Result<()> {
+        let files: Vec<&StatusEntry> =
+            files.iter().copied().filter(|file| !file.is_submodule()).collect();
+        if files.is_empty() {
+            return Ok(());
+        }
+        let records: Vec<Record> = files.iter().map(|file| self.record(file)).collect();
+        let subjects: Vec<Subject<'_>> = files
+            .iter()
+            .zip(&records)
+            .map(|(file, record)| Subject::of(file, record, side == Side::Proposal))
+            .collect();
+        let mut sources = Sources::new(self.repo, git, &subjects, self.table.last_committer())?;
+        for (file, subject) in files.into_iter().zip(&subjects) {
+            let (head, path) = (sources.blob(subject.head), &file.path);
+            let found = self.repo.open(path)?.read();
+            let found = found.map_err(|error| Error::io("read", &self.repo.file(path), error))?;
+            let version = found.as_ref().map(|(version, _)| *version);
+            let convert = |(version, bytes)| {
+                in_gits_form(&mut sources.conversions, path, Entry::of(&version, bytes), &head)
+            };
+            let on_disk = found.map(convert).transpose()?.flatten();
+
+            let mut fold = Fold::run(&mut sources, subject, Some((version, on_disk.clone())))?;
+            let record = fold.finish(on_disk, self.writer_of(path), || self.save(path, version))?;
+            if record != *subject.record {
+                self.folded.borrow_mut().insert(path.to_vec(), record);
+            }
+            let difference = match side {
+                Side::Disk => fold.difference,
+                Side::Index | Side::Proposal => fold.staged_difference(self.writer_of(path))?,
+            };
+            visit(file, Authorship { head, difference, names: &self.names });
+        }
+        Ok(())
     }
 
     /// Which active actors other than `caller` have changes among `files`, on disk or staged.
@@ -162,19 +206,16 @@ impl<'a> Ledger<'a> {
         let staged_apart: Vec<&StatusEntry> =
             on_disk.iter().copied().filter(|file| file.is_staged() && file.is_unstaged).collect();
         let mut others_changes = OthersChanges::new();
-        for (file, authorship) in self
-            .attribute(git, &on_disk, Side::Disk)?
-            .into_iter()
-            .chain(self.attribute(git, &staged_apart, Side::Index)?)
-        {
-            for name in authorship
-                .owners()
-                .into_iter()
-                .filter(|&owner| self.is_other_owner(owner, caller))
-                .filter_map(Owner::name)
-            {
-                others_changes.entry(name).or_default().insert(file.path.clone());
-            }
+        for (files, side) in [(on_disk, Side::Disk), (staged_apart, Side::Index)] {
+            self.attribute_each(git, &files, side, |file, authorship| {
+                let others = authorship
+                    .owners()
+                    .into_iter()
+                    .filter(|&owner| self.is_other_owner(owner, caller));
+                for name in others.filter_map(Owner::name) {
+                    others_changes.entry(name).or_default().insert(file.path.clone());
+                }
+            })?;
         }
         Ok(others_changes)
     }
@@ -185,29 +226,10 @@ impl<'a> Ledger<'a> {
         actor: Option<&str>,
         paths: impl IntoIterator<Item = &'p [u8]>,
     ) -> Result<()> {
-        let (branch, worktree) = (Head::of(self.repo), self.repo.worktree());
-        let is_mine = |operation: &Operation| {
-            operation.actor.as_deref() == actor && operation.worktree == worktree
-        };
-        let switched = self
-            .all
-            .iter()
-            .rposition(|operation| is_mine(operation) && operation.marks.contains(&Mark::Switched));
+        let (branch, id) = (Head::of(self.repo), self.table.id_of(actor));
         for path in paths {
-            let changed = self
-                .by_path
-                .get(path)
-                .into_iter()
-                .flatten()
-                .map(|&(position, _)| position)
-                .rfind(|&position| is_mine(&self.all[position]));
-            let Some(then) = changed
-                .and(changed.max(switched))
-                .map(|position| &self.all[position].branch)
-                .filter(|&then| *then != branch)
-            else {
-                continue;
-            };
+            let believed = id.and_then(|id| self.table.records.get(path)?.writers.get(&id));
+            let Some(then) = believed.filter(|&then| *then != branch) else { continue };
             let short = |head: &Head| match head.branch() {
                 Some(branch) => printable::pasteable_bytes(branch.short()),
                 None => "--detach".into(),
@@ -253,101 +275,122 @@ impl<'a> Ledger<'a> {
     }
 
     pub(crate) fn author_of(&self, mark: &Mark) -> Option<&str> {
-        self.all.iter().rev().find(|operation| operation.marks.contains(mark))?.actor.as_deref()
+        self.table.made.iter().rfind(|made| made.mark == *mark)?.actor.as_deref()
+    }
+
+    fn owner(&self, id: OwnerId) -> Owner<'_> {
+        Owner::numbered(id, &self.names)
     }
 
     /// Who is changing the file now.
-    fn writer_of(&self, path: &[u8]) -> Owner<'_> {
+    fn writer_of(&self, path: &[u8]) -> OwnerId {
         let mut ends = [0, path.len()].into_iter().chain(memchr::memchr_iter(b'/', path));
-        ends.find_map(|end| self.underway.get(&path[..end]))
-            .map_or(Owner::Nobody, |actor| Owner::Named(actor))
+        ends.find_map(|end| self.underway.get(&path[..end]).copied()).unwrap_or(OwnerId::NOBODY)
     }
 
-    fn changes_of(&self, path: &[u8]) -> impl Iterator<Item = (&Operation, &Change)> {
-        let places = self.by_path.get(path).into_iter().flatten();
-        places.map(|&(position, index)| (&self.all[position], &self.all[position].changes[index]))
-    }
-
-    /// Every state that led to the last recorded one, oldest first.
-    fn states<'s>(&'s self, path: &[u8]) -> Vec<State<'s>> {
-        let mut states: Vec<State<'_>> = Vec::new();
-        let mut abandoned: Vec<Vec<State<'_>>> = Vec::new();
-        let alike = |one: Option<Version>, other: Option<Version>| {
-            one.map(|one| (one.hash, one.is_executable()))
-                == other.map(|other| (other.hash, other.is_executable()))
-        };
-        for (operation, change) in self.changes_of(path) {
-            if states.last().is_none_or(|last| !alike(last.version, change.before)) {
-                states.push(State { owner: Owner::Nobody, operation, version: change.before });
-            }
-            // What is brought back is whose it was, also when bringing back is itself undone.
-            let revive = |states: &Vec<State<'s>>| {
-                let end = states.iter().rposition(|state| alike(state.version, change.after))?;
-                // But to take back what has been committed is a change of one's own.
-                let is_final = |state: &State<'_>| self.is_committed(state, operation);
-                (!states[end + 1..].iter().any(is_final)).then(|| states[..=end].to_vec())
-            };
-            let mut earlier = std::iter::once(&states)
-                .chain(abandoned.iter().rev())
-                .filter(|_| operation.marks.contains(&Mark::Revives));
-            match earlier.find_map(revive) {
-                Some(revived) => abandoned.push(std::mem::replace(&mut states, revived)),
-                None => states.push(State {
-                    owner: Owner::of(operation.actor.as_deref()),
-                    operation,
-                    version: change.after,
-                }),
-            }
+    /// The newest record of the file. That of a file which was moved unseen starts with the move.
+    fn record(&self, file: &StatusEntry) -> Record {
+        if let Some(folded) = self.folded.borrow().get(&file.path[..]) {
+            return folded.clone();
         }
-        states
-    }
-
-    /// Whether the actor who wrote this state has committed between then and `now`.
-    fn is_committed(&self, state: &State<'_>, now: &Operation) -> bool {
-        let (write, place) = (state.operation, |operation| self.all.element_offset(operation));
-        let discards = matches!(write.kind, Kind::Git | Kind::Bulk | Kind::Restore);
-        let commits = |later: &Operation| {
-            (&later.actor, &later.worktree) == (&write.actor, &write.worktree)
-                && later.marks.iter().any(|mark| matches!(mark, Mark::Committed(_)))
+        let mut record = self.table.records.get(&file.path[..]).cloned().unwrap_or_default();
+        let source = match (&record.folded, record.steps.first()) {
+            _ if file.head.is_some() => None,
+            (None, None) => self.moved_to(&file.path),
+            (None, Some(Step::Change(first))) => {
+                first.before.and_then(|first| self.last_holder(first))
+            }
+            _ => None,
         };
-        let between =
-            place(write).zip(place(now)).map_or(&[][..], |(from, to)| &self.all[from..to]);
-        !discards && state.owner != Owner::Nobody && between.iter().any(commits)
+        if let Some((from, source)) = source.filter(|(from, _)| *from != &file.path[..]) {
+            record.writers = source.writers.clone().into_iter().chain(record.writers).collect();
+            let arrival = source.last_saved().map(|saved| Step::Change(saved.unchanged()));
+            let (from, source) = (from.to_vec(), Box::new(source.clone()));
+            let moved = Step::Move { from, record: source, mover: OwnerId::NOBODY };
+            record.steps.splice(..0, [moved].into_iter().chain(arrival));
+        }
+        record
     }
 
-    fn authorship(
-        &self,
-        path: &RepoPath,
-        head: Option<Entry>,
-        latest: Option<Entry>,
-        conversions: &mut Conversions,
-        versions: &mut Versions<'_>,
-    ) -> Result<Authorship<'_>> {
-        // Newest first, back to where the file was as in HEAD.
-        let mut steps = vec![(self.writer_of(path), latest.clone())];
-        let mut has_met_latest = false;
-        for State { owner, operation, version } in self.states(path).into_iter().rev() {
-            let on_disk = match version.map(|version| versions.read(operation.id, path, &version)) {
-                Some(None) => continue,
-                file => file.flatten(),
-            };
-            // A file as HEAD has it is nobody's change, even where new attributes would convert it.
-            if on_disk == head {
-                break;
+    /// The vanished file whose content is now at `path`, as after a person's plain `mv`.
+    fn moved_to(&self, path: &[u8]) -> Option<(&[u8], &Record)> {
+        let vanished = Some(self.vanished()).filter(|vanished| !vanished.is_empty())?;
+        vanished.get(&self.repo.file(path).symlink_metadata().ok()?.len())?;
+        self.last_holder(self.repo.open(path).ok()?.version().ok()??)
+    }
+
+    fn last_holder(&self, version: Version) -> Option<(&[u8], &Record)> {
+        let (_, path) = self
+            .vanished()
+            .get(&version.size)?
+            .iter()
+            .find(|(last, _)| last.hash == version.hash)?;
+        Some((path, self.table.records.get(path)?))
+    }
+
+    fn vanished(&self) -> &Vanished {
+        self.vanished.get_or_init(|| {
+            let mut vanished = HashMap::<_, Vec<_>>::new();
+            for (path, record) in &self.table.records {
+                // All empty files are alike, so none is known by its content.
+                let last = record
+                    .last_saved()
+                    .and_then(|saved| saved.version)
+                    .filter(|last| last.size > 0);
+                if let Some(last) =
+                    last.filter(|_| self.repo.file(path).symlink_metadata().is_err())
+                {
+                    vanished.entry(last.size).or_default().push((last, path.clone()));
+                }
             }
-            let file =
-                on_disk.map(|file| conversions.for_git(path, file, head.as_ref())).transpose()?;
-            if file == head {
-                break;
-            }
-            if file == latest && !has_met_latest {
-                (steps, has_met_latest) = (Vec::new(), true);
-            }
-            steps.push((owner, file));
+            vanished
+        })
+    }
+
+    /// Puts the file into the content store, if it still is this version and that can be done.
+    fn save(&self, path: &[u8], version: Option<Version>) -> Option<Saved> {
+        let mut batch = self.pin.as_ref().map(|_| Batch::new(&self.repo.shared))?;
+        let saved = batch.add_found(path, &self.repo.open(path).ok()?).ok()?;
+        (saved == version && batch.commit().is_ok()).then_some(Saved { operation: None, version })
+    }
+
+    /// Puts a record in the place of the table's.
+    pub(super) fn replace(&self, path: &[u8], record: Record) {
+        self.folded.borrow_mut().insert(path.to_vec(), record);
+    }
+
+    /// The table with the folded records, for a caller that stores it itself.
+    pub(super) fn into_table(mut self) -> Table {
+        let mut table = std::mem::take(&mut self.table);
+        table.records.extend(self.folded.take());
+        self.pin = None;
+        table
+    }
+
+    fn store(&mut self) -> Result<()> {
+        let folded = self.folded.take();
+        if self.pin.is_none() || (folded.is_empty() && !self.is_ahead) {
+            return Ok(());
         }
-        steps.reverse();
-        steps.dedup_by(|later, earlier| later.1 == earlier.1);
-        Ok(Authorship { head, steps })
+        let own = &self.repo.own;
+        let folder = own.create_folder(table::FOLDER)?;
+        let lock = sys::fs::open_folder(&folder).map_err(|error| Error::state(&folder, error))?;
+        if !sys::Backoff::up_to(Duration::from_millis(20)).wait_until(|| lock.try_lock().is_ok()) {
+            return Ok(());
+        }
+        let saved = self.table.merge_into_stored(self.repo, folded);
+        // Not left to closing, which another thread's fork could put off.
+        let _ = lock.unlock();
+        saved
+    }
+}
+
+impl Drop for Ledger<'_> {
+    fn drop(&mut self) {
+        // The next question does the same work again.
+        if let Err(error) = self.store() {
+            tracing::info!(%error, "ownership was not stored");
+        }
     }
 }
 

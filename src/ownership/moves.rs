@@ -1,51 +1,51 @@
-//! To move a file is not to write it.
-//!
-//! Ownership goes by path, so a logged move would give all of a file's lines to the mover. Where
-//! some are not the mover's, both ends stay out of the log and are nobody's. A move back then gives
-//! the lines to their authors again.
+//! Finds the moves among an operation's changes, since the log only says that one file has gone and
+//! another has come.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use super::authorship::Owner;
-use super::ledger::Ledger;
-use crate::Result;
-use crate::git::{Repository, StatusEntry};
-use crate::repo::paths::RepoPaths;
 use crate::repo::version::Hash;
-use crate::store::operation::Change;
+use crate::store::operation::{Change, Kind, Operation};
 
-/// Both paths of each move among `changes` whose file held uncommitted work that is not `actor`'s.
-/// `was_dirty` knows the files that were uncommitted before.
-pub(crate) fn of_others_work(
-    repo: &RepoPaths,
-    git: &Repository,
-    actor: &str,
-    changes: &[Change],
-    was_dirty: impl Fn(&[u8]) -> Option<StatusEntry>,
-) -> Result<BTreeSet<Vec<u8>>> {
-    let mut arrivals: HashMap<Hash, Vec<&Vec<u8>>> = HashMap::new();
-    for change in changes {
-        if let (None, Some(after)) = (change.before, change.after) {
-            arrivals.entry(after.hash).or_default().push(&change.path);
-        }
-    }
-    let departures = changes.iter().filter(|change| change.after.is_none());
-    let moves: Vec<_> = departures
-        .filter_map(|change| Some((arrivals.get(&change.before?.hash)?, was_dirty(&change.path)?)))
-        .collect();
-    let mut paths = BTreeSet::new();
-    if moves.is_empty() {
-        return Ok(paths);
-    }
-    let ledger = Ledger::read(repo)?;
-    for (targets, source) in moves {
-        let Some(held) = repo.read(targets[0])? else { continue };
-        if ledger.owners_of(git, &source, held)?.iter().any(|&owner| owner != Owner::Named(actor)) {
-            paths.insert(source.path.to_vec());
-            if !paths.contains(targets[0]) {
-                paths.extend(targets.iter().map(|&target| target.clone()));
+/// Each move's old and new path.
+pub(super) fn among(operation: &Operation) -> Vec<(&[u8], &[u8])> {
+    let (mut gone, mut new) = (Vec::new(), Vec::new());
+    for Change { path, before, after } in &operation.changes {
+        match (before, after) {
+            (Some(before), None) => gone.push((&path[..], before.hash)),
+            (before, Some(after)) if before.is_none_or(|before| before.hash != after.hash) => {
+                new.push((&path[..], after.hash, before.is_none()));
             }
+            _ => {}
         }
     }
-    Ok(paths)
+    let mut moves = Vec::new();
+    let mut pair_by = |key: fn(&[u8], Hash) -> Vec<u8>, may_replace: bool| {
+        let mut sources: HashMap<Vec<u8>, Vec<&[u8]>> = HashMap::new();
+        gone.iter()
+            .rev()
+            .for_each(|&(path, hash)| sources.entry(key(path, hash)).or_default().push(path));
+        new.retain(|&(path, hash, was_free)| {
+            let candidates = sources.get_mut(&key(path, hash)).filter(|_| was_free || may_replace);
+            let source = candidates.and_then(Vec::pop);
+            moves.extend(source.map(|source| (source, path)));
+            source.is_none()
+        });
+        gone.retain(|&(path, hash)| {
+            sources[&key(path, hash)].binary_search_by(|left| path.cmp(left)).is_ok()
+        });
+        (gone.len(), new.iter().filter(|(.., was_free)| *was_free).count())
+    };
+    pair_by(|path, hash| [&hash[..], name(path)].concat(), true);
+    pair_by(|_, hash| hash.to_vec(), true);
+    // A file that was moved and edited in one step. The fold checks that the two are alike.
+    if matches!(operation.kind, Kind::Apply | Kind::Edit | Kind::Bulk)
+        && pair_by(|path, _| name(path).to_vec(), false) == (1, 1)
+    {
+        pair_by(|_, _| Vec::new(), false);
+    }
+    moves
+}
+
+fn name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }

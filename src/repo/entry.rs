@@ -43,7 +43,6 @@ impl Entry {
     }
 
     /// A file that is not executable.
-    #[cfg(any(test, fuzzing))]
     pub(crate) fn plain(bytes: impl Into<Vec<u8>>) -> Self {
         Self { kind: Kind::PLAIN, bytes: bytes.into() }
     }

@@ -3,6 +3,10 @@
 //! A working tree's state is in `interlock/` in its own Git directory, so it goes when Git removes
 //! that worktree. A folder outside Git has a place in the user's state directory. There is never a
 //! second location: processes that disagreed on it would not see each other.
+//!
+//! Whoever may use the Git directory may use the state, except for the parts that hold file content
+//! or command lines. Those are their owner's alone, unless `git init --shared` has given the
+//! repository to a group, whose members then all have to write them.
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind as Io};
@@ -16,6 +20,31 @@ use std::time::UNIX_EPOCH;
 use super::discover::Root;
 use crate::sys::{self, Durability, PendingFile};
 use crate::{Error, ErrorKind, Result};
+
+/// The files and folders that hold file content or command lines.
+const PRIVATE: [&str; 21] = [
+    "abandoned",
+    "advancing",
+    "applying",
+    "bases",
+    "calls",
+    "checkpoints",
+    "content",
+    "keys",
+    "kept",
+    "landing",
+    "log",
+    "names",
+    "once",
+    "owners",
+    "plans",
+    "running",
+    "scanned",
+    "seen",
+    "sync",
+    "workers",
+    "workers.sqlite",
+];
 
 /// A state folder, which may not exist yet.
 #[derive(Clone, Debug)]
@@ -46,15 +75,17 @@ impl State {
     /// Makes the folder `name` in the state, and the state itself, unless they exist.
     pub(crate) fn create_folder(&self, name: &str) -> Result<PathBuf> {
         let folder = self.folder.join(name);
-        if !folder.is_dir() {
-            self.create()
-                .and_then(|()| create_like_parent(&folder))
-                .map_err(|error| Error::state(&self.folder, error))?;
+        match folder.metadata() {
+            Ok(found) if found.is_dir() => self.restrict_if_exposed(name, &found),
+            _ => self
+                .create()
+                .and_then(|()| create_like_parent(&folder, name))
+                .map_err(|error| Error::state(&self.folder, error))?,
         }
         Ok(folder)
     }
 
-    /// Opens the file `name` to read and write. A new one is for whoever may use the state folder.
+    /// Opens the file `name` to read and write, and makes it if it is missing.
     pub(crate) fn open(&self, name: &str) -> Result<File> {
         let path = self.folder.join(name);
         let open = || File::options().read(true).write(true).open(&path);
@@ -70,7 +101,7 @@ impl State {
     /// Makes the file `name` with all of `content` at once, unless it exists.
     pub(crate) fn create_file(&self, name: &str, content: &[u8]) -> io::Result<()> {
         self.create()?;
-        let share = |file: &File| self.adopt(file, 0o666);
+        let share = |file: &File| self.adopt_as(file, name);
         let file = PendingFile::write_in(&self.folder, &[content], Durability::Unsynced, share)?;
         file.create_if_absent(&self.folder.join(name)).map(drop)
     }
@@ -95,9 +126,39 @@ impl State {
         fs::metadata(&self.folder).map(|folder| share_like(file, &folder, bits))
     }
 
+    /// The same, with the bits that are right for the state's file or folder `name`.
+    pub(crate) fn adopt_as(&self, file: &File, name: &str) -> io::Result<()> {
+        let folder = fs::metadata(&self.folder)?;
+        share_like(file, &folder, allowed_bits(name, &folder) & 0o666);
+        Ok(())
+    }
+
+    /// Calls [`restrict`](Self::restrict) if `found` shows that `name` is not as private as it
+    /// should be. That is how an older release left it.
+    pub(crate) fn restrict_if_exposed(&self, name: &str, found: &Metadata) {
+        if found.mode() & 0o077 != 0 && PRIVATE.contains(&name) {
+            self.restrict();
+        }
+    }
+
+    /// Takes from all private files and folders the permissions that they should not have.
+    pub(crate) fn restrict(&self) {
+        let Ok(folder) = fs::metadata(&self.folder) else { return };
+        for name in PRIVATE {
+            let (path, allowed) = (self.folder.join(name), allowed_bits(name, &folder));
+            if let Ok(found) = path.symlink_metadata()
+                && !found.is_symlink()
+                && found.mode() & 0o077 & !allowed != 0
+            {
+                // Only the owner can do this, and does when it next comes by.
+                let _ = fs::set_permissions(path, Permissions::from_mode(found.mode() & allowed));
+            }
+        }
+    }
+
     fn create(&self) -> io::Result<()> {
         if self.in_git {
-            create_like_parent(&self.folder)
+            create_like_parent(&self.folder, "")
         } else {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
         }
@@ -135,14 +196,24 @@ pub(crate) fn birth(metadata: &Metadata) -> Option<u128> {
     Some(metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos())
 }
 
-fn create_like_parent(folder: &Path) -> io::Result<()> {
+/// The permission bits that `name` may have in the state `folder`.
+fn allowed_bits(name: &str, folder: &Metadata) -> u32 {
+    const GROUP_SHARED: u32 = 0o2020;
+    match PRIVATE.contains(&name) {
+        true if folder.mode() & GROUP_SHARED == GROUP_SHARED => 0o2770,
+        true => 0o2700,
+        false => 0o2777,
+    }
+}
+
+fn create_like_parent(folder: &Path, name: &str) -> io::Result<()> {
     let parent = fs::metadata(folder.parent().unwrap_or(folder))?;
     match fs::DirBuilder::new().mode(0o700).create(folder) {
         Err(error) if error.kind() == Io::AlreadyExists => Ok(()),
         created => {
             created?;
             let made = File::options().read(true).custom_flags(libc::O_NOFOLLOW).open(folder)?;
-            share_like(&made, &parent, 0o2777);
+            share_like(&made, &parent, allowed_bits(name, &parent));
             // What is later synced inside it must be found after a power cut.
             File::open(folder.parent().unwrap_or(folder))?.sync_all()
         }

@@ -105,7 +105,7 @@ pub(crate) fn read(state: &State) -> Result<Vec<Incident>> {
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
             read => read.map_err(|error| Error::io("read", &path, error))?,
         };
-        incidents.extend(frame::scan::<Incident>(&bytes).flatten());
+        incidents.extend(frame::scan(frame::VERSION, &bytes).flatten().map(|(_, one)| one));
     }
     Ok(incidents)
 }

@@ -4,16 +4,20 @@
 //! Borsh, and the first 8 bytes of the body's BLAKE3 hash.
 
 use std::io::Write as _;
+use std::ops::Range;
+use std::os::unix::fs::OpenOptionsExt as _;
 use std::path::Path;
 use std::{fs, io};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use crate::repo::state::State;
 use crate::sys::{Durability, atomic_write};
 use crate::{Error, ErrorKind, Result, printable};
 
 pub(super) const MAGIC: &[u8; 4] = b"\xffILK";
-const VERSION: u8 = 1;
+/// Of every record but those of the log.
+pub(super) const VERSION: u8 = 1;
 const HEADER: usize = 13;
 const PIECE: usize = 1 << 16;
 
@@ -46,10 +50,18 @@ pub(crate) fn encode(record: &impl BorshSerialize) -> io::Result<Vec<u8>> {
 /// Hands the frame to `emit`: a small one whole, and a large one in pieces.
 pub(crate) fn write(
     record: &impl BorshSerialize,
+    emit: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    write_version(VERSION, record, emit)
+}
+
+pub(super) fn write_version(
+    version: u8,
+    record: &impl BorshSerialize,
     mut emit: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<()> {
     let length = borsh::object_length(record)? as u64;
-    let piece = [&MAGIC[..], &[VERSION], &length.to_le_bytes()].concat();
+    let piece = [&MAGIC[..], &[version], &length.to_le_bytes()].concat();
     let mut body = Body { piece, unhashed: HEADER, hasher: blake3::Hasher::new(), emit: &mut emit };
     record.serialize(&mut body)?;
     let check = body.hasher.update(&body.piece[body.unhashed..]).finalize();
@@ -81,6 +93,10 @@ impl io::Write for Body<'_> {
 
 /// The record at the start of `bytes`, and what follows it.
 pub(crate) fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Result<(T, &[u8]), Unreadable> {
+    decode_up_to(VERSION, bytes)
+}
+
+fn decode_up_to<T: BorshDeserialize>(newest: u8, bytes: &[u8]) -> Result<(T, &[u8]), Unreadable> {
     let parts = || {
         let (&version, rest) = bytes.strip_prefix(MAGIC)?.split_first()?;
         let (length, rest) = rest.split_first_chunk()?;
@@ -90,24 +106,27 @@ pub(crate) fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Result<(T, &[u8]), Un
         blake3::hash(body).as_bytes().starts_with(check).then_some((version, body, rest))
     };
     match parts().ok_or(Unreadable::Damaged)? {
-        (VERSION, body, rest) => {
+        (version, body, rest) if (1..=newest).contains(&version) => {
             Ok((borsh::from_slice(body).map_err(|_| Unreadable::Newer)?, rest))
         }
         _ => Err(Unreadable::Newer),
     }
 }
 
-/// The records of a file of appended frames, past any that are torn. An error is a newer one.
+/// The records of a file of appended frames, each with its place, past any that are torn. An error
+/// is one whose version is above `newest`.
 pub(super) fn scan<T: BorshDeserialize>(
-    mut rest: &[u8],
-) -> impl Iterator<Item = Result<T, Unreadable>> {
+    newest: u8,
+    bytes: &[u8],
+) -> impl Iterator<Item = Result<(Range<usize>, T), Unreadable>> {
+    let mut next = 0;
     std::iter::from_fn(move || {
         loop {
-            let start = memchr::memmem::find(rest, MAGIC)?;
-            let decoded = decode(&rest[start..]);
-            rest = decoded.as_ref().map_or(&rest[start + 1..], |(_, after)| after);
+            let start = next + memchr::memmem::find(&bytes[next..], MAGIC)?;
+            let decoded = decode_up_to(newest, &bytes[start..]);
+            next = decoded.as_ref().map_or(start + 1, |(_, after)| bytes.len() - after.len());
             if !matches!(decoded, Err(Unreadable::Damaged)) {
-                return Some(decoded.map(|(record, _)| record));
+                return Some(decoded.map(|(record, _)| (start..next, record)));
             }
         }
     })
@@ -127,6 +146,24 @@ pub(crate) fn load<T: BorshDeserialize>(path: &Path) -> Result<Option<T>> {
 /// Replaces the file in one step, durably, for its owner's eyes only.
 pub(crate) fn save(path: &Path, record: &impl BorshSerialize) -> Result<()> {
     replace(path, &encode(record).map_err(|error| Error::state(path, error))?)
+}
+
+/// Writes a record in place and unsynced. A reader may find it damaged, and then takes it for absent.
+pub(crate) fn put(
+    state: &State,
+    folder: &str,
+    name: &str,
+    record: &impl BorshSerialize,
+) -> Result<()> {
+    let path = state.create_folder(folder)?.join(name);
+    let write = || {
+        // Not truncated, which would make ext4 flush it. What follows a frame is ignored.
+        let mut options = fs::File::options();
+        let mut file = options.write(true).create(true).truncate(false).mode(0o600).open(&path)?;
+        state.adopt_as(&file, folder)?;
+        file.write_all(&encode(record)?)
+    };
+    write().map_err(|error| Error::state(&path, error))
 }
 
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {

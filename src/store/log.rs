@@ -3,24 +3,28 @@
 //! An append happens under a lock on the file, so frames never mix. A crash can leave a torn
 //! frame, which readers skip, or repeat one, which they read once. Trimming replaces the file under
 //! the same lock, so a writer checks that the file it has locked still has the name.
+//!
+//! Frames are written as version 2, which a release that knows only version 1 refuses. Such a
+//! release could not read compressed content, and its `gc` would trim what ownership still needs.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Read as _, Seek as _};
+use std::io::{self, Read as _, Seek as _, Write as _};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::frame;
-use super::operation::{Id, Operation};
+use super::operation::{Id, Kind, Operation};
 use crate::repo::discover::identity;
 use crate::repo::state::{State, birth};
-use crate::sys::atomic::copy_access;
 use crate::sys::{Backoff, Durability, PendingFile, disk, range_lock};
 use crate::{Error, Result};
 
 const FILE: &str = "log";
+const VERSION: u8 = 2;
 
 /// For an operation that its actor has just done, which makes that actor active.
 pub(crate) fn append(state: &State, operation: &Operation) -> Result<()> {
@@ -33,7 +37,7 @@ pub(crate) fn append_on_behalf(state: &State, operation: &Operation) -> Result<(
     let (mut file, path) = lock(state)?;
     let mut write = || {
         file.seek(io::SeekFrom::End(0))?;
-        frame::write(operation, |piece| disk::write(&file, &path, piece))
+        frame::write_version(VERSION, operation, |piece| disk::write(&file, &path, piece))
     };
     let written = write();
     let _ = range_lock::unlock(&file, range_lock::ALL);
@@ -69,40 +73,145 @@ pub(crate) fn read(state: &State) -> Result<Vec<Operation>> {
 
 /// Reads only the log's tail, unless it has been trimmed since.
 pub(crate) fn read_since(state: &State, bookmark: Bookmark) -> Result<Vec<Operation>> {
-    let (path, mut bytes) = (state.path().join(FILE), Vec::new());
-    let read = File::open(&path).and_then(|mut file| {
-        let is_same = Bookmark::file(&file.metadata()?) == bookmark.file;
-        file.seek(io::SeekFrom::Start(if is_same { bookmark.length } else { 0 }))?;
-        file.read_to_end(&mut bytes).map(|_| if is_same { 0 } else { bookmark.least_id })
-    });
-    let least_id = match read {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        read => read.map_err(|error| Error::io("read", &path, error))?,
-    };
+    let mut least_id = bookmark.least_id;
+    let bytes = tail(state, |log| {
+        if Bookmark::file(log) != bookmark.file {
+            return 0;
+        }
+        least_id = 0;
+        bookmark.length
+    })?;
     let (mut operations, mut seen) = (Vec::new(), HashSet::new());
-    for operation in frame::scan::<Operation>(&bytes) {
-        let operation = operation.map_err(|why| why.into_error(&path))?;
-        let is_wanted = operation.id.number() >= least_id && seen.insert(operation.id);
+    for operation in scan(state, &bytes) {
+        let (_, operation) = operation?;
+        let is_wanted = operation.id.number() >= least_id
+            && operation.kind != Kind::Dropped
+            && seen.insert(operation.id);
         operations.extend(is_wanted.then_some(operation));
     }
     Ok(operations)
 }
 
-/// Drops the operations that `keep` refuses.
-pub(crate) fn trim(state: &State, keep: impl Fn(&Operation) -> bool) -> Result<()> {
-    let (file, path) = lock(state)?;
-    let operations = read(state)?;
-    if operations.iter().all(&keep) {
+/// The last operation that a reader has seen. Unlike a [`Bookmark`] it is exact after trimming too,
+/// provided that [`trim`] is told of it.
+#[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Position {
+    pub(crate) id: Id,
+    /// Where its frame started.
+    offset: u64,
+}
+
+/// Hands each operation after `position` to `visit`, and returns the position of the last.
+pub(crate) fn follow(
+    state: &State,
+    position: Option<Position>,
+    mut visit: impl FnMut(Operation),
+) -> Result<Option<Position>> {
+    let mut start = position.map_or(0, |position| position.offset);
+    let mut bytes = tail(state, |_| start)?;
+    // Where the last operation seen is in `bytes`, among its first few frames.
+    let find = |bytes: &[u8], frames: usize| {
+        let mut operations = scan(state, bytes).take(frames).flatten();
+        let id = position?.id;
+        operations.find(|(_, operation)| operation.id == id).map(|(place, _)| place)
+    };
+    let mut found = find(&bytes, 1);
+    if position.is_some() && found.is_none() {
+        (start, bytes) = (0, tail(state, |_| 0)?);
+        found = find(&bytes, usize::MAX);
+    }
+    let at = |id: Id, place: usize| Position { id, offset: start + place as u64 };
+    let skipped = found.as_ref().map_or(0, |place| place.end);
+    let mut last = position.map(|seen| found.as_ref().map_or(seen, |to| at(seen.id, to.start)));
+    for operation in scan(state, &bytes[skipped..]) {
+        let (place, operation) = operation?;
+        last = Some(at(operation.id, skipped + place.start));
+        // Without the frame, as after a power cut, the ids' times have to decide.
+        if found.is_some() || position.is_none_or(|seen| operation.id > seen.id) {
+            visit(operation);
+        }
+    }
+    Ok(last)
+}
+
+/// In bytes.
+pub(crate) fn length(state: &State) -> u64 {
+    fs::metadata(state.path().join(FILE)).map_or(0, |log| log.len())
+}
+
+/// How many of the log's bytes belong to no whole frame.
+pub(crate) fn damaged_bytes(state: &State) -> Result<usize> {
+    // Under the lock, so that no frame is half written.
+    let _lock = (length(state) > 0).then(|| lock(state).ok());
+    let bytes = tail(state, |_| 0)?;
+    scan(state, &bytes).try_fold(bytes.len(), |rest, frame| Ok(rest - frame?.0.len()))
+}
+
+/// Rewrites a log that starts with a frame of version 1, so that older releases refuse it.
+pub(crate) fn upgrade(state: &State) -> Result<()> {
+    let mut start = [0; frame::MAGIC.len() + 1];
+    let read = File::open(state.path().join(FILE)).and_then(|mut log| log.read_exact(&mut start));
+    match (read, start) {
+        (Ok(()), [.., 1]) => rewrite(state, Some),
+        _ => Ok(()),
+    }
+}
+
+/// Drops these operations. Those at a reader's [`Position`] leave their id behind.
+pub(crate) fn trim(state: &State, dropped: &HashSet<Id>, positions: &HashSet<Id>) -> Result<()> {
+    if dropped.is_empty() {
         return Ok(());
     }
+    rewrite(state, |operation| {
+        if !dropped.contains(&operation.id) && operation.kind != Kind::Dropped {
+            return Some(operation);
+        }
+        positions.contains(&operation.id).then(|| Operation::dropped(operation.id))
+    })
+}
+
+fn rewrite(state: &State, keep: impl Fn(Operation) -> Option<Operation>) -> Result<()> {
+    let (_lock, path) = lock(state)?;
+    let (old, mut kept) = (tail(state, |_| 0)?, Vec::new());
+    for operation in scan(state, &old) {
+        kept.extend(keep(operation?.1));
+    }
+    // An empty log would not show its version.
+    if kept.is_empty() {
+        kept.push(Operation::dropped(Id::new()));
+    }
     let replace = || {
-        let frames = operations.iter().filter(|operation| keep(operation)).map(frame::encode);
-        let content = frames.collect::<io::Result<Vec<_>>>()?.concat();
-        let keep_access = |new: &File| copy_access(&file.metadata()?, new);
-        PendingFile::write_in(state.path(), &[&content], Durability::Synced, keep_access)?
+        let mut content = Vec::new();
+        for operation in &kept {
+            frame::write_version(VERSION, operation, |piece| content.write_all(piece))?;
+        }
+        let set_access = |new: &File| state.adopt_as(new, FILE);
+        PendingFile::write_in(state.path(), &[&content], Durability::Synced, set_access)?
             .replace(&path)
     };
     replace().map_err(|error| Error::state(&path, error))
+}
+
+/// The log's bytes from the offset that `start` chooses. None if there is no log.
+fn tail(state: &State, start: impl FnOnce(&fs::Metadata) -> u64) -> Result<Vec<u8>> {
+    let (path, mut bytes) = (state.path().join(FILE), Vec::new());
+    let read = File::open(&path).and_then(|mut file| {
+        let log = file.metadata()?;
+        state.restrict_if_exposed(FILE, &log);
+        file.seek(io::SeekFrom::Start(start(&log)))?;
+        file.read_to_end(&mut bytes)
+    });
+    match read {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(Error::io("read", &path, error))
+        }
+        _ => Ok(bytes),
+    }
+}
+
+fn scan(state: &State, bytes: &[u8]) -> impl Iterator<Item = Result<(Range<usize>, Operation)>> {
+    let refuse = |why: frame::Unreadable| why.into_error(&state.path().join(FILE));
+    frame::scan(VERSION, bytes).map(move |frame| frame.map_err(refuse))
 }
 
 fn lock(state: &State) -> Result<(File, PathBuf)> {
@@ -113,8 +222,10 @@ fn lock(state: &State) -> Result<(File, PathBuf)> {
     loop {
         let file = state.open(FILE)?;
         let is_ours = || {
+            let log = file.metadata()?;
+            state.restrict_if_exposed(FILE, &log);
             Ok(range_lock::try_exclude(&file, range_lock::ALL)?
-                && identity(&file.metadata()?) == identity(&fs::metadata(&path)?))
+                && identity(&log) == identity(&fs::metadata(&path)?))
         };
         match is_ours() {
             Ok(true) => return Ok((file, path)),

@@ -78,6 +78,10 @@ pub(crate) enum Kind {
     Checkpoint,
     /// Brings a checkout's files up to a branch that is being advanced.
     Land,
+    /// A worker begins. Whatever was done under its name before was someone else's doing.
+    Start,
+    /// Stands in for a dropped operation, at which a reader of the log has stopped.
+    Dropped,
 }
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -101,6 +105,8 @@ impl Kind {
             Self::Commit => "commit",
             Self::Checkpoint => "checkpoint",
             Self::Land => "land",
+            Self::Start => "start",
+            Self::Dropped => "dropped",
         }
     }
 }
@@ -124,6 +130,8 @@ pub(crate) enum Mark {
     Committed(ObjectId),
     /// It changed these entries of Git's index.
     Restaged(Vec<Restaging>),
+    /// Its worktree is new. Earlier operations in one of that name were done elsewhere.
+    NewWorktree,
 }
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -152,6 +160,19 @@ impl Operation {
             label: label.into(),
             worktree: repo.worktree(),
             branch: Head::of(repo),
+            changes: Vec::new(),
+            marks: Vec::new(),
+        }
+    }
+
+    pub(super) fn dropped(id: Id) -> Self {
+        Self {
+            id,
+            kind: Kind::Dropped,
+            actor: None,
+            label: String::new(),
+            worktree: Vec::new(),
+            branch: Head::detached(),
             changes: Vec::new(),
             marks: Vec::new(),
         }

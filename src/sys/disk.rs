@@ -122,6 +122,17 @@ pub(crate) fn is_failing(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EIO | libc::ENOSPC | libc::EDQUOT))
 }
 
+pub(crate) fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// How many more bytes an ordinary user can store on the disk that has `path`.
+pub(crate) fn available(path: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(path)?;
+    let is_out_of_inodes = disk.f_files > 0 && disk.f_favail == 0;
+    Ok(if is_out_of_inodes { 0 } else { disk.f_bavail.saturating_mul(disk.f_frsize) })
+}
+
 /// Makes these files and folders durable. Symlinks and those that no longer exist are skipped.
 pub(crate) fn sync(paths: &[PathBuf]) -> io::Result<()> {
     sync_lazily(paths.iter().cloned())

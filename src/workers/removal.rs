@@ -160,7 +160,7 @@ impl Removal<'_> {
             }
         };
         let scope = Scope { uncommitted: is_filled, ..scope };
-        let safeguard = Safeguard::take(repo, &git, section.caller(), &label, &scope, false)?;
+        let safeguard = Safeguard::take(repo, &git, &section, &label, &scope, false)?;
         if manner == Manner::Forced {
             self.save_submodules(git_dir)?;
         }

@@ -279,11 +279,16 @@ fn a_stash_takes_only_ones_own() {
         );
         assert_eq!(
             (repo.changes().as_str(), repo.git("stash show --name-only").as_str()),
-            (left, "a.txt"),
+            (left, "a.txt\nf"),
             "{command}"
         );
+        assert_eq!(
+            ["f", ":f", "stash:f"].map(|name| repo.squeezed(name)),
+            ["A23456789", "A23456789", "1B3456789"]
+        );
         repo.by("bob", "git stash pop").ok();
-        assert_eq!(repo.changes(), " M a.txt,A  anns,M  f,?? bobs");
+        assert_eq!(repo.changes(), " M a.txt,A  anns,MM f,?? bobs");
+        assert_eq!(repo.squeezed("f"), "AB3456789");
     }
 }
 

@@ -139,14 +139,14 @@ fn a_torn_record_costs_only_itself() {
 #[test]
 fn content_is_stored_once_and_undo_still_finds_it() {
     let repo = project();
-    let large = "x".repeat(100_000);
+    let large = noise(1, 100_000);
     repo.write("large", format!("{large}\n1\n"));
     for (old, new) in [("1", "2"), ("2", "1"), ("1", "2"), ("2", "1"), ("1", "2")] {
         repo.interlock("checkpoint save").ok();
         repo.replace_as("ann", "large", old, new);
     }
     repo.interlock("gc").ok();
-    assert!((200_000..210_000).contains(&stored_bytes(&repo)));
+    assert!((70_000..85_000).contains(&stored_bytes(&repo)), "{}", stored_bytes(&repo));
     let copy = &repo.json("kept list")[4]["id"];
     assert!(repo.interlock(&format!("kept diff {copy}")).ok().ends_with("-2\n+1"));
     repo.by("ann", "undo").ok();
@@ -182,7 +182,7 @@ fn storage_stays_bounded_without_gc() {
     let repo = project();
     repo.set("interlock.retentionSize", "400k");
     for turn in 0..20 {
-        repo.write("f", " ".repeat(100_000) + &turn.to_string());
+        repo.write("f", noise(turn, 130_000) + &format!(" {turn}"));
         repo.interlock("git reset -q --hard").ok();
         assert!(stored_bytes(&repo) < 520_000, "turn {turn}");
     }

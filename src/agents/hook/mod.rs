@@ -103,7 +103,7 @@ fn handle(caller: &Caller<'_>, event: &Event) -> Result<Reply> {
         Moment::Start { .. } => hook.start().map(|()| Reply::Silence),
         Moment::Before(call) => hook.before(call),
         Moment::After(call, report) => hook.after(call, report),
-        Moment::Between => hook.between().map(|()| Reply::Silence),
+        Moment::Between => hook.between(),
         Moment::Other => Ok(Reply::Silence),
     }
 }
@@ -179,7 +179,7 @@ impl Hook<'_> {
     }
 
     fn after(&self, call: &Use, report: &Report) -> Result<Reply> {
-        let mut news = Vec::new();
+        let (mut news, mut notice) = (Vec::new(), None);
         match &call.action {
             Action::Read(_) => {}
             Action::Write(files) => {
@@ -195,6 +195,7 @@ impl Hook<'_> {
                         )),
                         ended => news.extend(ended?),
                     }
+                    notice = tools::tidy_up(&tool).or(notice);
                 }
             }
             Action::Command { text, folder } => {
@@ -202,22 +203,29 @@ impl Hook<'_> {
                 // After a `cd`, Claude Code's second hook names another folder than its first.
                 let start = Some(self.start_folder());
                 self.around_command(call, text, &script, start, |tool| {
-                    command::end(tool, report.ran)
+                    command::end(tool, report.ran)?;
+                    notice = tools::tidy_up(tool).or(notice.take());
+                    Ok(())
                 })?;
             }
         }
-        Ok(match news.is_empty() {
-            true => Reply::Silence,
-            false => Reply::Report(format!("Interlock: {}", news.join("\n"))),
-        })
+        if news.is_empty() {
+            return Ok(Reply::notice(notice));
+        }
+        news.extend(notice);
+        Ok(Reply::Report(format!("Interlock: {}", news.join("\n"))))
     }
 
-    fn between(&self) -> Result<()> {
-        let Some((repo, _)) = locate(&self.event.folder)? else { return Ok(()) };
+    fn between(&self) -> Result<Reply> {
+        let Some((repo, _)) = locate(&self.event.folder)? else { return Ok(Reply::Silence) };
+        let mut notice = None;
         let settle = |(tool, _): (Tool<'_>, Config)| {
-            tools::settle_open_calls(&tool.request, &tool.repo, tool.thread)
+            tools::settle_open_calls(&tool.request, &tool.repo, tool.thread)?;
+            notice = tools::tidy_up(&tool);
+            Ok(())
         };
-        where_writable(self.tool(repo, &[], self.event.name.clone()).and_then(settle))
+        where_writable(self.tool(repo, &[], self.event.name.clone()).and_then(settle))?;
+        Ok(Reply::notice(notice))
     }
 
     fn note_reads<'p>(&self, files: impl IntoIterator<Item = &'p PathBuf>) {
@@ -236,7 +244,7 @@ impl Hook<'_> {
         text: &[u8],
         script: &Script,
         also: Option<&Path>,
-        step: impl Fn(&Tool<'_>) -> Result<()>,
+        mut step: impl FnMut(&Tool<'_>) -> Result<()>,
     ) -> Result<()> {
         if !script.may_write {
             return Ok(());

@@ -17,6 +17,11 @@ pub(super) enum Reply {
 }
 
 impl Reply {
+    /// For the user, if there is anything to say.
+    pub(super) fn notice(notice: Option<String>) -> Self {
+        notice.map_or(Self::Silence, |notice| Self::Warn(format!("Interlock: {notice}")))
+    }
+
     /// For the log, which must not get the text.
     pub(super) fn name(&self) -> &'static str {
         match self {

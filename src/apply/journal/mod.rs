@@ -59,6 +59,6 @@ pub(crate) use commit::{Commit, keeps_changing};
 pub(crate) use draft::Draft;
 pub(crate) use folder::{entries, slot_number};
 pub(crate) use large::LargeFile;
-pub(crate) use record::{APPLYING, Effect, KEPT, Transaction};
+pub(crate) use record::{APPLYING, Effect, KEPT, Missing, Transaction};
 pub(crate) use retire::{ATTENTION, SEEN};
 pub(crate) use writing::Permissions;

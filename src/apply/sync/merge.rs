@@ -103,7 +103,7 @@ impl<'a> Merge<'a> {
             }
             let Some(Theirs { version, entry }) = theirs else { continue };
             if !self.call.options.dry_run {
-                batch.add_bytes(&entry.bytes, version.mode)?;
+                batch.add_bytes(path, &entry.bytes, version.mode)?;
             }
             base.files.insert(name.to_vec(), version);
         }

@@ -64,7 +64,7 @@ impl Duties for Diary {
         Ok(())
     }
 
-    fn after_writing(&self, _: &RepoPaths) {}
+    fn after_writing(&self, _: &RepoPaths, _: &Caller, _: usize) {}
 }
 
 #[test]

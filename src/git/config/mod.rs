@@ -130,13 +130,7 @@ impl Config {
 
     /// A number of bytes, with Git's suffixes `k`, `m` and `g`.
     pub(crate) fn size(&self, key: &str) -> Result<Option<u64>> {
-        let parse = |value: &[u8]| {
-            let text = String::from_utf8_lossy(value).to_ascii_lowercase();
-            let (digits, shift) = [("k", 10), ("m", 20), ("g", 30), ("", 0)]
-                .into_iter()
-                .find_map(|(unit, shift)| Some((text.strip_suffix(unit)?, shift)))?;
-            digits.parse::<u64>().ok()?.checked_mul(1 << shift)
-        };
+        let parse = |value: &[u8]| parse_size(str::from_utf8(value).ok()?);
         let refuse = |value: &[u8]| {
             let message =
                 format!("the setting {key} is `{}`, which is not a size", printable::text(value));
@@ -188,6 +182,15 @@ impl Config {
             Source::Repository(git) => Ok(git.clone()),
         }
     }
+}
+
+/// A number of bytes, with Git's suffixes `k`, `m` and `g`.
+pub(crate) fn parse_size(text: &str) -> Option<u64> {
+    let text = text.to_ascii_lowercase();
+    let (digits, shift) = [("k", 10), ("m", 20), ("g", 30), ("", 0)]
+        .into_iter()
+        .find_map(|(unit, shift)| Some((text.strip_suffix(unit)?, shift)))?;
+    digits.parse::<u64>().ok()?.checked_mul(1 << shift)
 }
 
 /// Whether a repository's own config may make `git status` run a command. It errs towards yes, and

@@ -2,29 +2,31 @@
 //! of harm's way when it gives up a merge or rebase.
 //!
 //! Their files on disk are never moved aside. `add` runs as typed and their entries are then put
-//! back; `commit` and `stash` get a private index without their changes. So whenever the command
+//! back; `commit` and [`stash`] get a private index without their changes. So whenever the command
 //! dies, the worst that remains is staging, which the next commit filters again.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt as _;
 
-use tempfile::{TempDir, TempPath};
+use tempfile::TempPath;
 
 use super::arguments::Arguments;
 use super::context::GuardContext;
 use super::need::Invocation;
-use super::risk::{Role, STASH_VALUES};
+use super::risk::Role;
+use super::stash;
 use super::subcommands::COMMIT_VALUES;
 use crate::apply::merge::{Merged, merge_lines};
 use crate::apply::{Filled, transact};
 use crate::barrier::Level;
 use crate::commit::pending::GitsCommit;
+use crate::commit::selection::{Obstacle, Selected, Selection, Takes};
 use crate::commit::staging::OthersStaging;
 use crate::git::{
     Conversions, Depth, Index, RepoPath, Repository, Restaging, StatusEntry, TreeChange, index,
 };
-use crate::ownership::authorship::Owner;
+use crate::ownership::authorship::{Owner, Purpose};
 use crate::ownership::ledger::{self, Ledger, OthersChanges, Side};
 use crate::printable::{self, some_of};
 use crate::repo::entry::Entry;
@@ -37,25 +39,22 @@ pub(super) struct Rewrite {
     /// The whole command line, in place of the user's.
     pub(super) words: Option<Vec<OsString>>,
     pub(super) index: Option<TempPath>,
-    /// Empty folders that keep their parents from being removed while the command runs.
-    _placeholders: Vec<TempDir>,
-    follow_up: FollowUp,
+    pub(super) follow_up: FollowUp,
 }
 
 #[derive(Default)]
-enum FollowUp {
+pub(super) enum FollowUp {
     #[default]
     Nothing,
     /// With the index as it was.
     Unstage(Index),
     FollowCommit(GitsCommit),
-    /// With the paths that were left out.
-    FollowStash(BTreeSet<RepoPath>),
+    Stash(stash::Around),
     CarryOver(Vec<Carried>),
 }
 
 /// A file on disk without and with other actors' changes.
-struct Carried {
+pub(super) struct Carried {
     path: RepoPath,
     actor: String,
     without: Option<Entry>,
@@ -77,7 +76,8 @@ pub(super) fn plan(
             require_same_branch(context, ledger).and_then(|()| commit(context, ledger, invocation))
         }
         _ if !ledger.has_other_owners(context.actor()) => Ok(Rewrite::default()),
-        Role::Stash => stash(context, ledger, invocation),
+        Role::Stash => stash::push(context, ledger, invocation),
+        Role::Unstash(Some(name)) => stash::pop(context, ledger, invocation, name),
         Role::Abandon => Ok(Rewrite {
             follow_up: FollowUp::CarryOver(carried(context, ledger)?),
             ..Rewrite::default()
@@ -87,30 +87,30 @@ pub(super) fn plan(
 }
 
 impl Rewrite {
-    pub(super) fn finish(self, context: &GuardContext<'_>) -> Result<()> {
-        match self.follow_up {
-            FollowUp::Nothing => Ok(()),
-            FollowUp::Unstage(before) => unstage(context, &before),
-            FollowUp::FollowCommit(following) => following.finish(&context.repo, &context.git),
-            FollowUp::FollowStash(left_out) => {
-                let real = context.git.index()?;
-                let Some(private) = &self.index else { return Ok(()) };
-                let private = context.git.with_index(private).index()?;
-                let all = real.0.keys().chain(private.0.keys());
-                let paths: BTreeSet<&RepoPath> =
-                    all.filter(|path| !left_out.contains(*path)).collect();
-                let changes =
-                    paths.into_iter().filter_map(|path| real.restaging(path, private.at(path)));
-                context.git.update_index(&changes.collect::<Vec<_>>())
+    /// Runs once the checkpoint has been saved, just before Git.
+    pub(super) fn start(&self, context: &GuardContext<'_>) -> Result<()> {
+        match &self.follow_up {
+            FollowUp::Stash(around) => around.start(context),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn finish(self, context: &GuardContext<'_>, has_succeeded: bool) -> Result<()> {
+        match (self.follow_up, &self.index) {
+            (FollowUp::Unstage(before), _) => unstage(context, &before),
+            (FollowUp::FollowCommit(following), _) => following.finish(&context.repo, &context.git),
+            (FollowUp::Stash(around), Some(private)) => {
+                around.finish(context, &context.git.with_index(private), has_succeeded)
             }
-            FollowUp::CarryOver(carried) => carry_over(context, &carried),
+            (FollowUp::CarryOver(carried), _) => carry_over(context, &carried),
+            (FollowUp::Nothing | FollowUp::Stash(_), _) => Ok(()),
         }
     }
 }
 
 fn require_same_branch(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Result<()> {
     let me = Owner::of(context.actor());
-    let mut elsewhere = ledger.paths_of(me);
+    let mut elsewhere = ledger.paths_of(context.actor());
     elsewhere.retain(|&path| ledger.require_same_branch(context.actor(), [path]).is_err());
     if elsewhere.is_empty() {
         return Ok(());
@@ -123,93 +123,85 @@ fn require_same_branch(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Resul
     ledger.require_same_branch(context.actor(), still_mine.map(|(file, _)| &file.path[..]))
 }
 
-/// The entries that take other actors' changes out of `git`'s index, and whose they were.
-fn without_others<'l>(
-    context: &GuardContext<'_>,
-    ledger: &'l Ledger<'_>,
+/// Splits what `git`'s index has staged among `files`.
+fn select_staged<'a>(
+    ledger: &'a Ledger<'a>,
     git: &Repository,
-    files: &[&StatusEntry],
-) -> Result<(Vec<Restaging>, OthersChanges<'l>)> {
-    let (mut others_changes, mut views, mut changed) =
-        (OthersChanges::new(), Vec::new(), Vec::new());
-    let is_other_owner = |owner: Owner<'_>| ledger.is_other_owner(owner, context.actor());
-    let suspect: Vec<&StatusEntry> = files
-        .iter()
-        .copied()
-        .filter(|file| file.is_staged() && file.index.len() < 2 && ledger.has_seen(&file.path))
-        .collect();
-    for (file, authorship) in ledger.attribute(git, &suspect, Side::Index)? {
-        let others: Vec<&str> = authorship
-            .owners()
-            .into_iter()
-            .filter(|&owner| is_other_owner(owner))
-            .filter_map(Owner::name)
-            .collect();
-        if !others.is_empty() {
-            for other in others {
-                others_changes.entry(other).or_default().insert(file.path.clone());
-            }
-            // A change that builds on theirs has to wait for theirs.
-            views.push(
-                authorship
-                    .with_only(|owner| !is_other_owner(owner))
-                    .unwrap_or_else(|_| authorship.head.clone()),
-            );
-            changed.push(file);
-        }
-    }
-    let entries = git.store(views.iter().map(Option::as_ref))?;
-    let restage = |(file, entry): (&StatusEntry, _)| Restaging {
-        path: file.path.clone(),
-        before: file.index.clone(),
-        after: Vec::from_iter(entry),
+    files: impl IntoIterator<Item = &'a StatusEntry>,
+    takes: Takes<'a>,
+) -> Result<Selection<'a>> {
+    let is_suspect = |file: &&StatusEntry| {
+        file.is_staged() && file.index.len() < 2 && ledger.has_seen(&file.path)
     };
-    Ok((changed.into_iter().zip(entries).map(restage).collect(), others_changes))
+    let suspect: Vec<&StatusEntry> = files.into_iter().filter(is_suspect).collect();
+    Selection::of(ledger, git, &suspect, (Side::Proposal, Purpose::Copy), takes)
 }
 
-fn tell(context: &GuardContext<'_>, others_changes: &OthersChanges<'_>) {
+/// The entries that leave only the selected changes staged.
+fn without_others(git: &Repository, selection: &Selection<'_>) -> Result<Vec<Restaging>> {
+    let shared = || selection.files.iter().filter(|one| !one.left.is_empty());
+    let entries = git.store(shared().map(|one| one.parts.chosen.as_ref()))?;
+    let restage = |(one, entry): (&Selected<'_>, _)| Restaging {
+        path: one.file.path.clone(),
+        before: one.file.index.clone(),
+        after: Vec::from_iter(entry),
+    };
+    Ok(shared().zip(entries).map(restage).collect())
+}
+
+/// Says whose changes were left out, and which of the caller's with them.
+pub(super) fn tell(
+    context: &GuardContext<'_>,
+    others_changes: &OthersChanges<'_>,
+    selection: &Selection<'_>,
+) {
+    const MOST_LINES: usize = 10;
+    let caller = context.section.caller();
     if !others_changes.is_empty() {
-        context
-            .section
-            .caller()
-            .tell(&format!("left out the changes of {}", ledger::describe(others_changes)));
+        caller.tell(&format!("left out the changes of {}", ledger::describe(others_changes)));
+    }
+    let obstacles = selection.obstacles();
+    let (named, rest) = obstacles.split_at(obstacles.len().min(MOST_LINES));
+    for Obstacle { by, what, why, .. } in named {
+        let name = by.shown();
+        caller.tell(&format!("left out {what} too: it {why}; it stays in the file, so take it again after {name} has committed"));
+    }
+    if !rest.is_empty() {
+        let paths = some_of(BTreeSet::from_iter(rest.iter().map(|obstacle| obstacle.path)));
+        caller.tell(&format!("and likewise changes of yours in {paths}"));
     }
 }
 
 fn unstage(context: &GuardContext<'_>, before: &Index) -> Result<()> {
-    let ledger = Ledger::read(&context.repo)?;
+    let ledger = Ledger::read(&context.repo, context.section.wait())?;
     if !ledger.has_other_owners(context.actor()) {
         return Ok(());
     }
     let status = context.git.status(Depth::Tracked)?;
     // Adding a file in conflict says that it is resolved, as a whole.
-    let added: Vec<&StatusEntry> = status
-        .files
-        .iter()
-        .filter(|file| file.index != before.at(&file.path) && before.at(&file.path).len() < 2)
-        .collect();
-    let (mut changes, others_changes) = without_others(context, &ledger, &context.git, &added)?;
-    // What they had staged themselves stays staged.
-    let earlier = |change: &Restaging| {
-        Some(StatusEntry {
-            index: before.at(&change.path).to_vec(),
-            ..status.file(&change.path)?.clone()
-        })
+    let is_added = |file: &&StatusEntry| {
+        file.index != before.at(&file.path) && before.at(&file.path).len() < 2
     };
-    let earlier: Vec<StatusEntry> = changes.iter().filter_map(earlier).collect();
-    let theirs = OthersStaging::among(
-        &ledger,
-        &context.git,
-        &earlier.iter().collect::<Vec<_>>(),
-        |_, owner| !ledger.is_other_owner(owner, context.actor()),
-    )?;
+    let takes = |_: &[u8], owner: Owner<'_>| !ledger.is_other_owner(owner, context.actor());
+    let added: Vec<&StatusEntry> = status.files.iter().filter(is_added).collect();
+    let as_before = |file: &&StatusEntry| StatusEntry {
+        index: before.at(&file.path).to_vec(),
+        ..(*file).clone()
+    };
+    let mut earlier: Vec<StatusEntry> = added.iter().map(as_before).collect();
+    ledger.note_staging(&context.git, &earlier)?;
+    let selection = select_staged(&ledger, &context.git, added, &takes)?;
+    let mut changes = without_others(&context.git, &selection)?;
+    // What they had staged themselves stays staged.
+    earlier.retain(|file| changes.binary_search_by(|change| change.path.cmp(&file.path)).is_ok());
+    let theirs = OthersStaging::among(&context.git, &Vec::from_iter(&earlier), &selection)?;
     for (change, file) in changes.iter_mut().zip(earlier) {
         let own =
             TreeChange { path: file.path, old: file.head, new: change.after.first().cloned() };
         change.after = theirs.on_top_of(&context.git, &own)?;
     }
     context.git.update_index(&changes)?;
-    tell(context, &others_changes);
+    tell(context, &selection.others_changes(context.actor()), &selection);
     Ok(())
 }
 
@@ -256,129 +248,23 @@ fn commit(
         git.stage_tracked()?;
         staged = Some(git.status(Depth::Tracked)?);
     }
-    let ledger = &Ledger::read(&context.repo)?;
-    let (changes, others_changes) = without_others(
-        context,
-        ledger,
-        &git,
-        &staged.as_ref().unwrap_or(&real).files.iter().collect::<Vec<_>>(),
-    )?;
+    // Read again, since an edit may have been logged that the index has just got.
+    let ledger = &Ledger::read(&context.repo, context.section.wait())?;
+    let takes = |_: &[u8], owner: Owner<'_>| !ledger.is_other_owner(owner, context.actor());
+    ledger.note_staging(&context.git, &real.files)?;
+    let selection = select_staged(ledger, &git, &staged.as_ref().unwrap_or(&real).files, &takes)?;
+    let changes = without_others(&git, &selection)?;
     if changes.is_empty() && !all {
         return Ok(Rewrite::default());
     }
     git.update_index(&changes)?;
-    let theirs = OthersStaging::among(
-        ledger,
-        &context.git,
-        &real.files.iter().collect::<Vec<_>>(),
-        |_, owner| !ledger.is_other_owner(owner, context.actor()),
-    )?;
+    let theirs = OthersStaging::among(&context.git, &Vec::from_iter(&real.files), &selection)?;
     let following = GitsCommit::begin(context.section, &context.repo, &real, theirs)?;
-    tell(context, &others_changes);
+    tell(context, &selection.others_changes(context.actor()), &selection);
     Ok(Rewrite {
         words: Some(command_line(context, invocation, invocation.arguments_with(&["--no-all"]))),
         index: Some(index),
-        _placeholders: Vec::new(),
         follow_up: FollowUp::FollowCommit(following),
-    })
-}
-
-/// A stash takes whole files, so one that is shared is left out.
-fn stash(
-    context: &GuardContext<'_>,
-    ledger: &Ledger<'_>,
-    invocation: &Invocation,
-) -> Result<Rewrite> {
-    let verb = invocation
-        .arguments
-        .first()
-        .and_then(|word| word.to_str())
-        .filter(|&verb| verb == "push" || verb == "save");
-    let rest = &invocation.arguments[usize::from(verb.is_some())..];
-    let arguments = Arguments::scan(rest, STASH_VALUES);
-    let status = context.git.status(if arguments.mentions("-u -a --include-untracked --all") {
-        Depth::Untracked
-    } else {
-        Depth::Tracked
-    })?;
-    let others_changes = ledger.others_changes(
-        &context.git,
-        &status.files.iter().collect::<Vec<_>>(),
-        context.actor(),
-    )?;
-    if others_changes.is_empty() {
-        return Ok(Rewrite::default());
-    }
-    if arguments.mentions("--pathspec-from-file") {
-        let message = format!(
-            "`{}` may take uncommitted changes of {}",
-            context.label,
-            ledger::describe(&others_changes)
-        );
-        return Err(Error::new(
-            ErrorKind::Owned,
-            message,
-            "Name the files as arguments: `git stash push -- FILE`.",
-        ));
-    }
-    let (left_out, index): (BTreeSet<RepoPath>, _) =
-        (others_changes.values().flatten().cloned().collect(), private_index(context)?);
-    let as_committed = |file: &StatusEntry| Restaging {
-        path: file.path.clone(),
-        before: file.index.clone(),
-        after: Vec::from_iter(file.head.clone()),
-    };
-    let staged: Vec<Restaging> = left_out
-        .iter()
-        .filter_map(|path| status.file(path))
-        .filter(|file| file.is_staged())
-        .map(as_committed)
-        .collect();
-    context.git.with_index(&index).update_index(&staged)?;
-
-    let is_operand = |word: &OsString| {
-        arguments.operands.iter().any(|operand| std::ptr::eq(*operand, word.as_encoded_bytes()))
-    };
-    let options = rest.iter().filter(|&word| !is_operand(word) && word != "--").cloned();
-    let (message, specs) = match (verb, &arguments.operands[..]) {
-        (_, []) => (None, vec![b":/".to_vec()]),
-        (Some("save"), words) => {
-            (Some([&b"--message="[..], &words.join(&b' ')].concat()), vec![b":/".to_vec()])
-        }
-        (_, specs) => (None, specs.iter().map(|spec| spec.to_vec()).collect()),
-    };
-    let exclusions = left_out.iter().map(|path| [&b":(top,literal,exclude)"[..], path].concat());
-    let ending = message
-        .into_iter()
-        .chain([b"--".to_vec()])
-        .chain(specs)
-        .chain(exclusions)
-        .map(OsString::from_vec);
-    let words = command_line(
-        context,
-        invocation,
-        ["push".into()].into_iter().chain(options).chain(ending).collect(),
-    );
-    tell(context, &others_changes);
-    // With paths, Git removes and remakes a folder whose every file it takes, from under any shell.
-    let changed = status
-        .files
-        .iter()
-        .filter(|file| file.head.is_some())
-        .map(|file| context.repo.file(&file.path));
-    let folders: BTreeSet<_> = changed
-        .filter_map(|file| Some(file.parent()?.to_owned()))
-        .chain([context.users_git.locate(b".")])
-        .collect();
-    let placeholders = folders
-        .iter()
-        .filter_map(|folder| TempDir::with_prefix_in(".interlock-", folder).ok())
-        .collect();
-    Ok(Rewrite {
-        words: Some(words),
-        index: Some(index),
-        _placeholders: placeholders,
-        follow_up: FollowUp::FollowStash(left_out),
     })
 }
 
@@ -399,9 +285,7 @@ fn carried(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Result<Vec<Carrie
         else {
             continue;
         };
-        let without = authorship
-            .with_only(|owner| !is_other_owner(owner))
-            .unwrap_or_else(|_| authorship.head.clone());
+        let without = authorship.split(Purpose::Copy, |owner| !is_other_owner(owner)).chosen;
         carried.push(Carried {
             path: file.path.clone(),
             actor: actor.to_owned(),
@@ -460,7 +344,7 @@ fn carry_over(context: &GuardContext<'_>, carried: &[Carried]) -> Result<()> {
     Ok(())
 }
 
-fn private_index(context: &GuardContext<'_>) -> Result<TempPath> {
+pub(super) fn private_index(context: &GuardContext<'_>) -> Result<TempPath> {
     let path =
         context.repo.own.create_folder("indexes")?.join(format!("{:x}", context.section.key()));
     let real = &context.layout.index;
@@ -470,7 +354,7 @@ fn private_index(context: &GuardContext<'_>) -> Result<TempPath> {
     }
 }
 
-fn command_line(
+pub(super) fn command_line(
     context: &GuardContext<'_>,
     invocation: &Invocation,
     arguments: Vec<OsString>,

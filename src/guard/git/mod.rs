@@ -19,6 +19,7 @@ mod risk;
 mod run;
 mod shell_alias;
 pub(crate) mod shim;
+mod stash;
 mod subcommands;
 
 pub use run::Git;

@@ -29,7 +29,7 @@ pub(super) struct Protection<'a> {
     risk: Risk,
     safeguard: Safeguard,
     pub(super) rewrite: Rewrite,
-    /// Only for a named actor.
+    /// Only for a named actor, and for a stash.
     before: Option<Marks>,
 }
 
@@ -70,7 +70,7 @@ impl<'a> Protection<'a> {
         let at_risk = at_risk(&context, &risk, locks.invocation.as_ref())?;
         let mut rewrite = Rewrite::default();
         if context.actor().is_some() && !ledger::is_forced() {
-            let ledger = Ledger::read(&context.repo)?;
+            let ledger = Ledger::read(&context.repo, context.section.wait())?;
             refusals::check(&context, &ledger, &risk, at_risk.as_deref().unwrap_or_default())?;
             if risk.discards == Discards::Worktree
                 && !locks.invocation.as_ref().is_some_and(is_forced)
@@ -112,12 +112,15 @@ impl<'a> Protection<'a> {
         let safeguard = Safeguard::take(
             &context.repo,
             &context.git,
-            context.section.caller(),
+            context.section,
             context.label,
             &scope,
             false,
         )?;
-        let before = context.actor().map(|_| Marks::now(&context, &risk.role)).transpose()?;
+        rewrite.start(&context)?;
+        // Whoever makes a stash, the owners of its lines are kept for as long as it lasts.
+        let is_marked = context.actor().is_some() || risk.role == Role::Stash;
+        let before = is_marked.then(|| Marks::now(&context, &risk.role)).transpose()?;
         Ok(Some(Self { context, risk, safeguard, rewrite, before }))
     }
 
@@ -125,7 +128,8 @@ impl<'a> Protection<'a> {
     pub(super) fn conclude(self, status: Option<ExitStatus>) {
         let Self { context, risk, safeguard, rewrite, before } = self;
         let caller = context.section.caller();
-        if let Err(error) = rewrite.finish(&context) {
+        let has_succeeded = status.is_some_and(|status| status.success());
+        if let Err(error) = rewrite.finish(&context, has_succeeded) {
             caller.tell(&format!(
                 "other actors' changes could not be put back as they were: {error}"
             ));
@@ -135,8 +139,7 @@ impl<'a> Protection<'a> {
         if let Some(before) = before
             && let Ok(after) = Marks::now(&context, &risk.role)
         {
-            let chose_branch =
-                risk.role == Role::Switch && status.is_some_and(|status| status.success());
+            let chose_branch = risk.role == Role::Switch && has_succeeded;
             if chose_branch || after.branch != before.branch {
                 marks.push(Mark::Switched);
             }

@@ -4,7 +4,6 @@ use super::context::GuardContext;
 use super::risk::{Discards, Risk, Role};
 use crate::git::{Depth, ObjectId, StatusEntry, is_within};
 use crate::guard::in_use;
-use crate::ownership::authorship::Owner;
 use crate::ownership::ledger::{self, Ledger};
 use crate::store::operation::Mark;
 use crate::{Error, ErrorKind, Result, printable};
@@ -98,7 +97,7 @@ fn check_files(
     if others_changes.is_empty() {
         return Ok(());
     }
-    let touched = ledger.paths_of(Owner::of(context.actor()));
+    let touched = ledger.paths_of(context.actor());
     let is_mine_alone = |file: &&&StatusEntry| {
         touched.contains(&file.path[..])
             && others_changes.values().all(|paths| !paths.contains(&file.path))

@@ -53,7 +53,7 @@ impl Tool<'_> {
             since,
             work,
         };
-        super::put(&self.repo.own, FOLDER, &self.name(), &call)
+        frame::put(&self.repo.own, FOLDER, &self.name(), &call)
     }
 }
 

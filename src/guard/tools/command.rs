@@ -24,7 +24,7 @@ use crate::Result;
 use crate::barrier::{Guard, Request};
 use crate::git::{StatusEntry, is_within};
 use crate::history::committed;
-use crate::ownership::{moves, underway};
+use crate::ownership::underway;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::Hash;
 use crate::store::content::{Batch, Pin};
@@ -61,7 +61,8 @@ impl Window {
 
 /// Opens the command's window. It waits for nobody.
 pub(crate) fn begin(tool: &Tool<'_>, uses_git: bool) -> Result<()> {
-    let (since, _pin) = (Since::now(&tool.repo)?, Pin::hold(&tool.repo.shared)?);
+    let (since, _pin) =
+        (Since::now(&tool.repo)?, Pin::hold(&tool.repo, tool.request.options.wait)?);
     let (own_name, mut contested) = (tool.name(), BTreeSet::new());
     for (name, call) in Call::all(&tool.repo.own) {
         match call.work {
@@ -144,7 +145,7 @@ fn record(
     let Some(call) = Call::load(&repo.own, name) else { return Ok(()) };
     let Work::Command(window @ Window { closed: None, .. }) = &call.work else { return Ok(()) };
 
-    let (since, _pin) = (Since::now(repo)?, Pin::hold(&repo.shared)?);
+    let (since, _pin) = (Since::now(repo)?, Pin::hold(repo, request.options.wait)?);
     let now = Scan::take(repo, &window.files)?;
     let mut others = Call::all(&repo.own);
     others.retain(|(other, _)| other != name);
@@ -240,12 +241,6 @@ fn log<'p>(
         }
     }
     changes.retain(|change| change.before != change.after);
-    let was_dirty = |path: &[u8]| {
-        let untracked = || StatusEntry::untracked(path);
-        window.files.get(path).map(|_| now.status.file(path).cloned().unwrap_or_else(untracked))
-    };
-    let moved = moves::of_others_work(repo, &now.git, &call.actor, &changes, was_dirty)?;
-    changes.retain(|change| !moved.contains(&change.path));
     changes.sort_by(|one, other| one.path.cmp(&other.path));
     for Change { path, before, after } in
         call.log(request, repo, changes)?.iter().flat_map(|operation| &operation.changes)

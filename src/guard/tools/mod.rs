@@ -13,13 +13,12 @@ pub(crate) mod seen;
 pub(crate) mod write;
 
 use std::fs::{self, File};
-use std::io::Write as _;
 use std::path::Path;
 use std::time::Duration;
 
 use borsh::BorshSerialize;
 
-use self::call::{Call, Work};
+use self::call::{Call, Tool, Work};
 use crate::apply::journal::entries;
 use crate::barrier::Request;
 use crate::history::gc;
@@ -43,10 +42,15 @@ pub(crate) fn settle_open_calls(request: &Request, repo: &RepoPaths, thread: &st
             Work::Command(_) => command::abandon(repo, &name, &call),
         }
     }
-    if repo.shared.path().exists() {
-        crate::guard::collect_if_due(repo);
-    }
     Ok(())
+}
+
+/// As [`tidy_up`](super::tidy_up), for a hook. Returns what the user has to be told.
+pub(crate) fn tidy_up(tool: &Tool<'_>) -> Option<String> {
+    if tool.may_run_git {
+        super::fold_if_due(&tool.repo);
+    }
+    tool.repo.shared.path().exists().then(|| super::collect_if_due(&tool.repo, tool.may_run_git))?
 }
 
 /// Drops the records that are older than `age`, and gives the content that the others name.
@@ -84,22 +88,10 @@ fn steps_since(repo: &RepoPaths, bookmark: Bookmark) -> Result<Vec<Step>> {
         .collect())
 }
 
-/// Writes a record in place and unsynced. A reader may find it damaged, and then takes it for absent.
-fn put(state: &State, folder: &str, name: &str, record: &impl BorshSerialize) -> Result<()> {
-    let path = state.create_folder(folder)?.join(name);
-    let write = || {
-        // Not truncated, which would make ext4 flush it. What follows a frame is ignored.
-        let mut file = File::options().write(true).create(true).truncate(false).open(&path)?;
-        state.adopt(&file, 0o666)?;
-        file.write_all(&frame::encode(record)?)
-    };
-    write().map_err(|error| Error::state(&path, error))
-}
-
 /// Replaces a record in one step, unsynced.
 fn replace(state: &State, path: &Path, record: &impl BorshSerialize) -> Result<()> {
     let write = || {
-        let share = |file: &File| state.adopt(file, 0o666);
+        let share = |file: &File| state.adopt_as(file, call::FOLDER);
         PendingFile::write_in(
             state.path(),
             &[&frame::encode(record)?],

@@ -12,7 +12,7 @@ use crate::git::{Config, Depth, Repository, Status};
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::repo::version::{Hash, Version};
-use crate::store::content::Batch;
+use crate::store::content::{self, Batch};
 use crate::store::frame;
 use crate::sys::host;
 
@@ -64,6 +64,9 @@ impl Scan {
             known.keys().map(Vec::as_slice).filter(|path| status.file(path).is_none()).collect();
 
         let (cached, mut cache) = (load_cache(&repo.own), Cache::new());
+        let cache_file = repo.own.path().join(CACHE);
+        let cached_at = cache_file.metadata().map_or(0, |file| host::change_time(&file));
+        let mut has_doubted = false;
         let (mut batch, mut files) = (Batch::new(&repo.shared), FileStates::new());
         let (settled_before, mut room) = (host::file_time() - SETTLES_IN_NANOS, MOST_BYTES);
         for (position, path) in listed.chain(gone).enumerate() {
@@ -80,10 +83,17 @@ impl Scan {
                     return Ok(FileState::Unsaved);
                 }
                 room -= stamp.size;
-                let version = match cached.get(path).filter(|(then, _)| *then == stamp) {
+                // The command may destroy the file, so its copy must be as it was when last read.
+                let known = cached.get(path).filter(|(then, _)| *then == stamp);
+                let is_sound = |(_, version): &&(Stamp, Version)| {
+                    content::is_untouched_since(&repo.shared, &version.hash, cached_at)
+                };
+                let sound = known.filter(is_sound);
+                has_doubted |= known.is_some() && sound.is_none();
+                let version = match sound {
                     Some(&(_, version)) => Some(version),
                     None => match repo.open(path) {
-                        Ok(found) => batch.add_found(&found)?,
+                        Ok(found) => batch.add_found(path, &found)?,
                         Err(_) => return Ok(FileState::Unsaved),
                     },
                 };
@@ -96,8 +106,8 @@ impl Scan {
         }
         crate::history::gc::note_growth(repo, batch.size());
         batch.commit()?;
-        if cache != cached {
-            super::replace(&repo.own, &repo.own.path().join(CACHE), &cache)?;
+        if cache != cached || has_doubted {
+            super::replace(&repo.own, &cache_file, &cache)?;
         }
         Ok(Self { git, status, files })
     }

@@ -96,7 +96,7 @@ impl Seen {
     }
 
     fn save(&self, repo: &RepoPaths, actor: &str, path: &[u8]) -> Result<()> {
-        super::put(&repo.own, FOLDER, &super::file_name(&[actor.as_bytes(), path]), self)
+        frame::put(&repo.own, FOLDER, &super::file_name(&[actor.as_bytes(), path]), self)
     }
 }
 
@@ -118,7 +118,7 @@ impl Authors {
         let status = git.status_matching(Depth::Ignored, &[[b":(literal)", path].concat()])?;
         authors.has_unknown = !status.ignored.is_empty();
         if let Some(file) = status.file(path) {
-            let ledger = Ledger::read(&tool.repo)?;
+            let ledger = Ledger::read(&tool.repo, tool.request.options.wait)?;
             for (_, authorship) in ledger.attribute(&git, &[file], Side::Disk)? {
                 authorship.owners().into_iter().for_each(|owner| authors.add(owner, tool.actor));
             }

@@ -110,7 +110,7 @@ pub(crate) fn begin(tool: &Tool<'_>, intents: &[(Vec<u8>, Intent)]) -> Result<Le
     let section = Guard::enter(tool.request.edit_of(&paths[..]))?.detach();
     permit(section.caller(), repo, paths.iter().map(Vec::as_slice), None)?;
 
-    let (_pin, mut batch) = (Pin::hold(&repo.shared)?, Batch::new(&repo.shared));
+    let (_pin, mut batch) = (Pin::hold(repo, section.wait())?, Batch::new(&repo.shared));
     let mut files: Vec<Target> = Vec::new();
     for (path, intent) in intents {
         // A second change of one file builds on the first, which only the tool knows how to make.
@@ -123,7 +123,7 @@ pub(crate) fn begin(tool: &Tool<'_>, intents: &[(Vec<u8>, Intent)]) -> Result<Le
             found.map_err(|error| Error::io("read", &repo.file(path), error))?.unzip();
         let bytes = bytes.unwrap_or_default();
         judge(tool, path, intent, before, &bytes)?;
-        before.map(|before| batch.add_bytes(&bytes, before.mode)).transpose()?;
+        before.map(|before| batch.add_bytes(path, &bytes, before.mode)).transpose()?;
         let (is_whole, expected) = (intent.is_whole(), intent.outcome(&bytes));
         files.push(Target { path: path.clone(), before, is_whole, expected });
     }
@@ -209,7 +209,7 @@ pub(crate) fn end(
         let crossed_bulk = is_late && call.since.saw_bulk_change(repo)?;
         let (mut batch, mut landings) = (Batch::new(&repo.shared), Vec::new());
         for target in &pending.files {
-            let after = batch.add_found(&repo.open(&target.path)?)?;
+            let after = batch.add_found(&target.path, &repo.open(&target.path)?)?;
             let mut landing = Landing::of(target, after, &steps, tool.actor);
             // A write that leaves the file as it was at first may still have replaced something.
             if landing.is_unlogged() || !landing.is_logged_since {
@@ -245,7 +245,7 @@ pub(super) fn abandon(request: &Request, repo: &RepoPaths, name: &str) -> Result
         let steps = steps_since(repo, call.since.log)?;
         let (mut batch, mut changes) = (Batch::new(&repo.shared), Vec::new());
         for target in pending.files.iter().filter(|target| target.expected.is_some()) {
-            let after = batch.add_found(&repo.open(&target.path)?)?;
+            let after = batch.add_found(&target.path, &repo.open(&target.path)?)?;
             let landing = Landing::of(target, after, &steps, &call.actor);
             if hash_of(after) == target.expected && landing.is_unlogged() {
                 changes.push(landing.change);
@@ -273,7 +273,7 @@ fn finish<T: Default>(
     let is_same =
         |call: &Call| matches!(&call.work, Work::Write(now) if now.lease == pending.lease);
     let Some(call) = Call::load(&repo.own, name).filter(is_same) else { return Ok(T::default()) };
-    let _pin = Pin::hold(&repo.shared)?;
+    let _pin = Pin::hold(repo, section.wait())?;
     let recorded = record(&call, &pending, !section.descends_from(*key));
     Call::remove(&repo.own, name);
     alarm::ring(bell(*key));
@@ -329,7 +329,7 @@ impl<'a> Landing<'a> {
                 let had_crlf = known.flatten().is_some_and(|known| known.contains_str("\r\n"));
                 let bytes =
                     if had_crlf { as_text(text).replace("\n", "\r\n") } else { text.into() };
-                *before = Some(batch.add_bytes(&bytes, like.mode)?);
+                *before = Some(batch.add_bytes(path, &bytes, like.mode)?);
                 self.crossed.has_unknown |= !crossed_bulk;
             }
             (None, known, _) if crossed_bulk && !self.is_logged_since && tool.may_run_git => {
@@ -370,7 +370,7 @@ impl<'a> Landing<'a> {
         if let (Some(made), Ok(now)) = (made, now)
             && made.iter().filter(is_ink).ne(now.iter().filter(is_ink))
         {
-            *after = batch.add_bytes(&made, after.mode)?;
+            *after = batch.add_bytes(path, &made, after.mode)?;
             self.crossed.has_unknown = true;
         }
         Ok(())

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
+use std::time::Duration;
 
 use super::{CheckpointRecord, Extent, commits};
 use crate::Result;
@@ -57,7 +58,7 @@ impl Scope {
 pub(crate) struct Captured {
     pub(crate) record: CheckpointRecord,
     pub(crate) status: Status,
-    _pin: Pin,
+    pub(crate) pin: Pin,
 }
 
 /// A file that is held only if the budget allows, and the name under which it is reported if not.
@@ -102,6 +103,7 @@ pub(crate) fn take(
     caller: &Caller,
     label: &str,
     scope: &Scope,
+    wait: Option<Duration>,
 ) -> Result<Captured> {
     let (config, mut wanted) = (Config::of(repo.chain.own())?, Wanted::default());
     let depth = match scope.uncommitted {
@@ -138,18 +140,18 @@ pub(crate) fn take(
         wanted.choose(|wanted| &mut wanted.ignored, budgets),
     ];
 
-    let pin = Pin::hold(&repo.shared)?;
+    let pin = Pin::hold(repo, wait)?;
     let mut batch = Batch::new(&repo.shared);
     let mut files = BTreeMap::new();
     for path in &wanted.required {
         let found = repo.open(path)?;
-        files.insert(path.clone(), batch.add_found(&found)?);
+        files.insert(path.clone(), batch.add_found(path, &found)?);
     }
     for file in optional.into_iter().flatten() {
         match Found::at(&repo.file(&file.path)) {
-            Ok(found) => {
-                files.extend(batch.add_found(&found)?.map(|version| (file.path, Some(version))))
-            }
+            Ok(found) => files.extend(
+                batch.add_found(&file.path, &found)?.map(|version| (file.path, Some(version))),
+            ),
             Err(_) => _ = wanted.skipped.insert(file.group),
         }
     }
@@ -160,14 +162,13 @@ pub(crate) fn take(
         .map(|file| (file.path.clone(), file.index.clone()))
         .collect();
     let mut saved: BTreeMap<ObjectId, Version> = BTreeMap::new();
-    let oids: BTreeSet<&ObjectId> = staged
+    let paths: BTreeMap<&ObjectId, &[u8]> = staged
         .iter()
-        .flat_map(|(_, entries)| entries)
-        .filter(|entry| !entry.is_submodule())
-        .map(|entry| &entry.oid)
+        .flat_map(|(path, entries)| entries.iter().map(move |entry| (entry, &path[..])))
+        .filter_map(|(entry, path)| (!entry.is_submodule()).then_some((&entry.oid, path)))
         .collect();
-    git.stream_objects(&Vec::from_iter(oids), |oid, size, content| {
-        saved.insert(oid.clone(), batch.add(content, size, REGULAR)?);
+    git.stream_objects(&Vec::from_iter(paths.keys().copied()), |oid, size, content| {
+        saved.insert(oid.clone(), batch.add(paths[oid], content, size, REGULAR)?);
         Ok(())
     })?;
     staged
@@ -197,7 +198,7 @@ pub(crate) fn take(
         refs: if scope.refs { commits::tips(git)? } else { Vec::new() },
         pack: None,
     };
-    Ok(Captured { record, status, _pin: pin })
+    Ok(Captured { record, status, pin })
 }
 
 impl Wanted {

@@ -56,7 +56,7 @@ pub(crate) fn keep_the_lost(
         git.pack(&ids(&moved), &ids(&now), pack.try_clone().map_err(failure)?)?;
         pack.rewind().map_err(failure)?;
         let mut batch = Batch::new(&repo.shared);
-        record.pack = Some(batch.add(&pack, u64::MAX, REGULAR)?);
+        record.pack = Some(batch.add(b"", &pack, u64::MAX, REGULAR)?);
         gc::note_growth(repo, batch.size());
         batch.commit()?;
     }
@@ -71,7 +71,7 @@ pub(crate) fn revive_object(repo: &RepoPaths, git: &Repository, id: &ObjectId) -
     }
     for pack in CheckpointRecord::all(repo)?.into_iter().flatten().filter_map(|record| record.pack)
     {
-        git.unpack(content::open(&repo.shared, &pack.hash)?)?;
+        git.unpack(content::extract(&repo.shared, &pack.hash)?.into_file())?;
     }
     git.is_connected(id)
 }

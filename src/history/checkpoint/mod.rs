@@ -118,13 +118,17 @@ impl CheckpointRecord {
 
     /// Of every worktree, oldest first.
     pub(crate) fn all(repo: &RepoPaths) -> Result<Vec<Result<Self>>> {
+        Ok(Self::files(repo)?.iter().filter_map(|file| frame::load(file).transpose()).collect())
+    }
+
+    /// The files of those.
+    pub(crate) fn files(repo: &RepoPaths) -> Result<Vec<PathBuf>> {
         let folder = repo.shared.path().join(FOLDER);
-        let files = crate::apply::journal::entries(&folder)
+        let mut files = crate::apply::journal::entries(&folder)
             .map_err(|error| Error::io("read", &folder, error))?;
-        let mut ids: Vec<Id> =
-            files.iter().filter_map(|file| Id::parse(file.file_name()?.to_str()?)).collect();
-        ids.sort();
-        Ok(ids.into_iter().filter_map(|id| frame::load(&file(repo, id)).transpose()).collect())
+        files.retain(|file| file.file_name().and_then(|name| Id::parse(name.to_str()?)).is_some());
+        files.sort();
+        Ok(files)
     }
 
     pub(crate) fn save(&self, repo: &RepoPaths) -> Result<()> {
@@ -221,8 +225,14 @@ pub(crate) fn save(request: &Request, options: &CheckpointOptions) -> Result<Che
     let mut whole = request.edit_of([Vec::new()]);
     whole.options.wait = Some(std::time::Duration::from_millis(900));
     let _section = Guard::enter(whole).or_else(|_| Guard::enter(request.clone()))?;
-    let mut captured =
-        capture::take(&repo, &git, &request.caller, &options.label, &Scope::BY_HAND)?;
+    let mut captured = capture::take(
+        &repo,
+        &git,
+        &request.caller,
+        &options.label,
+        &Scope::BY_HAND,
+        request.options.wait,
+    )?;
     (captured.record.pinned, captured.record.automatic) = (options.pin, false);
     captured.record.save(&repo)?;
     // Its place in the log is what `undo --since` counts from.

@@ -219,7 +219,7 @@ pub(crate) fn preview(
     )?;
     let mut diff = Vec::new();
     let receipt = transact(
-        &section.nested(Level::Edit, Options::new()),
+        &section.nested(Level::Edit, Options { wait: section.wait(), ..Options::new() }),
         &repo,
         Vec::new(),
         &ApplyOptions::new(),
@@ -250,7 +250,7 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
     CheckpointRecord::load(&repo, id)?;
     let section = Guard::enter(request.clone())?;
     // Its pin also keeps the content of the checkpoint that is being restored.
-    let first = capture::take(&repo, &git, caller, &label, &Scope::BY_HAND)?;
+    let first = capture::take(&repo, &git, caller, &label, &Scope::BY_HAND, section.wait())?;
     let record = CheckpointRecord::load(&repo, id)?;
     let mut target = Target::of(&repo, &git, &record, &first.status, &only)?;
     if let Some(path) = only.iter().find(|&only| {
@@ -280,7 +280,7 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
         |draft| {
             target.fill(&repo, &git, draft)?;
             if caller.actor.is_some() && !ledger::is_forced() {
-                let ledger = Ledger::read(&repo)?;
+                let ledger = Ledger::read(&repo, section.wait())?;
                 let changing: Vec<&StatusEntry> = draft
                     .changes()
                     .iter()
@@ -343,8 +343,9 @@ pub(crate) fn revive_content(
     changes: &[Restaging],
 ) -> Result<()> {
     let saved = changes.iter().flat_map(|change| &change.after).filter_map(|entry| entry.saved);
-    let files: Vec<PathBuf> = saved.map(|saved| content::path(&repo.shared, &saved.hash)).collect();
-    git.store_files(&files).map(drop)
+    let extract =
+        |saved: Version| Ok(content::extract(&repo.shared, &saved.hash)?.into_temp_path());
+    git.store_files(&saved.map(extract).collect::<Result<Vec<_>>>()?).map(drop)
 }
 
 pub(crate) fn revive_folders<'a>(repo: &RepoPaths, folders: impl IntoIterator<Item = &'a [u8]>) {

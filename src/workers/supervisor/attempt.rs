@@ -14,6 +14,7 @@ use crate::git::{self, Checkout, Repository, Unfinished, index, worktrees};
 use crate::guard::git::shim;
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
+use crate::store::operation::{Kind, Mark, Operation};
 use crate::store::presence;
 use crate::workers::lifecycle::Phase;
 use crate::workers::record::{Record, Tree, Verdict, as_path};
@@ -49,10 +50,15 @@ impl Kit {
             return Ok(None);
         }
         let (registry, record) = (watch.registry, watch.record.clone());
-        if self.variables.is_empty() {
+        let is_first = self.variables.is_empty();
+        if is_first {
             self.variables = self.equip(registry, &record)?;
         }
         let tree = record.tree.as_ref().map(|tree| self.open(registry, tree)).transpose()?;
+        // One that resumes another goes on with that one's work.
+        if is_first && self.predecessor.is_none() {
+            note_start(registry, &record, tree.as_ref())?;
+        }
         if let Some(tree) = tree.as_ref().filter(|tree| !Stage::Filled.is_done(tree)) {
             if worktree::was_never_filled(tree) && !self.check_out(watch, tree)? {
                 return Ok(None);
@@ -236,4 +242,13 @@ impl Kit {
         }
         watch.run(command, if self.is_detached { Audience::Nobody } else { audience })
     }
+}
+
+/// Says in the log that the worker inherits nothing from an earlier one with its name or folder.
+fn note_start(registry: &Registry, record: &Record, new_tree: Option<&RepoPaths>) -> Result<()> {
+    let start =
+        Operation::new(Kind::Start, "", new_tree.unwrap_or(&registry.repo), &registry.caller);
+    let marks = Vec::from_iter(new_tree.map(|_| Mark::NewWorktree));
+    let start = Operation { actor: Some(record.name.clone()), marks, ..start };
+    crate::store::log::append_on_behalf(&registry.repo.shared, &start)
 }

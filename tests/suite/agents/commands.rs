@@ -184,7 +184,7 @@ fn moving_a_file_does_not_take_anothers_lines() {
         bo.edits("f", "5", "B");
         ann.runs("echo x > mine");
         ann.runs(&format!("{mv} f moved && mv mine renamed"));
-        assert_eq!(owners(&repo), "ann: renamed; nobody: f moved", "{mv}");
+        assert_eq!(owners(&repo), "ann: f moved renamed; bo: moved", "{mv}");
         ann.runs(&format!("{mv} moved f"));
         assert_eq!(owners(&repo), "ann: renamed; bo: f", "{mv}");
         ann.shell("interlock git reset --hard").run().fails(77, "owned");

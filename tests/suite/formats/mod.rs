@@ -4,6 +4,7 @@ mod files;
 mod history;
 mod hooks;
 mod shared;
+mod upgrade;
 mod workers;
 
 use serde_json::Value;

@@ -14,6 +14,12 @@ pub fn project() -> Dir {
     repo
 }
 
+/// One line of text that takes about three quarters of `length` however it is compressed.
+pub fn noise(seed: u64, length: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..length).map(|_| random.alphanumeric()).collect()
+}
+
 impl Dir {
     /// `interlock ARGUMENTS` as `actor`. An empty name is no name.
     pub fn by(&self, actor: &str, arguments: &str) -> Command {

@@ -13,9 +13,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-pub use actors::project;
+pub use actors::{noise, project};
 pub use gate::Gate;
-pub use process::{Hold, Run, Running, signal, wait_readable};
+pub use process::{Hold, Outcome, Run, Running, signal, wait_readable};
 use serde_json::Value;
 pub use terminal::Terminal;
 

@@ -1,0 +1,219 @@
+//! All that one working tree's ownership needs from the log, in the file `owners/table`.
+//!
+//! **Invariant:** the table is the result of reading the log up to its position, so any table that
+//! was ever saved is right, and a crash or a lost race only costs a repeat. `gc` keeps it so: it
+//! brings the table to the log's end and saves it before it trims, while it excludes every
+//! [`Pin`](crate::store::content::Pin), and a table is only saved under a pin.
+//!
+//! The file is replaced by rename, under a lock on its folder that nobody waits long for. A writer that
+//! finds another table than it has read carries its folded records over to that one.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::moves;
+use super::record::{Change, Means, Record, Saved, Step};
+use super::weave::OwnerId;
+use crate::repo::paths::RepoPaths;
+use crate::repo::state::State;
+use crate::store::frame::{self, Unreadable};
+use crate::store::log::{self, Position};
+use crate::store::operation::{Id, Kind, Mark, Operation};
+use crate::sys::{Durability, PendingFile};
+use crate::{Error, Result};
+
+pub(super) const FOLDER: &str = "owners";
+
+#[derive(Default, BorshSerialize, BorshDeserialize)]
+pub(super) struct Table {
+    /// Counts the times that it has been saved.
+    pub(super) generation: u64,
+    pub(super) position: Option<Position>,
+    /// The named owners, numbered from 2. `None` is one whose name a new worker has taken.
+    pub(super) names: Vec<Option<String>>,
+    /// Each actor's last operation, in any worktree.
+    pub(super) last_steps: BTreeMap<String, Id>,
+    /// Who made which stash, commit and unfinished merge, oldest first.
+    pub(super) made: Vec<Made>,
+    pub(super) records: BTreeMap<Vec<u8>, Record>,
+}
+
+#[derive(BorshSerialize, BorshDeserialize)]
+pub(super) struct Made {
+    pub(super) operation: Id,
+    pub(super) mark: Mark,
+    pub(super) actor: Option<String>,
+}
+
+impl Table {
+    /// A damaged table is made anew, from what the log still has.
+    pub(super) fn load(own: &State) -> Result<Self> {
+        let path = file(own);
+        match fs::read(&path).map(|bytes| frame::decode(&bytes).map(|(table, _)| table)) {
+            Ok(Ok(table)) => Ok(table),
+            Ok(Err(Unreadable::Newer)) => Err(Error::newer_format(&path)),
+            Ok(Err(Unreadable::Damaged)) => Ok(Self::default()),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Self::default()),
+            Err(error) => Err(Error::io("read", &path, error)),
+        }
+    }
+
+    /// Takes in the rest of the log, and returns whether there was any.
+    pub(super) fn catch_up(&mut self, shared: &State, worktree: &[u8]) -> Result<bool> {
+        let before = self.position;
+        self.position =
+            log::follow(shared, before, |operation| self.take_in(&operation, worktree))?;
+        Ok(self.position != before)
+    }
+
+    /// Saves it with these records in place of its own. The caller holds the lock.
+    pub(super) fn merge_into_stored(
+        &mut self,
+        repo: &RepoPaths,
+        mut folded: BTreeMap<Vec<u8>, Record>,
+    ) -> Result<()> {
+        let mut stored = Self::load(&repo.own)?;
+        if stored.generation != self.generation {
+            stored.catch_up(&repo.shared, &repo.worktree())?;
+            folded.retain(|path, _| stored.records.get(path) == self.records.get(path));
+            *self = stored;
+        }
+        self.records.extend(folded);
+        self.save(&repo.own)
+    }
+
+    pub(super) fn save(&mut self, own: &State) -> Result<()> {
+        self.generation += 1;
+        let folder = own.create_folder(FOLDER)?;
+        let write = || {
+            let set_access = |file: &fs::File| own.adopt_as(file, FOLDER);
+            PendingFile::write_in(
+                &folder,
+                &[&frame::encode(self)?],
+                Durability::Synced,
+                set_access,
+            )?
+            .replace(&file(own))
+        };
+        write().map_err(|error| Error::state(&folder, error))
+    }
+
+    pub(super) fn id_of(&self, actor: Option<&str>) -> Option<OwnerId> {
+        let Some(actor) = actor else { return Some(OwnerId::UNNAMED) };
+        let place = self.names.iter().rposition(|name| name.as_deref() == Some(actor))?;
+        Some(OwnerId(place as u32 + 2))
+    }
+
+    pub(super) fn last_committer(&self) -> Option<OwnerId> {
+        let last = self.made.iter().rfind(|made| matches!(made.mark, Mark::Committed(_)))?;
+        self.id_of(last.actor.as_deref())
+    }
+
+    fn take_in(&mut self, operation: &Operation, worktree: &[u8]) {
+        let Operation { id, kind, actor, marks, branch, .. } = operation;
+        let is_here = operation.worktree == worktree;
+        if *kind == Kind::Start {
+            self.names.iter_mut().filter(|name| *name == actor).for_each(|name| *name = None);
+            self.made
+                .iter_mut()
+                .filter(|made| made.actor == *actor)
+                .for_each(|made| made.actor = None);
+            if is_here && marks.contains(&Mark::NewWorktree) {
+                self.records.clear();
+            }
+            return;
+        }
+        if let Some(actor) = actor {
+            let last = self.last_steps.entry(actor.clone()).or_insert(*id);
+            *last = (*id).max(*last);
+        }
+        for mark in marks {
+            if matches!(mark, Mark::Stashed(_) | Mark::Committed(_) | Mark::Began(_)) {
+                self.made.push(Made { operation: *id, mark: mark.clone(), actor: actor.clone() });
+            }
+        }
+        if !is_here {
+            return;
+        }
+        if marks.contains(&Mark::Switched)
+            && let Some(owner) = self.id_of(actor.as_deref())
+        {
+            let believed =
+                self.records.values_mut().filter_map(|record| record.writers.get_mut(&owner));
+            believed.for_each(|believed| believed.clone_from(branch));
+        }
+        if *kind == Kind::Checkpoint {
+            for record in self.records.values_mut() {
+                let is_news = match record.steps.last() {
+                    Some(last) => !matches!(last, Step::Checkpoint(_)),
+                    None => record.folded.is_some(),
+                };
+                record.steps.extend(is_news.then_some(Step::Checkpoint(*id)));
+            }
+        }
+        if !operation.changes.is_empty() {
+            self.take_in_changes(operation);
+        }
+    }
+
+    fn take_in_changes(&mut self, operation: &Operation) {
+        let owner = self.id_of(operation.actor.as_deref()).unwrap_or_else(|| {
+            self.names.push(operation.actor.clone());
+            OwnerId(self.names.len() as u32 + 1)
+        });
+        let moves = moves::among(operation);
+        let changes = operation.changes.iter().filter(|_| !moves.is_empty());
+        let left: BTreeMap<&[u8], _> =
+            changes.map(|change| (&change.path[..], change.before)).collect();
+        for (from, to) in moves {
+            let source = self.records.entry(from.to_vec()).or_default();
+            let record = Record {
+                folded: source.folded.take(),
+                steps: std::mem::take(&mut source.steps),
+                earlier: source.earlier.clone(),
+                writers: BTreeMap::new(),
+            };
+            let (mut record, writers) = (Box::new(record), source.writers.clone());
+            // This makes the fold see what the file held when it left, logged or not.
+            let version = left.get(from).copied().flatten();
+            record
+                .steps
+                .push(Step::Change(Saved { operation: Some(operation.id), version }.unchanged()));
+            let target = self.records.entry(to.to_vec()).or_default();
+            target.steps.push(Step::Move { from: from.to_vec(), record, mover: owner });
+            target.writers.extend(writers);
+        }
+        let means = means_of(operation);
+        for change in &operation.changes {
+            let record = self.records.entry(change.path.clone()).or_default();
+            let (before, after) = (change.before, change.after);
+            record.writers.insert(owner, operation.branch.clone());
+            record.steps.push(Step::Change(Change {
+                operation: operation.id,
+                owner,
+                before,
+                after,
+                means,
+            }));
+        }
+    }
+}
+
+fn means_of(operation: &Operation) -> Means {
+    let undone = operation.marks.iter().find_map(|mark| match mark {
+        Mark::Undid(id) => Some(Means::Undo(*id)),
+        _ => None,
+    });
+    undone.unwrap_or(match operation.kind {
+        _ if operation.marks.contains(&Mark::Revives) => Means::Restore,
+        Kind::Git | Kind::Bulk | Kind::Land | Kind::Restore => Means::Bulk,
+        _ => Means::Edit,
+    })
+}
+
+pub(super) fn file(own: &State) -> PathBuf {
+    own.path().join(FOLDER).join("table")
+}
