@@ -81,6 +81,16 @@ pub fn command<A: AsRef<OsStr>>(
     command
 }
 
+/// For a peer whose rows are left out without it. It says so in a row.
+pub fn is_installed(program: &str) -> bool {
+    let path = env::var_os("PATH").unwrap();
+    let is_there = env::split_paths(&path).any(|folder| folder.join(program).is_file());
+    if !is_there {
+        println!("| beside `{program}` | | it is not on PATH | | |");
+    }
+    is_there
+}
+
 pub fn shell(folder: &Path, script: &str) {
     time(&mut command(folder, "sh", ["-c", script]));
 }

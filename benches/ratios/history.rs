@@ -98,8 +98,7 @@ pub fn run(bench: &Bench) {
 
 /// Makes the repository one of jj's too, if jj is installed.
 fn has_jj(top: &Path) -> bool {
-    if !command(top, "sh", ["-c", "command -v jj"]).status().unwrap().success() {
-        println!("| `checkpoint save` beside `jj status` | | jj is not on PATH | | |");
+    if !is_installed("jj") {
         return false;
     }
     shell(

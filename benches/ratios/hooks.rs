@@ -99,14 +99,18 @@ fn change(top: &Path, number: usize) {
     fs::write(top.join(file_name(number)), format!("changed {number}\n")).unwrap();
 }
 
-/// It must be silent, as it is when it has done its work.
 fn hook(top: &Path, event: &str, call: &Value) -> Duration {
+    hook_of(INTERLOCK, top, event, call)
+}
+
+/// It must be silent, as it is when it has done its work.
+pub fn hook_of(program: &str, top: &Path, event: &str, call: &Value) -> Duration {
     let mut input = call.clone();
     input["hook_event_name"] = event.into();
     (input["session_id"], input["cwd"]) = (json!(top), json!(top));
     let [stdin, stdout] = [(); 2].map(|()| tempfile::tempfile().unwrap());
     std::os::unix::fs::FileExt::write_all_at(&stdin, input.to_string().as_bytes(), 0).unwrap();
-    let mut hook = command(top, INTERLOCK, ["hook", "claude"]);
+    let mut hook = command(top, program, ["hook", "claude"]);
     let taken = time(hook.stdin(stdin).stdout(stdout.try_clone().unwrap()));
     assert_eq!(stdout.metadata().unwrap().len(), 0, "{input}");
     taken

@@ -9,6 +9,7 @@ mod barrier;
 mod harness;
 mod history;
 mod hooks;
+mod ownership;
 mod state;
 mod workers;
 
@@ -21,6 +22,7 @@ fn main() {
         ("barrier", barrier::run),
         ("apply", apply::run),
         ("history", history::run),
+        ("ownership", ownership::run),
         ("state", state::run),
         ("workers", workers::run),
         ("hooks", hooks::run),
