@@ -142,7 +142,7 @@ impl Error {
     pub(crate) fn io(action: &str, path: &Path, source: io::Error) -> Self {
         let hint = match source.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                "Free some disk space, then try again. `interlock gc --max-size 0` drops the checkpoints and the history that are not pinned, and `INTERLOCK_OFF=1 git …` runs Git without a checkpoint."
+                "Free some disk space, then try again. `interlock gc` drops what has expired, `interlock gc --max-size 0` also the copies that undo needs, and `INTERLOCK_OFF=1 git …` runs Git without a checkpoint."
             }
             _ => "Check the path and the disk with `interlock doctor`, then try again.",
         };

@@ -16,6 +16,7 @@ use crate::{Error, ErrorKind, Result, printable};
 pub(crate) struct Versions<'a> {
     repo: &'a RepoPaths,
     transactions: HashMap<Id, Option<Kept<'a>>>,
+    last_base: content::LastBase,
 }
 
 struct Kept<'a> {
@@ -26,11 +27,11 @@ struct Kept<'a> {
 impl<'a> Versions<'a> {
     /// The caller holds a pin, or else may be told that a version has expired while `gc` moves it.
     pub(crate) fn new(repo: &'a RepoPaths) -> Self {
-        Self { repo, transactions: HashMap::new() }
+        Self { repo, transactions: HashMap::new(), last_base: content::LastBase::default() }
     }
 
     pub(crate) fn read(&mut self, operation: Id, path: &[u8], version: &Version) -> Result<Entry> {
-        let bytes = content::read(&self.repo.shared, &version.hash).or_else(|error| {
+        let bytes = self.last_base.read(&self.repo.shared, &version.hash).or_else(|error| {
             let mut bytes = Vec::new();
             let read = self.kept_copy(operation, path, version, error)?.read_to_end(&mut bytes);
             read.map(|_| bytes).map_err(|error| Error::io("read", self.repo.shared.path(), error))

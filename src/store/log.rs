@@ -235,3 +235,30 @@ fn lock(state: &State) -> Result<(File, PathBuf)> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An id is made before its operation is appended, so the log is not in the order of the ids.
+    #[test]
+    fn a_reader_sees_each_operation_once_however_the_log_is_trimmed() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = State::in_git_dir(folder.path());
+        let ids = [5, 7, 3, 9].map(|number| Id::parse(&format!("{number:016x}")).unwrap());
+        let add = |id| append(&state, &Operation { kind: Kind::Edit, ..Operation::dropped(id) });
+        let news = |position| {
+            let mut seen = Vec::new();
+            (follow(&state, position, |operation| seen.push(operation.id)).unwrap(), seen)
+        };
+        ids[..2].iter().copied().try_for_each(add).unwrap();
+        let (position, seen) = news(None);
+        assert_eq!(seen, ids[..2]);
+
+        ids[2..].iter().copied().try_for_each(add).unwrap();
+        trim(&state, &ids[..2].iter().copied().collect(), &[ids[1]].into()).unwrap();
+        let (position, seen) = news(position);
+        assert_eq!((&seen[..], news(position).1), (&ids[2..], Vec::new()));
+        assert_eq!(read(&state).unwrap().len(), 2);
+    }
+}

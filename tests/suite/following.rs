@@ -315,10 +315,13 @@ fn a_question_that_is_overtaken_stores_nothing_wrong() {
     gate.reached();
     repo.replace_as("cy", "f", "5", "C");
     repo.by("cy", "commit -m mine").ok();
+    repo.replace_as("cy", "f", "3", "D");
+    owners(&repo);
     repo.set("interlock.wait", "0");
     repo.interlock("gc").run().fails(75, "timeout");
     gate.open();
     slow.ok();
+    assert_eq!(owners(&repo), "ann f; bob f; cy f");
     assert_eq!(commits(&repo, "f"), ["1234C678B", "A234C678B"]);
 }
 

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 
 pub(crate) use lines::{Merged, merge_lines, merge_path, mixes_content};
 pub(crate) use render::render_diff;
-pub(crate) use sequence::changes;
+pub(crate) use sequence::{Change, changes};
 pub(super) use text::{Grain, merge_text};
 
 use crate::git::RepoPath;

@@ -387,7 +387,16 @@ impl Around {
             {
                 self.write(context, false, Mark::Revives)
             }
-            Direction::Push(..) | Direction::Pop => Ok(()),
+            Direction::Pop => {
+                // Git's own report comes from the private index.
+                let paths = some_of(&self.hidden);
+                context
+                    .section
+                    .caller()
+                    .tell(&format!("your lines are back in {paths}, and not staged"));
+                Ok(())
+            }
+            Direction::Push(..) => Ok(()),
         }
     }
 

@@ -12,10 +12,9 @@ use std::ops::Range;
 
 use super::explain::{Likely, UNSURE};
 use super::{
-    Cursor, GUESSED, Layer, Lines, OwnerId, Piece, Weave, base_of, compact, has_words,
+    Cursor, GUESSED, Layer, Lines, OwnerId, Piece, Weave, base_of, changes, compact, has_words,
     levels_giving, owned, split, tip_of,
 };
-use crate::apply::merge::changes;
 
 /// Who makes an edit, and how sure that is.
 #[derive(Clone, Copy)]

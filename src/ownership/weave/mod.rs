@@ -18,6 +18,7 @@ mod stored;
 mod tests;
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::ops::Range;
 use std::rc::Rc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -27,6 +28,7 @@ use self::explain::levels_giving;
 pub(super) use self::explain::{Likely, UNSURE};
 pub(super) use self::rebase::Unknown;
 pub(super) use self::stored::StoredWeave;
+use crate::apply::merge::{self, Change};
 
 /// An owner, by its number in the [table](super::table).
 #[derive(
@@ -270,6 +272,19 @@ fn compact(pieces: Vec<Piece>) -> Vec<Piece> {
         }
     }
     compacted
+}
+
+/// Most steps change a few lines of many, so the equal start and end are kept from the diff.
+fn changes(old: &[&[u8]], new: &[&[u8]]) -> Vec<Change> {
+    // Room for the diff to move a hunk among repeated lines.
+    const MARGIN: usize = 64;
+    let is_equal = |(one, other): &(&&[u8], &&[u8])| one == other;
+    let start = old.iter().zip(new).take_while(is_equal).count();
+    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(is_equal).count();
+    let (start, end) = (start.saturating_sub(MARGIN), end.saturating_sub(MARGIN));
+    let shift = |range: Range<usize>| range.start + start..range.end + start;
+    let hunks = merge::changes(&old[start..old.len() - end], &new[start..new.len() - end]);
+    hunks.into_iter().map(|hunk| Change { old: shift(hunk.old), new: shift(hunk.new) }).collect()
 }
 
 fn base_of(pieces: &[Piece]) -> Vec<&[u8]> {

@@ -8,10 +8,9 @@ use std::collections::{HashMap, VecDeque};
 
 use super::explain::{Likely, cost_by};
 use super::{
-    Cursor, Layer, Line, Lines, OwnerId, Piece, Weave, base_of, compact, is_same, levels_giving,
-    owned, split, tip_of,
+    Cursor, Layer, Line, Lines, OwnerId, Piece, Weave, base_of, changes, compact, is_same,
+    levels_giving, owned, split, tip_of,
 };
-use crate::apply::merge::changes;
 
 /// Whose a difference is that the old weave did not have.
 #[derive(Clone, Copy)]

@@ -184,7 +184,12 @@ impl<'a> Batch<'a> {
         for parameter in [
             CParameter::CompressionLevel(LEVEL),
             CParameter::WindowLog((base.len() + bytes.len()).next_power_of_two().ilog2()),
-            CParameter::EnableLongDistanceMatching(true),
+            // The fast search must have room for all of the base, or else look only for long matches.
+            if base.len() <= 1 << 20 {
+                CParameter::HashLog(16)
+            } else {
+                CParameter::EnableLongDistanceMatching(true)
+            },
         ] {
             context.set_parameter(parameter).ok()?;
         }

@@ -17,7 +17,7 @@ mod tests;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Seek as _};
+use std::io::{self, Read, Seek as _};
 use std::path::{Path, PathBuf};
 
 use zstd::zstd_safe;
@@ -54,8 +54,51 @@ pub(crate) fn open(state: &State, hash: &Hash) -> Result<impl Read + use<>> {
 }
 
 pub(crate) fn read(state: &State, hash: &Hash) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    copy(state, hash, &mut bytes).map(|()| bytes)
+    LastBase::default().read(state, hash)
+}
+
+/// Spares a reader of many versions of one file from expanding their base for each.
+#[derive(Default)]
+pub(crate) struct LastBase(Option<(Hash, Vec<u8>)>);
+
+impl LastBase {
+    pub(crate) fn read(&mut self, state: &State, hash: &Hash) -> Result<Vec<u8>> {
+        let read = self.open(state, hash).and_then(|source| match source {
+            Source::Expanded(bytes) => Ok(bytes),
+            Source::Stream(mut stream) => {
+                let mut bytes = Vec::new();
+                stream.read_to_end(&mut bytes).map(|_| bytes)
+            }
+        });
+        let check =
+            |bytes: Vec<u8>| if blake3::hash(&bytes) == *hash { Ok(bytes) } else { Err(damaged()) };
+        read.and_then(check).map_err(|error| failure(state, hash, error))
+    }
+
+    fn open(&mut self, state: &State, hash: &Hash) -> io::Result<Source> {
+        let mut file = match File::open(compressed_path(state, hash)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Ok(Source::Stream(Box::new(File::open(plain_path(state, hash))?)));
+            }
+            file => file?,
+        };
+        let Some(wanted) = base_of(&mut file) else {
+            return Ok(Source::Stream(Box::new(
+                file.rewind().and_then(|()| zstd::Decoder::new(file))?,
+            )));
+        };
+        let base = match self.0.take().filter(|(last, _)| *last == wanted) {
+            Some((_, base)) => base,
+            None => read_base(state, &wanted)?,
+        };
+        expand(&mut file, &self.0.insert((wanted, base)).1).map(Source::Expanded)
+    }
+}
+
+/// Content that has not been checked yet.
+enum Source {
+    Expanded(Vec<u8>),
+    Stream(Box<dyn Read>),
 }
 
 /// Fails unless the content is there and whole.
@@ -135,15 +178,9 @@ fn copy(state: &State, hash: &Hash, to: &mut impl io::Write) -> Result<()> {
 }
 
 fn open_checked(state: &State, hash: &Hash) -> io::Result<Checked> {
-    let source: Box<dyn Read> = match File::open(compressed_path(state, hash)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            Box::new(File::open(plain_path(state, hash))?)
-        }
-        Err(error) => return Err(error),
-        Ok(mut file) => match base_of(&mut file) {
-            Some(base) => Box::new(io::Cursor::new(expand(&mut file, &read_base(state, &base)?)?)),
-            None => Box::new(file.rewind().and_then(|()| zstd::Decoder::new(file))?),
-        },
+    let source = match LastBase::default().open(state, hash)? {
+        Source::Expanded(bytes) => Box::new(io::Cursor::new(bytes)),
+        Source::Stream(stream) => stream,
     };
     Ok(Checked { source, hasher: blake3::Hasher::new(), expected: *hash })
 }
@@ -165,8 +202,8 @@ fn read_base(state: &State, hash: &Hash) -> io::Result<Vec<u8>> {
 
 /// Decompresses the rest of `file`, which is one frame that states its size.
 fn expand(file: &mut File, prefix: &[u8]) -> io::Result<Vec<u8>> {
-    let mut frame = Vec::new();
-    BufReader::new(file).take(2 * LARGEST_DELTA).read_to_end(&mut frame)?;
+    let mut frame = Vec::with_capacity(file.metadata()?.len().min(LARGEST_DELTA) as usize);
+    file.take(2 * LARGEST_DELTA).read_to_end(&mut frame)?;
     let size = zstd_safe::get_frame_content_size(&frame).ok().flatten();
     let size = size.filter(|&size| size <= LARGEST_DELTA).ok_or_else(damaged)?;
     let (mut context, mut bytes) = (zstd_safe::DCtx::create(), Vec::with_capacity(size as usize));

@@ -211,3 +211,19 @@ fn an_interrupt_of_codex_ends_its_command() {
     Player::claude(&repo, "ann").runs("echo x > new");
     assert_eq!(owners(&repo), "ann: new");
 }
+
+#[test]
+fn a_damaged_copy_of_an_unchanged_file_is_saved_afresh_before_a_command() {
+    let repo = stage();
+    let ann = Player::claude(&repo, "ann");
+    repo.write("notes", "only here");
+    // A scan remembers a file only once it has not changed for a while.
+    eventually("the scan remembers the file", || {
+        ann.runs("touch a.txt");
+        repo.has(".git/interlock/scanned")
+    });
+    repo.sh("truncate -s 0 .git/interlock/content/*").ok();
+    ann.runs("rm notes");
+    repo.by("ann", "undo").ok();
+    assert_eq!(repo.read("notes"), "only here");
+}
