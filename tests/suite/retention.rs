@@ -112,7 +112,8 @@ fn no_limit_takes_the_owners_of_uncommitted_lines() {
         repo.interlock("gc").ok();
         linked.interlock("git stash pop -q").ok();
         for tree in [&repo, &linked] {
-            tree.edit_as("ann", "f", "sed -i s/2/C/ f");
+            // So that the version that the owners are known for is only in the store.
+            tree.sh("sed -i s/5/U/ f").ok();
             tree.by("bob", "git reset --hard").run().fails(77, "owned");
             tree.by("bob", "commit -m mine").ok();
             assert_eq!(tree.squeezed("HEAD:f"), "12345678B", "{setting}");
