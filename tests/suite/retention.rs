@@ -103,7 +103,7 @@ fn no_limit_takes_the_owners_of_uncommitted_lines() {
         repo.git("worktree add -q ../w");
         let linked = repo.home().at("w");
         for tree in [&repo, &linked] {
-            tree.edit_as("ann", "f", "sed -i s/1/A/ f");
+            tree.edit_as("ann", "f", "sed -i \"1s|.*|$PWD|\" f");
             tree.edit_as("bob", "f", "sed -i s/9/B/ f");
         }
         linked.interlock("git stash -q").ok();
