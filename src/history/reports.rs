@@ -107,9 +107,9 @@ pub(crate) fn uncommitted(repo: &RepoPaths) -> Result<Vec<Uncommitted>> {
     if repo.git_dir.is_none() {
         return Ok(Vec::new());
     }
-    let git = Repository::at(repo.root())?;
+    let (git, asked) = (Repository::at(repo.root())?, crate::sys::host::file_time());
     let status = git.status(Depth::Untracked.if_shown(&Config::of(repo.chain.own())?)?)?;
-    let ledger = Ledger::read_now(repo)?;
+    let ledger = Ledger::read_for_report(repo, asked)?;
     let recorded: Vec<&StatusEntry> =
         status.files.iter().filter(|file| ledger.has_seen(&file.path)).collect();
     let mut owners = std::collections::HashMap::new();

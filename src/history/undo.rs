@@ -236,33 +236,31 @@ fn revert(
         }
         (false, _) => {
             let mut read = |version: &Option<Version>| {
-                version
-                    .map(|version| versions.read(operation.id, path, &version))
-                    .transpose()
-                    .map_err(failure)
+                let file = version.map(|version| versions.read(operation.id, path, &version));
+                file.transpose().map_err(failure)
             };
             let sides = [read(after)?, draft.current(path)?, read(before)?];
-            match merge_path(
-                conversions,
-                &RepoPath::recorded(path),
-                sides.each_ref().map(Option::as_ref),
-            )? {
+            let sides = sides.each_ref().map(Option::as_ref);
+            match merge_path(conversions, &RepoPath::recorded(path), sides)? {
                 Merged::Clean(merged) => draft.set(path, merged.as_ref()),
-                Merged::Overlap => {
-                    let message = format!(
-                        "{} has since been changed where operation {} changed it; nothing was undone",
-                        printable::text(path),
-                        operation.id
-                    );
-                    let hint = match operation.checkpoint() {
-                    Some(id) => format!("Compare with `interlock checkpoint diff {id}`, and merge by hand."),
-                    None => "Undo the later change first, or find the old file with `interlock kept list`.".into(),
-                };
-                    Err(Error::new(ErrorKind::Conflict, message, hint))
-                }
+                Merged::Overlap => Err(overlap(operation, path)),
             }
         }
     }
+}
+
+fn overlap(operation: &Operation, path: &[u8]) -> Error {
+    let (path, id) = (printable::text(path), operation.id);
+    let message = format!(
+        "{path} has since been changed where operation {id} changed it; nothing was undone"
+    );
+    let hint = match operation.checkpoint() {
+        Some(id) => format!("Compare with `interlock checkpoint diff {id}`, and merge by hand."),
+        None => {
+            "Undo the later change first, or find the old file with `interlock kept list`.".into()
+        }
+    };
+    Error::new(ErrorKind::Conflict, message, hint)
 }
 
 /// Puts back the index entries that nobody has changed since.

@@ -63,9 +63,17 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// For a report, which is better late by one collection than kept waiting.
-    pub(crate) fn read_now(repo: &'a RepoPaths) -> Result<Self> {
-        Self::read(repo, Some(Duration::ZERO)).or_else(|_| Self::with_pin(repo, None))
+    /// For a report, which holds no lock and does not wait for a collection. `asked` is the
+    /// [time](sys::host::file_time) before it asked Git about HEAD.
+    pub(crate) fn read_for_report(repo: &'a RepoPaths, asked: i128) -> Result<Self> {
+        let mut ledger =
+            Self::read(repo, Some(Duration::ZERO)).or_else(|_| Self::with_pin(repo, None))?;
+        // A table that was stored since may know a later HEAD, and must not be taken back.
+        let stored = table::file(&repo.own).metadata();
+        if stored.is_ok_and(|table| sys::host::change_time(&table) >= asked) {
+            ledger.pin = None;
+        }
+        Ok(ledger)
     }
 
     pub(super) fn with_pin(repo: &'a RepoPaths, pin: Option<Pin>) -> Result<Self> {

@@ -6,9 +6,8 @@
 //! The steps have their own names at the fault seam, all starting with `temp-`. So creating a state
 //! file on first use does not renumber the steps of an apply.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Write as _};
-use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
 
 use tempfile::{Builder, TempPath};
@@ -97,7 +96,9 @@ impl PendingFile {
 }
 
 /// Gives `new` the mode of the file that it replaces, and its owner and group where that is allowed.
-pub(crate) fn copy_access(old: &Metadata, new: &File) -> io::Result<()> {
+#[cfg(any(test, feature = "cli"))]
+pub(crate) fn copy_access(old: &std::fs::Metadata, new: &File) -> io::Result<()> {
+    use std::os::unix::fs::MetadataExt as _;
     // Only root can change the owner, but any member of the group can set the group.
     let _ = std::os::unix::fs::fchown(new, None, Some(old.gid()));
     let _ = std::os::unix::fs::fchown(new, Some(old.uid()), None);
@@ -119,6 +120,8 @@ fn folder_of(path: &Path) -> &Path {
 mod tests {
     use std::fs;
     use std::os::unix::fs::PermissionsExt as _;
+
+    use std::os::unix::fs::MetadataExt as _;
 
     use super::*;
 

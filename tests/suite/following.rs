@@ -326,6 +326,24 @@ fn a_question_that_is_overtaken_stores_nothing_wrong() {
 }
 
 #[test]
+fn a_report_that_has_seen_an_old_head_stores_nothing() {
+    let repo = apart();
+    let (gate, git) = (repo.gate("asked"), repo.sh("command -v git").ok());
+    repo.home()
+        .mkdir("slow")
+        .script("git", &format!("{git} \"$@\" || exit; case \"$*\" in *porcelain*) {gate};; esac"));
+    let slow = repo.sh("PATH=$HOME/slow:$PATH interlock status").start();
+    gate.reached();
+    repo.by("bob", "commit -m mine").ok();
+    repo.by("ann", "git add f").ok();
+    let table = || repo.sh("cksum .git/interlock/owners/table").ok();
+    let before = table();
+    gate.open();
+    slow.ok();
+    assert_eq!(table(), before);
+}
+
+#[test]
 fn writers_fold_in_passing_so_that_a_question_needs_no_old_version() {
     let repo = project();
     repo.replace_as("ann", "f", "1", "A");
