@@ -102,8 +102,9 @@ fn no_limit_takes_the_owners_of_uncommitted_lines() {
         let repo = project();
         repo.git("worktree add -q ../w");
         let linked = repo.home().at("w");
-        for tree in [&repo, &linked] {
-            tree.edit_as("ann", "f", "sed -i \"1s|.*|$PWD|\" f");
+        // The two differ, so that neither keeps the other's content alive.
+        for (tree, line) in [(&repo, "A"), (&linked, "C")] {
+            tree.edit_as("ann", "f", &format!("sed -i s/1/{line}/ f"));
             tree.edit_as("bob", "f", "sed -i s/9/B/ f");
         }
         linked.interlock("git stash -q").ok();
