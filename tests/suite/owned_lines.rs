@@ -162,7 +162,7 @@ impl Model {
                 });
                 self.mover = None;
             }
-            _ => drop(outcome.fails(65, "invalid")),
+            _ => assert_eq!(outcome.code(), Some(65), "{outcome:?}\n{}", self.story.join("\n")),
         }
     }
 
