@@ -58,10 +58,7 @@ impl<'a> Selection<'a> {
     pub(crate) fn others_changes(&self, caller: Option<&str>) -> OthersChanges<'a> {
         let mut others_changes = OthersChanges::new();
         for Selected { file, left, .. } in &self.files {
-            let others = left.iter().filter(|&&owner| self.ledger.is_other_owner(owner, caller));
-            for name in others.filter_map(|owner| owner.name()) {
-                others_changes.entry(name).or_default().insert(file.path.clone());
-            }
+            self.ledger.add_others(&mut others_changes, &file.path, left.iter().copied(), caller);
         }
         others_changes
     }

@@ -1,7 +1,7 @@
 //! What is uncommitted, as `git status` reports it.
 
 use super::command::fields;
-use super::{Config, IndexEntry, ObjectId, RepoPath, Repository};
+use super::{Config, IndexEntry, ObjectId, RepoPath, Repository, Restaging};
 use crate::Result;
 
 /// The path of a folder ends in a slash.
@@ -37,6 +37,11 @@ impl StatusEntry {
 
     pub(crate) fn is_staged(&self) -> bool {
         self.index != self.head.as_slice()
+    }
+
+    /// The change that gives this path these entries in the index.
+    pub(crate) fn restaging(&self, after: Vec<IndexEntry>) -> Restaging {
+        Restaging { path: self.path.clone(), before: self.index.clone(), after }
     }
 
     pub(crate) fn is_submodule(&self) -> bool {

@@ -16,7 +16,7 @@ use crate::git::{Conversions, RepoPath, Repository, Restaging};
 use crate::ownership::versions::Versions;
 use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
-use crate::repo::version::Version;
+use crate::repo::version::{Version, is_alike};
 use crate::store::log;
 use crate::store::operation::{self, Change, Id, Kind, Mark, Operation};
 use crate::{ApplyOptions, Error, ErrorKind, Options, Receipt, Result, printable};
@@ -223,8 +223,7 @@ fn revert(
         Error::new(error.kind(), format!("{error}; nothing was undone"), error.hint())
     };
     let kind = |version: &Version| Entry::of(version, Vec::new()).kind;
-    let essence = |version: Option<Version>| version.map(|version| (version.hash, kind(&version)));
-    match (essence(draft.version(path)?) == essence(*after), before) {
+    match (is_alike(draft.version(path)?, *after), before) {
         (true, None) => draft.remove(path),
         (true, Some(before)) => {
             let permissions = match after.is_none_or(|after| after.mode != before.mode) {

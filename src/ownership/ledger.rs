@@ -216,16 +216,24 @@ impl<'a> Ledger<'a> {
         let mut others_changes = OthersChanges::new();
         for (files, side) in [(on_disk, Side::Disk), (staged_apart, Side::Index)] {
             self.attribute_each(git, &files, side, |file, authorship| {
-                let others = authorship
-                    .owners()
-                    .into_iter()
-                    .filter(|&owner| self.is_other_owner(owner, caller));
-                for name in others.filter_map(Owner::name) {
-                    others_changes.entry(name).or_default().insert(file.path.clone());
-                }
+                self.add_others(&mut others_changes, &file.path, authorship.owners(), caller);
             })?;
         }
         Ok(others_changes)
+    }
+
+    /// Lists `path` for those of its `owners` that are active actors other than `caller`.
+    pub(crate) fn add_others<'o>(
+        &self,
+        others_changes: &mut OthersChanges<'o>,
+        path: &RepoPath,
+        owners: impl IntoIterator<Item = Owner<'o>>,
+        caller: Option<&str>,
+    ) {
+        let others = owners.into_iter().filter(|&owner| self.is_other_owner(owner, caller));
+        for name in others.filter_map(Owner::name) {
+            others_changes.entry(name).or_default().insert(path.clone());
+        }
     }
 
     /// Fails if `actor` changed one of these paths on another branch, and has not itself come here.

@@ -224,9 +224,3 @@ pub(super) fn digest(file: &File) -> Hash {
     }
     hasher.finalize().into()
 }
-
-/// The same, as far as Git can tell.
-pub(super) fn is_alike(one: Option<Version>, other: Option<Version>) -> bool {
-    let essence = |version: Version| (version.hash, version.is_executable(), version.is_symlink());
-    one.map(essence) == other.map(essence)
-}

@@ -46,6 +46,12 @@ impl Version {
     }
 }
 
+/// Whether two versions are the same, as far as Git can tell. `None` is no file.
+pub(crate) fn is_alike(one: Option<Version>, other: Option<Version>) -> bool {
+    let essence = |version: Version| (version.hash, version.is_executable(), version.is_symlink());
+    one.map(essence) == other.map(essence)
+}
+
 /// What is at a path. Symlinks are not followed.
 pub(crate) enum Found {
     Nothing,

@@ -21,7 +21,7 @@ use crate::apply::merge::{Merged, merge_lines};
 use crate::apply::{Filled, transact};
 use crate::barrier::Level;
 use crate::commit::pending::GitsCommit;
-use crate::commit::selection::{Obstacle, Selected, Selection, Takes};
+use crate::commit::selection::{Obstacle, Selection, Takes};
 use crate::commit::staging::OthersStaging;
 use crate::git::{
     Conversions, Depth, Index, RepoPath, Repository, Restaging, StatusEntry, TreeChange, index,
@@ -141,12 +141,10 @@ fn select_staged<'a>(
 fn without_others(git: &Repository, selection: &Selection<'_>) -> Result<Vec<Restaging>> {
     let shared = || selection.files.iter().filter(|one| !one.left.is_empty());
     let entries = git.store(shared().map(|one| one.parts.chosen.as_ref()))?;
-    let restage = |(one, entry): (&Selected<'_>, _)| Restaging {
-        path: one.file.path.clone(),
-        before: one.file.index.clone(),
-        after: Vec::from_iter(entry),
-    };
-    Ok(shared().zip(entries).map(restage).collect())
+    Ok(shared()
+        .zip(entries)
+        .map(|(one, entry)| one.file.restaging(Vec::from_iter(entry)))
+        .collect())
 }
 
 /// Says whose changes were left out, and which of the caller's with them.

@@ -160,19 +160,14 @@ fn prepare_index(
     theirs: &[&StatusEntry],
     selection: &Selection<'_>,
 ) -> Result<(Vec<Shared>, Vec<Restaging>)> {
-    let restage = |file: &StatusEntry, after| Restaging {
-        path: file.path.clone(),
-        before: file.index.clone(),
-        after,
-    };
     let as_committed = theirs.iter().filter(|file| file.is_staged());
     private.update_index(&Vec::from_iter(
-        as_committed.map(|file| restage(file, Vec::from_iter(file.head.clone()))),
+        as_committed.map(|file| file.restaging(Vec::from_iter(file.head.clone()))),
     ))?;
     let files: Vec<&StatusEntry> = selection.files.iter().map(|one| one.file).collect();
     let entries = private.store(selection.files.iter().map(|one| one.parts.chosen.as_ref()))?;
     let with_lines =
-        files.iter().zip(entries).map(|(file, entry)| restage(file, Vec::from_iter(entry)));
+        files.iter().zip(entries).map(|(file, entry)| file.restaging(Vec::from_iter(entry)));
     private.update_index(&with_lines.collect::<Vec<_>>())?;
 
     let staging = OthersStaging::among(&context.git, &files, selection)?;
@@ -182,7 +177,7 @@ fn prepare_index(
         let (file, path) = (selected.file, selected.file.path.clone());
         let unchanged =
             TreeChange { path: path.clone(), old: file.head.clone(), new: file.head.clone() };
-        unstaging.push(restage(file, staging.on_top_of(&context.git, &unchanged)?));
+        unstaging.push(file.restaging(staging.on_top_of(&context.git, &unchanged)?));
         let without = selected
             .parts
             .rest
@@ -321,9 +316,10 @@ fn merge_back<'c>(
         let mut on_disk = |entry: &Option<_>| {
             blobs.file(entry.as_ref()).map(|file| conversions.for_disk(path, file)).transpose()
         };
-        let (old, new) = (on_disk(old)?, on_disk(new)?);
-        let merged =
-            reverted.unwrap_or_else(|| merge_beside(old.as_ref(), now.as_ref(), new.as_ref()));
+        let merged = match reverted {
+            Some(merged) => merged,
+            None => merge_beside(on_disk(old)?.as_ref(), now.as_ref(), on_disk(new)?.as_ref()),
+        };
         let Merged::Clean(with) = merged else { return Ok(Err(path)) };
         shared.push(Shared { path: path.clone(), with, without: now });
     }
@@ -332,10 +328,10 @@ fn merge_back<'c>(
 
 /// A merge in which lines that both sides have added in one place all stay.
 fn merge_beside(base: Option<&Entry>, ours: Option<&Entry>, theirs: Option<&Entry>) -> Merged {
-    let (Merged::Overlap, Some(base), Some(ours), Some(theirs)) =
-        (merge_lines([base, ours, theirs]), base, ours, theirs)
+    let merged = merge_lines([base, ours, theirs]);
+    let (Merged::Overlap, Some(base), Some(ours), Some(theirs)) = (&merged, base, ours, theirs)
     else {
-        return merge_lines([base, ours, theirs]);
+        return merged;
     };
     let Some(both) = authorship::combine([Some(base), Some(theirs), Some(ours)]) else {
         return Merged::Overlap;

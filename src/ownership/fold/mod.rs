@@ -21,13 +21,11 @@ use std::collections::HashSet;
 
 pub(super) use self::sources::{Sources, Subject, in_gits_form};
 use super::difference::{Difference, File, text};
-use super::record::{
-    Change, Earlier, Means, Origin, Reason, Record, Saved, Snapshot, Step, is_alike,
-};
+use super::record::{Change, Earlier, Means, Origin, Reason, Record, Saved, Snapshot, Step};
 use super::weave::{Author, OwnerId, UNSURE, Unknown};
 use crate::Result;
 use crate::git::{IndexEntry, RepoPath};
-use crate::repo::version::Version;
+use crate::repo::version::{Version, is_alike};
 use crate::store::operation::Id;
 
 /// One file's fold under way.

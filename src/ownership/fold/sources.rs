@@ -7,11 +7,12 @@ use super::Fold;
 use crate::Result;
 use crate::git::{Blobs, Conversions, IndexEntry, RepoPath, Repository, StatusEntry};
 use crate::ownership::difference::{Difference, File, LARGEST_TEXT};
-use crate::ownership::record::{Record, Saved, Snapshot, is_alike};
+use crate::ownership::record::{Record, Saved, Snapshot};
 use crate::ownership::versions::Versions;
 use crate::ownership::weave::OwnerId;
 use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
+use crate::repo::version::is_alike;
 use crate::store::operation::Id;
 
 /// What the folds of several files share.

@@ -156,11 +156,11 @@ impl<'a> Batch<'a> {
 
     /// Chooses how to store the bytes. A plain file needs no copy of them.
     fn encode(&mut self, path: &[u8], hash: &Hash, bytes: &[u8]) -> io::Result<(Form, Vec<u8>)> {
-        // What is there is damaged, and may be the base of other versions.
-        let is_repair = find(self.state, hash).is_some();
         if bytes.len() <= BLOCK && !compressed_path(self.state, hash).exists() {
             return Ok((Form::Plain, Vec::new()));
         }
+        // What is there is damaged, and may be the base of other versions.
+        let is_repair = find(self.state, hash).is_some();
         if let Some((delta, note)) = (!is_repair).then(|| self.delta(path, bytes)).flatten() {
             self.notes.insert(path.to_vec(), note);
             return Ok((Form::Delta, delta));
