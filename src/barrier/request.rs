@@ -73,6 +73,11 @@ impl<C: Clone> RequestBy<C> {
         }
     }
 
+    /// Returns a request by the same caller, from within the same sections, for the checkout alone.
+    pub(crate) fn whole(&self, level: Level) -> Self {
+        Self { level: Some(level), paths: None, ..self.edit_of([]) }
+    }
+
     /// Makes the request join the section that has this [id](super::Section::id), if that is still held.
     pub(crate) fn joining(self, section: &str) -> Self {
         Self { lineage: Lineage::parse(section), ..self }

@@ -222,6 +222,11 @@ impl Section<'_> {
         self.admission.waited
     }
 
+    /// `None` for one that holds only other folders than its checkout.
+    pub(crate) fn level(&self) -> Option<Level> {
+        self.admission.request.level
+    }
+
     pub(super) fn is_bulk(&self) -> bool {
         self.admission.request.level >= Some(Level::Bulk)
     }

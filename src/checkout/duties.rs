@@ -10,6 +10,7 @@ use crate::barrier::{
 use crate::commit::{self, interrupted};
 use crate::git::Config;
 use crate::guard::edit::Watch;
+use crate::guard::git::recovery;
 use crate::guard::safeguard::{Effects, Safeguard};
 use crate::history::checkpoint::capture::Scope;
 use crate::history::checkpoint::repository;
@@ -28,12 +29,15 @@ impl Duties for BuiltIn {
         // First, because settling a restore writes the index.
         interrupted::settle_before(section)?;
         recover::before_bulk(section)?;
-        commit::settle_refs(section)
+        commit::settle_refs(section)?;
+        recovery::settle(section)
     }
 
     fn has_unfinished(&self, section: &Section<'_>) -> bool {
         let state = section.found().and_then(|chain| State::of(chain.own()).ok());
-        state.is_some_and(|state| !recover::abandoned(&state).is_empty())
+        state.is_some_and(|state| {
+            !recover::abandoned(&state).is_empty() || recovery::is_due(&state, section.level())
+        })
     }
 
     fn finish_unfinished(&self, request: &Request) -> Result<()> {
@@ -43,7 +47,8 @@ impl Duties for BuiltIn {
             let config = Config::of(Chain::find(&request.path)?.own())?;
             request.options.wait = Some(default_wait(&config)?);
         }
-        recover::all(&request).map(drop)
+        recover::all(&request)?;
+        recovery::settle_for(&request)
     }
 
     fn watch(&self, section: &Section<'_>, paths: &[Vec<u8>]) -> Result<Option<Epilogue>> {
@@ -58,7 +63,7 @@ impl Duties for BuiltIn {
     fn checkpoint(&self, section: &Section<'_>) -> Result<Epilogue> {
         let ((repo, git), caller) = (repository(section.root())?, Arc::clone(section.caller()));
         let safeguard =
-            Safeguard::take(&repo, &git, section, section.label(), &Scope::ANYTHING, true)?;
+            Safeguard::take(&repo, &git, section, section.label(), Scope::ANYTHING, true)?;
         let effects = Effects { creates: true, ..Effects::default() };
         Ok(Box::new(move || safeguard.conclude(&git, &caller, Kind::Bulk, effects)))
     }

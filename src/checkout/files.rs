@@ -6,6 +6,7 @@ use super::Checkout;
 use crate::apply::journal::recover;
 use crate::apply::{kept, patching, plan, sync};
 use crate::barrier::{Guard, Level, Request};
+use crate::guard::git::recovery;
 use crate::repo::paths::RepoPaths;
 use crate::{
     ApplyOptions, KeptCopy, Plan, Receipt, Recovered, Result, Section, SyncOptions, SyncReport,
@@ -85,8 +86,9 @@ impl Checkout {
         let request = self.recovery()?;
         let recovered = recover::all(&request)?;
         if commit::has_unsettled_refs(&RepoPaths::find(&self.path)?.own) {
-            commit::settle_refs(&*Guard::enter(request.with_level(Level::Index))?)?;
+            commit::settle_refs(&*Guard::enter(request.clone().with_level(Level::Index))?)?;
         }
+        recovery::settle_for(&request.with_level(Level::Index))?;
         Ok(recovered)
     }
 

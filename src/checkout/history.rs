@@ -35,7 +35,7 @@ impl Checkout {
     ///
     /// If the state cannot be read.
     pub fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
-        checkpoint::list(&RepoPaths::find(&self.path)?, &self.caller)
+        checkpoint::list(&RepoPaths::find_history(&self.path)?, &self.caller)
     }
 
     /// The diff from the files as they are now to the checkpoint, in the files' own bytes.
@@ -77,7 +77,7 @@ impl Checkout {
     ///
     /// [`Invalid`](crate::ErrorKind::Invalid) for an unknown id.
     pub fn drop_checkpoint(&self, id: &str) -> Result<()> {
-        let repo = RepoPaths::find(&self.path)?;
+        let repo = RepoPaths::find_history(&self.path)?;
         CheckpointRecord::remove(&repo, CheckpointRecord::load(&repo, id)?.id)
     }
 
@@ -115,7 +115,7 @@ impl Checkout {
     ///
     /// If the state cannot be read.
     pub fn history(&self) -> Result<Vec<Event>> {
-        reports::history(&RepoPaths::find(&self.path)?)
+        reports::history(&RepoPaths::find_history(&self.path)?)
     }
 
     /// The files that differ from HEAD, and whose the differences are. Empty outside Git.

@@ -8,6 +8,9 @@
 //! there and unlocked is of a killed run. Records are only settled by a party that excludes every
 //! other guarded writer of that index, and settling twice changes nothing.
 //!
+//! The record for a submodule's index is in `running-inner/` of the checkout that the command was
+//! run in, so that a submodule gets no state of its own.
+//!
 //! A record is: the lock's state at the end (32 bytes), the one at the start (32), a version byte, 1 if
 //! the command rewrites the tree, the lock's path, a NUL, and the command line as text.
 
@@ -19,7 +22,8 @@ use std::os::unix::fs::FileExt as _;
 use std::path::{Path, PathBuf};
 
 use crate::barrier::{Caller, Section};
-use crate::git::index::lock_of;
+use crate::git::index::{self, lock_of};
+use crate::git::worktrees;
 use crate::repo::discover::Chain;
 use crate::repo::state::State;
 use crate::sys::keeper::{FileMonitor, FileState, file_state};
@@ -28,6 +32,7 @@ use crate::sys::{self, range_lock};
 use crate::{Error, Result, printable};
 
 const FOLDER: &str = "running";
+const INNER: &str = "running-inner";
 const VERSION: u8 = 1;
 
 /// The record of a Git that is about to run.
@@ -43,8 +48,23 @@ impl Run {
         rewrites_tree: bool,
         command: &str,
     ) -> Result<Self> {
+        Self::begin_in(git_dir, FOLDER, index, rewrites_tree, command)
+    }
+
+    /// For the index of a checkout inside the one with this `git_dir`.
+    pub(crate) fn begin_inner(git_dir: &Path, index: &Path, command: &str) -> Result<Self> {
+        Self::begin_in(git_dir, INNER, index, false, command)
+    }
+
+    fn begin_in(
+        git_dir: &Path,
+        folder: &str,
+        index: &Path,
+        rewrites_tree: bool,
+        command: &str,
+    ) -> Result<Self> {
         let (state, lock) = (State::in_git_dir(git_dir), lock_of(index));
-        let record = state.create_folder(FOLDER)?.join(format!("{:016x}", sys::host::random()));
+        let record = state.create_folder(folder)?.join(format!("{:016x}", sys::host::random()));
         let before = file_state(&lock);
         let content = [
             &before[..],
@@ -86,7 +106,21 @@ impl Killed {
     }
 
     pub(crate) fn all(git_dir: &Path) -> Vec<Self> {
-        let records = fs::read_dir(State::in_git_dir(git_dir).path().join(FOLDER))
+        Self::all_in(git_dir, FOLDER)
+    }
+
+    /// Those that ran in `checkout` or around it, and may have locked the index in `git_dir`.
+    fn outside(git_dir: &Path, checkout: &Path) -> Vec<Self> {
+        let roots = Chain::find(checkout).map(|chain| chain.roots().to_vec()).unwrap_or_default();
+        let outer = roots.iter().filter_map(|root| root.git_dir().ok()?);
+        let is_ours = |killed: &Self| {
+            killed.lock.parent().is_some_and(|folder| worktrees::is_same(folder, git_dir))
+        };
+        outer.flat_map(|outer| Self::all_in(&outer, INNER)).filter(is_ours).collect()
+    }
+
+    fn all_in(git_dir: &Path, folder: &str) -> Vec<Self> {
+        let records = fs::read_dir(State::in_git_dir(git_dir).path().join(folder))
             .into_iter()
             .flatten()
             .flatten();
@@ -140,7 +174,8 @@ impl Killed {
 
 /// Tells of the killed runs in `git_dir` and clears their locks. The caller holds its index.
 pub(crate) fn settle(git_dir: &Path, checkout: &Path, caller: &Caller) {
-    for killed in Killed::all(git_dir) {
+    index::clear_lock(&index::path(git_dir));
+    for killed in Killed::all(git_dir).into_iter().chain(Killed::outside(git_dir, checkout)) {
         if killed.is_left() {
             if killed.may_be_in_use(checkout) {
                 continue;

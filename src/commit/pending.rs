@@ -105,6 +105,7 @@ impl GitsCommit {
     pub(crate) fn begin(
         section: &Section<'_>,
         repo: &RepoPaths,
+        old: Option<ObjectId>,
         real: &Status,
         theirs: OthersStaging,
     ) -> Result<Self> {
@@ -117,15 +118,24 @@ impl GitsCommit {
         let record = Record {
             owner: section.key(),
             head: Head::of(repo),
-            old: real.head.clone(),
+            old,
             plan: Plan::Gits { staged, theirs },
         };
         frame::save(&file(&repo.own), &record).map(|()| Self(record))
     }
 
-    /// Brings the real index up to whatever Git has committed.
-    pub(crate) fn finish(self, repo: &RepoPaths, git: &Repository) -> Result<()> {
+    /// Brings the real index up to whatever Git has committed. If nobody else has staged anything,
+    /// `adopt` may put the private index in its place, and says whether it did.
+    pub(crate) fn finish(
+        self,
+        repo: &RepoPaths,
+        git: &Repository,
+        adopt: impl FnOnce() -> bool,
+    ) -> Result<()> {
         disk::milestone("follow-commit").map_err(|error| Error::state(repo.own.path(), error))?;
+        if matches!(&self.0.plan, Plan::Gits { theirs, .. } if theirs.is_empty()) && adopt() {
+            return remove_record(repo);
+        }
         self.0.agree_with_ref(repo, git).map(drop)
     }
 }

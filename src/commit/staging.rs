@@ -54,6 +54,10 @@ impl OthersStaging {
         Ok(Self { staged: views.into_keys().zip(entries).collect(), with_selected })
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.staged.is_empty()
+    }
+
     /// The index entries that have both `change` and their staging. Where the two have replaced the
     /// same lines, their staging stays as it is.
     pub(crate) fn on_top_of(

@@ -65,6 +65,15 @@ impl Repository {
         let mut process = self.process();
         process.args(words.split(' ')).stdin(Stdio::null());
         process.env_remove("GIT_CONFIG").env("GIT_OPTIONAL_LOCKS", "0");
+        // They would change what our own pathspecs match.
+        for variable in [
+            "GIT_LITERAL_PATHSPECS",
+            "GIT_GLOB_PATHSPECS",
+            "GIT_NOGLOB_PATHSPECS",
+            "GIT_ICASE_PATHSPECS",
+        ] {
+            process.env_remove(variable);
+        }
         for trace in
             ["GIT_TRACE", "GIT_TRACE_SETUP", "GIT_TRACE2", "GIT_TRACE2_EVENT", "GIT_TRACE2_PERF"]
         {

@@ -1,5 +1,6 @@
 //! Questions about the graph of commits, and making commits and merges without a working tree.
 
+use std::collections::HashMap;
 use std::fs::File;
 
 use super::command::fields;
@@ -75,6 +76,36 @@ impl Repository {
         Ok(ObjectId::each_line(&listing))
     }
 
+    /// The same commits, each with its author and its message.
+    pub(crate) fn messages_only_in(
+        &self,
+        tips: &[&ObjectId],
+        others: &[&ObjectId],
+    ) -> Result<Vec<(ObjectId, Vec<u8>)>> {
+        let range = range(tips, others);
+        let walk =
+            "rev-list --ignore-missing --stdin --no-commit-header --format=%x00%H%n%an%n%ae%n%B";
+        let listing = self.command(walk).input(&range).output()?;
+        let parse = |commit: &[u8]| {
+            let (id, text) = commit.split_at(memchr::memchr(b'\n', commit)?);
+            Some((ObjectId::printed(id), text.trim_ascii().to_vec()))
+        };
+        Ok(fields(&listing).filter_map(parse).collect())
+    }
+
+    /// What `git patch-id` says of each commit that has a patch. Lines of context do not count.
+    pub(crate) fn patch_ids(&self, commits: &[&ObjectId]) -> Result<HashMap<ObjectId, ObjectId>> {
+        let commits = range(commits, &[]);
+        let diff = self.command("diff-tree --stdin --root --patch --binary --unified=0");
+        let patches = diff.input(&commits).output()?;
+        let listing = self.command("patch-id --stable").input(&patches).output()?;
+        let parse = |line: &[u8]| {
+            let (patch, commit) = line.split_at(memchr::memchr(b' ', line)?);
+            Some((ObjectId::printed(commit), ObjectId::printed(patch)))
+        };
+        Ok(listing.split(|&byte| byte == b'\n').filter_map(parse).collect())
+    }
+
     /// Writes to `file` a pack of the objects that `tips` lead to and `others` do not.
     pub(crate) fn pack(&self, tips: &[&ObjectId], others: &[&ObjectId], file: File) -> Result<()> {
         let range = range(tips, others);
@@ -98,6 +129,11 @@ impl Repository {
     pub(crate) fn summary(&self, commit: &ObjectId) -> Result<Vec<u8>> {
         let line = self.command("rev-list -1 --oneline").arg(commit).arg("--").output()?;
         Ok(line.trim_ascii_end().to_vec())
+    }
+
+    pub(crate) fn subject(&self, commit: &ObjectId) -> Result<Vec<u8>> {
+        let question = self.command("rev-list -1 --no-commit-header --format=%s");
+        Ok(question.arg(commit).arg("--").output()?.trim_ascii_end().to_vec())
     }
 
     /// Whether Git knows a name and an address to commit as.

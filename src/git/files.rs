@@ -1,8 +1,6 @@
-//! Which files of the working tree Git tracks, ignores or would clean away.
+//! Which files of the working tree Git tracks or ignores.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt as _;
 
 use super::command::{GitCommand, fields};
 use super::{RepoPath, Repository};
@@ -48,21 +46,6 @@ impl Repository {
         }
         let listed = fields(&answer.stdout).filter_map(|path| path.strip_prefix(b"./"));
         Ok(listed.map(RepoPath::recorded).collect())
-    }
-
-    /// What `git clean` lists when given `arguments`, which must make it a dry run. The paths are
-    /// relative to Git's folder. `None` if one of them cannot be read.
-    pub(crate) fn clean_dry_run(&self, arguments: &[OsString]) -> Result<Option<Vec<Vec<u8>>>> {
-        // It has no output for programs, so it is asked in English.
-        let clean =
-            self.command("clean").unlogged().args(arguments.iter().map(|word| word.as_bytes()));
-        let mut clean =
-            clean.configure(|process| process.env("LC_ALL", "C").env_remove("LANGUAGE"));
-        // With wrong arguments it lists nothing, and the real command deletes nothing.
-        let listing = clean.run()?.stdout;
-        let lines = listing.split(|&byte| byte == b'\n');
-        let names = lines.filter_map(|line| line.strip_prefix(b"Would remove "));
-        Ok(names.map(|name| Some(gix_quote::ansi_c::undo(name.into()).ok()?.0.to_vec())).collect())
     }
 }
 

@@ -12,8 +12,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::command::fields;
 use super::{GitError, ObjectId, RepoPath, Repository, index_file};
 use crate::Result;
+use crate::repo::discover::identity;
 use crate::repo::version::Version;
-use crate::sys::Backoff;
+use crate::sys::{Backoff, disk};
 
 const SUBMODULE: u32 = 0o160_000;
 
@@ -104,10 +105,70 @@ pub(crate) fn copy(index: &Path, copy: &Path) -> io::Result<()> {
     // Git only ever replaces an index, so a link is as good as a copy.
     fs::hard_link(index, copy).or_else(|_| {
         let mut source = File::open(index)?;
-        let mut target = File::create(copy)?;
+        let mut target = File::create_new(copy)?;
         io::copy(&mut source, &mut target)?;
         target.set_modified(source.metadata()?.modified()?)
     })
+}
+
+/// Makes `source` the `index`, under Git's lock, if `expected` holds for the index then. Returns
+/// whether it did. The caller excludes all guarded writers of that index.
+///
+/// The lock is a link to a marker beside it, by which [`clear_lock`] knows it after a kill.
+pub(crate) fn replace(
+    index: &Path,
+    source: &Path,
+    expected: impl FnOnce() -> bool,
+) -> io::Result<bool> {
+    clear_lock(index);
+    if is_same_file(source, index) {
+        return Ok(true);
+    }
+    let (lock, marker) = (lock_of(index), marker_of(index));
+    copy(source, &marker)?;
+    let replaced = copy(&marker, &lock).and_then(|()| {
+        if expected() {
+            disk::rename(&lock, index).map(|()| true)
+        } else {
+            fs::remove_file(&lock).map(|()| false)
+        }
+    });
+    clear_lock(index);
+    replaced
+}
+
+/// The same without a condition. It waits up to two seconds for another Git's lock.
+pub(crate) fn restore(index: &Path, source: &Path) -> Result<()> {
+    let backoff = Backoff::up_to(Duration::from_secs(2));
+    loop {
+        match replace(index, source, || true) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                return Err(crate::Error::io("replace", index, error));
+            }
+            Err(_) if backoff.pause() => {}
+            Err(_) => return Err(GitError::Locked { lock: lock_of(index) }.into()),
+            Ok(_) => return Ok(()),
+        }
+    }
+}
+
+/// Removes what an interrupted [`replace`] has left.
+pub(crate) fn clear_lock(index: &Path) {
+    let marker = marker_of(index);
+    if is_same_file(&marker, &lock_of(index)) {
+        let _ = fs::remove_file(lock_of(index));
+    }
+    let _ = fs::remove_file(marker);
+}
+
+fn marker_of(index: &Path) -> PathBuf {
+    index.with_added_extension("interlock")
+}
+
+/// Whether both are there, and are links to one file.
+pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path: &Path| path.symlink_metadata().ok().map(|found| identity(&found));
+    identity(one).is_some_and(|one| Some(one) == identity(other))
 }
 
 /// The input of `git update-index -z --index-info` that makes these changes.
@@ -134,10 +195,18 @@ pub(crate) fn instructions(changes: &[Restaging]) -> Vec<u8> {
 /// Each of these needs Git to be at the top of its tree.
 impl Repository {
     pub(crate) fn index(&self) -> Result<Index> {
-        self.index_matching(&[])
+        self.index_of(&[])
     }
 
-    pub(super) fn index_matching(&self, pathspecs: &[&str]) -> Result<Index> {
+    /// The entries of these paths, and maybe more.
+    pub(crate) fn index_of(&self, paths: &[&RepoPath]) -> Result<Index> {
+        // Git matches each pathspec against each entry.
+        const MOST_PATHSPECS: usize = 50;
+        let named = paths.iter().filter(|_| paths.len() <= MOST_PATHSPECS);
+        self.index_matching(&Vec::from_iter(named.map(|path| [b":(literal)", &path[..]].concat())))
+    }
+
+    pub(super) fn index_matching(&self, pathspecs: &[impl AsRef<[u8]>]) -> Result<Index> {
         let listing = self.command("ls-files --stage -z --").args(pathspecs).output()?;
         let parse = |line: &[u8]| {
             let (facts, path) = line.split_at(memchr::memchr(b'\t', line)?);

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::{Config, Repository, refs};
+use super::{Config, ObjectId, Repository, refs};
 use crate::repo::discover::common_dir_of;
 use crate::repo::paths::RepoPaths;
 use crate::{Error, ErrorKind, Result, printable, sys};
@@ -49,6 +49,20 @@ impl Layout {
         }
         Ok(self.git_dir.join("BISECT_HEAD").exists())
     }
+}
+
+pub(crate) fn config_file(common_dir: &Path) -> PathBuf {
+    common_dir.join("config")
+}
+
+/// Whether Git, walking up from `folder`, is sure to come to `repo` and to take it for a repository.
+pub(crate) fn finds_checkout_from(folder: &Path, repo: &RepoPaths) -> bool {
+    let folder = fs::canonicalize(folder).unwrap_or_default();
+    let mut on_the_way = folder.ancestors().take_while(|&folder| folder != repo.root());
+    let head = repo.git_dir.as_deref().and_then(|git_dir| fs::read(refs::head_file(git_dir)).ok());
+    !on_the_way.any(|folder| refs::head_file(folder).exists())
+        && head
+            .is_some_and(|head| head.starts_with(b"ref: refs/") || ObjectId::parse(&head).is_some())
 }
 
 /// Whether `file` is the config of a repository, whose Git directory is `folder`.

@@ -23,6 +23,7 @@ pub(crate) mod program;
 pub(crate) mod refs;
 mod repository;
 mod scratch;
+mod state_files;
 mod status;
 pub(crate) mod submodules;
 mod tree;
@@ -36,17 +37,20 @@ pub(crate) use config::Config;
 pub(crate) use config::{may_name_commands, parse_size};
 pub(crate) use convert::attributes::Conversions;
 pub(crate) use convert::sources::is_attributes_file;
-pub(crate) use index::{Index, IndexEntry, Restaging};
-pub(crate) use layout::{HooksFolder, Layout, is_repository_config};
+pub(crate) use index::{IndexEntry, Restaging};
+pub(crate) use layout::{
+    HooksFolder, Layout, config_file, finds_checkout_from, is_repository_config,
+};
 pub(crate) use names::{ObjectId, RefName};
 pub(crate) use objects::Blobs;
 pub(crate) use path::{RepoPath, is_within};
 pub(crate) use prepared::Checkout;
 #[cfg(feature = "cli")]
 pub(crate) use prepared::merge_command;
-pub(crate) use refs::Head;
+pub(crate) use refs::{Head, Tips};
 pub(crate) use repository::{Repository, clear_repository_variables};
 pub(crate) use scratch::Scratch;
+pub(crate) use state_files::StateFiles;
 pub(crate) use status::{Depth, Status, StatusEntry};
 pub(crate) use tree::TreeChange;
 pub(crate) use unfinished::{Sequence, Unfinished};

@@ -17,6 +17,13 @@ impl ObjectId {
         Self(String::from_utf8_lossy(word.trim_ascii()).into_owned())
     }
 
+    /// From the text of a ref's file, if that is the id of an object.
+    pub(super) fn parse(text: &[u8]) -> Option<Self> {
+        let word = text.trim_ascii();
+        let is_id = matches!(word.len(), 40 | 64) && word.iter().all(u8::is_ascii_hexdigit);
+        (is_id && word.iter().any(|&digit| digit != b'0')).then(|| Self::printed(word))
+    }
+
     /// From output that has one id a line.
     pub(super) fn each_line(output: &[u8]) -> Vec<Self> {
         output.split_inclusive(|&byte| byte == b'\n').map(Self::printed).collect()
@@ -84,6 +91,10 @@ impl RefName {
         Self([BRANCHES, name.strip_prefix(BRANCHES).unwrap_or(name)].concat())
     }
 
+    pub(crate) fn tag(name: &[u8]) -> Self {
+        Self([b"refs/tags/", name].concat())
+    }
+
     /// The ref that tracks this branch of `remote`.
     pub(crate) fn in_remote(&self, remote: &[u8]) -> Self {
         Self([REMOTES, remote, b"/", self.short()].concat())
@@ -103,6 +114,19 @@ impl RefName {
 
     pub(crate) fn is_tag(&self) -> bool {
         self.0.starts_with(b"refs/tags/")
+    }
+
+    pub(crate) fn is_stash(&self) -> bool {
+        self.0 == b"refs/stash"
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.0.starts_with(REMOTES) || self.0.starts_with(b"refs/prefetch/")
+    }
+
+    /// Whether it is the HEAD of this worktree or of another.
+    pub(crate) fn is_a_head(&self) -> bool {
+        !self.0.starts_with(b"refs/")
     }
 
     /// Whether Git would accept the name.

@@ -8,18 +8,25 @@ use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{GitError, ObjectId, RefName, Repository};
+use super::{GitError, ObjectId, RefName, Repository, worktrees};
 use crate::Result;
+use crate::repo::discover::common_dir_of;
 use crate::repo::paths::RepoPaths;
+
+/// Names with the objects that they lead to. All stashes go by `refs/stash`, newest first.
+pub(crate) type Tips = Vec<(RefName, ObjectId)>;
 
 /// The branch that a working tree has open. It is stored as that name, which is empty for none.
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Head(RefName);
 
 impl Head {
-    /// Reads the `HEAD` file, and starts Git only where that file does not hold the answer.
     pub(crate) fn of(repo: &RepoPaths) -> Self {
-        let Some(git_dir) = &repo.git_dir else { return Self::detached() };
+        repo.git_dir.as_deref().map_or_else(Self::detached, Self::in_git_dir)
+    }
+
+    /// Reads the `HEAD` file, and starts Git only where that file does not hold the answer.
+    pub(crate) fn in_git_dir(git_dir: &Path) -> Self {
         let file = head_file(git_dir);
         let text = fs::read(&file).unwrap_or_default();
         match text.trim_ascii().strip_prefix(b"ref: ") {
@@ -56,6 +63,11 @@ pub(crate) fn head_file(git_dir: &Path) -> PathBuf {
     git_dir.join("HEAD")
 }
 
+/// The file that changes whenever HEAD moves, if Git keeps a reflog.
+pub(crate) fn head_log(git_dir: &Path) -> PathBuf {
+    git_dir.join(if uses_reftable(git_dir) { "reftable/tables.list" } else { "logs/HEAD" })
+}
+
 /// The file that changes when another branch is checked out.
 pub(super) fn file_naming_branch(git_dir: &Path) -> PathBuf {
     if uses_reftable(git_dir) { git_dir.join("reftable/tables.list") } else { head_file(git_dir) }
@@ -85,6 +97,37 @@ impl Repository {
         Ok(Some(RefName::printed(answer.trim_ascii())).filter(|name| !name.is_empty()))
     }
 
+    /// The same for many revisions, none of which holds a line break. It fetches nothing.
+    pub(crate) fn resolve_all(
+        &self,
+        revisions: &[impl AsRef<[u8]>],
+    ) -> Result<Vec<Option<ObjectId>>> {
+        if revisions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let input: Vec<u8> =
+            revisions.iter().flat_map(|one| [one.as_ref(), b"\n"].concat()).collect();
+        let question = self.command("cat-file --batch-check").input(&input);
+        let answer = question.configure(|git| git.env("GIT_NO_LAZY_FETCH", "1")).output()?;
+        let found = |line: &[u8]| {
+            let id = line.split(|&byte| byte == b' ').next()?;
+            line.trim_ascii_end().last()?.is_ascii_digit().then(|| ObjectId::printed(id))
+        };
+        Ok(answer.split_inclusive(|&byte| byte == b'\n').map(found).collect())
+    }
+
+    /// HEAD's commit in `git_dir`, which is this Git's. Git is asked unless a file holds the id.
+    pub(crate) fn head_commit(&self, git_dir: &Path) -> Result<Option<ObjectId>> {
+        let text = fs::read(head_file(git_dir)).unwrap_or_default();
+        let text = match text.trim_ascii().strip_prefix(b"ref: ") {
+            Some(branch) => {
+                fs::read(common_dir_of(git_dir).join(OsStr::from_bytes(branch))).unwrap_or_default()
+            }
+            None => text,
+        };
+        ObjectId::parse(&text).map_or_else(|| self.resolve("HEAD"), |id| Ok(Some(id)))
+    }
+
     /// HEAD and every ref.
     pub(crate) fn refs(&self) -> Result<BTreeMap<RefName, ObjectId>> {
         // It fails where there are none.
@@ -96,6 +139,35 @@ impl Repository {
         Ok(listing.split(|&byte| byte == b'\n').filter_map(parse).collect())
     }
 
+    /// Those, with every stash and the detached HEADs of the other worktrees.
+    pub(crate) fn tips(&self, git_dir: &Path) -> Result<Tips> {
+        let mut refs = self.refs()?;
+        let stashes = refs.remove(&RefName::stash()).map(|_| self.stashes()).transpose()?;
+        let stashes = stashes.into_iter().flatten().map(|id| (RefName::stash(), id));
+        let mut tips: Tips = refs.into_iter().chain(stashes).collect();
+        let mut others = worktrees::git_dirs(&common_dir_of(git_dir));
+        others.retain(|(_, other)| !worktrees::is_same(other, git_dir));
+        if !uses_reftable(git_dir) {
+            let detached = |(name, other): (RefName, PathBuf)| {
+                Some((name, ObjectId::parse(&fs::read(head_file(&other)).ok()?)?))
+            };
+            tips.extend(others.into_iter().filter_map(detached));
+            return Ok(tips);
+        }
+        let names: Vec<RefName> = others.into_iter().map(|(name, _)| name).collect();
+        let ids = self.resolve_all(&names)?;
+        tips.extend(names.into_iter().zip(ids).filter_map(|(name, id)| Some((name, id?))));
+        Ok(tips)
+    }
+
+    /// Where the newest entry of a reflog has put the ref, and its message.
+    pub(crate) fn last_move(&self, name: &RefName) -> Result<Option<(ObjectId, Vec<u8>)>> {
+        let log = self.command("log --walk-reflogs -1 --no-show-signature --format=%H%x20%gs");
+        let line = log.arg(name).arg("--").try_output()?.unwrap_or_default();
+        let parts = memchr::memchr(b' ', &line).map(|space| line.split_at(space));
+        Ok(parts.map(|(id, message)| (ObjectId::printed(id), message.trim_ascii().to_vec())))
+    }
+
     /// Every stash, newest first.
     pub(crate) fn stashes(&self) -> Result<Vec<ObjectId>> {
         let listing = self.command("rev-list --walk-reflogs refs/stash --").run()?.stdout;
@@ -103,9 +175,50 @@ impl Repository {
     }
 
     /// Puts an existing stash commit on top of the list.
-    pub(crate) fn store_stash(&self, stash: &ObjectId, message: &str) -> Result<()> {
-        self.command("stash store -m").arg(message).arg(stash).output()?;
+    pub(crate) fn store_stash(&self, stash: &ObjectId, message: impl AsRef<[u8]>) -> Result<()> {
+        // A ref that has outlived its reflog is no stash, and would keep this one from being logged.
+        self.delete_stash_ref_if_empty()?;
+        // Unlike `git stash store`, this needs no working tree.
+        let store = self.command("update-ref --create-reflog refs/stash").arg(stash);
+        store.in_own_group().unlogged().arg("-m").arg(message).output()?;
         Ok(())
+    }
+
+    /// Takes the stash at this position out of the list.
+    pub(crate) fn drop_stash(&self, position: usize) -> Result<()> {
+        let deletion = self.command("reflog delete --updateref --rewrite").in_own_group();
+        deletion.arg(format!("refs/stash@{{{position}}}")).output()?;
+        self.delete_stash_ref_if_empty()
+    }
+
+    fn delete_stash_ref_if_empty(&self) -> Result<()> {
+        if self.stashes()?.is_empty() {
+            self.command("update-ref -d refs/stash").in_own_group().output()?;
+        }
+        Ok(())
+    }
+
+    /// Makes `name` itself `new` if it leads to `old` now, as one step. `None` is no ref.
+    pub(crate) fn swap_ref(
+        &self,
+        name: &RefName,
+        old: Option<&ObjectId>,
+        new: Option<&ObjectId>,
+        reason: &str,
+    ) -> Result<(), GitError> {
+        let update = self.waiting_for_refs().command("update-ref --no-deref").in_own_group();
+        let update = match new {
+            Some(new) => update.arg(name).arg(new),
+            None => update.arg("-d").arg(name),
+        };
+        let reason = if reason.is_empty() { &[][..] } else { &["-m", reason] };
+        update.arg(old.map_or("", ObjectId::as_str)).unlogged().args(reason).output().map(drop)
+    }
+
+    /// Puts HEAD on `branch`, and changes no file.
+    pub(crate) fn attach_head(&self, branch: &RefName, reason: &str) -> Result<(), GitError> {
+        let update = self.waiting_for_refs().command("symbolic-ref HEAD").in_own_group();
+        update.arg(branch).unlogged().args(["-m", reason]).output().map(drop)
     }
 
     /// Points `name` at `new` if it is at `old` now, as one step. With no `old` it must not exist.

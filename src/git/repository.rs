@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Layout, program};
+use super::program;
 use crate::Result;
 
 /// Git sets these for a hook. They would point the Git of another repository at the wrong place.
@@ -50,15 +50,14 @@ impl Repository {
         Self { program, folder, globals: Vec::new(), obeys_environment: true, index: None }
     }
 
-    /// The same Git at `top`, held to the directory and the index that it has reported in `layout`.
-    pub(crate) fn pinned_to(&self, layout: &Layout, top: &Path) -> Self {
+    /// The same Git at `top`, held to this directory and this index.
+    pub(crate) fn pinned_to(&self, git_dir: &Path, index: &Path, top: &Path) -> Self {
         Self {
             program: self.program.clone(),
             folder: Some(top.to_owned()),
-            globals: vec![option("--git-dir=", &layout.git_dir), option("--work-tree=", top)],
+            globals: vec![option("--git-dir=", git_dir), option("--work-tree=", top)],
             obeys_environment: false,
-            index: Some(layout.index.clone())
-                .filter(|index| *index != super::index::path(&layout.git_dir)),
+            index: (index != super::index::path(git_dir)).then(|| index.to_owned()),
         }
     }
 
@@ -103,6 +102,17 @@ impl Repository {
     /// Whether it uses an index other than its Git directory's.
     pub(crate) fn has_own_index(&self) -> bool {
         self.index.is_some()
+    }
+
+    /// Whether Git can only find its repository by walking up from its folder.
+    pub(crate) fn is_found_by_folder(&self) -> bool {
+        let steers = |word: &OsString| {
+            ["--git-dir", "--work-tree", "--bare"]
+                .iter()
+                .any(|option| word.as_bytes().starts_with(option.as_bytes()))
+        };
+        let mut variables = REPOSITORY_VARIABLES[..4].iter().chain(&["GIT_CEILING_DIRECTORIES"]);
+        !self.globals.iter().any(steers) && variables.all(|name| std::env::var_os(name).is_none())
     }
 
     /// Where a path on the command line leads, after every `-C`.

@@ -1,7 +1,9 @@
 //! What is uncommitted, as `git status` reports it.
 
+use borsh::{BorshDeserialize, BorshSerialize};
+
 use super::command::fields;
-use super::{Config, IndexEntry, ObjectId, RepoPath, Repository, Restaging};
+use super::{Config, IndexEntry, ObjectId, RepoPath, Repository, Restaging, TreeChange, tree};
 use crate::Result;
 
 /// The path of a folder ends in a slash.
@@ -19,7 +21,7 @@ pub(crate) struct Status {
 }
 
 /// A path that is not the same in HEAD, the index and the working tree.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub(crate) struct StatusEntry {
     pub(crate) path: RepoPath,
     pub(crate) head: Option<IndexEntry>,
@@ -33,6 +35,17 @@ impl StatusEntry {
     pub(crate) fn untracked(path: &[u8]) -> Self {
         let path = RepoPath::recorded(path);
         Self { path, head: None, index: Vec::new(), is_unstaged: true, is_untracked: true }
+    }
+
+    /// A path whose file has not been looked at.
+    pub(crate) fn staged(TreeChange { path, old, new }: TreeChange) -> Self {
+        Self {
+            path,
+            head: old,
+            index: Vec::from_iter(new),
+            is_unstaged: false,
+            is_untracked: false,
+        }
     }
 
     pub(crate) fn is_staged(&self) -> bool {
@@ -72,6 +85,24 @@ impl Repository {
 
     pub(crate) fn status_matching(&self, depth: Depth, pathspecs: &[Vec<u8>]) -> Result<Status> {
         self.ask_status(depth, "--ignore-submodules=none", pathspecs)
+    }
+
+    /// Only the staged paths, and no `head`. It reads no file of the working tree, if it can.
+    pub(crate) fn staged(&self) -> Result<Status> {
+        let diff = self.command("diff-index --cached -z --no-renames --no-abbrev");
+        let diff =
+            diff.args(["--ita-invisible-in-index", "--ignore-submodules=none", "HEAD", "--"]);
+        let files = match diff.try_output()?.and_then(|listing| tree::parse_raw(&listing)) {
+            Some(changes) => changes.into_iter().map(StatusEntry::staged).collect(),
+            // There is no commit yet, or a conflict.
+            None => self
+                .status(Depth::Tracked)?
+                .files
+                .into_iter()
+                .filter(StatusEntry::is_staged)
+                .collect(),
+        };
+        Ok(Status { files, ..Status::default() })
     }
 
     /// Starts no Git in submodules.

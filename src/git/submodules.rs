@@ -28,6 +28,23 @@ pub(crate) fn clones(git_dir: &Path) -> PathBuf {
     git_dir.join("modules")
 }
 
+/// Gives those clones a second place, which outlasts the removal of their worktree.
+pub(crate) fn link_clones(git_dir: &Path, target: &Path) -> std::io::Result<()> {
+    let mut unvisited = vec![(clones(git_dir), target.to_owned())];
+    while let Some((source, target)) = unvisited.pop() {
+        if source.symlink_metadata()?.is_dir() {
+            fs::create_dir_all(&target)?;
+            for entry in fs::read_dir(&source)? {
+                let name = entry?.file_name();
+                unvisited.push((source.join(&name), target.join(name)));
+            }
+        } else if !target.exists() {
+            fs::hard_link(&source, &target).or_else(|_| fs::copy(&source, &target).map(drop))?;
+        }
+    }
+    Ok(())
+}
+
 /// The Git directory of one of those clones that has commits which were never pushed.
 pub(crate) fn unpushed(git_dir: &Path) -> Result<Option<PathBuf>> {
     let mut unvisited = vec![clones(git_dir)];

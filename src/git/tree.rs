@@ -65,18 +65,7 @@ impl Repository {
         let diff = self.command(
             "diff-tree -r -z --no-renames --no-abbrev --ignore-submodules=none --end-of-options",
         );
-        let listing = diff.arg(old).arg(new).arg("--").output()?;
-        let fields: Vec<&[u8]> = fields(&listing).collect();
-        let parse = |[facts, path]: &[&[u8]; 2]| {
-            let facts: Vec<&[u8]> = facts.strip_prefix(b":")?.split(|&byte| byte == b' ').collect();
-            let [old_mode, new_mode, old_id, new_id, _] = facts[..] else { return None };
-            Some(TreeChange {
-                path: RepoPath::recorded(path),
-                old: IndexEntry::parse(old_mode, old_id, 0),
-                new: IndexEntry::parse(new_mode, new_id, 0),
-            })
-        };
-        Ok(fields.as_chunks().0.iter().filter_map(parse).collect())
+        Ok(parse_raw(&diff.arg(old).arg(new).arg("--").output()?).unwrap_or_default())
     }
 
     /// Stores the tree of `parent` with these changes. It uses no index, so the work depends on the
@@ -127,6 +116,21 @@ impl Repository {
         }
         Ok(())
     }
+}
+
+/// Reads a diff in Git's raw format. `None` if it has a path in conflict.
+pub(super) fn parse_raw(listing: &[u8]) -> Option<Vec<TreeChange>> {
+    let fields: Vec<&[u8]> = fields(listing).collect();
+    let parse = |[facts, path]: &[&[u8]; 2]| {
+        let facts: Vec<&[u8]> = facts.strip_prefix(b":")?.split(|&byte| byte == b' ').collect();
+        let [old_mode, new_mode, old_id, new_id, letter] = facts[..] else { return None };
+        (letter != b"U").then(|| TreeChange {
+            path: RepoPath::recorded(path),
+            old: IndexEntry::parse(old_mode, old_id, 0),
+            new: IndexEntry::parse(new_mode, new_id, 0),
+        })
+    };
+    fields.as_chunks().0.iter().map(parse).collect()
 }
 
 fn parse_listing(listing: &[u8]) -> impl Iterator<Item = (RepoPath, IndexEntry)> {

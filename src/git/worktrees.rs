@@ -8,7 +8,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
-use super::{Config, Repository};
+use super::{Config, RefName, Repository};
 use crate::repo::discover::{self, read_pointer};
 use crate::repo::paths::RepoPaths;
 use crate::{Error, Result};
@@ -30,6 +30,21 @@ pub(crate) fn linked(common_dir: &Path) -> impl Iterator<Item = Linked> + use<> 
         let dot_git = git_dir.join(read_pointer(&git_dir.join("gitdir"), b"").ok()?);
         Some(Linked { top: dot_git.parent()?.to_owned(), git_dir })
     })
+}
+
+/// The Git directory of each working tree, after the name that its HEAD has in all of them.
+pub(crate) fn git_dirs(common_dir: &Path) -> Vec<(RefName, PathBuf)> {
+    let linked = fs::read_dir(entries(common_dir)).into_iter().flatten().flatten().map(|entry| {
+        let name = [b"worktrees/", entry.file_name().as_bytes(), b"/HEAD"].concat();
+        (RefName::printed(&name), entry.path())
+    });
+    linked.chain([(RefName::printed(b"main-worktree/HEAD"), common_dir.to_owned())]).collect()
+}
+
+/// Whether two paths lead to one Git directory.
+pub(crate) fn is_same(one: &Path, other: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|found| discover::identity(&found));
+    one == other || identity(one).is_some_and(|one| Some(one) == identity(other))
 }
 
 /// The main working tree, unless there is none or Git does not know where it is.

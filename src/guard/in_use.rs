@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use crate::Result;
+use crate::barrier::Caller;
 use crate::git::{Depth, RefName, RepoPath, Repository, Unfinished, submodules, worktrees};
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
 use crate::sys::process::{self, Process};
+use crate::{Error, Result};
 
 /// Who is using it.
 pub(crate) fn user(repo: &RepoPaths) -> Option<String> {
@@ -68,4 +69,15 @@ pub(crate) fn history(git_dir: &Path, branch: Option<&RefName>) -> Result<Option
     let module = submodules::unpushed(git_dir)?;
     Ok(module
         .map(|module| format!("{} has commits that were never pushed", printable::path(module))))
+}
+
+/// Keeps the clones of its submodules if they have unpushed commits, which no checkpoint holds.
+pub(crate) fn save_submodules(repo: &RepoPaths, name: &str, caller: &Caller) -> Result<()> {
+    let Some(git_dir) = &repo.git_dir else { return Ok(()) };
+    if submodules::unpushed(git_dir)?.is_some() {
+        let saved = repo.shared.create_folder("abandoned")?.join(format!("{name}-modules"));
+        submodules::link_clones(git_dir, &saved).map_err(|error| Error::state(&saved, error))?;
+        caller.tell(&format!("its submodules' commits are in {}", printable::path(&saved)));
+    }
+    Ok(())
 }

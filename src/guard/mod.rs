@@ -6,6 +6,8 @@
 pub(crate) mod edit;
 pub(crate) mod git;
 pub(crate) mod in_use;
+pub(crate) mod losses;
+mod rule;
 pub(crate) mod safeguard;
 #[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(crate) mod tools;

@@ -21,8 +21,8 @@ pub struct Event {
     pub time: SystemTime,
     /// Who did it.
     pub actor: Option<String>,
-    /// `apply`, `sync`, `update`, `edit`, `restore`, `undo`, `git`, `bulk`, `commit` or
-    /// `checkpoint`. Later releases may add more.
+    /// `apply`, `sync`, `update`, `edit`, `restore`, `undo`, `git`, `bulk`, `commit`,
+    /// `checkpoint` or `rollback`. Later releases may add more.
     pub kind: &'static str,
     /// The command, or a checkpoint's label.
     pub label: String,

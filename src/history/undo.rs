@@ -65,8 +65,11 @@ impl UndoOptions {
 
 /// `request` is for an edit.
 pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
-    let repo = RepoPaths::find(&request.path)?;
+    let repo = RepoPaths::find_history(&request.path)?;
     let caller = &request.caller;
+    if !repo.has_files() {
+        return run_in_git_dir(&repo, caller, which);
+    }
     // A dead apply of the caller's may be its last operation.
     drop(Guard::enter(request.edit_of([]))?);
     let chosen = choose(&repo, caller, which)?;
@@ -108,36 +111,70 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
                 })?;
             }
             let staging = if restages { unstage(&repo, &chosen)? } else { Vec::new() };
-            let undid = chosen.iter().map(|operation| Mark::Undid(operation.id));
-            let marks = undid.chain([Mark::Revives]).chain(restage(draft, &staging)).collect();
-            let label = match (which, &chosen[..]) {
-                (Which::Since(id), _) => format!("undo --since {id}"),
-                (_, chosen) => format!(
-                    "undo {}",
-                    chosen.iter().map(|operation| operation.id.to_string()).collect::<String>()
-                ),
-            };
-            Ok(Filled::Commit(Operation {
-                marks,
-                ..Operation::new(Kind::Undo, label, &repo, caller)
-            }))
+            let marks = restage(draft, &staging);
+            Ok(Filled::Commit(undoing(&repo, caller, which, &chosen, marks)))
         },
     )?;
-    for record in
-        chosen.iter().filter(|operation| operation.kind != Kind::Restore).filter_map(|operation| {
-            CheckpointRecord::load(&repo, &operation.checkpoint()?.to_string()).ok()
-        })
-    {
-        revive_folders(&repo, record.folders.iter().map(Vec::as_slice));
-        for name in if record.refs.is_empty() {
-            Vec::new()
-        } else {
-            commits::revive_refs(&repo, &Repository::at(repo.root())?, &record)?
-        } {
-            caller.tell(&format!("the lost commits are back, as {name}"));
+    revive(&repo, caller, &chosen)?;
+    Ok(receipt)
+}
+
+/// Without a working tree there is only the index, and lost commits.
+fn run_in_git_dir(repo: &RepoPaths, caller: &Caller, which: &Which) -> Result<Receipt> {
+    let chosen = choose(repo, caller, which)?;
+    if chosen.iter().any(|operation| !operation.changes.is_empty()) {
+        let message = "that operation changed files, and this is a Git directory";
+        return Err(Error::new(ErrorKind::Usage, message, "Run this in the working tree."));
+    }
+    let staging = unstage(repo, &chosen)?;
+    git_of(repo)?.update_index(&staging)?;
+    revive(repo, caller, &chosen)?;
+    let marks = (!staging.is_empty()).then_some(Mark::Restaged(staging));
+    let operation = undoing(repo, caller, which, &chosen, marks);
+    log::append(&repo.shared, &operation)?;
+    Ok(Receipt::new(operation.id, Vec::new()))
+}
+
+fn git_of(repo: &RepoPaths) -> Result<Repository> {
+    match repo.git_dir.as_deref().filter(|_| !repo.has_files()) {
+        Some(git_dir) => Repository::at_git_dir(git_dir),
+        None => Repository::at(repo.root()),
+    }
+}
+
+/// The operation that reverts the `chosen` ones.
+fn undoing(
+    repo: &RepoPaths,
+    caller: &Caller,
+    which: &Which,
+    chosen: &[Operation],
+    restaged: Option<Mark>,
+) -> Operation {
+    let undid = chosen.iter().map(|operation| Mark::Undid(operation.id));
+    let marks = undid.chain([Mark::Revives]).chain(restaged).collect();
+    let label = match which {
+        Which::Since(id) => format!("undo --since {id}"),
+        _ => format!(
+            "undo {}",
+            chosen.iter().map(|operation| operation.id.to_string()).collect::<String>()
+        ),
+    };
+    Operation { marks, ..Operation::new(Kind::Undo, label, repo, caller) }
+}
+
+/// Brings back the empty folders and the commits that the operations' checkpoints hold.
+fn revive(repo: &RepoPaths, caller: &Caller, chosen: &[Operation]) -> Result<()> {
+    let discards = chosen.iter().filter(|operation| operation.kind != Kind::Restore);
+    let checkpoints = discards.filter_map(|operation| operation.checkpoint());
+    for record in checkpoints.filter_map(|id| CheckpointRecord::load(repo, &id.to_string()).ok()) {
+        revive_folders(repo, record.folders.iter().map(Vec::as_slice));
+        if !record.refs.is_empty() {
+            for name in commits::revive_refs(repo, &git_of(repo)?, &record)? {
+                caller.tell(&format!("the lost commits are back, as {name}"));
+            }
         }
     }
-    Ok(receipt)
+    Ok(())
 }
 
 /// Oldest first.
@@ -160,7 +197,9 @@ fn choose(repo: &RepoPaths, caller: &Caller, which: &Which) -> Result<Vec<Operat
                 || operation.checkpoint().is_some())
     };
     let is_callers = |operation: &Operation| {
-        operation.actor == caller.actor
+        // Undoing a rollback would take the others' work after all.
+        operation.kind != Kind::Rollback
+            && operation.actor == caller.actor
             && operation.worktree == worktree
             && is_revertible(operation)
             && !earlier.contains(&operation.id)
@@ -181,7 +220,11 @@ fn choose(repo: &RepoPaths, caller: &Caller, which: &Which) -> Result<Vec<Operat
         }
         Which::Operation(id) => {
             let is_it = |operation: &Operation| {
-                Id::parse(id) == Some(operation.id) && operation.worktree == worktree
+                // Refs are the same in all worktrees.
+                let has_only_refs =
+                    operation.changes.is_empty() && operation.restagings().is_empty();
+                Id::parse(id) == Some(operation.id)
+                    && (operation.worktree == worktree || has_only_refs)
             };
             let found = operations.into_iter().find(is_it);
             if found.as_ref().is_some_and(|found| found.kind == Kind::Land) {
@@ -264,7 +307,7 @@ fn overlap(operation: &Operation, path: &[u8]) -> Error {
 
 /// Puts back the index entries that nobody has changed since.
 fn unstage(repo: &RepoPaths, operations: &[Operation]) -> Result<Vec<Restaging>> {
-    let git = Repository::at(repo.root())?;
+    let git = git_of(repo)?;
     let (mut index, mut reverted) = (git.index()?, Vec::new());
     for Restaging { path, before, after } in operations.iter().rev().flat_map(Operation::restagings)
     {

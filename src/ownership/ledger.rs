@@ -11,7 +11,7 @@ use super::record::{Record, Saved, Step};
 use super::table::{self, Table};
 use super::underway::{self, Underway};
 use super::weave::OwnerId;
-use crate::git::{Config, Head, RepoPath, Repository, StatusEntry, Unfinished};
+use crate::git::{Config, Head, ObjectId, RepoPath, Repository, StatusEntry, Unfinished};
 use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
@@ -74,6 +74,11 @@ impl<'a> Ledger<'a> {
             ledger.pin = None;
         }
         Ok(ledger)
+    }
+
+    /// For questions about how things stood under an earlier HEAD, whose answers must not be stored.
+    pub(crate) fn read_only(repo: &'a RepoPaths) -> Result<Self> {
+        Self::with_pin(repo, None)
     }
 
     pub(super) fn with_pin(repo: &'a RepoPaths, pin: Option<Pin>) -> Result<Self> {
@@ -288,6 +293,21 @@ impl<'a> Ledger<'a> {
     /// The actor whose operation left this mark, if it is active and is not `caller`.
     pub(crate) fn other_author_of(&self, mark: &Mark, caller: Option<&str>) -> Option<&str> {
         self.author_of(mark).filter(|&name| self.is_other_owner(Owner::Named(name), caller))
+    }
+
+    /// The commits and stashes of active actors other than `caller`, with their authors.
+    pub(crate) fn others_commits(&self, caller: Option<&str>) -> HashMap<&ObjectId, &str> {
+        let mut commits = HashMap::new();
+        for made in &self.table.made {
+            let (Mark::Committed(id) | Mark::Stashed(id)) = &made.mark else { continue };
+            match made.actor.as_deref() {
+                Some(actor) if self.is_other_owner(Owner::Named(actor), caller) => {
+                    commits.insert(id, actor)
+                }
+                _ => commits.remove(id),
+            };
+        }
+        commits
     }
 
     pub(crate) fn author_of(&self, mark: &Mark) -> Option<&str> {

@@ -17,6 +17,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::moves;
 use super::record::{Change, Means, Record, Saved, Step};
 use super::weave::OwnerId;
+use crate::git::ObjectId;
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::store::frame::{self, Unreadable};
@@ -131,11 +132,19 @@ impl Table {
             *last = (*id).max(*last);
         }
         for mark in marks {
-            if matches!(mark, Mark::Stashed(_) | Mark::Committed(_) | Mark::Began(_)) {
-                self.made.push(Made { operation: *id, mark: mark.clone(), actor: actor.clone() });
+            match mark {
+                Mark::Stashed(_) | Mark::Committed(_) | Mark::Began(_) => {
+                    self.made.push(Made {
+                        operation: *id,
+                        mark: mark.clone(),
+                        actor: actor.clone(),
+                    });
+                }
+                Mark::Rebased { old, new } => self.take_in_rebased(*id, old, new),
+                _ => {}
             }
         }
-        if !is_here {
+        if !is_here || *kind == Kind::Rollback {
             return;
         }
         if marks.contains(&Mark::Switched)
@@ -156,6 +165,15 @@ impl Table {
         }
         if !operation.changes.is_empty() {
             self.take_in_changes(operation);
+        }
+    }
+
+    fn take_in_rebased(&mut self, operation: Id, old: &ObjectId, new: &ObjectId) {
+        let [old, mark] = [old, new].map(|id| Mark::Committed(id.clone()));
+        self.made.retain(|made| made.mark != mark);
+        if let Some(place) = self.made.iter().rposition(|made| made.mark == old) {
+            let actor = self.made[place].actor.clone();
+            self.made.insert(place, Made { operation, mark, actor });
         }
     }
 

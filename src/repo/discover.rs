@@ -127,6 +127,12 @@ pub(crate) fn is_checkout_top(folder: &Path) -> bool {
     folder.is_dir() && !matches!(marker_in(folder, &mut PathBuf::new()), Ok(None))
 }
 
+/// Whether `folder` has what Git asks of its own directory.
+pub(crate) fn is_git_dir(folder: &Path) -> bool {
+    let has = |name: &str| folder.join(name).exists();
+    has("HEAD") && ((has("objects") && has("refs")) || has("commondir"))
+}
+
 fn marker_in(folder: &Path, probe: &mut PathBuf) -> io::Result<Option<Marker>> {
     probe.clear();
     probe.push(folder);

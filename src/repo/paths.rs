@@ -3,9 +3,9 @@
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
-use super::discover::{Chain, common_dir_of};
+use super::discover::{Chain, common_dir_of, is_git_dir};
 use super::state::State;
-use crate::Result;
+use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct RepoPaths {
@@ -36,6 +36,42 @@ impl RepoPaths {
             .map_or_else(|| State::of(chain.own()), |git_dir| Ok(State::in_git_dir(git_dir)))?;
         let shared = common_dir.as_deref().map_or_else(|| own.clone(), State::in_git_dir);
         Ok(Self { chain, git_dir, common_dir, own, shared })
+    }
+
+    /// The state in `git_dir`, which need not have a working tree here, or at all.
+    pub(crate) fn of_git_dir(git_dir: &Path) -> Result<Self> {
+        let around = Self::find(git_dir)?;
+        let git_dir = git_dir.canonicalize().map_err(|error| Error::lookup(git_dir, error))?;
+        if around
+            .git_dir
+            .as_ref()
+            .is_some_and(|own| own.canonicalize().is_ok_and(|own| own == git_dir))
+        {
+            return Ok(around);
+        }
+        let common_dir = common_dir_of(&git_dir).canonicalize().unwrap_or_else(|_| git_dir.clone());
+        Ok(Self {
+            chain: around.chain,
+            own: State::in_git_dir(&git_dir),
+            shared: State::in_git_dir(&common_dir),
+            git_dir: Some(git_dir),
+            common_dir: Some(common_dir),
+        })
+    }
+
+    /// As [`find`](Self::find), but a Git directory that `path` is in stands for itself. That is
+    /// where the history of a bare repository is.
+    pub(crate) fn find_history(path: &Path) -> Result<Self> {
+        let repo = Self::find(path)?;
+        let path = path.canonicalize().unwrap_or_default();
+        let mut folders =
+            path.ancestors().take_while(|&folder| repo.git_dir.is_none() || folder != repo.root());
+        folders.find(|folder| is_git_dir(folder)).map_or(Ok(repo.clone()), Self::of_git_dir)
+    }
+
+    /// False where [`root`](Self::root) only surrounds the Git directory, and is not its tree.
+    pub(crate) fn has_files(&self) -> bool {
+        self.git_dir.is_none() || self.chain.own().git_dir().map_or(true, |own| own == self.git_dir)
     }
 
     pub(crate) fn root(&self) -> &Path {

@@ -22,7 +22,7 @@ use crate::sys::{self, Durability, PendingFile};
 use crate::{Error, ErrorKind, Result};
 
 /// The files and folders that hold file content or command lines.
-const PRIVATE: [&str; 21] = [
+const PRIVATE: [&str; 24] = [
     "abandoned",
     "advancing",
     "applying",
@@ -30,15 +30,18 @@ const PRIVATE: [&str; 21] = [
     "calls",
     "checkpoints",
     "content",
+    "guarded",
     "keys",
     "kept",
     "landing",
+    "links",
     "log",
     "names",
     "once",
     "owners",
     "plans",
     "running",
+    "running-inner",
     "scanned",
     "seen",
     "sync",

@@ -82,6 +82,8 @@ pub(crate) enum Kind {
     Start,
     /// Stands in for a dropped operation, at which a reader of the log has stopped.
     Dropped,
+    /// Takes back a Git command that was never logged, so it changes no owner.
+    Rollback,
 }
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -107,6 +109,7 @@ impl Kind {
             Self::Land => "land",
             Self::Start => "start",
             Self::Dropped => "dropped",
+            Self::Rollback => "rollback",
         }
     }
 }
@@ -132,6 +135,8 @@ pub(crate) enum Mark {
     Restaged(Vec<Restaging>),
     /// Its worktree is new. Earlier operations in one of that name were done elsewhere.
     NewWorktree,
+    /// It made the commit `new` in the place of `old`, whose author it keeps.
+    Rebased { old: ObjectId, new: ObjectId },
 }
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]

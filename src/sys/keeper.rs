@@ -85,7 +85,9 @@ impl FileMonitor {
         }
     }
 
+    /// Always writes, so that the record's time is that of the command's end.
     fn finish(&self) {
+        self.recorded.set(None);
         self.record_state();
         let _ = range_lock::unlock(&self.record, range_lock::ALL);
     }
@@ -99,6 +101,21 @@ pub(crate) fn run(
     signals: Signals,
 ) -> io::Result<Ended> {
     run_with_watchdog(command, locks, monitors, None, signals)
+}
+
+/// Runs `command` to its end. With nothing to hold, it needs no keeper.
+pub(crate) fn run_without_locks(mut command: Command, signals: Signals) -> io::Result<ExitStatus> {
+    let Some(relay) = (signals == Signals::Relayed).then(Relay::begin) else {
+        return command.status();
+    };
+    let mask = relay.before;
+    let restore = move || {
+        mask.restore();
+        Ok(())
+    };
+    // SAFETY: `restore` makes only an async-signal-safe call.
+    let mut child = unsafe { command.pre_exec(restore) }.spawn()?;
+    relay.wait(&mut child).map(|(status, _)| status)
 }
 
 /// Like [`run`]. If `watchdog` expires first, the keeper stops the command.

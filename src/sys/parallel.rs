@@ -11,6 +11,17 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity}
 /// For fewer files than this, a thread costs about as much to start as it saves.
 pub(crate) const LEAST_PER_THREAD: usize = 16;
 
+/// Runs both at once, the second on a thread of its own.
+pub(crate) fn join<A, B: Send>(
+    one: impl FnOnce() -> A,
+    other: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    thread::scope(|threads| {
+        let other = threads.spawn(other);
+        (one(), other.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
+    })
+}
+
 /// Calls `work` for each index below `count`, on at most `most_threads` threads including the
 /// caller's. No more calls start once one has failed.
 ///

@@ -8,17 +8,19 @@
 use std::fs;
 use std::io::ErrorKind::NotFound;
 use std::os::unix::ffi::OsStrExt as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::record::{Entry, Holding, Record, Tree, Verdict, as_path};
 use super::registry::Role;
 use super::{Registry, Worker, control, survivors, worktree};
 use crate::barrier::{Guard, Level, config_lane};
-use crate::git::{Repository, submodules, worktrees};
+use crate::git::{Repository, worktrees};
 use crate::guard::in_use;
-use crate::guard::safeguard::{Effects, Meaning, Safeguard};
+use crate::guard::losses::Meaning;
+use crate::guard::safeguard::{Effects, Safeguard};
 use crate::history::checkpoint::capture::Scope;
+use crate::history::checkpoint::commits::Refs;
 use crate::repo::paths::RepoPaths;
 use crate::state::task::Cancel;
 use crate::store::operation::Kind;
@@ -155,14 +157,15 @@ impl Removal<'_> {
         let (scope, meaning) = match manner {
             Manner::Forced => (Scope::ANYTHING, Meaning::Discarded),
             // Only ignored files go, and only those that are too large to save are news.
-            Manner::Careful => {
-                (Scope { ignored_entries: 1000, refs: false, ..Scope::ANYTHING }, Meaning::Stashed)
-            }
+            Manner::Careful => (
+                Scope { ignored_entries: 1000, refs: Refs::None, ..Scope::ANYTHING },
+                Meaning::Expected,
+            ),
         };
-        let scope = Scope { uncommitted: is_filled, ..scope };
-        let safeguard = Safeguard::take(repo, &git, &section, &label, &scope, false)?;
+        let scope = Scope { uncommitted: is_filled, staging: is_filled, ..scope };
+        let safeguard = Safeguard::take(repo, &git, &section, &label, scope, false)?;
         if manner == Manner::Forced {
-            self.save_submodules(git_dir)?;
+            in_use::save_submodules(repo, &record.id.to_string(), section.caller())?;
         }
         let take_away = || {
             registry.milestone("remove-tree")?;
@@ -222,24 +225,6 @@ impl Removal<'_> {
             && git.resolve(branch)?.is_some()
         {
             self.registry.caller.tell(&format!("kept its branch: {}", Error::from(error)));
-        }
-        Ok(())
-    }
-
-    /// A checkpoint holds their files, but not their commits.
-    fn save_submodules(&self, git_dir: &Path) -> Result<()> {
-        if submodules::unpushed(git_dir)?.is_some() {
-            let saved = self
-                .registry
-                .repo
-                .shared
-                .create_folder("abandoned")?
-                .join(format!("{}-modules", self.record.id));
-            disk::rename(&submodules::clones(git_dir), &saved)
-                .map_err(|error| Error::state(&saved, error))?;
-            self.registry
-                .caller
-                .tell(&format!("its submodules' commits are in {}", printable::path(&saved)));
         }
         Ok(())
     }

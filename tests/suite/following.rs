@@ -103,7 +103,9 @@ fn an_autostash_does_so_too_even_across_a_conflict() {
             repo.replace_as("ann", "f", "1", "A");
             repo.replace_as("bob", "f", "9", "B");
             let script = format!("interlock git rebase --autostash up; interlock status; {end}");
-            repo.sh(&script).env("INTERLOCK_ACTOR", actor).ok();
+            // A named actor may not leave others' lines in an autostash, unless it is forced.
+            let force = if conflict == "true" { "" } else { "1" };
+            repo.sh(&script).env("INTERLOCK_ACTOR", actor).env("INTERLOCK_FORCE", force).ok();
             assert_eq!(commits(&repo, "f"), ["1234U678B", "A234U678B"], "{actor}: {conflict}");
         }
     }

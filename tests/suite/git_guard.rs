@@ -96,19 +96,14 @@ fn index_writers_queue_and_suspend_nobody() {
 }
 
 #[test]
-fn reads_never_write_the_index() {
+fn diffs_never_write_the_index() {
     let repo = repository();
     repo.git("tag -am v1 v1");
     repo.set("alias.changes", "!git diff --stat | cat");
     let index = || repo.sh("stat -c '%i %y' .git/index").ok();
-    for (day, read) in (1..).zip([
-        "status -s",
-        "diff",
-        "diff --name-only HEAD",
-        "diff --quiet",
-        "describe --dirty",
-        "changes",
-    ]) {
+    for (day, read) in
+        (1..).zip(["diff", "diff --name-only HEAD", "diff --quiet", "describe --dirty", "changes"])
+    {
         repo.sh(&format!("touch -d 2001-01-0{day} a.txt")).ok();
         let before = index();
         let guarded = repo.interlock(&format!("git {read}")).ok();
@@ -116,6 +111,42 @@ fn reads_never_write_the_index() {
         assert_eq!(guarded, repo.git(read));
         assert_ne!(index(), before, "plain `git {read}` was expected to refresh the index");
     }
+}
+
+#[test]
+fn a_status_refreshes_the_index_unless_a_writer_is_around() {
+    let repo = repository();
+    repo.set("core.untrackedCache", "true");
+    repo.set("alias.st", "status -s");
+    let is_fresh = || repo.sh("git diff-files --quiet").run().code() == Some(0);
+    for (day, status) in (1..).zip(["status", "st", "-C .git/.. status --porcelain"]) {
+        repo.sh(&format!("touch -d 2001-01-0{day} a.txt")).ok();
+        let bulk = repo.hold("bulk");
+        repo.interlock(&format!("git {status}")).ok();
+        repo.interlock("git --no-optional-locks status").ok();
+        assert!(!is_fresh());
+        bulk.release();
+        repo.interlock(&format!("git {status}")).ok();
+        assert!(is_fresh(), "{status}");
+    }
+    repo.sh("grep -q UNTR .git/index && test -z \"$(ls .git/interlock/indexes)\"").ok();
+}
+
+#[test]
+fn a_writer_overtakes_a_status_and_its_index_stands() {
+    let repo = repository();
+    let gate = repo.gate("status");
+    repo.sh("touch -d 2001-01-01 a.txt && touch new").ok();
+    // Git runs this hook when it has written the refreshed index.
+    repo.script(".git/hooks/post-index-change", &format!("test -e ~/passed || {gate}"));
+    let status = repo.interlock("git status").start();
+    gate.reached();
+    repo.home().write("passed", "");
+    repo.set("interlock.wait", "0");
+    repo.interlock("git add new").ok();
+    gate.open();
+    status.ok();
+    assert_eq!(repo.changes(), "A  new");
 }
 
 #[test]

@@ -10,6 +10,8 @@ pub(super) struct Arguments<'a> {
     pub(super) operands: Vec<&'a [u8]>,
     /// How many operands came before a `--`, if there was one.
     pub(super) separator: Option<usize>,
+    /// How many words came before it, or else all.
+    pub(super) end_of_options: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +33,13 @@ impl Name<'_> {
         })
     }
 
+    fn is_exactly(self, spellings: &str) -> bool {
+        spellings.split(' ').any(|spelling| match self {
+            Self::Letter(letter) => spelling.as_bytes() == [b'-', letter],
+            Self::Long(name) => spelling.as_bytes().strip_prefix(b"--") == Some(name),
+        })
+    }
+
     fn negates(self, spellings: &str) -> bool {
         matches!(self, Self::Long(name) if name.strip_prefix(b"no-").is_some_and(|name| Self::Long(name).is(spellings)))
     }
@@ -48,12 +57,17 @@ impl<'a> Arguments<'a> {
     }
 
     fn read(words: &'a [OsString], valued: &str, leading_only: bool) -> Self {
-        let mut arguments = Self::default();
+        let mut arguments = Self { end_of_options: words.len(), ..Self::default() };
         let mut words = words.iter().map(|word| word.as_bytes());
         while let Some(word) = words.next() {
             match word {
                 b"--" | b"--end-of-options" => {
+                    // Only the first of the two also says that the operands are paths.
+                    arguments
+                        .options
+                        .extend((word != b"--").then_some((Name::Long(&word[2..]), None)));
                     arguments.separator = Some(arguments.operands.len());
+                    arguments.end_of_options -= words.len() + 1;
                     arguments.operands.extend(&mut words);
                 }
                 [b'-', b'-', long @ ..] => {
@@ -105,9 +119,9 @@ impl<'a> Arguments<'a> {
         self.options.iter().any(|(name, _)| name.is(spellings))
     }
 
-    /// Whether every option is among these.
-    pub(super) fn has_only(&self, spellings: &str) -> bool {
-        self.options.iter().all(|(name, _)| name.is(spellings))
+    /// Whether every option is one of these, spelled out. Only then is the command understood.
+    pub(super) fn is_plain(&self, spellings: &str) -> bool {
+        self.options.iter().all(|(name, _)| name.is_exactly(spellings))
     }
 
     pub(super) fn value(&self, spellings: &str) -> Option<&'a [u8]> {

@@ -37,12 +37,12 @@ pub(super) fn classify(line: &CommandLine<'_>, context: &impl Context) -> Need {
 
 fn follow(line: &CommandLine<'_>, context: &impl Context, aliases_left: usize) -> Need {
     if let Some(need) = subcommands::built_in(line.subcommand, line.arguments, context) {
-        let invocation = || Invocation {
+        let invocation = Invocation {
             globals: Vec::new(),
             subcommand: line.subcommand.to_vec(),
             arguments: line.arguments.to_vec(),
         };
-        return Need { invocation: (!need.takes_no_lock()).then(invocation), ..need };
+        return Need { invocation: Some(invocation), ..need };
     }
     let assume_it_writes = || Need::from(Work::Tree(Reach::Submodules));
     let inner = |words: &[OsString]| match CommandLine::parse(words) {
@@ -63,18 +63,8 @@ fn follow(line: &CommandLine<'_>, context: &impl Context, aliases_left: usize) -
         Meaning::Alias(alias) if aliases_left > 0 => match alias.strip_prefix(b"!") {
             Some(script) => shell_alias::if_it_only_reads(script, line.arguments, inner)
                 .unwrap_or_else(|| {
-                    let work = Work::Tree(if forces_twice(script) {
-                        Reach::All
-                    } else {
-                        Reach::Submodules
-                    });
-                    let steps = shell_alias::git_commands(script, line.arguments)
-                        .into_iter()
-                        .filter_map(|words| inner(&words).invocation);
-                    Need {
-                        script: steps.filter(|step| step.globals.is_empty()).collect(),
-                        ..work.into()
-                    }
+                    Work::Tree(if forces_twice(script) { Reach::All } else { Reach::Submodules })
+                        .into()
                 }),
             None => shell_alias::split(&alias)
                 .map_or_else(assume_it_writes, |words| inner(&[&words, line.arguments].concat())),

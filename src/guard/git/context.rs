@@ -3,27 +3,43 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt as _;
 
+use super::arguments::Arguments;
 use super::need::Invocation;
 use super::plan::LockPlan;
 use crate::Result;
-use crate::barrier::Section;
-use crate::git::{Layout, Repository};
+use crate::barrier::{Level, Section};
+use crate::git::{Layout, Repository, worktrees};
 use crate::repo::paths::RepoPaths;
 
 pub(super) struct GuardContext<'a> {
     pub(super) section: &'a Section<'a>,
-    /// Of the working tree that the command changes.
+    pub(super) locks: &'a LockPlan,
+    /// Of the working tree that the command may change, or else of its Git directory.
     pub(super) repo: RepoPaths,
     /// Git at the top of that tree.
     pub(super) git: Repository,
+    pub(super) aim: Aim,
     /// Git as the user starts it, for the user's own pathspecs.
     pub(super) users_git: Repository,
     pub(super) layout: &'a Layout,
     pub(super) label: &'a str,
 }
 
+/// How the command stands to that working tree.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Aim {
+    /// It is the command's own: a checkout, or a plain folder that was given a Git directory.
+    Own,
+    /// The command uses a folder of it, or another Git directory, as in `--work-tree=docs`.
+    Borrowed,
+    /// The command removes it.
+    Removal,
+    /// The command can change no file.
+    RefsOnly,
+}
+
 impl<'a> GuardContext<'a> {
-    /// `None` where the command has no working tree whose work could be lost.
+    /// `None` outside a repository.
     pub(super) fn new(
         section: &'a Section<'a>,
         locks: &'a LockPlan,
@@ -31,36 +47,50 @@ impl<'a> GuardContext<'a> {
         label: &'a str,
     ) -> Result<Option<Self>> {
         let (Some(chain), Some(layout)) = (section.found(), &locks.layout) else { return Ok(None) };
-        let repo = RepoPaths::of(chain.clone())?;
+        let around = RepoPaths::of(chain.clone())?;
+        let is_its_git_dir =
+            around.git_dir.as_ref().map(|own| worktrees::is_same(own, &layout.git_dir));
+        let is_its_top = layout.top.as_deref() == Some(around.root());
+        let removes = locks
+            .invocation
+            .as_ref()
+            .is_some_and(|typed| typed.is("worktree") && typed.scan("").verb() == b"remove");
         let users_git = git.with_globals(&locks.globals);
-        let git = if layout.top.as_ref() == Some(&locks.checkout) {
-            git.pinned_to(layout, &locks.checkout)
-        } else if locks.level.is_some() {
-            Repository::at(&locks.checkout)?
-        } else {
-            return Ok(None);
+        let pinned = git.pinned_to(&layout.git_dir, &layout.index, around.root());
+        let (aim, repo, git) = match locks.level {
+            Some(_) if removes => (Aim::Removal, around, Repository::at(&locks.checkout)?),
+            Some(_)
+                if layout.top.as_ref() == Some(&locks.checkout)
+                    && locks.indexes.first().is_some() =>
+            {
+                match is_its_top && is_its_git_dir != Some(false) {
+                    true => (Aim::Own, around, pinned),
+                    false => (Aim::Borrowed, around.clone(), Repository::at(around.root())?),
+                }
+            }
+            _ => {
+                let repo = match is_its_git_dir {
+                    Some(true) if locks.level.is_none() => around,
+                    _ => RepoPaths::of_git_dir(&layout.git_dir)?,
+                };
+                (Aim::RefsOnly, repo, git.without_working_tree(&layout.git_dir))
+            }
         };
-        // A tree that is given its Git directory by option may be any folder of another checkout.
-        Ok((repo.root() == locks.checkout).then_some(Self {
-            section,
-            repo,
-            git,
-            users_git,
-            layout,
-            label,
-        }))
+        Ok(Some(Self { section, locks, repo, git, aim, users_git, layout, label }))
     }
 
     pub(super) fn actor(&self) -> Option<&str> {
         self.section.caller().actor.as_deref()
     }
 
-    /// Git for after the command, which may have removed the tree.
-    pub(super) fn git_afterwards(&self) -> Repository {
-        if self.repo.root().exists() {
-            return self.git.clone();
-        }
-        self.git.without_working_tree(&self.layout.common_dir)
+    /// Whether all edits of the tree wait for the command.
+    pub(super) fn is_bulk(&self) -> bool {
+        self.aim != Aim::RefsOnly && self.locks.level >= Some(Level::Bulk)
+    }
+
+    /// The command, if it is one of these built-ins, which are separated by spaces.
+    pub(super) fn typed(&self, names: &str) -> Option<&'a Invocation> {
+        self.locks.invocation.as_ref().filter(|typed| typed.is(names))
     }
 
     /// The path below the top that a path on the command line stands for.
@@ -69,27 +99,23 @@ impl<'a> GuardContext<'a> {
         let physical = crate::repo::discover::resolve(path.parent()?)
             .ok()?
             .join(path.file_name().unwrap_or(OsStr::new("..")));
-        let physical = if physical.ends_with("..") {
-            crate::repo::discover::resolve(&physical).ok()?
-        } else {
-            physical
-        };
-        let below = physical.strip_prefix(self.repo.root()).ok()?.as_os_str().as_bytes();
-        Some([below, if named.ends_with(b"/") && !below.is_empty() { b"/" } else { b"" }].concat())
+        Some(physical.strip_prefix(self.repo.root()).ok()?.as_os_str().as_bytes().to_vec())
     }
 }
 
 impl Invocation {
-    /// The arguments, with `options` after the user's own options so that they win.
-    pub(super) fn arguments_with(&self, options: &[&str]) -> Vec<OsString> {
-        let end =
-            self.arguments.iter().position(|word| word == "--").unwrap_or(self.arguments.len());
-        let (before, after) = self.arguments.split_at(end);
-        before
-            .iter()
-            .cloned()
-            .chain(options.iter().map(OsString::from))
-            .chain(after.iter().cloned())
-            .collect()
+    pub(super) fn is(&self, names: &str) -> bool {
+        super::subcommands::is_listed(names, &self.subcommand)
+    }
+
+    pub(super) fn scan(&self, valued: &str) -> Arguments<'_> {
+        Arguments::scan(&self.arguments, valued)
+    }
+
+    /// The arguments, with `option` after the user's own options so that it wins.
+    pub(super) fn arguments_with(&self, valued: &str, option: &str) -> Vec<OsString> {
+        let mut arguments = self.arguments.clone();
+        arguments.insert(self.scan(valued).end_of_options, option.into());
+        arguments
     }
 }

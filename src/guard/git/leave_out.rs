@@ -3,7 +3,8 @@
 //!
 //! Their files on disk are never moved aside. `add` runs as typed and their entries are then put
 //! back; `commit` and [`stash`] get a private index without their changes. So whenever the command
-//! dies, the worst that remains is staging, which the next commit filters again.
+//! dies, the worst that remains is staging, which the next commit filters again. This is a
+//! convenience: where it misreads an option, the [check](super::check) afterwards catches that.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -11,12 +12,11 @@ use std::os::unix::ffi::OsStringExt as _;
 
 use tempfile::TempPath;
 
-use super::arguments::Arguments;
+use super::check::Approved;
 use super::context::GuardContext;
 use super::need::Invocation;
-use super::risk::Role;
-use super::stash;
 use super::subcommands::COMMIT_VALUES;
+use super::{hints, refusals, stash};
 use crate::apply::merge::{Merged, merge_lines};
 use crate::apply::{Filled, transact};
 use crate::barrier::Level;
@@ -24,12 +24,14 @@ use crate::commit::pending::GitsCommit;
 use crate::commit::selection::{Obstacle, Selection, Takes};
 use crate::commit::staging::OthersStaging;
 use crate::git::{
-    Conversions, Depth, Index, RepoPath, Repository, Restaging, StatusEntry, TreeChange, index,
+    Conversions, Depth, ObjectId, RepoPath, Repository, Restaging, Status, StatusEntry, TreeChange,
+    index, worktrees,
 };
 use crate::ownership::authorship::{Owner, Purpose};
 use crate::ownership::ledger::{self, Ledger, OthersChanges, Side};
 use crate::printable::{self, some_of};
 use crate::repo::entry::Entry;
+use crate::repo::paths::RepoPaths;
 use crate::store::operation::{Kind, Mark, Operation};
 use crate::{ApplyOptions, Error, ErrorKind, Options, Result};
 
@@ -40,48 +42,48 @@ pub(super) struct Rewrite {
     pub(super) words: Option<Vec<OsString>>,
     pub(super) index: Option<TempPath>,
     pub(super) follow_up: FollowUp,
+    pub(super) approved: Approved,
 }
 
 #[derive(Default)]
 pub(super) enum FollowUp {
     #[default]
     Nothing,
-    /// With the index as it was.
-    Unstage(Index),
-    FollowCommit(GitsCommit),
+    /// With what was staged before.
+    Unstage(Vec<StatusEntry>),
+    /// With a link to the real index as it was, and HEAD's commit then.
+    FollowCommit(GitsCommit, TempPath, Option<ObjectId>),
     Stash(stash::Around),
-    CarryOver(Vec<Carried>),
 }
 
 /// A file on disk without and with other actors' changes.
 pub(super) struct Carried {
-    path: RepoPath,
+    pub(super) path: RepoPath,
     actor: String,
     without: Option<Entry>,
     with: Option<Entry>,
 }
 
+/// `status` has at least the staged paths, and before a bulk change all that is uncommitted.
 pub(super) fn plan(
     context: &GuardContext<'_>,
     ledger: &Ledger<'_>,
-    role: &Role,
-    invocation: &Invocation,
+    status: &Status,
 ) -> Result<Rewrite> {
-    match role {
-        // These two suspend no edit, so another actor may change a file while they run.
-        Role::Add => {
-            Ok(Rewrite { follow_up: FollowUp::Unstage(context.git.index()?), ..Rewrite::default() })
+    let Some(typed) = &context.locks.invocation else { return Ok(Rewrite::default()) };
+    match &typed.subcommand[..] {
+        // It suspends no edit, so another actor may begin to change a file while it runs.
+        b"add" | b"stage" => {
+            Ok(Rewrite { follow_up: FollowUp::Unstage(status.files.clone()), ..Rewrite::default() })
         }
-        Role::Commit => {
-            require_same_branch(context, ledger).and_then(|()| commit(context, ledger, invocation))
+        b"commit" => require_same_branch(context, ledger)
+            .and_then(|()| commit(context, ledger, typed, status)),
+        b"stash" if context.is_bulk() && ledger.has_other_owners(context.actor()) => {
+            match refusals::stash_named(typed) {
+                Some(name) => stash::pop(context, ledger, typed, status, &name),
+                None => stash::push(context, ledger, typed, status),
+            }
         }
-        _ if !ledger.has_other_owners(context.actor()) => Ok(Rewrite::default()),
-        Role::Stash => stash::push(context, ledger, invocation),
-        Role::Unstash(Some(name)) => stash::pop(context, ledger, invocation, name),
-        Role::Abandon => Ok(Rewrite {
-            follow_up: FollowUp::CarryOver(carried(context, ledger)?),
-            ..Rewrite::default()
-        }),
         _ => Ok(Rewrite::default()),
     }
 }
@@ -98,12 +100,19 @@ impl Rewrite {
     pub(super) fn finish(self, context: &GuardContext<'_>, has_succeeded: bool) -> Result<()> {
         match (self.follow_up, &self.index) {
             (FollowUp::Unstage(before), _) => unstage(context, &before),
-            (FollowUp::FollowCommit(following), _) => following.finish(&context.repo, &context.git),
+            (FollowUp::FollowCommit(following, original, head), Some(private)) => {
+                let (git, real) = (&context.git, &context.layout.index);
+                let adopt = || {
+                    git.head_commit(&context.layout.git_dir).is_ok_and(|now| now != head)
+                        && index::replace(real, private, || index::is_same_file(real, &original))
+                            .unwrap_or(false)
+                };
+                following.finish(&context.repo, git, adopt)
+            }
             (FollowUp::Stash(around), Some(private)) => {
                 around.finish(context, &context.git.with_index(private), has_succeeded)
             }
-            (FollowUp::CarryOver(carried), _) => carry_over(context, &carried),
-            (FollowUp::Nothing | FollowUp::Stash(_), _) => Ok(()),
+            _ => Ok(()),
         }
     }
 }
@@ -170,107 +179,140 @@ pub(super) fn tell(
     }
 }
 
-fn unstage(context: &GuardContext<'_>, before: &Index) -> Result<()> {
-    let ledger = Ledger::read(&context.repo, context.section.wait())?;
-    if !ledger.has_other_owners(context.actor()) {
-        return Ok(());
-    }
-    let status = context.git.status(Depth::Tracked)?;
+fn unstage(context: &GuardContext<'_>, before: &[StatusEntry]) -> Result<()> {
+    let (git, actor) = (&context.git, context.actor());
+    let now = git.staged()?;
+    let was = |path: &RepoPath| {
+        before.binary_search_by(|file| file.path.cmp(path)).ok().map(|at| &before[at])
+    };
+    let as_committed = |file: &StatusEntry| StatusEntry {
+        index: Vec::from_iter(file.head.clone()),
+        ..file.clone()
+    };
+    let unstaged = before.iter().filter(|file| now.file(&file.path).is_none()).map(as_committed);
+    let mut added: Vec<StatusEntry> = now.files.iter().cloned().chain(unstaged).collect();
     // Adding a file in conflict says that it is resolved, as a whole.
-    let is_added = |file: &&StatusEntry| {
-        file.index != before.at(&file.path) && before.at(&file.path).len() < 2
-    };
-    let takes = |_: &[u8], owner: Owner<'_>| !ledger.is_other_owner(owner, context.actor());
-    let added: Vec<&StatusEntry> = status.files.iter().filter(is_added).collect();
-    let as_before = |file: &&StatusEntry| StatusEntry {
-        index: before.at(&file.path).to_vec(),
-        ..(*file).clone()
-    };
-    let mut earlier: Vec<StatusEntry> = added.iter().map(as_before).collect();
-    ledger.note_staging(&context.git, &earlier)?;
-    let selection = select_staged(&ledger, &context.git, added, &takes)?;
-    let mut changes = without_others(&context.git, &selection)?;
+    added.retain(|file| {
+        was(&file.path).is_none_or(|was| was.index != file.index && was.index.len() < 2)
+    });
+    let mut changes = without_others_checkouts(context, &added);
+
+    let ledger = Ledger::read(&context.repo, context.section.wait())?;
+    added.retain(|file| ledger.may_have_other_owner(&file.path, actor));
+    let earlier: Vec<&StatusEntry> = added.iter().filter_map(|file| was(&file.path)).collect();
+    ledger.note_staging(git, earlier.iter().copied())?;
+    let takes = |_: &[u8], owner: Owner<'_>| !ledger.is_other_owner(owner, actor);
+    let selection = select_staged(&ledger, git, &added, &takes)?;
+    let selected = without_others(git, &selection)?;
     // What they had staged themselves stays staged.
-    earlier.retain(|file| changes.binary_search_by(|change| change.path.cmp(&file.path)).is_ok());
-    let theirs = OthersStaging::among(&context.git, &Vec::from_iter(&earlier), &selection)?;
-    for (change, file) in changes.iter_mut().zip(earlier) {
-        let own =
-            TreeChange { path: file.path, old: file.head, new: change.after.first().cloned() };
-        change.after = theirs.on_top_of(&context.git, &own)?;
+    let theirs = OthersStaging::among(git, &earlier, &selection)?;
+    for file in &added {
+        let own = selected
+            .iter()
+            .find(|change| change.path == file.path)
+            .map_or(&file.index, |change| &change.after);
+        let own = TreeChange {
+            path: file.path.clone(),
+            old: file.head.clone(),
+            new: own.first().cloned(),
+        };
+        changes.push(file.restaging(theirs.on_top_of(git, &own)?));
     }
-    context.git.update_index(&changes)?;
-    tell(context, &selection.others_changes(context.actor()), &selection);
+    changes.retain(|change| change.before != change.after);
+    git.update_index(&changes)?;
+    tell(context, &selection.others_changes(actor), &selection);
     Ok(())
+}
+
+/// Takes out the checkouts that have been added as submodules, and are worktrees or have others' work.
+fn without_others_checkouts(context: &GuardContext<'_>, added: &[StatusEntry]) -> Vec<Restaging> {
+    let is_anothers =
+        |inner: RepoPaths| {
+            inner.common_dir.as_ref().is_some_and(|common_dir| {
+                worktrees::is_same(common_dir, &context.layout.common_dir)
+            }) || Ledger::read_only(&inner)
+                .is_ok_and(|ledger| ledger.has_other_owners(context.actor()))
+        };
+    let is_left_out = |file: &&StatusEntry| {
+        let top = context.repo.file(&file.path);
+        file.head.is_none()
+            && file.is_submodule()
+            && RepoPaths::find(&top).is_ok_and(|inner| inner.root() == top && is_anothers(inner))
+    };
+    let checkouts: Vec<&StatusEntry> = added.iter().filter(is_left_out).collect();
+    if !checkouts.is_empty() {
+        let paths = some_of(checkouts.iter().map(|file| &file.path));
+        context.section.caller().tell(&format!("left out {paths}: it is another checkout"));
+    }
+    checkouts.into_iter().map(|file| file.restaging(Vec::new())).collect()
 }
 
 fn commit(
     context: &GuardContext<'_>,
     ledger: &Ledger<'_>,
-    invocation: &Invocation,
+    typed: &Invocation,
+    real: &Status,
 ) -> Result<Rewrite> {
-    let arguments = Arguments::scan(&invocation.arguments, COMMIT_VALUES);
-    let all = arguments.has("-a --all") && arguments.operands.is_empty();
-    if !all && !ledger.has_other_owners(context.actor()) {
+    if !ledger.has_other_owners(context.actor()) {
         return Ok(Rewrite::default());
     }
-    let real = context.git.status(Depth::Tracked)?;
+    let arguments = typed.scan(COMMIT_VALUES);
     if !arguments.operands.is_empty() {
         let specs: Vec<Vec<u8>> = arguments.operands.iter().map(|spec| spec.to_vec()).collect();
         let named = context.users_git.status_matching(Depth::Tracked, &specs).unwrap_or_default();
-        let is_taken = |file: &&StatusEntry| {
-            named.file(&file.path).is_some() || (arguments.has("-i --include") && file.is_staged())
-        };
-        let others_changes = ledger.others_changes(
-            &context.git,
-            &real.files.iter().filter(is_taken).collect::<Vec<_>>(),
-            context.actor(),
-        )?;
+        let others_changes =
+            ledger.others_changes(&context.git, &Vec::from_iter(&named.files), context.actor())?;
         if others_changes.is_empty() {
             return Ok(Rewrite::default());
         }
-        let message = format!(
-            "`{}` would commit uncommitted changes of {}",
-            context.label,
-            ledger::describe(&others_changes)
-        );
-        return Err(Error::new(
-            ErrorKind::Owned,
-            message,
-            "`interlock commit -m MESSAGE` takes only your own lines of those files.",
-        ));
+        let whose = ledger::describe(&others_changes);
+        let message = format!("`{}` would commit uncommitted changes of {whose}", context.label);
+        return Err(Error::new(ErrorKind::Owned, message, hints::COMMIT_OWN));
     }
-    let index = private_index(context)?;
-    let git = context.git.with_index(&index);
+    let (index, original) = (private_index(context, "")?, private_index(context, "-original")?);
+    let (git, all) = (context.git.with_index(&index), arguments.has("-a --all"));
     let mut staged = None;
     if all {
         git.stage_tracked()?;
-        staged = Some(git.status(Depth::Tracked)?);
+        staged = Some(git.staged()?);
     }
     // Read again, since an edit may have been logged that the index has just got.
     let ledger = &Ledger::read(&context.repo, context.section.wait())?;
     let takes = |_: &[u8], owner: Owner<'_>| !ledger.is_other_owner(owner, context.actor());
     ledger.note_staging(&context.git, &real.files)?;
-    let selection = select_staged(ledger, &git, &staged.as_ref().unwrap_or(&real).files, &takes)?;
+    let files = &staged.as_ref().unwrap_or(real).files;
+    let selection = select_staged(ledger, &git, files, &takes)?;
     let changes = without_others(&git, &selection)?;
+    let entries = files
+        .iter()
+        .map(|file| (&file.path, &file.index))
+        .chain(changes.iter().map(|change| (&change.path, &change.after)));
+    let approved =
+        entries.map(|(path, entries)| (path.clone(), entries.first().cloned())).collect();
     if changes.is_empty() && !all {
-        return Ok(Rewrite::default());
+        return Ok(Rewrite { approved, ..Rewrite::default() });
     }
     git.update_index(&changes)?;
     let theirs = OthersStaging::among(&context.git, &Vec::from_iter(&real.files), &selection)?;
-    let following = GitsCommit::begin(context.section, &context.repo, &real, theirs)?;
+    let head = context.git.head_commit(&context.layout.git_dir)?;
+    let following = GitsCommit::begin(context.section, &context.repo, head.clone(), real, theirs)?;
     tell(context, &selection.others_changes(context.actor()), &selection);
     Ok(Rewrite {
-        words: Some(command_line(context, invocation, invocation.arguments_with(&["--no-all"]))),
+        words: Some(command_line(context, typed, typed.arguments_with(COMMIT_VALUES, "--no-all"))),
         index: Some(index),
-        follow_up: FollowUp::FollowCommit(following),
+        follow_up: FollowUp::FollowCommit(following, original, head),
+        approved,
     })
 }
 
-fn carried(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Result<Vec<Carried>> {
+pub(super) fn carried(
+    context: &GuardContext<'_>,
+    ledger: &Ledger<'_>,
+    status: &Status,
+) -> Result<Vec<Carried>> {
     let is_other_owner = |owner: Owner<'_>| ledger.is_other_owner(owner, context.actor());
-    let status = context.git.status(Depth::Tracked)?;
-    let suspect =
-        status.files.iter().filter(|file| ledger.may_have_other_owner(&file.path, context.actor()));
+    let tracked = status.files.iter().filter(|file| !file.is_untracked);
+    let suspect = tracked.filter(|file| ledger.may_have_other_owner(&file.path, context.actor()));
     let attributed = ledger.attribute(&context.git, &suspect.collect::<Vec<_>>(), Side::Disk)?;
     let mut conversions = Conversions::at(&context.repo)?;
     let mut carried = Vec::new();
@@ -296,7 +338,7 @@ fn carried(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Result<Vec<Carrie
     Ok(carried)
 }
 
-fn carry_over(context: &GuardContext<'_>, carried: &[Carried]) -> Result<()> {
+pub(super) fn carry_over(context: &GuardContext<'_>, carried: &[Carried]) -> Result<()> {
     let caller = context.section.caller();
     for actor in carried.iter().map(|file| &file.actor).collect::<BTreeSet<_>>() {
         let (theirs, mut overlapping) =
@@ -342,9 +384,12 @@ fn carry_over(context: &GuardContext<'_>, carried: &[Carried]) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn private_index(context: &GuardContext<'_>) -> Result<TempPath> {
-    let path =
-        context.repo.own.create_folder("indexes")?.join(format!("{:x}", context.section.key()));
+pub(super) fn private_index(context: &GuardContext<'_>, suffix: &str) -> Result<TempPath> {
+    let path = context
+        .repo
+        .own
+        .create_folder("indexes")?
+        .join(format!("{:x}{suffix}", context.section.key()));
     let real = &context.layout.index;
     match index::copy(real, &path) {
         Err(error) if real.exists() => Err(Error::state(&path, error)),

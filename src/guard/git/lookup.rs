@@ -64,6 +64,15 @@ impl Facts for Lookup {
             || self.resolves(name)
     }
 
+    fn is_file(&self, path: &[u8]) -> bool {
+        let path = self.git.locate(path).canonicalize().ok().filter(|path| path.is_file());
+        path.is_some_and(|path| {
+            self.layout()
+                .and_then(|layout| layout.top.as_ref())
+                .is_some_and(|top| path.starts_with(top))
+        })
+    }
+
     fn is_on(&self, key: &str) -> bool {
         // Some keys that are otherwise true or false also take the word `never`.
         self.setting(|config| Ok(config.is_on(key)? && config.get(key)? != Some(b"never")))

@@ -1,25 +1,32 @@
-//! Runs a user's Git command under the narrowest guard that its command line needs.
+//! Runs a user's Git command under the narrowest lock that it needs, and judges it by what it did.
 //!
-//! [`command_line`], [`classify`] and [`shell_alias`] decide what a command does, [`plan`] turns
-//! that into a request to the barrier, and [`run`] carries it out. Inside the section, [`protect`]
-//! looks after the uncommitted work that [`risk`] finds at stake.
+//! [`command_line`], [`classify`] and [`shell_alias`] pick the lock, [`plan`] turns that into a
+//! request to the barrier, and [`run`] carries it out. Inside the section, [`protect`] saves what
+//! [`watch`] says, takes a [`snapshot`], runs Git, lets [`check`] compare, and may [`rollback`].
 
 mod arguments;
+mod check;
 mod classify;
 mod command_line;
+mod commits;
 mod context;
+mod hints;
 mod leave_out;
 mod lookup;
 mod need;
 mod plan;
 mod protect;
 mod reach;
+pub(crate) mod recovery;
+mod refresh;
 mod refusals;
-mod risk;
+mod rollback;
 mod run;
 mod shell_alias;
 pub(crate) mod shim;
+mod snapshot;
 mod stash;
 mod subcommands;
+mod watch;
 
 pub use run::Git;

@@ -12,8 +12,6 @@ pub(super) struct Need {
     pub(super) drops_refs: bool,
     /// The built-in that it comes to after its aliases.
     pub(super) invocation: Option<Invocation>,
-    /// For a shell alias, the built-ins that could be made out in it.
-    pub(super) script: Vec<Invocation>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,9 +56,12 @@ pub(super) enum ConfigFile {
 
 impl Need {
     pub(super) fn takes_no_lock(&self) -> bool {
-        self.config.is_none()
-            && !self.drops_refs
-            && matches!(self.work, Work::Neither | Work::Status | Work::Diff)
+        self.config.is_none() && matches!(self.work, Work::Neither | Work::Status | Work::Diff)
+    }
+
+    /// For a command that takes no lock.
+    pub(super) fn refs_unless(only_reads: bool) -> Self {
+        Self { drops_refs: !only_reads, ..Self::default() }
     }
 
     pub(super) fn and_config_if(mut self, writes: bool) -> Self {

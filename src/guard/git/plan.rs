@@ -22,7 +22,10 @@ pub(super) enum Plan {
         shielded: Option<PathBuf>,
     },
     /// `git status`, in this folder: where someone looks after an interrupted change.
-    Status(PathBuf),
+    Status {
+        folder: PathBuf,
+        may_refresh: bool,
+    },
     Guarded(Box<LockPlan>),
 }
 
@@ -39,7 +42,6 @@ pub(super) struct LockPlan {
     pub(super) globals: Vec<OsString>,
     /// As in [`Need`].
     pub(super) invocation: Option<Invocation>,
-    pub(super) script: Vec<Invocation>,
 }
 
 impl Plan {
@@ -49,12 +51,16 @@ impl Plan {
         };
         let lookup = Lookup::new(git.with_globals(line.globals));
         let need = classify(&line, &lookup);
+        let is_status = |typed: &Invocation| typed.is("status") && typed.globals.is_empty();
         let plan = match need.work {
-            _ if !need.takes_no_lock() => {
+            _ if need.drops_refs || !need.takes_no_lock() => {
                 lock_plan(&need, &lookup)?.map_or(Self::AsItIs, |locks| Self::Guarded(locks.into()))
             }
             Work::Neither => Self::AsItIs,
-            Work::Status if line.subcommand == b"status" => Self::Status(lookup.git.locate(b".")),
+            Work::Status if need.invocation.as_ref().is_some_and(is_status) => Self::Status {
+                folder: lookup.git.locate(b"."),
+                may_refresh: lookup.git.is_found_by_folder(),
+            },
             Work::Diff if env::var_os("GIT_INDEX_FILE").is_none() => {
                 Self::Read { shielded: lookup.layout().map(|layout| layout.git_dir.clone()) }
             }
@@ -72,7 +78,7 @@ impl Plan {
     fn describe(&self) -> String {
         match self {
             Self::AsItIs => "none".into(),
-            Self::Read { .. } | Self::Status(_) => "read".into(),
+            Self::Read { .. } | Self::Status { .. } => "read".into(),
             Self::Guarded(locks) => locks.level.map_or("refs".into(), |level| format!("{level:?}")),
         }
     }
@@ -96,7 +102,6 @@ fn lock_plan(need: &Need, lookup: &Lookup) -> Result<Option<LockPlan>> {
         layout: layout.cloned(),
         globals: lookup.git.globals().to_vec(),
         invocation: need.invocation.clone(),
-        script: need.script.clone(),
     };
     match (&need.work, layout) {
         (Work::Index, Some(layout)) => locks.take_index(layout, Level::Index),

@@ -1,56 +1,59 @@
-//! The Git commands that a named actor may not run, because of another active actor's work.
+//! Refuses the plain forms that would break the rule, before watchers and tests see a wrong tree.
+//!
+//! Whatever passes here is still [checked](super::check) afterwards. The exception is the removal of
+//! a worktree, which cannot be rolled back.
 
+use std::collections::HashSet;
+
+use super::check::Breach;
+use super::commits::Fate;
 use super::context::GuardContext;
-use super::risk::{Discards, Risk, Role};
-use crate::git::{Depth, ObjectId, StatusEntry, is_within};
+use super::need::Invocation;
+use super::snapshot::Tree;
+use super::{hints, watch};
+use crate::git::{Depth, ObjectId, RefName, RepoPath, Status};
 use crate::guard::in_use;
-use crate::ownership::ledger::{self, Ledger};
+use crate::history::checkpoint::commits::Dropped;
+use crate::ownership::ledger::Ledger;
 use crate::store::operation::Mark;
 use crate::{Error, ErrorKind, Result, printable};
 
-/// `at_risk` is the untracked paths that the command will delete or overwrite.
-pub(super) fn check(
-    context: &GuardContext<'_>,
-    ledger: &Ledger<'_>,
-    risk: &Risk,
-    at_risk: &[Vec<u8>],
-) -> Result<()> {
-    match &risk.role {
-        Role::Commit | Role::Sequence => {
-            ledger.refuse_others_unfinished(&context.layout.git_dir, context.actor())?
-        }
-        // Others' edits are carried over it, or neither actor could ever go on.
-        Role::Abandon => {
-            return ledger.refuse_others_unfinished(&context.layout.git_dir, context.actor());
-        }
-        Role::Unstash(which) => check_stash(context, ledger, which.as_deref())?,
-        _ => {}
+/// What needs no look at the files.
+pub(super) fn of_history(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Result<()> {
+    if context.typed(watch::MAKE_COMMITS).is_some() {
+        ledger.refuse_others_unfinished(&context.layout.git_dir, context.actor())?;
     }
-    if risk.discards != Discards::Nothing && ledger.has_other_owners(context.actor()) {
-        check_files(context, ledger, &risk.discards, at_risk)
-    } else {
-        Ok(())
-    }
+    context.typed("stash").map_or(Ok(()), |typed| of_stash(context, ledger, typed))
 }
 
-fn check_stash(
-    context: &GuardContext<'_>,
-    ledger: &Ledger<'_>,
-    which: Option<&[u8]>,
-) -> Result<()> {
-    let stashes = context.git.stashes()?;
-    let taken = match which {
+/// The stash that a `pop`, `apply`, `branch` or `drop` names.
+pub(super) fn stash_named(typed: &Invocation) -> Option<Vec<u8>> {
+    let position = match typed.arguments.first()?.to_str()? {
+        "pop" | "apply" | "drop" => 1,
+        "branch" => 2,
+        _ => return None,
+    };
+    let named = typed.scan("").operands.get(position).copied().unwrap_or(b"0");
+    Some(if named.iter().all(u8::is_ascii_digit) {
+        [b"stash@{", named, b"}"].concat()
+    } else {
+        named.to_vec()
+    })
+}
+
+fn of_stash(context: &GuardContext<'_>, ledger: &Ledger<'_>, typed: &Invocation) -> Result<()> {
+    let which = stash_named(typed);
+    let taken = match &which {
         Some(name) => Vec::from_iter(context.git.resolve(name)?),
-        None => stashes.clone(),
+        None if typed.arguments.first().is_some_and(|verb| verb == "clear") => {
+            context.git.stashes()?
+        }
+        None => return Ok(()),
     };
-    let Some(owner) = taken
-        .into_iter()
-        .find_map(|oid| ledger.other_author_of(&Mark::Stashed(oid), context.actor()))
-    else {
-        return Ok(());
-    };
-    let is_mine = |oid: &ObjectId| ledger.author_of(&Mark::Stashed(oid.clone())) == context.actor();
-    let hint = match stashes.iter().position(is_mine) {
+    let owner = |id: ObjectId| ledger.other_author_of(&Mark::Stashed(id), context.actor());
+    let Some(owner) = taken.into_iter().find_map(owner) else { return Ok(()) };
+    let is_mine = |id: &ObjectId| ledger.author_of(&Mark::Stashed(id.clone())) == context.actor();
+    let hint = match context.git.stashes()?.iter().position(is_mine) {
         Some(position) => format!(
             "Your newest stash is stash@{{{position}}}: `git stash pop 'stash@{{{position}}}'`."
         ),
@@ -64,70 +67,110 @@ fn check_stash(
     ))
 }
 
-fn check_files(
-    context: &GuardContext<'_>,
-    ledger: &Ledger<'_>,
-    discards: &Discards,
-    at_risk: &[Vec<u8>],
-) -> Result<()> {
-    let status = context.git.status(Depth::Untracked)?;
-    let matching = match discards {
-        Discards::Tracked(specs) | Discards::Unstaged(specs) | Discards::Staged(specs)
-            if !specs.is_empty() =>
-        {
-            // Git refuses a wrong pathspec itself.
-            Some(context.users_git.status_matching(Depth::Tracked, specs).unwrap_or_default())
-        }
-        _ => None,
-    };
-    let is_lost = |file: &&StatusEntry| {
-        let is_named = !file.is_untracked
-            && matching.as_ref().is_none_or(|matching| matching.file(&file.path).is_some());
-        at_risk.iter().any(|at_risk| is_within(&file.path, at_risk))
-            || match discards {
-                Discards::Worktree => true,
-                Discards::Tracked(_) => is_named,
-                Discards::Unstaged(_) => is_named && file.is_unstaged,
-                Discards::Staged(_) => is_named && file.is_staged() && file.is_unstaged,
-                Discards::Nothing | Discards::Cleaned | Discards::Destination(_) => false,
-            }
-    };
-    let lost: Vec<&StatusEntry> = status.files.iter().filter(is_lost).collect();
-    let others_changes = ledger.others_changes(&context.git, &lost, context.actor())?;
-    if others_changes.is_empty() {
+/// `status` is that of `tree`.
+pub(super) fn of_files(context: &GuardContext<'_>, tree: &Tree, status: &Status) -> Result<()> {
+    // Whoever gives up a merge of their own goes on, and the others' edits are put back.
+    if tree.protected.is_empty() || (tree.unfinished.is_some() && !tree.is_anothers) {
         return Ok(());
     }
-    let touched = ledger.paths_of(context.actor());
-    let is_mine_alone = |file: &&&StatusEntry| {
-        touched.contains(&file.path[..])
-            && others_changes.values().all(|paths| !paths.contains(&file.path))
-    };
-    let mine: Vec<String> = lost
-        .iter()
-        .filter(is_mine_alone)
-        .take(20)
-        .map(|file| printable::pasteable_bytes(&[b":/", &file.path[..]].concat()))
-        .collect();
-    let mine = if mine.is_empty() { "FILE".into() } else { mine.join(" ") };
-    let hint = match discards {
-        Discards::Worktree => "Leave the worktree until they have committed. `interlock status` there shows their files.".into(),
-        Discards::Cleaned => format!("Limit it to your own files: `git clean -f -- {mine}`."),
-        Discards::Staged(_) => format!("Limit it to your own files: `git restore --staged -- {mine}`."),
-        _ => format!("Limit it to your own files: `git restore --staged --worktree -- {mine}`. In a shared file, `interlock undo` reverts only your change."),
-    };
+    let Some(discarded) = plainly_discarded(context, status) else { return Ok(()) };
+    let mut breach = Breach::default();
+    let theirs =
+        tree.protected.iter().filter(|one| !one.is_staged && discarded.contains(&one.file.path));
+    theirs.for_each(|one| breach.add_discarded(tree, one));
+    refuse(context, &breach, || hints::after(context, &breach, |path| discarded.contains(path)))
+}
+
+fn refuse(
+    context: &GuardContext<'_>,
+    breach: &Breach,
+    hint: impl FnOnce() -> String,
+) -> Result<()> {
+    if breach.is_empty() {
+        return Ok(());
+    }
     Err(Error::new(
         ErrorKind::Owned,
-        format!(
-            "`{}` would discard uncommitted changes of {}",
-            context.label,
-            ledger::describe(&others_changes)
-        ),
-        hint,
+        format!("`{}` would {}", context.label, breach.describe()),
+        hint(),
     ))
 }
 
+/// `None` for any command that is not understood in full.
+fn plainly_discarded(context: &GuardContext<'_>, status: &Status) -> Option<HashSet<RepoPath>> {
+    let typed = context.locks.invocation.as_ref().filter(|typed| typed.globals.is_empty())?;
+    let arguments = typed.scan("");
+    let is_with = |force, more| {
+        arguments.has(force) && arguments.is_plain(&format!("{force} {more} -q --quiet"))
+    };
+    let resolves =
+        || arguments.operands.iter().all(|revision| watch::changes_to(context, revision).is_some());
+    let mut paths: Vec<Vec<u8>> = arguments.operands.iter().map(|path| path.to_vec()).collect();
+    let (depth, unstaged_only) = match &typed.subcommand[..] {
+        b"reset" | b"checkout" | b"switch"
+            if is_with("--hard -f --force --discard-changes", "") =>
+        {
+            let is_move = paths.len() < 2 && arguments.separator.is_none() && resolves();
+            let tracked = status.files.iter().filter(|file| !file.is_untracked);
+            return is_move.then(|| tracked.map(|file| file.path.clone()).collect());
+        }
+        b"checkout"
+            if arguments.is_plain("-q --quiet")
+                && (arguments.separator == Some(0) || paths == [b"."]) =>
+        {
+            (Depth::Tracked, true)
+        }
+        b"restore" if arguments.is_plain("-q --quiet -W --worktree") => (Depth::Tracked, true),
+        b"rm" if is_with("-f --force", "-r") => (Depth::Tracked, false),
+        b"clean" if is_with("-f --force", "-d -x") => {
+            if paths.is_empty() {
+                paths.push(if arguments.has("-d") { b".".to_vec() } else { b":(glob)*".to_vec() });
+            }
+            (Depth::Untracked, false)
+        }
+        _ => return None,
+    };
+    let named =
+        context.users_git.status_matching(depth, &paths).ok().filter(|_| !paths.is_empty())?;
+    let files =
+        named.files.into_iter().filter(|file| file.is_untracked == (depth == Depth::Untracked));
+    Some(files.filter(|file| file.is_unstaged || !unstaged_only).map(|file| file.path).collect())
+}
+
+/// For a tree of which Git cannot say what is uncommitted, and so not whose.
+pub(super) fn of_unreadable(context: &GuardContext<'_>) -> Error {
+    let message = format!(
+        "`{}` might discard changes of other actors, since Git cannot tell what is uncommitted",
+        context.label
+    );
+    let hint = "Repair it without touching a file: `git symbolic-ref HEAD refs/heads/BRANCH` for HEAD, or `git read-tree HEAD` for the index.";
+    Error::new(ErrorKind::Owned, message, hint)
+}
+
 /// Fails if the worktree is in use, or holds work that would be lost with it.
-pub(super) fn refuse_removal(context: &GuardContext<'_>) -> Result<()> {
+pub(super) fn of_removal(
+    context: &GuardContext<'_>,
+    ledger: &Ledger<'_>,
+    trees: &[Tree],
+) -> Result<()> {
+    let mut breach = Breach::default();
+    for tree in trees {
+        tree.protected.iter().for_each(|one| breach.add_discarded(tree, one));
+    }
+    let (moved, tips) =
+        trees[0].tips.iter().cloned().partition(|(name, _)| *name == RefName::head());
+    let dropped = Dropped { moved, tips, ..Dropped::default() };
+    breach.commits =
+        Fate::of(&context.git, &dropped, &ledger.others_commits(context.actor()))?.lost;
+    let top = printable::pasteable(context.repo.root());
+    refuse(context, &breach, || {
+        format!(
+            "Leave the worktree until they have finished. `interlock -C {top} status` shows their files."
+        )
+    })?;
+    if context.typed("worktree").is_some_and(|typed| typed.scan("").has("-f --force")) {
+        return Ok(());
+    }
     let (repo, duties) = (&context.repo, context.section.caller().duties);
     duties.map_or(Ok(()), |duties| duties.before_removal(context.section, repo))?;
     let reason = in_use::user(repo)
@@ -135,8 +178,7 @@ pub(super) fn refuse_removal(context: &GuardContext<'_>) -> Result<()> {
     reason.map_or(Ok(()), |reason| {
         let message = format!("{} was not removed: {reason}", printable::path(repo.root()));
         let hint = format!(
-            "To save a checkpoint and remove it all the same: `git worktree remove --force {}`.",
-            printable::pasteable(repo.root())
+            "To save a checkpoint and remove it all the same: `git worktree remove --force {top}`."
         );
         Err(Error::new(ErrorKind::InUse, message, hint))
     })

@@ -12,11 +12,13 @@ use std::time::{Duration, Instant};
 use super::context::GuardContext;
 use super::plan::{LockPlan, Plan};
 use super::protect::Protection;
-use crate::barrier::{Caller, Guard, Level, Options, Request, Section};
+use super::refresh::Refresh;
+use crate::barrier::{Guard, Level, Options, Request, Section};
 use crate::commit::interrupted::{self, Killed, Run};
 use crate::git::{Repository, index, index_shield, program};
 use crate::guard::tools;
-use crate::repo::discover::Chain;
+use crate::repo::paths::RepoPaths;
+use crate::sys::keeper::{self, FileMonitor};
 use crate::sys::{self, Backoff};
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -133,7 +135,7 @@ impl Git<'_> {
         for _ in 0..MOST_PLANS {
             let Plan::Guarded(locks) = &plan else {
                 command.args(&self.words);
-                return run_unguarded(command, &plan, &self.request.caller, mode);
+                return run_unguarded(command, &plan, &self.request, mode);
             };
             let mut request = self.request.clone();
             (request.path, request.level, request.options.label) =
@@ -165,29 +167,38 @@ impl Git<'_> {
 fn run_unguarded(
     mut command: Command,
     plan: &Plan,
-    caller: &Caller,
+    request: &Request,
     mode: &Mode<'_>,
 ) -> Result<ExitStatus> {
-    if let Plan::Read { .. } | Plan::Status(_) = plan {
-        command.env("GIT_OPTIONAL_LOCKS", "0");
-    }
+    let (caller, mut refresh) = (&request.caller, None);
     match plan {
         Plan::Read { shielded: Some(git_dir) } => {
             command.envs(index_shield::path(git_dir).map(|index| ("GIT_INDEX_FILE", index)));
         }
-        Plan::Status(folder) => {
-            let killed = Chain::find(folder)
-                .and_then(|chain| Killed::in_checkout(&chain))
-                .unwrap_or_default();
+        Plan::Status { folder, may_refresh } if let Ok(repo) = RepoPaths::find(folder) => {
+            let killed = Killed::in_checkout(&repo.chain).unwrap_or_default();
             killed
                 .iter()
                 .filter(|killed| killed.rewrote_tree)
                 .for_each(|killed| caller.tell(&killed.notice()));
+            refresh = may_refresh.then(|| Refresh::begin(repo, folder)).flatten();
         }
         _ => {}
     }
     caller.export_env(&mut command);
     let started = Instant::now();
+    if let Some(refresh) = refresh {
+        let program = command.get_program().to_owned();
+        command.env("GIT_INDEX_FILE", &refresh.private);
+        let ended = keeper::run_without_locks(command, caller.signals)
+            .map_err(|error| Error::spawn(&program, error));
+        log_end(&ended, started);
+        refresh.finish(request);
+        return ended;
+    }
+    if *plan != Plan::AsItIs {
+        command.env("GIT_OPTIONAL_LOCKS", "0");
+    }
     let ended = match mode {
         Mode::Replace => Err(command.exec()),
         _ => command.status(),
@@ -237,7 +248,7 @@ impl Guarded<'_> {
             crate::commit::settle_refs(section)?;
         }
         let protection = GuardContext::new(section, locks, git, label)?
-            .map(|context| Protection::prepare(context, locks))
+            .map(Protection::prepare)
             .transpose()?
             .flatten();
         let rewrite = protection.as_ref().map(|protection| &protection.rewrite);
@@ -247,28 +258,29 @@ impl Guarded<'_> {
                 .and_then(|rewrite| rewrite.index.as_deref())
                 .map(|index| ("GIT_INDEX_FILE", index)),
         );
-        if io::stdout().is_terminal() {
+        if io::stdout().is_terminal() && (locks.level.is_some() || !locks.extras.is_empty()) {
             // A pager would keep the section for as long as someone reads.
             command.env("GIT_PAGER", "cat");
         }
         let started = Instant::now();
-        let ended = self.run_recorded(command);
+        let ended = self.run_recorded(command, protection.as_ref().and_then(Protection::monitor));
         log_end(&ended, started);
-        if let Some(protection) = protection {
-            protection.conclude(ended.as_ref().ok().copied());
-        }
+        protection
+            .map_or(Ok(()), |protection| protection.conclude(ended.as_ref().ok().copied()))?;
         ended
     }
 
     /// Leaves a record for the next command if Git is killed.
-    fn run_recorded(&self, command: Command) -> Result<ExitStatus> {
-        let (rewrites_tree, mut runs) = (self.locks.level >= Some(Level::Bulk), Vec::new());
-        let begun =
-            self.locks.indexes.iter().enumerate().try_for_each(|(position, (git_dir, index))| {
-                Run::begin(git_dir, index, rewrites_tree && position == 0, self.label)
-                    .map(|run| runs.push(run))
-            });
-        let monitors: Vec<_> = runs.iter().map(|run| &run.monitor).collect();
+    fn run_recorded(&self, command: Command, monitor: Option<&FileMonitor>) -> Result<ExitStatus> {
+        let (indexes, mut runs) = (&self.locks.indexes, Vec::new());
+        let begun = indexes.iter().enumerate().try_for_each(|(position, (git_dir, index))| {
+            let run = match position {
+                0 => Run::begin(git_dir, index, self.locks.level >= Some(Level::Bulk), self.label),
+                _ => Run::begin_inner(&indexes[0].0, index, self.label),
+            };
+            run.map(|run| runs.push(run))
+        });
+        let monitors: Vec<_> = runs.iter().map(|run| &run.monitor).chain(monitor).collect();
         let ended = begun.and_then(|()| self.section.run_monitored(command, &monitors));
         // Git tidies up when its reader goes away, and that is no accident.
         if !ended

@@ -22,7 +22,7 @@ pub(super) fn if_it_only_reads(
 ) -> Option<Need> {
     let mut commands = simple_commands(script)?;
     commands.last_mut()?.extend_from_slice(appended);
-    let (mut functions, mut diffs, mut moves) = (Vec::new(), false, false);
+    let (mut functions, mut diffs, mut moves, mut drops_refs) = (Vec::new(), false, false, false);
     for command in &commands {
         let mut words = command.iter().skip_while(|word| is_listed(PREFIXES, word.as_bytes()));
         let Some(program) = words.next().map(|word| word.as_bytes()) else { continue };
@@ -36,6 +36,7 @@ pub(super) fn if_it_only_reads(
             if !need.takes_no_lock() || (expands && !subcommands::never_locks(line.subcommand)) {
                 return None;
             }
+            drops_refs |= need.drops_refs;
             diffs |= need.work == Work::Diff;
             moves |= !line.globals.is_empty();
         } else if is_listed(ONLY_LOOK, program)
@@ -47,18 +48,7 @@ pub(super) fn if_it_only_reads(
         }
     }
     // The stand-in for this repository's index must not reach another, or an interactive tool.
-    Some(if diffs && !moves { Work::Diff } else { Work::Status }.into())
-}
-
-/// The arguments of each Git command that can be made out in `script`.
-pub(super) fn git_commands(script: &[u8], appended: &[OsString]) -> Vec<Vec<OsString>> {
-    let mut commands = simple_commands(script).unwrap_or_default();
-    commands.last_mut().into_iter().for_each(|last| last.extend_from_slice(appended));
-    let arguments = |command: Vec<OsString>| {
-        let mut words = command.into_iter().skip_while(|word| is_listed(PREFIXES, word.as_bytes()));
-        (words.next()? == "git").then(|| words.collect())
-    };
-    commands.into_iter().filter_map(arguments).collect()
+    Some(Need { drops_refs, ..if diffs && !moves { Work::Diff } else { Work::Status }.into() })
 }
 
 fn names_an_output(word: &OsString) -> bool {

@@ -18,7 +18,7 @@ use super::arguments::Arguments;
 use super::context::GuardContext;
 use super::leave_out::{FollowUp, Rewrite, command_line, private_index, tell};
 use super::need::Invocation;
-use super::risk::STASH_VALUES;
+use super::subcommands::STASH_VALUES;
 use crate::apply::merge::{Merged, changes, merge_lines};
 use crate::apply::{Filled, transact};
 use crate::barrier::Level;
@@ -64,6 +64,7 @@ pub(super) fn push(
     context: &GuardContext<'_>,
     ledger: &Ledger<'_>,
     invocation: &Invocation,
+    whole: &Status,
 ) -> Result<Rewrite> {
     let first = invocation.arguments.first().and_then(|word| word.to_str());
     let verb = first.filter(|&verb| verb == "push" || verb == "save");
@@ -74,7 +75,13 @@ pub(super) fn push(
         () if arguments.mentions("-u --include-untracked") => Depth::Untracked,
         () => Depth::Tracked,
     };
-    let status = context.git.status(depth)?;
+    let status = match depth {
+        Depth::Tracked => {
+            let files = whole.files.iter().filter(|file| !file.is_untracked).cloned().collect();
+            Status { head: whole.head.clone(), files, ..Status::default() }
+        }
+        _ => context.git.status(depth)?,
+    };
     let all: Vec<&StatusEntry> = status.files.iter().collect();
     let others_changes = ledger.others_changes(&context.git, &all, context.actor())?;
     if others_changes.is_empty() {
@@ -111,7 +118,7 @@ pub(super) fn push(
     tell(context, &others_changes, &selection);
     selection.files.retain(|one| one.parts.chosen.as_ref() != one.authorship.head());
 
-    let index = private_index(context)?;
+    let index = private_index(context, "")?;
     let private = context.git.with_index(&index);
     let (shared, unstaging) = prepare_index(context, &private, &theirs, &selection)?;
     let has_more =
@@ -149,6 +156,7 @@ pub(super) fn push(
         words: Some(command_line(context, invocation, words)),
         index: Some(index),
         follow_up: FollowUp::Stash(around),
+        ..Rewrite::default()
     })
 }
 
@@ -242,6 +250,7 @@ pub(super) fn pop(
     context: &GuardContext<'_>,
     ledger: &Ledger<'_>,
     invocation: &Invocation,
+    status: &Status,
     name: &[u8],
 ) -> Result<Rewrite> {
     let arguments = Arguments::scan(&invocation.arguments, "");
@@ -253,9 +262,8 @@ pub(super) fn pop(
     else {
         return Ok(Rewrite::default());
     };
-    let status = context.git.status(Depth::Tracked)?;
-    let dirty: Vec<&StatusEntry> =
-        stashed.iter().filter_map(|change| status.file(&change.path)).collect();
+    let dirty = stashed.iter().filter_map(|change| status.file(&change.path));
+    let dirty: Vec<&StatusEntry> = dirty.filter(|file| !file.is_untracked).collect();
     let others_changes = ledger.others_changes(&context.git, &dirty, context.actor())?;
     let hidden: BTreeSet<RepoPath> = others_changes.values().flatten().cloned().collect();
     if hidden.is_empty() || dirty.iter().any(|file| file.index.len() > 1) {
@@ -276,7 +284,7 @@ pub(super) fn pop(
     })?;
 
     // Git leaves a file alone if the index already has it as the stash does.
-    let index = private_index(context)?;
+    let index = private_index(context, "")?;
     let as_stashed = |change: &TreeChange| Restaging {
         path: change.path.clone(),
         before: status.file(&change.path).map(|file| file.index.clone()).unwrap_or_default(),
@@ -287,7 +295,7 @@ pub(super) fn pop(
         .with_index(&index)
         .update_index(&stashed.iter().map(as_stashed).collect::<Vec<_>>())?;
     let around = Around { hidden, shared, direction: Direction::Pop, _placeholders: Vec::new() };
-    Ok(Rewrite { words: None, index: Some(index), follow_up: FollowUp::Stash(around) })
+    Ok(Rewrite { index: Some(index), follow_up: FollowUp::Stash(around), ..Rewrite::default() })
 }
 
 /// The files with the stashed lines back in them, or else the first in which they do not fit.

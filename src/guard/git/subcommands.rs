@@ -1,4 +1,7 @@
-//! What each of Git's own subcommands does. Where the arguments leave doubt, the wider guard wins.
+//! Which lock each of Git's own subcommands needs.
+//!
+//! Safety rests on one prediction, by name alone: that a subcommand cannot touch the working tree.
+//! One that can gets less than a bulk change only if all its options are known here.
 
 use std::ffi::OsString;
 
@@ -10,33 +13,42 @@ pub(super) trait Facts {
     fn has_hook(&self, name: &str) -> bool;
     /// Whether checking out `name` cannot be a request to make a tracking branch.
     fn is_branch_or_path(&self, name: &[u8]) -> bool;
+    /// Whether there is a file at `path`, in the working tree.
+    fn is_file(&self, path: &[u8]) -> bool;
     fn is_on(&self, key: &str) -> bool;
     fn bisects_without_checkout(&self) -> bool;
     fn current_branch_has_upstream(&self) -> bool;
 }
 
-/// They read, add objects, move refs under Git's own locks, or talk to the network.
+/// They read or add objects, or are the far end of a connection.
 const UNGUARDED: &str = "annotate archive blame bugreport bundle cat-file check-attr check-ignore \
     check-mailmap check-ref-format cherry clone column commit-graph commit-tree count-objects \
     credential credential-cache credential-cache--daemon credential-store diagnose diff-files \
-    diff-index diff-tree fast-export fast-import fetch-pack fmt-merge-msg for-each-ref format-patch \
-    fsck fsck-objects fsmonitor--daemon gc get-tar-commit-id grep hash-object help index-pack \
+    diff-index diff-tree fast-export fetch-pack fmt-merge-msg for-each-ref format-patch \
+    fsck fsck-objects fsmonitor--daemon get-tar-commit-id grep hash-object help index-pack \
     interpret-trailers log ls-files ls-remote ls-tree mailinfo mailsplit merge-base merge-tree mktag \
-    mktree multi-pack-index name-rev notes pack-objects pack-refs patch-id pickaxe prune prune-packed \
-    range-diff receive-pack reflog remote-ext remote-fd repack replace rev-list rev-parse send-pack \
-    shortlog show show-branch show-index show-ref stripspace symbolic-ref unpack-file \
+    mktree multi-pack-index name-rev pack-objects pack-refs patch-id pickaxe prune prune-packed \
+    range-diff receive-pack remote-ext remote-fd repack rev-list rev-parse \
+    shortlog show show-branch show-index show-ref stripspace unpack-file \
     unpack-objects update-server-info upload-archive upload-pack var verify-commit \
     verify-pack verify-tag version";
 
 /// The same, or long-lived tools. Not every Git has them, so an alias may have the name.
 const UNGUARDED_IF_INSTALLED: &str = "backfill citool cola credential-manager daemon dag diff-pairs \
-    gui http-backend http-fetch http-push imap-send instaweb last-modified pack-redundant refs \
-    remote-ftp remote-ftps remote-http remote-https replay repo request-pull send-email shell \
+    gui http-backend http-fetch http-push imap-send instaweb last-modified pack-redundant \
+    remote-ftp remote-ftps remote-http remote-https repo request-pull send-email shell \
     web--browse webui whatchanged";
+
+/// They may move refs, under Git's own locks.
+const REFS_ONLY: &str = "fast-import gc send-pack update-ref";
+
+const LISTS_REFS: &str = "-l --list -a --all -r --remotes -v --verbose -n -i --ignore-case --contains \
+    --no-contains --merged --no-merged --points-at --show-current --sort --format --color --no-color";
 
 pub(super) const COMMIT_VALUES: &str = "-m -F -c -C -t -S? -u? --message --file --author --date --reedit-message --reuse-message \
     --fixup --squash --trailer --template --cleanup --pathspec-from-file";
 pub(super) const STRATEGY: &str = "-s -X -m -F -S? --strategy --strategy-option --message --file";
+pub(super) const STASH_VALUES: &str = "-m --message --pathspec-from-file";
 
 pub(super) fn is_listed(list: &str, name: &[u8]) -> bool {
     list.split(' ').any(|listed| listed.as_bytes() == name)
@@ -44,7 +56,9 @@ pub(super) fn is_listed(list: &str, name: &[u8]) -> bool {
 
 /// Whether the built-in takes no lock, whatever its arguments.
 pub(super) fn never_locks(name: &[u8]) -> bool {
-    is_listed(UNGUARDED, name) || is_listed("status diff describe difftool", name)
+    is_listed(UNGUARDED, name)
+        || is_listed(REFS_ONLY, name)
+        || is_listed("status diff describe difftool", name)
 }
 
 /// `None` for a name that is not built into every Git.
@@ -53,7 +67,9 @@ pub(super) fn built_in(name: &[u8], words: &[OsString], facts: &impl Facts) -> O
     let tree = || Need::from(Work::Tree(Reach::Submodules));
     let unless = |harmless: bool, need: Need| if harmless { Need::default() } else { need };
     let need = match name {
+        _ if overwrites_a_file(name, words, facts) => Work::Tree(Reach::None).into(),
         _ if is_listed(UNGUARDED, name) => return Some(Need::default()),
+        _ if is_listed(REFS_ONLY, name) => Need::refs_unless(false),
         b"status" | b"difftool" => Work::Status.into(),
         b"diff"
             if words.first().is_some_and(|word| {
@@ -80,14 +96,18 @@ pub(super) fn built_in(name: &[u8], words: &[OsString], facts: &impl Facts) -> O
         ),
         b"restore" => {
             let arguments = scan("-s --source --conflict --pathspec-from-file");
-            if arguments.has("-S --staged") && !arguments.mentions("-W --worktree") {
+            if arguments.has("-S --staged")
+                && arguments.is_plain("-S --staged -s --source -q --quiet -p --patch")
+            {
                 Work::Index.into()
             } else {
                 tree()
             }
         }
-        b"reset" if scan("--pathspec-from-file").mentions("--hard --merge --keep") => tree(),
-        b"reset" => Work::Index.into(),
+        b"reset" if scan("").is_plain("--soft --mixed -q --quiet -N -p --patch") => {
+            Work::Index.into()
+        }
+        b"reset" => tree(),
         b"stash" => match words.first().and_then(|word| word.to_str()) {
             Some("list" | "show") => Need::default(),
             Some("create") => Work::Index.into(),
@@ -96,34 +116,36 @@ pub(super) fn built_in(name: &[u8], words: &[OsString], facts: &impl Facts) -> O
             _ => tree().and_config_if(true),
         },
         b"merge" | b"rebase" | b"cherry-pick" | b"revert" | b"am" => {
-            let arguments = scan(STRATEGY);
-            match words.len() {
-                1 if arguments.mentions("--show-current-patch")
-                    && !arguments.mentions("--skip") =>
-                {
-                    Need::default()
-                }
-                1 if arguments.mentions("--quit") && !arguments.mentions("--quiet") => {
-                    Work::Index.into()
-                }
-                _ => {
-                    let resumes = arguments.mentions(
-                        "-i -r --abort --continue --skip --resolved --retry --interactive",
-                    );
-                    tree().and_input_if(name == b"am" && arguments.operands.is_empty() && !resumes)
-                }
+            // The options of `am` that take a value are others, and it may read its input.
+            let arguments =
+                scan("-C -p -S? --directory --exclude --include --whitespace --patch-format");
+            let is_only =
+                |option| words.len() == 1 && arguments.has(option) && arguments.is_plain(option);
+            let starts = arguments.is_plain("-3 --3way -s --signoff -k --keep -q --quiet -p -C --directory --whitespace --keep-cr");
+            match () {
+                () if is_only("--show-current-patch") => Need::default(),
+                () if is_only("--quit") => Work::Index.into(),
+                () => tree().and_input_if(name == b"am" && starts && arguments.operands.is_empty()),
             }
         }
         b"pull" => tree().and_config_if(scan(STRATEGY).mentions("--set-upstream")),
         b"clean" => {
             let arguments = scan("-e --exclude");
-            let reach = if arguments.count("-f --force") > 1 { Reach::All } else { Reach::None };
-            unless(arguments.has("-n --dry-run"), Work::Tree(reach).into())
+            let is_plain =
+                arguments.is_plain("-n --dry-run -f --force -d -x -X -q --quiet -e --exclude");
+            let reach = if is_plain && arguments.count("-f --force") < 2 {
+                Reach::None
+            } else {
+                Reach::All
+            };
+            unless(is_plain && arguments.has("-n --dry-run"), Work::Tree(reach).into())
         }
         b"mv" | b"rm" => {
             let arguments = scan("--pathspec-from-file");
             // Even a dry run takes `index.lock`.
-            if arguments.has("-n --dry-run") || arguments.has("--cached") {
+            let is_plain = arguments
+                .is_plain("-n --dry-run --cached -r -f --force -q --quiet --ignore-unmatch");
+            if is_plain && arguments.mentions("-n --dry-run --cached") {
                 Work::Index.into()
             } else {
                 let sources = arguments.operands.len().saturating_sub(usize::from(name == b"mv"));
@@ -138,17 +160,18 @@ pub(super) fn built_in(name: &[u8], words: &[OsString], facts: &impl Facts) -> O
         }
         b"read-tree" => {
             let arguments = scan("--prefix --index-output --exclude-per-directory");
-            if arguments.has("-u") && !arguments.has("-n --dry-run") {
-                tree()
-            } else {
+            if arguments.is_plain("-m -i --reset --empty --prefix --index-output --aggressive -q") {
                 Work::Index.into()
+            } else {
+                tree()
             }
         }
         b"checkout-index" => tree().and_input_if(scan("--prefix --stage").has("--stdin")),
-        b"merge-file" => unless(
-            scan("-L --marker-size --diff-algorithm").has("-p --stdout"),
-            Work::Tree(Reach::None).into(),
-        ),
+        b"merge-file" => {
+            let arguments = scan("-L");
+            let is_plain = arguments.is_plain("-p --stdout -L -q --diff3 --ours --theirs --union");
+            unless(is_plain && arguments.has("-p --stdout"), Work::Tree(Reach::None).into())
+        }
         b"rerere" => unless(
             is_listed("status diff remaining gc clear", scan("").verb()),
             Work::Tree(Reach::None).into(),
@@ -191,22 +214,35 @@ pub(super) fn built_in(name: &[u8], words: &[OsString], facts: &impl Facts) -> O
 
         b"config" => config(words),
         b"branch" => branch(words),
-        b"tag" => Need {
-            drops_refs: scan("-m -F -u").mentions("-d -f --delete --force"),
-            ..Need::default()
-        },
-        b"update-ref" => Need { drops_refs: true, ..Need::default() },
-        b"remote" => {
-            Need::default().and_config_if(!is_listed(" show get-url update prune", scan("").verb()))
+        b"tag" => Need::refs_unless(scan("-n? --sort --format --points-at").is_plain(LISTS_REFS)),
+        b"symbolic-ref" => {
+            let arguments = scan("");
+            Need::refs_unless(
+                arguments.operands.len() < 2 && arguments.is_plain("-q --quiet --short"),
+            )
         }
-        b"maintenance" => Need::default().and_config_if(scan("--task --schedule").verb() != b"run"),
+        b"reflog" => match scan("-n").verb() {
+            b"expire" | b"delete" | b"drop" => Need::default().and_config_if(true),
+            verb => Need::refs_unless(is_listed(" show list exists HEAD", verb)),
+        },
+        b"notes" => Need::refs_unless(is_listed(" list show get-ref", scan("--ref").verb())),
+        b"replace" => Need::refs_unless(words.is_empty()),
+        b"remote" => match scan("").verb() {
+            b"update" | b"prune" => Need::refs_unless(false),
+            verb => Need::default().and_config_if(!is_listed(" show get-url", verb)),
+        },
+        b"maintenance" => {
+            Need::refs_unless(false).and_config_if(scan("--task --schedule").verb() != b"run")
+        }
         b"init" | b"init-db" => Need::default()
             .and_config_if(scan("-b --initial-branch --template").operands.is_empty()),
-        b"fetch" => Need::default().and_config_if(scan("").mentions("--set-upstream --filter")),
+        b"fetch" => {
+            Need::refs_unless(false).and_config_if(scan("").mentions("--set-upstream --filter"))
+        }
         b"push" => {
             let sets_upstream = scan("-o --push-option --repo").has("-u --set-upstream")
                 || (facts.is_on("push.autosetupremote") && !facts.current_branch_has_upstream());
-            Need::default().and_config_if(sets_upstream)
+            Need::refs_unless(false).and_config_if(sets_upstream)
         }
         _ => return None,
     };
@@ -223,7 +259,25 @@ pub(super) fn installed(name: &[u8], words: &[OsString]) -> Need {
     if is_listed(UNGUARDED_IF_INSTALLED, name) || (name == b"lfs" && is_listed(lfs_reads, verb)) {
         return Work::Status.into();
     }
+    if is_listed("refs replay", name) {
+        return Need::refs_unless(false);
+    }
     Work::Tree(Reach::Submodules).into()
+}
+
+/// Whether a command that otherwise only reads is told to write over a file of the working tree.
+fn overwrites_a_file(name: &[u8], words: &[OsString], facts: &impl Facts) -> bool {
+    let valued = if name == b"archive" { "-o --output" } else { "--output" };
+    let arguments = Arguments::scan(words, valued);
+    let targets = match name {
+        b"bundle" if arguments.verb() == b"create" => {
+            Vec::from_iter(arguments.operands.get(1).copied())
+        }
+        b"interpret-trailers" if arguments.mentions("--in-place") => arguments.operands.clone(),
+        _ if never_locks(name) && name != b"status" => Vec::from_iter(arguments.value(valued)),
+        _ => Vec::new(),
+    };
+    targets.into_iter().any(|path| facts.is_file(path))
 }
 
 fn commit(words: &[OsString], facts: &impl Facts) -> Need {
@@ -258,7 +312,7 @@ fn checkout(arguments: &Arguments<'_>, create: &str, facts: &impl Facts) -> Need
         };
     let stays = arguments.has(create)
         && arguments.operands.is_empty()
-        && arguments.has_only(&format!("{create} -q --quiet -t --track --no-track"));
+        && arguments.is_plain(&format!("{create} -q --quiet -t --track --no-track"));
     Need::from(if stays { Work::Index } else { Work::Tree(Reach::Submodules) })
         .and_config_if(tracks)
 }
@@ -266,9 +320,12 @@ fn checkout(arguments: &Arguments<'_>, create: &str, facts: &impl Facts) -> Need
 fn apply(arguments: &Arguments<'_>) -> Need {
     let reports =
         ["--check", "--stat", "--numstat", "--summary"].iter().any(|option| arguments.has(option));
+    let is_plain = arguments.is_plain(
+        "--check --stat --numstat --summary --cached -R --reverse -v --verbose -p -z --recount --unidiff-zero --whitespace",
+    );
     let work = match () {
-        () if reports && !arguments.mentions("--apply") => return Need::default(),
-        () if arguments.has("--cached") => Work::Index,
+        () if reports && is_plain => return Need::default(),
+        () if arguments.has("--cached") && is_plain => Work::Index,
         // A patch can name any file, also one in a nested checkout, but Git refuses a submodule's.
         () => Work::Tree(Reach::Submodules),
     };
@@ -306,5 +363,6 @@ fn branch(words: &[OsString]) -> Need {
     );
     let changes = arguments
         .mentions("-d -D -m -M -c -C -u --delete --move --copy --set-upstream-to --unset-upstream");
-    Need::default().and_config_if(changes || (!lists && !arguments.operands.is_empty()))
+    Need::refs_unless(arguments.is_plain(LISTS_REFS))
+        .and_config_if(changes || (!lists && !arguments.operands.is_empty()))
 }

@@ -5,16 +5,19 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::time::Duration;
 
-use super::{CheckpointRecord, Extent, commits};
+use super::commits::Refs;
+use super::links::{Candidate, Links};
+use super::{CheckpointRecord, Extent};
 use crate::Result;
 use crate::barrier::Caller;
-use crate::git::{Config, Depth, ObjectId, Repository, Status, is_within};
+use crate::git::{Config, Depth, IndexEntry, ObjectId, RepoPath, Repository, Status, is_within};
 use crate::history::gc;
 use crate::repo::discover::is_checkout_top;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Found, REGULAR, Version};
 use crate::store::content::{Batch, Pin};
 use crate::store::operation::Id;
+use crate::sys::parallel;
 
 const MIB: u64 = 1 << 20;
 
@@ -22,35 +25,55 @@ const MIB: u64 = 1 << 20;
 pub(crate) struct Scope {
     /// Whether to hold all staged, unstaged and untracked files.
     pub(crate) uncommitted: bool,
-    /// Whether any untracked file may go. Otherwise they are held only while that is cheap.
+    /// Whether to copy untracked files of any size. Otherwise they are copied while that is cheap.
     pub(crate) any_untracked: bool,
-    /// The most entries that a folder which is ignored as a whole may have, to be looked into just
-    /// in case. Files such as `.env` always count.
+    /// Whether untracked files count where `status.showUntrackedFiles` is off.
+    pub(crate) unshown: bool,
+    /// The most entries that a folder which is ignored as a whole may have, to be looked into.
+    /// Files such as `.env` always count.
     pub(crate) ignored_entries: usize,
+    /// The same, for its files to be copied.
+    pub(crate) copied_entries: usize,
+    /// Whether what is looked at and not copied gets a [link](Links).
+    pub(crate) links: bool,
+    /// Whether submodules without changes may lose ignored files.
+    pub(crate) submodules: bool,
     /// Whether untracked repositories may go.
     pub(crate) nested: bool,
-    /// Files and folders that the command is known to delete or overwrite.
+    /// Files and folders that the command is likely to overwrite.
     pub(crate) at_risk: Vec<Vec<u8>>,
-    pub(crate) refs: bool,
+    /// Whether to note the index, where it differs from HEAD.
+    pub(crate) staging: bool,
+    pub(crate) refs: Refs,
 }
 
 impl Scope {
     pub(crate) const BY_HAND: Self = Self {
         uncommitted: true,
         any_untracked: true,
+        unshown: false,
         ignored_entries: 0,
+        copied_entries: 0,
+        links: false,
+        submodules: false,
         nested: false,
         at_risk: Vec::new(),
-        refs: false,
+        staging: true,
+        refs: Refs::None,
     };
     /// For a command that could do anything.
     pub(crate) const ANYTHING: Self = Self {
         uncommitted: true,
         any_untracked: true,
+        unshown: false,
         ignored_entries: usize::MAX,
+        copied_entries: usize::MAX,
+        links: false,
+        submodules: true,
         nested: true,
         at_risk: Vec::new(),
-        refs: true,
+        staging: true,
+        refs: Refs::All,
     };
 }
 
@@ -58,14 +81,50 @@ impl Scope {
 pub(crate) struct Captured {
     pub(crate) record: CheckpointRecord,
     pub(crate) status: Status,
-    pub(crate) pin: Pin,
+    /// Whether Git could not say what is uncommitted, so that all files were taken as untracked.
+    pub(crate) is_blind: bool,
+    /// The checkouts inside this one that were looked into, each after its path with a slash.
+    pub(crate) inner: Vec<(Vec<u8>, Status)>,
+    pub(crate) links: Option<Links>,
+    /// Without one, the record names no content.
+    pub(crate) pin: Option<Pin>,
 }
 
-/// A file that is held only if the budget allows, and the name under which it is reported if not.
-struct Optional {
-    path: Vec<u8>,
-    size: u64,
-    group: Vec<u8>,
+/// How much may be saved of files that are optional.
+pub(super) struct Budget {
+    each: u64,
+    left: u64,
+}
+
+impl Budget {
+    const FOR_UNTRACKED: Self = Self { each: 32 * MIB, left: 256 * MIB };
+
+    pub(super) fn for_ignored(config: &Config) -> Result<Self> {
+        Ok(Self {
+            each: config.size("interlock.ignoredfilesize")?.unwrap_or(MIB),
+            left: config.size("interlock.ignoredtotalsize")?.unwrap_or(50 * MIB),
+        })
+    }
+
+    /// Whether a file of this size fits. It then counts.
+    pub(super) fn take(&mut self, size: u64) -> bool {
+        let fits = size <= self.each.min(self.left);
+        if fits {
+            self.left -= size;
+        }
+        fits
+    }
+
+    pub(super) fn spend<'a>(&mut self, files: impl Iterator<Item = &'a Candidate>) {
+        self.left = self.left.saturating_sub(files.map(|file| file.size).sum());
+    }
+
+    /// Parts what fits from what does not. Loose files come before those in folders, and small
+    /// before large.
+    fn split(&mut self, mut files: Vec<Candidate>) -> (Vec<Candidate>, Vec<Candidate>) {
+        files.sort_by_key(|file| (file.group != file.path, file.size));
+        files.into_iter().partition(|file| self.take(file.size))
+    }
 }
 
 enum Ignored {
@@ -88,13 +147,17 @@ impl Ignored {
     }
 }
 
-#[derive(Default)]
-struct Wanted {
+struct Wanted<'a> {
+    repo: &'a RepoPaths,
+    scope: &'a Scope,
     required: BTreeSet<Vec<u8>>,
-    untracked: Vec<Optional>,
-    ignored: Vec<Optional>,
+    /// What is copied if the budget allows, by path.
+    optional: BTreeMap<Vec<u8>, Candidate>,
+    /// What is at most linked.
+    uncopied: Vec<Candidate>,
     folders: Vec<Vec<u8>>,
     skipped: BTreeSet<Vec<u8>>,
+    inner: Vec<(Vec<u8>, Status)>,
 }
 
 pub(crate) fn take(
@@ -105,173 +168,198 @@ pub(crate) fn take(
     scope: &Scope,
     wait: Option<Duration>,
 ) -> Result<Captured> {
-    let (config, mut wanted) = (Config::of(repo.chain.own())?, Wanted::default());
-    let depth = match scope.uncommitted {
-        // A linked worktree is nobody's home folder, and may be about to go with all its files.
-        true if scope.any_untracked && repo.git_dir != repo.common_dir => Depth::Ignored,
-        true => Depth::Ignored.if_shown(&config)?,
-        false => Depth::Tracked,
-    };
-    let mut status = Status::default();
-    if scope.uncommitted {
-        let (listed, hidden) = std::thread::scope(|threads| {
-            let hidden = threads.spawn(|| git.hidden_files(repo.git_dir.as_deref()));
-            (
-                git.status(depth),
-                hidden.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            )
-        });
-        status = listed?;
-        wanted.required.extend(
-            hidden?.into_iter().filter(|path| repo.file(path).is_file()).map(|path| path.to_vec()),
-        );
-        wanted.add_status(repo, &status, b"", scope)?;
-    }
-    let ignored = if scope.uncommitted { Ignored::of(&status, b"") } else { Ignored::All };
-    for path in &scope.at_risk {
-        wanted.add_tree(repo, path, &ignored, true, usize::MAX);
-    }
-    let budgets = [
-        config.size("interlock.ignoredfilesize")?.unwrap_or(MIB),
-        config.size("interlock.ignoredtotalsize")?.unwrap_or(50 * MIB),
-    ];
-    let optional = [
-        wanted.choose(|wanted| &mut wanted.untracked, [32 * MIB, 256 * MIB]),
-        wanted.choose(|wanted| &mut wanted.ignored, budgets),
-    ];
-
-    let pin = Pin::hold(repo, wait)?;
-    let mut batch = Batch::new(&repo.shared);
-    let mut files = BTreeMap::new();
-    for path in &wanted.required {
-        let found = repo.open(path)?;
-        files.insert(path.clone(), batch.add_found(path, &found)?);
-    }
-    for file in optional.into_iter().flatten() {
-        match Found::at(&repo.file(&file.path)) {
-            Ok(found) => files.extend(
-                batch.add_found(&file.path, &found)?.map(|version| (file.path, Some(version))),
-            ),
-            Err(_) => _ = wanted.skipped.insert(file.group),
-        }
-    }
-    let mut staged: Vec<_> = status
-        .files
-        .iter()
-        .filter(|file| file.is_staged())
-        .map(|file| (file.path.clone(), file.index.clone()))
-        .collect();
-    let mut saved: BTreeMap<ObjectId, Version> = BTreeMap::new();
-    let paths: BTreeMap<&ObjectId, &[u8]> = staged
-        .iter()
-        .flat_map(|(path, entries)| entries.iter().map(move |entry| (entry, &path[..])))
-        .filter_map(|(entry, path)| (!entry.is_submodule()).then_some((&entry.oid, path)))
-        .collect();
-    git.stream_objects(&Vec::from_iter(paths.keys().copied()), |oid, size, content| {
-        saved.insert(oid.clone(), batch.add(paths[oid], content, size, REGULAR)?);
-        Ok(())
-    })?;
-    staged
-        .iter_mut()
-        .flat_map(|(_, entries)| entries)
-        .for_each(|entry| entry.saved = saved.get(&entry.oid).copied());
-    gc::note_growth(repo, batch.size());
-    batch.commit()?;
-
-    let record = CheckpointRecord {
+    let mut record = CheckpointRecord {
         id: Id::new(),
         actor: caller.actor.clone(),
         label: label.to_owned(),
         pinned: false,
         automatic: true,
         worktree: repo.worktree(),
-        extent: match (scope.uncommitted, depth) {
-            (false, _) => Extent::Nothing,
-            (true, Depth::Ignored) => Extent::Everything,
-            (true, _) => Extent::Tracked,
-        },
-        head: status.head.clone(),
-        files: files.into_iter().collect(),
-        staged,
-        folders: wanted.folders,
-        skipped: wanted.skipped.into_iter().collect(),
-        refs: if scope.refs { commits::tips(git)? } else { Vec::new() },
+        extent: Extent::Nothing,
+        head: None,
+        files: Vec::new(),
+        staged: Vec::new(),
+        folders: Vec::new(),
+        skipped: Vec::new(),
+        refs: Vec::new(),
         pack: None,
     };
-    Ok(Captured { record, status, pin })
+    let read_refs =
+        || repo.git_dir.as_deref().map_or(Ok(Vec::new()), |git_dir| scope.refs.read(git, git_dir));
+    let mut wanted = Wanted::new(repo, scope);
+    let (status, is_blind) = if scope.uncommitted {
+        let config = match repo.git_dir {
+            Some(_) => Config::of(repo.chain.own())?,
+            None => Config::seen_by(git, None),
+        };
+        // A linked worktree is nobody's home folder, and may be about to go with all its files.
+        let lists_all = scope.unshown || (scope.any_untracked && repo.git_dir != repo.common_dir);
+        let depth = if lists_all { Depth::Ignored } else { Depth::Ignored.if_shown(&config)? };
+        let the_rest = || (git.hidden_files(repo.git_dir.as_deref()), read_refs());
+        let (status, (hidden, refs)) = parallel::join(|| git.status(depth), the_rest);
+        record.refs = refs?;
+        match status {
+            Ok(status) => {
+                record.extent =
+                    if depth == Depth::Ignored { Extent::Everything } else { Extent::Tracked };
+                let hidden = hidden?.into_iter().filter(|path| repo.file(path).is_file());
+                wanted.required.extend(hidden.map(|path| path.to_vec()));
+                wanted.add_status(git, &status, b"")?;
+                (status, false)
+            }
+            // The command may be the one that repairs HEAD or the index.
+            Err(_) if scope.links => {
+                wanted.add_entries(b"");
+                (Status::default(), true)
+            }
+            Err(error) => return Err(error),
+        }
+    } else {
+        record.refs = read_refs()?;
+        // What Git cannot read, the command cannot lose.
+        (scope.staging.then(|| git.staged().ok()).flatten().unwrap_or_default(), false)
+    };
+    let ignored = if scope.uncommitted { Ignored::of(&status, b"") } else { Ignored::All };
+    scope.at_risk.iter().for_each(|path| wanted.add_tree(path, &ignored, Walk::WHOLE));
+
+    record.head.clone_from(&status.head);
+    let staged = status.files.iter().filter(|file| scope.staging && file.is_staged());
+    record.staged = staged.map(|file| (file.path.clone(), file.index.clone())).collect();
+    let (mut links, mut pin) = (None, None);
+    if scope.uncommitted || !scope.at_risk.is_empty() {
+        pin = Some(Pin::hold(repo, wait)?);
+        let mut batch = Batch::new(&repo.shared);
+        links = wanted.store(&mut batch, &mut record)?;
+        let staged = record.staged.iter_mut().map(|(path, entries)| (&*path, entries));
+        store_staged(git, &mut batch, staged.collect())?;
+        gc::note_growth(repo, batch.size());
+        batch.commit()?;
+    }
+    Ok(Captured { record, status, is_blind, inner: wanted.inner, links, pin })
 }
 
-impl Wanted {
+/// Gives each of these index entries a copy of its content.
+pub(crate) fn store_staged(
+    git: &Repository,
+    batch: &mut Batch<'_>,
+    staged: Vec<(&RepoPath, &mut Vec<IndexEntry>)>,
+) -> Result<()> {
+    let mut paths: BTreeMap<ObjectId, &RepoPath> = BTreeMap::new();
+    for (path, entries) in &staged {
+        let unsaved = entries.iter().filter(|entry| entry.saved.is_none() && !entry.is_submodule());
+        paths.extend(unsaved.map(|entry| (entry.oid.clone(), *path)));
+    }
+    let mut saved: BTreeMap<ObjectId, Version> = BTreeMap::new();
+    git.stream_objects(&Vec::from_iter(paths.keys()), |oid, size, content| {
+        saved.insert(oid.clone(), batch.add(paths[oid], content, size, REGULAR)?);
+        Ok(())
+    })?;
+    for entry in staged.into_iter().flat_map(|(_, entries)| entries) {
+        entry.saved = entry.saved.or(saved.get(&entry.oid).copied());
+    }
+    Ok(())
+}
+
+/// How far to go into a folder.
+#[derive(Clone, Copy)]
+struct Walk {
+    /// With more entries than this it is skipped.
+    most: usize,
+    /// With more entries than this its optional files are not copied.
+    most_copied: usize,
+    /// Whether a repository that is met is held whole, but for what it ignores itself.
+    repositories: bool,
+}
+
+impl Walk {
+    const WHOLE: Self = Self { most: usize::MAX, most_copied: usize::MAX, repositories: true };
+}
+
+impl<'a> Wanted<'a> {
+    fn new(repo: &'a RepoPaths, scope: &'a Scope) -> Self {
+        let (required, optional, uncopied, folders, skipped, inner) = Default::default();
+        Self { repo, scope, required, optional, uncopied, folders, skipped, inner }
+    }
+
     /// `prefix` is the submodule that the status is of, with its slash.
-    fn add_status(
-        &mut self,
-        repo: &RepoPaths,
-        status: &Status,
-        prefix: &[u8],
-        scope: &Scope,
-    ) -> Result<()> {
+    fn add_status(&mut self, git: &Repository, status: &Status, prefix: &[u8]) -> Result<()> {
+        let (repo, scope) = (self.repo, self.scope);
         let full = |path: &[u8]| [prefix, path].concat();
         for file in status.files.iter().filter(|file| !file.is_submodule()) {
             let path = full(&file.path);
-            match file.is_untracked && !scope.any_untracked {
-                true => self.untracked.extend(
-                    fs::symlink_metadata(repo.file(&path)).map(|found| Optional {
-                        size: found.len(),
-                        group: path.clone(),
-                        path,
-                    }),
-                ),
-                false => _ = self.required.insert(path),
+            if !file.is_untracked || scope.any_untracked {
+                self.required.insert(path);
+            } else if let Ok(found) = fs::symlink_metadata(repo.file(&path)) {
+                self.optional.insert(path.clone(), Candidate::new(path, None, &found));
             }
         }
+        let walk = Walk {
+            most: scope.ignored_entries,
+            most_copied: scope.copied_entries,
+            repositories: scope.nested,
+        };
         for path in status.ignored.iter().map(|path| full(path)) {
             if scope.ignored_entries > 0 || !path.ends_with(b"/") {
-                self.add_tree(repo, &path, &Ignored::All, scope.nested, scope.ignored_entries);
+                self.add_tree(&path, &Ignored::All, walk);
             } else if !scope.at_risk.iter().any(|at_risk| is_within(&path, at_risk)) {
                 self.skipped.insert(path);
             }
         }
         for path in status.nested.iter().map(|path| full(path)) {
             if scope.nested {
-                self.add_tree(repo, &path, &Ignored::Listed(BTreeSet::new()), true, usize::MAX);
+                self.add_tree(&path, &Ignored::Listed(BTreeSet::new()), Walk::WHOLE);
             } else if scope.any_untracked {
                 self.skipped.insert(path);
             }
         }
-        for submodule in status.dirty_submodules.iter().map(|path| [&full(path)[..], b"/"].concat())
-        {
-            self.add_status(
-                repo,
-                &Repository::at(&repo.file(&submodule))?.status(Depth::Ignored)?,
-                &submodule,
-                scope,
-            )?;
+        let mut submodules = BTreeSet::from_iter(status.dirty_submodules.clone());
+        if scope.submodules {
+            let listed = git.submodule_paths(&repo.file(prefix))?.into_iter();
+            submodules.extend(listed.filter_map(|path| RepoPath::new(path).ok()));
+        }
+        for submodule in submodules.iter().map(|path| [&full(path)[..], b"/"].concat()) {
+            let top = repo.file(&submodule[..submodule.len() - 1]);
+            if !is_checkout_top(&top) || top.is_symlink() {
+                continue;
+            }
+            let git = Repository::at(&top)?;
+            // One that is broken may be about to be repaired or removed.
+            match git.status(Depth::Ignored) {
+                Ok(status) => {
+                    let place = self.inner.len();
+                    self.add_status(&git, &status, &submodule)?;
+                    self.inner.insert(place, (submodule, status));
+                }
+                Err(_) => self.add_entries(&submodule),
+            }
         }
         Ok(())
     }
 
-    /// Adds everything at or below `top`, or nothing if that is over `most` entries. What is ignored
-    /// is subject to the budget. With `repositories`, one that is met is held whole, but for what it
-    /// ignores itself.
-    fn add_tree(
-        &mut self,
-        repo: &RepoPaths,
-        top: &[u8],
-        ignored: &Ignored,
-        repositories: bool,
-        most: usize,
-    ) {
-        let (mut entries_seen, ignored_before) = (0, self.ignored.len());
+    /// Takes all that is in the checkout at `prefix` for untracked.
+    fn add_entries(&mut self, prefix: &[u8]) {
+        let entries = fs::read_dir(self.repo.file(prefix)).into_iter().flatten().flatten();
+        for name in entries.map(|entry| entry.file_name()).filter(|name| name != ".git") {
+            let walk = Walk { most_copied: 0, repositories: false, ..Walk::WHOLE };
+            self.add_tree(
+                &[prefix, name.as_bytes()].concat(),
+                &Ignored::Listed(BTreeSet::new()),
+                walk,
+            );
+        }
+    }
+
+    /// Adds everything at or below `top`, or nothing if that is too much.
+    fn add_tree(&mut self, top: &[u8], ignored: &Ignored, walk: Walk) {
+        let (mut entries_seen, mut files) = (0, Vec::new());
         let mut unvisited = vec![top.strip_suffix(b"/").unwrap_or(top).to_vec()];
         while let Some(path) = unvisited.pop() {
-            let file = repo.file(&path);
+            let file = self.repo.file(&path);
             let Ok(found) = fs::symlink_metadata(&file) else { continue };
             let group = ignored.group(&path, top);
             if !found.is_dir() {
-                match group {
-                    _ if !found.is_file() && !found.is_symlink() => {}
-                    Some(group) => self.ignored.push(Optional { path, size: found.len(), group }),
-                    None => _ = self.required.insert(path),
+                if found.is_file() || found.is_symlink() {
+                    files.push(Candidate::new(path, group, &found));
                 }
                 continue;
             }
@@ -281,11 +369,11 @@ impl Wanted {
             };
             let below: Vec<Vec<u8>> = entries
                 .flatten()
+                .take((walk.most - entries_seen).saturating_add(1))
                 .map(|entry| [&path[..], b"/", entry.file_name().as_bytes()].concat())
                 .collect();
             entries_seen += below.len();
-            if entries_seen > most {
-                self.ignored.truncate(ignored_before);
+            if entries_seen > walk.most {
                 self.skipped.insert(top.to_vec());
                 return;
             }
@@ -294,40 +382,75 @@ impl Wanted {
                     self.folders.push(path);
                 }
                 unvisited.extend(below);
-            } else if repositories {
-                let inner = Repository::at(&file)
-                    .and_then(|git| git.status(Depth::Ignored))
-                    .unwrap_or_default();
-                let ignored = Ignored::of(&inner, &[&path[..], b"/"].concat());
-                below
-                    .iter()
-                    .for_each(|entry| self.add_tree(repo, entry, &ignored, true, usize::MAX));
+            } else if walk.repositories {
+                let prefix = [&path[..], b"/"].concat();
+                let status = Repository::at(&file).and_then(|git| git.status(Depth::Ignored)).ok();
+                let ignored = Ignored::of(status.as_ref().unwrap_or(&Status::default()), &prefix);
+                self.inner.extend(status.map(|status| (prefix, status)));
+                below.iter().for_each(|entry| {
+                    self.add_tree(entry, &ignored, Walk { most: usize::MAX, ..walk })
+                });
             } else {
                 self.skipped.insert([&path[..], b"/"].concat());
             }
         }
+        for file in files {
+            if !file.is_ignored && self.scope.any_untracked {
+                self.required.insert(file.path);
+            } else if entries_seen > walk.most_copied {
+                self.uncopied.push(file);
+            } else {
+                self.optional.insert(file.path.clone(), file);
+            }
+        }
     }
 
-    /// Loose files before those in folders, and small before large.
-    fn choose(
+    /// Copies and links the files, and lists them in `record`.
+    fn store(
         &mut self,
-        which: fn(&mut Self) -> &mut Vec<Optional>,
-        [each, mut left]: [u64; 2],
-    ) -> Vec<Optional> {
-        let mut files = std::mem::take(which(self));
-        files.sort_by(|one, other| one.path.cmp(&other.path));
-        files.dedup_by(|one, other| one.path == other.path);
-        files.retain(|file| !self.required.contains(&file.path));
-        files.sort_by_key(|file| (file.group != file.path, file.size));
-        files.retain(|file| {
-            let fits = file.size <= each.min(left);
-            if fits {
-                left -= file.size
-            } else {
-                _ = self.skipped.insert(file.group.clone())
-            }
-            fits
+        batch: &mut Batch<'_>,
+        record: &mut CheckpointRecord,
+    ) -> Result<Option<Links>> {
+        let (repo, mut files) = (self.repo, BTreeMap::new());
+        for path in &self.required {
+            files.insert(path.clone(), batch.add_found(path, &repo.open(path)?)?);
+        }
+        let mut uncopied = std::mem::take(&mut self.uncopied);
+        uncopied.retain(|file| {
+            !files.contains_key(&file.path) && !self.optional.contains_key(&file.path)
         });
-        files
+        let optional = std::mem::take(&mut self.optional).into_values();
+        let (ignored, untracked) = optional
+            .filter(|file| !files.contains_key(&file.path))
+            .partition(|file| file.is_ignored);
+        let mut budgets =
+            [Budget::FOR_UNTRACKED, Budget::for_ignored(&Config::of(repo.chain.own())?)?];
+        let ((mut copied, large), (ignored, over)) =
+            (budgets[0].split(untracked), budgets[1].split(ignored));
+        uncopied.extend(large.into_iter().chain(over));
+        self.skipped.extend(uncopied.iter().map(|file| file.group.clone()));
+        let mut links = None;
+        if self.scope.links && !uncopied.is_empty() {
+            let (made, refused) = Links::make(repo, record.id, uncopied, ignored.clone())?;
+            let (ignored, untracked): (Vec<_>, Vec<_>) =
+                refused.into_iter().partition(|file| file.is_ignored);
+            // Without a link, only a copy keeps an untracked file from a command that may delete it.
+            let untracked =
+                if self.scope.unshown { untracked } else { budgets[0].split(untracked).0 };
+            copied.extend(untracked.into_iter().chain(budgets[1].split(ignored).0));
+            links = Some(made);
+        }
+        for file in copied.into_iter().chain(ignored) {
+            match Found::at(&repo.file(&file.path)) {
+                Ok(found) => files.extend(
+                    batch.add_found(&file.path, &found)?.map(|version| (file.path, Some(version))),
+                ),
+                Err(_) => _ = self.skipped.insert(file.group),
+            }
+        }
+        record.files = files.into_iter().collect();
+        record.folders = std::mem::take(&mut self.folders);
+        record.skipped = std::mem::take(&mut self.skipped).into_iter().collect();
+        Ok(links)
     }
 }

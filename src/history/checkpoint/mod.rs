@@ -6,6 +6,7 @@
 
 pub(crate) mod capture;
 pub(crate) mod commits;
+pub(crate) mod links;
 pub(crate) mod restore;
 
 use std::path::PathBuf;
@@ -17,7 +18,7 @@ pub use restore::{RestoreOptions, RestoreReport};
 
 use self::capture::Scope;
 use crate::barrier::{Guard, Request};
-use crate::git::{IndexEntry, ObjectId, RefName, RepoPath, Repository};
+use crate::git::{IndexEntry, ObjectId, RepoPath, Repository, Tips};
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Hash, Version};
 use crate::store::operation::{self, Id, Kind, Operation};
@@ -95,7 +96,7 @@ pub(crate) struct CheckpointRecord {
     /// What was there and is not held, or not all of.
     pub(crate) skipped: Vec<Vec<u8>>,
     /// Names and objects: all before the command, and afterwards those that it lost.
-    pub(crate) refs: Vec<(RefName, ObjectId)>,
+    pub(crate) refs: Tips,
     /// The objects that only the lost refs led to.
     pub(crate) pack: Option<Version>,
 }

@@ -22,6 +22,7 @@ use crate::store::content;
 use crate::store::frame::{self, Unreadable};
 use crate::store::operation::Id;
 use crate::sys::atomic::TEMP_PREFIX;
+use crate::sys::host;
 use crate::{Error, Result, barrier};
 
 pub(super) struct Roots {
@@ -129,7 +130,12 @@ impl Roots {
         for folder in [receipt::KEYS, plan::PLANS, content::BASES] {
             remove_older(within(folder)?, run.retention.max(DAY));
         }
-        remove_older(within("indexes")?, DAY);
+        // A link to an index has that index's old time of modification.
+        let is_left = |file: &PathBuf| {
+            let age = |found| host::file_time() - host::change_time(&found);
+            file.symlink_metadata().is_ok_and(|found| age(found) > DAY.as_nanos() as i128)
+        };
+        within("indexes")?.into_iter().filter(is_left).for_each(|file| drop(fs::remove_file(file)));
         for folder in ["", "checkpoints", "owners", sync::BASES] {
             remove_older(within(folder)?.into_iter().filter(|file| is_draft(file)).collect(), DAY);
         }

@@ -14,6 +14,9 @@ impl Facts for Fake {
     fn is_branch_or_path(&self, name: &[u8]) -> bool {
         subcommands::is_listed("main . -", name)
     }
+    fn is_file(&self, path: &[u8]) -> bool {
+        path == b"f"
+    }
     fn is_on(&self, key: &str) -> bool {
         self.on == key
     }
@@ -42,6 +45,7 @@ impl Context for Fake {
             b"save" => "!git log > notes",
             b"sub" => "!echo \"$(git reset --hard)\"",
             b"up" => "!git fetch && git rebase",
+            b"sync" => "!git fetch --prune && git log",
             b"wipe" => "!git reset --hard && git clean -f -fd",
             b"view" => "!gitk --all &",
             b"sorted" => "!git ls-files | sort -o list",
@@ -79,7 +83,7 @@ fn commands_that_rewrite_the_tree() {
     let lines = "switch main, checkout -, checkout -- ., checkout main -- a, switch -c x -f, switch --orphan x, \
         checkout -B x, checkout -b x -f, switch --detach v1, restore a, restore -SW a, restore --staged --wor a, \
         restore --staged --no-staged a, restore -s --staged a, restore -- --staged, reset --hard, reset --har, \
-        reset HEAD --k, merge x, merge -m --quit x, merge --q, rebase --abort, \
+        reset HEAD --k, reset --new, apply --check --new p, switch -c x --new, merge x, merge -m --quit x, merge --q, rebase --abort, \
         pull, cherry-pick a, revert a, am x, apply p, apply --3way p, apply --stat --apply p, apply --check --no-check p, \
         read-tree -mu HEAD, checkout-index -a, bisect start, bisect good, submodule update, submodule foreach x, \
         mergetool, -C a -c b=c --git-dir d --work-tree=e --no-pager reset --hard, -C status switch main";
@@ -92,12 +96,12 @@ fn commands_that_rewrite_the_tree() {
 #[test]
 fn only_some_commands_reach_nested_repositories() {
     all(
-        "clean -fdx, clean -f -e -n, clean -fen, clean -n --no-dry-run -f, merge-file a b c, rerere",
+        "clean -fdx, clean -f -e -n, clean -fen, merge-file a b c, rerere, diff --output=f, archive -o f HEAD",
         Work::Tree(Reach::None),
         false,
     );
     all(
-        "clean -ffd, clean -fxf, clean --force -f, clean --for --for, wipe",
+        "clean -ffd, clean -fxf, clean --force -f, clean --for --for, clean -n --no-dry-run -f, clean -n --new, wipe",
         Work::Tree(Reach::All),
         false,
     );
@@ -132,6 +136,20 @@ fn commands_that_take_no_lock() {
     all(lines, Work::Neither, false);
     all("status, diff --cached, submodule, difftool, gui, lfs ls-files", Work::Status, false);
     all("diff, diff HEAD -- --cached, describe --dirty", Work::Diff, false);
+}
+
+#[test]
+fn only_a_plain_read_goes_without_a_look_at_the_refs() {
+    for line in
+        ["fetch", "push", "gc", "tag -d v1", "branch --new", "remote prune o", "reflog new", "sync"]
+    {
+        assert!(need(line).drops_refs && need(line).takes_no_lock(), "{line}");
+    }
+    for line in
+        ["tag", "tag -l v*", "branch -avv", "reflog", "remote -v", "symbolic-ref --short HEAD"]
+    {
+        assert!(!need(line).drops_refs && need(line).takes_no_lock(), "{line}");
+    }
 }
 
 #[test]
@@ -185,7 +203,9 @@ fn writers_that_consume_their_input_are_known() {
     ] {
         assert!(need(line).reads_input, "{line}");
     }
-    for line in ["apply p", "am --continue", "commit -m -", "add -p", "switch main"] {
+    for line in
+        ["apply p", "am --continue", "am -s p", "am --new", "commit -m -", "add -p", "switch main"]
+    {
         assert!(!need(line).reads_input, "{line}");
     }
 }

@@ -1,0 +1,363 @@
+//! Checks [the rule](crate::guard::rule) on what a named actor's Git command has done.
+//!
+//! Before a bulk change the others' changes are noted, since their files may not survive it. Beside
+//! any other command edits go on, so only the index and HEAD are checked, against the files as they
+//! are afterwards.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::commits::{Fate, OthersCommits};
+use super::snapshot::{Observed, Snapshot, Tree};
+use crate::Result;
+use crate::git::{Conversions, Depth, IndexEntry, RepoPath, Repository, StatusEntry, TreeChange};
+use crate::guard::rule;
+use crate::ownership::authorship::{Owner, Purpose};
+use crate::ownership::ledger::{Ledger, Side};
+use crate::printable::{self, some_of};
+use crate::repo::entry::Entry;
+use crate::repo::paths::RepoPaths;
+use crate::repo::version::{Version, is_alike};
+
+/// Index entries that were made without the others' changes, and so may be committed.
+pub(super) type Approved = HashMap<RepoPath, Option<IndexEntry>>;
+
+/// Other active actors' changes of one file.
+#[derive(BorshSerialize, BorshDeserialize)]
+pub(super) struct Protected {
+    pub(super) file: StatusEntry,
+    pub(super) actors: Vec<String>,
+    /// Whether they are in the index. Otherwise they are on disk.
+    pub(super) is_staged: bool,
+    version: Option<Version>,
+    pub(super) change: rule::Change,
+    /// The file as it was attributed, where it may be edited again at any moment.
+    #[borsh(skip)]
+    seen: Option<Option<Entry>>,
+}
+
+/// Actors, each with paths from the top of the command's tree.
+type Files = BTreeMap<String, BTreeSet<Vec<u8>>>;
+
+/// How a command has broken the rule.
+#[derive(Default)]
+pub(super) struct Breach {
+    pub(super) discarded: Files,
+    pub(super) committed: Files,
+    pub(super) commits: OthersCommits,
+    /// The actor whose unfinished merge or rebase it has ended or moved on.
+    pub(super) unfinished: Option<String>,
+}
+
+impl Protected {
+    /// With `keeps`, each holds on to the file that it has seen.
+    pub(super) fn among(
+        ledger: &Ledger<'_>,
+        git: &Repository,
+        files: &[StatusEntry],
+        caller: Option<&str>,
+        keeps: bool,
+    ) -> Result<Vec<Self>> {
+        let is_other = |owner: Owner<'_>| ledger.is_other_owner(owner, caller);
+        let on_disk: Vec<&StatusEntry> =
+            files.iter().filter(|file| ledger.may_have_other_owner(&file.path, caller)).collect();
+        let staged = on_disk
+            .iter()
+            .copied()
+            .filter(|file| file.is_staged() && file.is_unstaged && file.index.len() < 2);
+        let mut protected = Vec::new();
+        for (files, is_staged) in [(staged.collect(), true), (on_disk, false)] {
+            let side = if is_staged { Side::Index } else { Side::Disk };
+            ledger.attribute_each(git, &files, side, |file, authorship| {
+                let actors = authorship.owners().into_iter().filter(|&owner| is_other(owner));
+                let actors: Vec<String> =
+                    actors.filter_map(|owner| Some(owner.name()?.to_owned())).collect();
+                if actors.is_empty() {
+                    return;
+                }
+                let without = authorship.split(Purpose::Copy, |owner| !is_other(owner)).chosen;
+                let change = rule::Change::between([
+                    authorship.head(),
+                    without.as_ref(),
+                    authorship.latest(),
+                ]);
+                let version =
+                    ledger.repo.open(&file.path).ok().and_then(|found| found.version().ok()?);
+                let seen = (keeps && !is_staged).then(|| authorship.latest().cloned());
+                protected.extend(change.map(|change| Self {
+                    file: file.clone(),
+                    actors,
+                    is_staged,
+                    version,
+                    change,
+                    seen,
+                }));
+            })?;
+        }
+        Ok(protected)
+    }
+}
+
+impl Breach {
+    /// `observed` and `fates` go with the snapshot's trees.
+    pub(super) fn find(
+        snapshot: &Snapshot,
+        observed: &[Option<Observed>],
+        fates: &[Fate],
+        approved: &Approved,
+    ) -> Result<Self> {
+        let mut breach = Self::default();
+        for ((tree, now), fate) in snapshot.trees.iter().zip(observed).zip(fates) {
+            breach.commits.extend(fate.lost.clone());
+            let (Some(now), Some(repo)) = (now, tree.files()) else {
+                let on_disk = tree.protected.iter().filter(|one| now.is_none() || !one.is_staged);
+                on_disk.for_each(|one| note(&mut breach.discarded, tree, one));
+                continue;
+            };
+            if tree.is_anothers
+                && (now.has_moved || (tree.is_held && now.unfinished != tree.unfinished))
+            {
+                breach.unfinished.clone_from(&tree.began_by);
+            }
+            let files = TreeCheck { snapshot, tree, now, repo: &repo };
+            if snapshot.is_bulk {
+                files.check(&tree.protected, approved, &mut breach)?;
+            } else {
+                files.check(&files.protected_afterwards(approved)?, approved, &mut breach)?;
+            }
+        }
+        Ok(breach)
+    }
+
+    pub(super) fn add_discarded(&mut self, tree: &Tree, protected: &Protected) {
+        note(&mut self.discarded, tree, protected);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.discarded.is_empty() && self.has_only_discarded()
+    }
+
+    pub(super) fn has_only_discarded(&self) -> bool {
+        self.committed.is_empty() && self.commits.is_empty() && self.unfinished.is_none()
+    }
+
+    pub(super) fn actors(&self) -> BTreeSet<&str> {
+        let of_files = self.discarded.keys().chain(self.committed.keys());
+        of_files.chain(self.commits.keys()).chain(&self.unfinished).map(String::as_str).collect()
+    }
+
+    /// Completes "the command would …".
+    pub(super) fn describe(&self) -> String {
+        let of = |what: &str, lists: Vec<(&String, String)>| {
+            let each =
+                lists.iter().map(|(actor, list)| format!("{} ({list})", printable::text(actor)));
+            (!lists.is_empty())
+                .then(|| format!("{what} of {}", each.collect::<Vec<_>>().join(", ")))
+        };
+        let paths = |files| {
+            <&Files>::into_iter(files).map(|(actor, paths)| (actor, some_of(paths))).collect()
+        };
+        let commits = self
+            .commits
+            .iter()
+            .map(|(actor, ids)| (actor, some_of(ids.iter().map(|id| format!("{id:.12}")))));
+        let parts = [
+            of("discard uncommitted changes", paths(&self.discarded)),
+            of("commit uncommitted changes", paths(&self.committed)),
+            of("drop or change commits", commits.collect()),
+            self.unfinished.as_ref().map(|actor| {
+                format!("disturb an unfinished merge or rebase of {}", printable::text(actor))
+            }),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", and ")
+    }
+}
+
+fn note(files: &mut Files, tree: &Tree, protected: &Protected) {
+    for actor in &protected.actors {
+        files
+            .entry(actor.clone())
+            .or_default()
+            .insert([&tree.prefix[..], &protected.file.path].concat());
+    }
+}
+
+/// One working tree after the command.
+struct TreeCheck<'a> {
+    snapshot: &'a Snapshot,
+    tree: &'a Tree,
+    now: &'a Observed,
+    repo: &'a RepoPaths,
+}
+
+impl TreeCheck<'_> {
+    fn head_has_moved(&self) -> bool {
+        self.now.has_moved && self.now.head != self.tree.head
+    }
+
+    /// The others' changes in the paths that HEAD or the index may have changed, against the old HEAD.
+    fn protected_afterwards(&self, approved: &Approved) -> Result<Vec<Protected>> {
+        let Self { snapshot, tree, now, repo } = self;
+        if !self.head_has_moved() && tree.staged.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (ledger, caller) = (Ledger::read_only(repo)?, snapshot.actor.as_deref());
+        if !ledger.has_other_owners(caller) {
+            return Ok(Vec::new());
+        }
+        let mut files: BTreeMap<RepoPath, StatusEntry> = BTreeMap::new();
+        let moved = now.head.as_ref().filter(|_| self.head_has_moved());
+        for TreeChange { path, old, new } in
+            moved.map_or(Ok(Vec::new()), |head| now.git.changes(tree.head.as_ref(), head))?
+        {
+            if approved.get(&path) != Some(&new) {
+                files.insert(
+                    path.clone(),
+                    StatusEntry::staged(TreeChange { path, new: old.clone(), old }),
+                );
+            }
+        }
+        let staged =
+            tree.staged.iter().filter(|file| ledger.may_have_other_owner(&file.path, caller));
+        let staged: Vec<&StatusEntry> = staged
+            .filter(|file| approved.get(&file.path) != Some(&file.index.first().cloned()))
+            .collect();
+        if !staged.is_empty() {
+            let index = now.git.index_of(&Vec::from_iter(staged.iter().map(|file| &file.path)))?;
+            for file in staged {
+                if index.at(&file.path) != file.index || files.contains_key(&file.path) {
+                    files.insert(
+                        file.path.clone(),
+                        StatusEntry { is_unstaged: true, ..file.clone() },
+                    );
+                }
+            }
+        }
+        Protected::among(&ledger, &now.git, &Vec::from_iter(files.into_values()), caller, true)
+    }
+
+    fn check(
+        &self,
+        protected: &[Protected],
+        approved: &Approved,
+        breach: &mut Breach,
+    ) -> Result<()> {
+        let Self { snapshot, tree, now, repo } = self;
+        if protected.is_empty() {
+            return Ok(());
+        }
+        let paths: Vec<&RepoPath> = protected.iter().map(|one| &one.file.path).collect();
+        let heads = self
+            .head_has_moved()
+            .then(|| now.git.entries_of_head(&Vec::from_iter(paths.iter().map(|path| &path[..]))))
+            .transpose()?;
+        let index = protected
+            .iter()
+            .any(|one| one.is_staged)
+            .then(|| now.git.index_of(&paths))
+            .transpose()?;
+        let mut suspects = Vec::new();
+        for one in protected {
+            let path = &one.file.path;
+            let head = heads.as_ref().map_or(one.file.head.as_ref(), |heads| heads.get(path));
+            let staged = index.as_ref().filter(|_| one.is_staged).map(|index| index.at(path));
+            let is_untouched = match staged {
+                Some(staged) => staged == one.file.index,
+                None => {
+                    one.seen.is_some()
+                        || is_alike(repo.open(path)?.version().ok().flatten(), one.version)
+                }
+            };
+            let is_approved =
+                !one.is_staged && approved.get(path).is_some_and(|entry| entry.as_ref() == head);
+            if !is_untouched || (head != one.file.head.as_ref() && !is_approved) {
+                suspects.push((one, head, staged.and_then(|staged| staged.first())));
+            }
+        }
+        if suspects.is_empty() {
+            return Ok(());
+        }
+        let entries = suspects
+            .iter()
+            .flat_map(|(one, head, staged)| [one.file.head.as_ref(), *head, *staged]);
+        let (blobs, mut conversions) = (now.git.blobs(entries.flatten())?, Conversions::at(repo)?);
+        let paths = Vec::from_iter(suspects.iter().map(|(one, ..)| &one.file.path));
+        let index = now.git.index_of(&paths)?;
+        let mut arrivals = None;
+        for (one, head, staged) in suspects {
+            let (old_head, head) = (blobs.file(one.file.head.as_ref()), blobs.file(head));
+            let in_gits_form = |file| conversions.for_git(&one.file.path, file, head.as_ref());
+            let file = match &one.seen {
+                Some(seen) => seen.clone(),
+                None => repo.read(&one.file.path)?.map(in_gits_form).transpose()?,
+            };
+            let staged = blobs.file(staged);
+            // Between conflict markers, their lines are no longer what they can commit.
+            let is_in_conflict =
+                |entries: &[IndexEntry]| entries.iter().any(|entry| entry.stage > 0);
+            if snapshot.is_bulk
+                && is_in_conflict(index.at(&one.file.path))
+                && !is_in_conflict(&one.file.index)
+            {
+                note(&mut breach.discarded, tree, one);
+                continue;
+            }
+            let is_pending = |head: &Option<Entry>| {
+                let on_disk = match snapshot.runs_programs && snapshot.is_bulk {
+                    true => one.change.is_pending_in_any_form(head.as_ref(), file.as_ref()),
+                    false => one.change.is_pending(head.as_ref(), file.as_ref()),
+                };
+                on_disk || (one.is_staged && one.change.is_pending(head.as_ref(), staged.as_ref()))
+            };
+            if is_pending(&head) || (file.is_none() && self.has_moved(one, &mut arrivals)?) {
+                continue;
+            }
+            note(
+                if is_pending(&old_head) { &mut breach.committed } else { &mut breach.discarded },
+                tree,
+                one,
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether the file is staged at a new path, as after `git mv`, or has gone along with its folder.
+    fn has_moved(
+        &self,
+        one: &Protected,
+        arrivals: &mut Option<Vec<(StatusEntry, Option<Version>)>>,
+    ) -> Result<bool> {
+        if one.version.is_none() || !self.snapshot.is_bulk {
+            return Ok(false);
+        }
+        if arrivals.is_none() {
+            let files = self.now.git.status_without_submodules(Depth::Untracked)?.files;
+            let is_new = |file: &StatusEntry| {
+                self.tree.protected.iter().all(|one| one.file.path != file.path)
+            };
+            let version = |path: &[u8]| self.repo.open(path).ok()?.version().ok()?;
+            let is_candidate =
+                |file: &StatusEntry| is_new(file) && (file.is_staged() || file.is_untracked);
+            *arrivals = Some(
+                files
+                    .into_iter()
+                    .filter(is_candidate)
+                    .map(|file| (version(&file.path), file))
+                    .map(|(version, file)| (file, version))
+                    .collect(),
+            );
+        }
+        // An equal file that was there all along is no move, so an untracked one must keep its name.
+        let name = |file: &StatusEntry| file.path.as_path().file_name().map(ToOwned::to_owned);
+        let is_it = |(file, version): &(StatusEntry, Option<Version>)| {
+            is_alike(*version, one.version)
+                && if one.is_staged {
+                    file.index == one.file.index
+                } else {
+                    file.is_staged() || name(file) == name(&one.file)
+                }
+        };
+        Ok(arrivals.iter().flatten().any(is_it))
+    }
+}

@@ -1,0 +1,589 @@
+//! Takes back a Git command that has broken the rule.
+//!
+//! **Invariant:** nothing that a person has saved or committed meanwhile is erased, short of a save
+//! in the very lines that have to come back. That one is in the history, and the caller is told.
+//!
+//! A [`Verdict`] says what Git has left, and is stored before anything is changed. Each step then
+//! compares before it writes, so all of it can be repeated after a kill: Git's state files, the
+//! index, the refs by compare-and-swap, and last the files, as one journaled change.
+//!
+//! A file is only overwritten if Git has its content, or it is missing or in conflict. Any other may
+//! be a person's: what Git did to it is merged out, or it is left alone. HEAD stays where it is if
+//! it has been pushed or has moved on since, and then only the others' lines are put back.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::Path;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use bstr::ByteSlice as _;
+
+use super::check::Breach;
+use super::snapshot::{Observed, Snapshot, Tree, as_path};
+use crate::apply::journal::Draft;
+use crate::apply::merge::{Merged, changes, merge_lines};
+use crate::apply::{Filled, transact};
+use crate::barrier::{Level, Section};
+use crate::commit::interrupted;
+use crate::git::{
+    Conversions, Depth, Head, IndexEntry, ObjectId, RefName, RepoPath, Repository, Restaging,
+    Unfinished, index, is_within,
+};
+use crate::guard::losses::Meaning;
+use crate::guard::safeguard::{Effects, Safeguard};
+use crate::history::checkpoint::capture::Scope;
+use crate::history::checkpoint::commits::Refs;
+use crate::history::checkpoint::restore::revive_folders;
+use crate::history::checkpoint::{CheckpointRecord, Extent};
+use crate::ownership::authorship;
+use crate::printable::{self, some_of};
+use crate::repo::entry::{Entry, is_binary};
+use crate::repo::paths::RepoPaths;
+use crate::repo::version::Version;
+use crate::store::operation::{Kind, Mark, Operation};
+use crate::store::{content, log};
+use crate::sys::{disk, host};
+use crate::{ApplyOptions, Error, Options, Receipt, Result};
+
+/// What a command has done, and has to be taken back. Fields are only ever added at the end.
+#[derive(BorshSerialize, BorshDeserialize)]
+pub(super) struct Verdict {
+    /// Completes "the command would …".
+    pub(super) breach: String,
+    /// When Git had ended, in nanoseconds. A file that has changed since is not Git's doing.
+    ended: i128,
+    /// They go with the snapshot's trees.
+    trees: Vec<Left>,
+}
+
+/// One tree, as the command left it.
+#[derive(Default, BorshSerialize, BorshDeserialize)]
+struct Left {
+    head: Option<ObjectId>,
+    has_moved: bool,
+    keeps_head: bool,
+    /// Each ref that is to be restored, with its value now and before.
+    refs: Vec<(RefName, Option<ObjectId>, Option<ObjectId>)>,
+    new_stashes: Vec<ObjectId>,
+    lost_stashes: Vec<ObjectId>,
+    index: Vec<Restaging>,
+    pushed: Vec<RefName>,
+}
+
+pub(super) struct Rollback<'a> {
+    pub(super) section: &'a Section<'a>,
+    pub(super) snapshot: &'a Snapshot,
+    /// Where the trees' indexes were saved.
+    pub(super) indexes: Vec<std::path::PathBuf>,
+}
+
+impl Rollback<'_> {
+    /// `is_overtaken` says that HEAD has moved since Git ended.
+    pub(super) fn verdict(
+        &self,
+        breach: &Breach,
+        observed: &[Option<Observed>],
+        ended: i128,
+        is_overtaken: bool,
+    ) -> Result<Verdict> {
+        let mut trees = Vec::new();
+        for ((tree, now), saved) in self.snapshot.trees.iter().zip(observed).zip(&self.indexes) {
+            let Some(now) = now else {
+                trees.push(Left::default());
+                continue;
+            };
+            let mut left = self.left_of(tree, now, !breach.commits.is_empty())?;
+            left.keeps_head |= is_overtaken;
+            if self.snapshot.is_bulk && tree.top.is_some() {
+                let (before, after) = (now.git.with_index(saved).index()?, now.git.index()?);
+                let paths: BTreeSet<&RepoPath> = before.0.keys().chain(after.0.keys()).collect();
+                left.index = paths
+                    .into_iter()
+                    .filter_map(|path| before.restaging(path, after.at(path)))
+                    .collect();
+            }
+            trees.push(left);
+        }
+        Ok(Verdict { breach: breach.describe(), ended, trees })
+    }
+
+    fn left_of(&self, tree: &Tree, now: &Observed, has_lost_commits: bool) -> Result<Left> {
+        let value = |tips: &[(RefName, ObjectId)], name: &RefName| {
+            tips.iter().find(|tip| tip.0 == *name).map(|tip| tip.1.clone())
+        };
+        let tips = now.git.tips(tree.git_dir())?;
+        let mut left = Left { head: now.head.clone(), has_moved: now.has_moved, ..Left::default() };
+        // Others move refs meanwhile, so only those are restored that are known to be the command's.
+        let mut names: Vec<&RefName> = [&tree.branch, &now.branch]
+            .into_iter()
+            .filter(|_| now.has_moved)
+            .filter_map(Head::branch)
+            .collect();
+        let is_lost = |tip: &&(RefName, ObjectId)| {
+            now.dropped.lost.contains(tip) || (has_lost_commits && value(&tips, &tip.0).is_none())
+        };
+        for (name, id) in now
+            .dropped
+            .moved
+            .iter()
+            .filter(|tip| has_lost_commits || is_lost(tip))
+            .filter(|(name, _)| !name.is_remote())
+        {
+            if name.is_stash() {
+                left.lost_stashes.push(id.clone());
+            } else if !name.is_a_head() {
+                names.push(name);
+            } else if *name != RefName::head() && is_lost(&&(name.clone(), id.clone())) {
+                left.refs.push((self.spare_branch(id), None, Some(id.clone())));
+            }
+        }
+        let mut seen = HashSet::new();
+        names.retain(|&name| seen.insert(name));
+        left.refs.extend(
+            names
+                .into_iter()
+                .map(|name| (name.clone(), value(&tips, name), value(&tree.tips, name))),
+        );
+        if self.snapshot.is_bulk {
+            let is_own = |stash: &&ObjectId| {
+                now.git
+                    .resolve(format!("{stash}^"))
+                    .is_ok_and(|parent| parent == tree.head || parent == now.head)
+            };
+            left.new_stashes = tree.new_stashes(now).into_iter().filter(is_own).cloned().collect();
+        }
+        let is_moved = |tip: &&(RefName, ObjectId)| {
+            tree.refs == Refs::All && tip.0.is_remote() && !tree.tips.contains(tip)
+        };
+        for (name, id) in tips.iter().filter(is_moved) {
+            if now.git.last_move(name)?.is_some_and(|(_, message)| message == b"update by push") {
+                left.pushed.push(name.clone());
+                left.keeps_head |= now.has_moved && now.head.as_ref() == Some(id);
+            }
+        }
+        Ok(left)
+    }
+
+    fn spare_branch(&self, commit: &ObjectId) -> RefName {
+        RefName::branch(format!("interlock/{}-{commit:.7}", self.snapshot.checkpoint))
+    }
+
+    fn reason(&self) -> String {
+        format!("rollback of `{}`", self.snapshot.label)
+    }
+
+    /// Returns whether all of the command has been taken back.
+    pub(super) fn run(&self, verdict: &Verdict) -> Result<bool> {
+        let caller = self.section.caller();
+        let is_later = |path: &Path| {
+            path.symlink_metadata().is_ok_and(|found| host::change_time(&found) > verdict.ended)
+        };
+        let (mut is_whole, mut keeps_heads) = (true, Vec::new());
+        for ((tree, left), saved) in
+            self.snapshot.trees.iter().zip(&verdict.trees).zip(&self.indexes)
+        {
+            // A repository that is gone comes back with the files.
+            let keeps_head =
+                tree.git_dir().exists() && self.restore_repository(tree, left, saved, is_later)?;
+            if !left.pushed.is_empty() {
+                caller.tell(&format!("the push to {} cannot be taken back", some_of(&left.pushed)));
+            }
+            if keeps_head {
+                caller.tell("HEAD stays where it is, since it has been pushed or has moved on");
+            }
+            is_whole &= !keeps_head && left.pushed.is_empty();
+            keeps_heads.push(keeps_head);
+        }
+        if self.snapshot.is_bulk {
+            step("rollback-files")?;
+            is_whole &= self.restore_files(verdict, &keeps_heads, is_later)?;
+        }
+        Ok(is_whole)
+    }
+
+    /// Returns whether HEAD has to stay.
+    fn restore_repository(
+        &self,
+        tree: &Tree,
+        left: &Left,
+        saved: &Path,
+        is_later: impl Fn(&Path) -> bool,
+    ) -> Result<bool> {
+        let (git_dir, caller) = (tree.git_dir(), self.section.caller());
+        let head = tree.git()?.head_commit(git_dir)?;
+        let keeps_head =
+            left.keeps_head || (tree.is_held && head != left.head && head != tree.head);
+        if !keeps_head {
+            tree.state.restore(&tree.git()?, tree.is_held.then_some(git_dir), is_later)?;
+        }
+        let git = tree.git()?;
+        if tree.is_held && !keeps_head && saved.exists() {
+            interrupted::settle(git_dir, self.section.root(), caller);
+            step("rollback-index")?;
+            index::restore(&index::path(git_dir), saved)?;
+        }
+        if left.has_moved
+            || !(left.refs.is_empty()
+                && left.new_stashes.is_empty()
+                && left.lost_stashes.is_empty())
+        {
+            let repo = RepoPaths::of_git_dir(git_dir)?;
+            // What the command has committed is kept too.
+            let scope = Scope { refs: Refs::All, ..Scope::default() };
+            let safeguard = Safeguard::capture(&repo, &git, self.section, &self.reason(), scope)?;
+            let restored = self
+                .restore_refs(&git, tree, left, keeps_head)
+                .and_then(|()| restore_stashes(&git, tree, left));
+            let effects = Effects { meaning: Meaning::Expected, ..Effects::default() };
+            safeguard.conclude(&git, caller, Kind::Rollback, effects);
+            restored?;
+        }
+        // Files that were written anew make it look like another merge.
+        let unfinished = Unfinished::in_git_dir(git_dir)?.map(|found| found.identity);
+        if let Some(identity) = unfinished.filter(|now| {
+            tree.began_by.is_some() && !keeps_head && Some(now) != tree.unfinished.as_ref()
+        }) {
+            let repo = RepoPaths::of_git_dir(git_dir)?;
+            let operation = Operation::new(Kind::Rollback, self.reason(), &repo, caller);
+            let (actor, marks) = (tree.began_by.clone(), vec![Mark::Began(identity)]);
+            log::append_on_behalf(&repo.shared, &Operation { actor, marks, ..operation })?;
+        }
+        Ok(keeps_head)
+    }
+
+    fn restore_refs(
+        &self,
+        git: &Repository,
+        tree: &Tree,
+        left: &Left,
+        keeps_head: bool,
+    ) -> Result<()> {
+        let (reason, open) = (self.reason(), Head::in_git_dir(tree.git_dir()));
+        let restore = |(name, now, then): &(RefName, Option<ObjectId>, Option<ObjectId>)| {
+            step("rollback-ref")?;
+            let found = git.resolve(name)?;
+            let is_swapped = found == *then
+                || (found == *now
+                    && !(keeps_head && open.is_on(name))
+                    && git.swap_ref(name, now.as_ref(), then.as_ref(), &reason).is_ok());
+            let Some(then) = then.as_ref().filter(|_| !is_swapped) else { return Ok(()) };
+            if !found.map_or(Ok(false), |found| git.is_ancestor(then, &found))? {
+                let spare = self.spare_branch(then);
+                git.resolve(&spare)?
+                    .map_or_else(|| git.swap_ref(&spare, None, Some(then), &reason), |_| Ok(()))?;
+                self.section.caller().tell(&format!(
+                    "the commits of {} are back as {}",
+                    printable::text(name),
+                    printable::text(spare.short())
+                ));
+            }
+            Ok::<_, Error>(())
+        };
+        // In this order HEAD only ever leads to its old commit or to its new one.
+        let (first, rest): (Vec<_>, Vec<_>) =
+            left.refs.iter().partition(|(name, ..)| tree.branch.is_on(name));
+        first.into_iter().try_for_each(restore)?;
+        if left.has_moved && !keeps_head {
+            step("rollback-head")?;
+            match tree.branch.branch() {
+                Some(_) if open == tree.branch => {}
+                Some(branch) => git.attach_head(branch, &reason)?,
+                None if tree.head.is_some() => {
+                    git.swap_ref(
+                        &RefName::head(),
+                        git.resolve("HEAD")?.as_ref(),
+                        tree.head.as_ref(),
+                        &reason,
+                    )?;
+                }
+                None => {}
+            }
+        }
+        rest.into_iter().try_for_each(restore)
+    }
+
+    fn restore_files(
+        &self,
+        verdict: &Verdict,
+        keeps_heads: &[bool],
+        is_later: impl Fn(&Path) -> bool,
+    ) -> Result<bool> {
+        let (snapshot, caller) = (self.snapshot, self.section.caller());
+        let Some(host) = snapshot.trees.first().and_then(Tree::files) else { return Ok(true) };
+        let checkpoint = CheckpointRecord::load(&host, &snapshot.checkpoint.to_string())?;
+        let trees = snapshot.trees.iter().zip(&verdict.trees).zip(keeps_heads);
+        let trees: Vec<_> = trees
+            .filter(|((tree, _), _)| {
+                tree.files()
+                    .is_some_and(|repo| Some(repo.root()) == tree.top.as_deref().map(as_path))
+            })
+            .collect();
+        let mut files = Vec::new();
+        for &((tree, left), &keeps_head) in &trees {
+            let inner = trees
+                .iter()
+                .map(|((inner, _), _)| &inner.prefix)
+                .filter(|inner| inner.len() > tree.prefix.len());
+            let inner: Vec<&Vec<u8>> = inner.collect();
+            let is_its_own = |path: &[u8]| {
+                path.strip_prefix(&tree.prefix[..]).is_some_and(|path| !is_within(path, b".git"))
+                    && !inner.iter().any(|inner| path.starts_with(inner))
+            };
+            files.extend(files_of(tree, left, keeps_head, &checkpoint, is_its_own)?);
+        }
+        let (mut kept, mut replaced) = (BTreeSet::new(), BTreeSet::new());
+        let paths = files.iter().map(|file| file.path.clone()).collect();
+        let request = self.section.nested(Level::Edit, Options::new());
+        let receipt = transact(
+            &request,
+            &host,
+            paths,
+            &ApplyOptions::new(),
+            || blake3::hash(&[]),
+            |draft| {
+                (kept, replaced) = Default::default();
+                for file in &files {
+                    match file.restore(draft, is_later(&host.file(&file.path)))? {
+                        Restored::Yes => {}
+                        Restored::OverASave => _ = replaced.insert(&file.path),
+                        Restored::No => _ = kept.insert(&file.path),
+                    }
+                }
+                if draft.changes().is_empty() {
+                    return Ok(Filled::Answer(Receipt::new(draft.id(), Vec::new())));
+                }
+                let operation = Operation::new(Kind::Rollback, self.reason(), &host, caller);
+                Ok(Filled::Commit(Operation { actor: snapshot.actor.clone(), ..operation }))
+            },
+        )?;
+        revive_folders(&host, checkpoint.folders.iter().map(Vec::as_slice));
+        if !replaced.is_empty() {
+            let (paths, id) = (some_of(replaced), receipt.id);
+            caller.tell(&format!("what had been written to {paths} meanwhile is kept with the rollback {id}, in `interlock kept list`"));
+        }
+        if !kept.is_empty() {
+            let (paths, id) = (some_of(&kept), checkpoint.id);
+            caller.tell(&format!("left {paths} as it is now, since someone may have saved that meanwhile; checkpoint {id} has what was there"));
+        }
+        Ok(kept.is_empty())
+    }
+}
+
+fn step(name: &'static str) -> Result<()> {
+    disk::milestone(name).map_err(|error| Error::io("roll back", "the command".as_ref(), error))
+}
+
+/// It adds before it removes, so no stash is ever without an entry.
+fn restore_stashes(git: &Repository, tree: &Tree, left: &Left) -> Result<()> {
+    let mut list = git.stashes()?;
+    let before: Vec<&ObjectId> =
+        tree.tips.iter().filter(|(name, _)| name.is_stash()).map(|(_, id)| id).collect();
+    let is_missing = |id: &&ObjectId| left.lost_stashes.contains(id) && !list.contains(id);
+    if let Some(deepest) = before.iter().rposition(is_missing) {
+        let newer = list.iter().filter(|id| !before.contains(id));
+        let older =
+            before[..=deepest].iter().copied().filter(|id| is_missing(id) || list.contains(id));
+        for stash in newer.chain(older).collect::<Vec<_>>().into_iter().rev() {
+            step("rollback-stash")?;
+            git.store_stash(stash, git.subject(stash)?)?;
+        }
+        list = git.stashes()?;
+    }
+    for (position, stash) in list.iter().enumerate().rev() {
+        let is_repeated = !left.lost_stashes.is_empty() && list[..position].contains(stash);
+        if is_repeated || left.new_stashes.contains(stash) {
+            step("rollback-stash")?;
+            git.drop_stash(position)?;
+        }
+    }
+    Ok(())
+}
+
+/// A file that is not as it was.
+struct File {
+    /// From the top of the command's tree.
+    path: Vec<u8>,
+    before: Source,
+    /// The version that Git has written, if it has.
+    by_git: Option<Option<Version>>,
+    /// What to merge from, if Git has changed the file and somebody may have saved it since.
+    base: Option<Option<Entry>>,
+    /// Whether it lacks changes of another actor.
+    has_lost: bool,
+}
+
+enum Source {
+    Saved(Version),
+    Committed(Entry),
+    Absent,
+}
+
+enum Restored {
+    Yes,
+    OverASave,
+    No,
+}
+
+/// `is_its_own` takes a path from the top of the command's tree.
+fn files_of(
+    tree: &Tree,
+    left: &Left,
+    keeps_head: bool,
+    checkpoint: &CheckpointRecord,
+    is_its_own: impl Fn(&[u8]) -> bool,
+) -> Result<Vec<File>> {
+    let (Some(repo), git) = (tree.files(), tree.git()?) else { return Ok(Vec::new()) };
+    let full = |path: &[u8]| [&tree.prefix[..], path].concat();
+    let restaged: BTreeMap<&[u8], &Restaging> =
+        left.index.iter().map(|change| (&change.path[..], change)).collect();
+    let status = git.status_without_submodules(if checkpoint.extent == Extent::Everything {
+        Depth::Untracked
+    } else {
+        Depth::Tracked
+    })?;
+
+    // What each file was: a saved version, or else an entry of HEAD or none.
+    let mut before: BTreeMap<RepoPath, Result<Option<Version>, Option<&IndexEntry>>> =
+        BTreeMap::new();
+    if !keeps_head {
+        let brought = left
+            .index
+            .iter()
+            .filter(|change| change.before.is_empty())
+            .map(|change| (&change.path, None));
+        let was_there =
+            |path: &[u8]| checkpoint.skipped.iter().any(|skipped| is_within(&full(path), skipped));
+        let listed = status
+            .files
+            .iter()
+            .filter(|file| !file.is_submodule())
+            .map(|file| (&file.path, file.head.as_ref()));
+        let known = brought.chain(listed).filter(|(path, head)| head.is_some() || !was_there(path));
+        before.extend(known.map(|(path, head)| (path.clone(), Err(head))));
+    }
+    for (path, version) in checkpoint.files.iter().filter(|(path, _)| is_its_own(path)) {
+        before.insert(RepoPath::recorded(&path[tree.prefix.len()..]), Ok(*version));
+    }
+    let mut changed = Vec::new();
+    for (path, before) in before {
+        let now = repo.open(&path)?.version().ok().flatten();
+        if before.map_or_else(|head| head.is_some() || now.is_some(), |version| version != now) {
+            changed.push((path, before, now));
+        }
+    }
+
+    let regular = changed.iter().filter(|(.., now)| now.is_some_and(|now| !now.is_symlink()));
+    let regular: Vec<RepoPath> = regular.map(|(path, ..)| path.clone()).collect();
+    let in_git = git.resolve_all(&git.hash_files(&regular)?)?;
+    let unknown: HashSet<&RepoPath> =
+        regular.iter().zip(in_git).filter(|(_, id)| id.is_none()).map(|(path, _)| path).collect();
+    let moved: HashSet<_> = changed
+        .iter()
+        .filter(|(.., now)| now.is_none())
+        .filter_map(|(_, before, _)| Some(before.ok()??.hash))
+        .collect();
+    let protected = |path: &RepoPath| {
+        tree.protected.iter().find(|one| !one.is_staged && one.file.path == *path)
+    };
+    let base_of = |path: &RepoPath| match (restaged.get(&path[..]), protected(path)) {
+        (Some(change), _) if !keeps_head => Some(change.after.first()),
+        (_, Some(one)) if keeps_head => Some(one.file.head.as_ref()),
+        (_, one) => one.map(|one| one.file.index.first()),
+    };
+    let entries = changed.iter().flat_map(|(path, before, _)| {
+        [
+            before.err().flatten(),
+            base_of(path).flatten(),
+            protected(path).and_then(|one| one.file.head.as_ref()),
+        ]
+    });
+    let (blobs, mut conversions) = (git.blobs(entries.flatten())?, Conversions::at(&repo)?);
+
+    let mut files = Vec::new();
+    for (path, before, now) in &changed {
+        let has_lost = match protected(path) {
+            Some(one) => {
+                let head = blobs.file(one.file.head.as_ref());
+                let file =
+                    repo.read(path)?.map(|file| conversions.for_git(path, file, head.as_ref()));
+                !one.change.is_pending(head.as_ref(), file.transpose()?.as_ref())
+            }
+            None => false,
+        };
+        if keeps_head && !has_lost {
+            continue;
+        }
+        let mut on_disk =
+            |entry| blobs.file(entry).map(|file| conversions.for_disk(path, file)).transpose();
+        let before = match *before {
+            Ok(version) => version.map_or(Source::Absent, Source::Saved),
+            Err(head) => on_disk(head)?.map_or(Source::Absent, Source::Committed),
+        };
+        let change = restaged.get(&path[..]);
+        let is_gits = now.is_none_or(|now| {
+            // Git has the empty blob, whoever has made the file.
+            let is_known =
+                !unknown.contains(path) && (now.size > 0 || change.is_some() || has_lost);
+            is_known
+                || moved.contains(&now.hash)
+                || change.is_some_and(|change| change.after.iter().any(|entry| entry.stage > 0))
+        });
+        let base =
+            base_of(path).filter(|_| has_lost || change.is_some()).map(on_disk).transpose()?;
+        files.push(File {
+            path: full(path),
+            before,
+            by_git: (is_gits && !keeps_head).then_some(*now),
+            base,
+            has_lost,
+        });
+    }
+    Ok(files)
+}
+
+impl File {
+    /// `is_later` says that it has been written since Git ended.
+    fn restore(&self, draft: &mut Draft<'_>, is_later: bool) -> Result<Restored> {
+        let path = &self.path;
+        let as_before = |draft: &mut Draft<'_>| match &self.before {
+            Source::Saved(version) => draft.put_stored(path, version),
+            Source::Committed(file) => draft.put_entry(path, file, None),
+            Source::Absent => draft.remove(path),
+        };
+        let now = draft.version(path)?;
+        if self.by_git == Some(now) && (now.is_none() || !is_later) {
+            return as_before(draft).map(|()| Restored::Yes);
+        }
+        let Some(base) = &self.base else { return Ok(Restored::No) };
+        let before = match &self.before {
+            Source::Saved(version) => {
+                Some(Entry::of(version, content::read(&draft.repo().shared, &version.hash)?))
+            }
+            Source::Committed(file) => Some(file.clone()),
+            Source::Absent => None,
+        };
+        let sides = [base.clone(), draft.current(path)?, before];
+        let [base, now, before] = sides.each_ref().map(Option::as_ref);
+        match merge_lines([base, now, before]) {
+            Merged::Clean(merged) => draft.set(path, merged.as_ref()).map(|()| Restored::Yes),
+            Merged::Overlap if !self.has_lost => Ok(Restored::No),
+            // Both keep their lines, where the new ones are surely a person's or replace nothing.
+            Merged::Overlap
+                if [now, before]
+                    .iter()
+                    .all(|file| file.is_some_and(|file| !is_binary(&file.bytes)))
+                    && (is_later || only_adds(base, now)) =>
+            {
+                draft
+                    .set(path, authorship::combine([base, before, now]).as_ref())
+                    .map(|()| Restored::Yes)
+            }
+            Merged::Overlap => as_before(draft).map(|()| Restored::OverASave),
+        }
+    }
+}
+
+fn only_adds(old: Option<&Entry>, new: Option<&Entry>) -> bool {
+    let (Some(old), Some(new)) = (old, new) else { return false };
+    let [old, new] = [old, new].map(|file| file.bytes.lines().collect::<Vec<_>>());
+    changes(&old, &new).iter().all(|hunk| hunk.old.is_empty())
+}

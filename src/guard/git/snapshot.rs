@@ -1,0 +1,133 @@
+//! A repository as a Git command found it, and what has become of its refs.
+//!
+//! A [`Snapshot`] is stored while a named actor's command runs. Fields are only ever added at the end.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::Path;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::check::Protected;
+use crate::Result;
+use crate::git::{
+    Head, ObjectId, Repository, StateFiles, StatusEntry, Tips, Unfinished, index, worktrees,
+};
+use crate::history::checkpoint::commits::{Before, Dropped, Refs};
+use crate::repo::discover::is_checkout_top;
+use crate::repo::paths::RepoPaths;
+use crate::store::log::Bookmark;
+use crate::store::operation::Id;
+
+#[derive(BorshSerialize, BorshDeserialize)]
+pub(super) struct Snapshot {
+    /// Where it is stored. A copy of the repository must not act on the original.
+    pub(super) state: Vec<u8>,
+    pub(super) actor: Option<String>,
+    pub(super) label: String,
+    /// It has the files of all the trees.
+    pub(super) checkpoint: Id,
+    /// Whether all edits wait for the command.
+    pub(super) is_bulk: bool,
+    pub(super) runs_programs: bool,
+    /// The command's own first, and each before those inside it.
+    pub(super) trees: Vec<Tree>,
+}
+
+/// One repository that the command can reach.
+#[derive(BorshSerialize, BorshDeserialize)]
+pub(super) struct Tree {
+    pub(super) git_dir: Vec<u8>,
+    /// `None` where the command cannot change its files.
+    pub(super) top: Option<Vec<u8>>,
+    /// The way to that from the first tree's, with a slash unless it is empty.
+    pub(super) prefix: Vec<u8>,
+    /// Whether all other guarded writers of its index and HEAD wait for the command.
+    pub(super) is_held: bool,
+    pub(super) log: Bookmark,
+    pub(super) branch: Head,
+    pub(super) head: Option<ObjectId>,
+    pub(super) refs: Refs,
+    pub(super) tips: Tips,
+    /// The identity of an unfinished merge or the like.
+    pub(super) unfinished: Option<Vec<u8>>,
+    /// The rest is only there for an actor whom the rule binds. This is who began that merge.
+    pub(super) began_by: Option<String>,
+    pub(super) is_anothers: bool,
+    pub(super) state: StateFiles,
+    /// Before a bulk change, others' changes. Before any other, the staged paths, which give them.
+    pub(super) protected: Vec<Protected>,
+    pub(super) staged: Vec<StatusEntry>,
+}
+
+/// A tree's refs after the command.
+pub(super) struct Observed {
+    pub(super) git: Repository,
+    pub(super) branch: Head,
+    pub(super) head: Option<ObjectId>,
+    /// Whether it was the command that has changed either of those.
+    pub(super) has_moved: bool,
+    pub(super) tips: Tips,
+    pub(super) dropped: Dropped,
+    pub(super) unfinished: Option<Vec<u8>>,
+}
+
+pub(super) fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+pub(super) fn as_bytes(path: &Path) -> Vec<u8> {
+    path.as_os_str().as_bytes().to_vec()
+}
+
+impl Tree {
+    pub(super) fn git_dir(&self) -> &Path {
+        as_path(&self.git_dir)
+    }
+
+    /// Where its files are now. A submodule may have been moved or removed.
+    pub(super) fn files(&self) -> Option<RepoPaths> {
+        let top = as_path(self.top.as_ref()?);
+        if self.prefix.is_empty() || is_checkout_top(top) {
+            return RepoPaths::find(top).ok().filter(|repo| repo.root() == top);
+        }
+        worktrees::main(self.git_dir())
+    }
+
+    /// Git in its working tree, if it has one. It runs no hook.
+    pub(super) fn git(&self) -> Result<Repository> {
+        let git_dir = self.git_dir();
+        let git = Repository::at_git_dir(git_dir)?;
+        // The clone's own setting may name a working tree that is gone.
+        let top = self.files().map_or_else(|| git_dir.to_owned(), |repo| repo.root().to_owned());
+        Ok(git.pinned_to(git_dir, &index::path(git_dir), &top).without_hooks())
+    }
+
+    /// `None` if the repository itself is gone.
+    pub(super) fn observe(&self) -> Result<Option<Observed>> {
+        let git_dir = self.git_dir();
+        if !git_dir.exists() {
+            return Ok(None);
+        }
+        let (git, before) =
+            (self.git()?, Before { tips: &self.tips, log: self.log, holds_head: self.is_held });
+        let (branch, head, tips) =
+            (Head::in_git_dir(git_dir), git.head_commit(git_dir)?, self.refs.read(&git, git_dir)?);
+        let dropped = before.dropped(&git, git_dir, &tips)?;
+        let has_moved = (branch != self.branch || head != self.head)
+            && !before.head_was_moved_by_another(&git, self.head.as_ref())?;
+        let unfinished = Unfinished::in_git_dir(git_dir)?.map(|found| found.identity);
+        Ok(Some(Observed { git, branch, head, has_moved, tips, dropped, unfinished }))
+    }
+
+    /// The stashes that were not there before, newest first.
+    pub(super) fn new_stashes<'a>(&self, now: &'a Observed) -> Vec<&'a ObjectId> {
+        let is_new = |tip: &&(_, ObjectId)| !self.tips.contains(tip);
+        now.tips
+            .iter()
+            .filter(|(name, _)| name.is_stash())
+            .filter(is_new)
+            .map(|(_, id)| id)
+            .collect()
+    }
+}
