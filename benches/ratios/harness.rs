@@ -131,9 +131,14 @@ pub fn report(case: &str, (ours, peer): (Duration, Duration), target: f64) {
 }
 
 /// The work that no tuning can save, beside the same peer. It has no target.
-pub fn report_floor(case: &str, (floor, peer): (Duration, Duration)) {
-    let ratio = floor.as_secs_f64() / peer.as_secs_f64();
-    println!("| floor: {case} | {floor:.2?} | {peer:.2?} | {ratio:.2}× | |");
+pub fn report_floor(case: &str, times: (Duration, Duration)) {
+    report_ratio(&format!("floor: {case}"), times);
+}
+
+/// A case that has no target.
+pub fn report_ratio(case: &str, (ours, peer): (Duration, Duration)) {
+    let ratio = ours.as_secs_f64() / peer.as_secs_f64();
+    println!("| {case} | {ours:.2?} | {peer:.2?} | {ratio:.2}× | |");
 }
 
 /// The peak resident memory of the command and its descendants, as GNU time reports it.

@@ -6,6 +6,7 @@
 
 mod apply;
 mod barrier;
+mod git;
 mod harness;
 mod history;
 mod hooks;
@@ -21,6 +22,7 @@ fn main() {
     let groups: &[Group] = &[
         ("barrier", barrier::run),
         ("apply", apply::run),
+        ("git", git::run),
         ("history", history::run),
         ("ownership", ownership::run),
         ("state", state::run),

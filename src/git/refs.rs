@@ -179,7 +179,7 @@ impl Repository {
         // A ref that has outlived its reflog is no stash, and would keep this one from being logged.
         self.delete_stash_ref_if_empty()?;
         // Unlike `git stash store`, this needs no working tree.
-        let store = self.command("update-ref --create-reflog refs/stash").arg(stash);
+        let store = self.command("update-ref --no-deref --create-reflog refs/stash").arg(stash);
         store.in_own_group().unlogged().arg("-m").arg(message).output()?;
         Ok(())
     }
@@ -193,7 +193,7 @@ impl Repository {
 
     fn delete_stash_ref_if_empty(&self) -> Result<()> {
         if self.stashes()?.is_empty() {
-            self.command("update-ref -d refs/stash").in_own_group().output()?;
+            self.command("update-ref --no-deref -d refs/stash").in_own_group().output()?;
         }
         Ok(())
     }

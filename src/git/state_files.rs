@@ -52,6 +52,14 @@ impl StateFiles {
         Ok(Self { files: files.collect(), refs })
     }
 
+    /// Gives each file the path that `follow` says.
+    pub(crate) fn relocate(&mut self, follow: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Option<()> {
+        let files = std::mem::take(&mut self.files).into_iter();
+        self.files =
+            files.map(|(path, file)| Some((follow(&path)?, file))).collect::<Option<_>>()?;
+        Some(())
+    }
+
     /// Makes the files what they were, but for those that `is_kept` holds for. It can be repeated.
     pub(crate) fn restore(
         &self,

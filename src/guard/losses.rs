@@ -64,7 +64,9 @@ impl Losses<'_> {
             (self.meaning == Meaning::Discarded
                 && self.stash.is_none()
                 && !change.before.is_empty())
-                && file.is_some_and(|file| file.is_unstaged && file.index.len() == 1)
+                && file.is_some_and(|file| {
+                    file.is_unstaged && file.index.len() == 1 && !file.is_submodule()
+                })
         };
         let staged = staging.iter().filter(was_only_staged).map(|change| change.path.to_vec());
         lost.into_iter().map(|change| change.path.clone()).chain(staged).collect()

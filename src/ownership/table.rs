@@ -170,10 +170,13 @@ impl Table {
 
     fn take_in_rebased(&mut self, operation: Id, old: &ObjectId, new: &ObjectId) {
         let [old, mark] = [old, new].map(|id| Mark::Committed(id.clone()));
-        self.made.retain(|made| made.mark != mark);
-        if let Some(place) = self.made.iter().rposition(|made| made.mark == old) {
+        let place_of = |mark: &Mark| self.made.iter().rposition(|made| made.mark == *mark);
+        // An equal commit that is the older of the two keeps its own author.
+        let is_newer = |&old: &usize| place_of(&mark).is_none_or(|new| new > old);
+        if let Some(place) = place_of(&old).filter(is_newer) {
             let actor = self.made[place].actor.clone();
-            self.made.insert(place, Made { operation, mark, actor });
+            self.made.retain(|made| made.mark != mark);
+            self.made.insert(place.min(self.made.len()), Made { operation, mark, actor });
         }
     }
 

@@ -3,6 +3,7 @@
 #![allow(clippy::disallowed_methods)]
 
 mod agents;
+mod any_git;
 mod apply;
 mod architecture;
 mod asking_git;
@@ -17,6 +18,8 @@ mod following;
 mod formats;
 mod git_guard;
 mod git_killed;
+mod git_rollback;
+mod git_saving;
 mod git_transparency;
 mod identity;
 mod interface;

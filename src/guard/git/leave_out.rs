@@ -1,5 +1,4 @@
-//! Keeps other active actors' changes out of a named actor's `add`, `commit` and `stash`, and out
-//! of harm's way when it gives up a merge or rebase.
+//! Keeps other active actors' changes out of a named actor's `add`, `commit` and `stash`.
 //!
 //! Their files on disk are never moved aside. `add` runs as typed and their entries are then put
 //! back; `commit` and [`stash`] get a private index without their changes. So whenever the command
@@ -17,23 +16,18 @@ use super::context::GuardContext;
 use super::need::Invocation;
 use super::subcommands::COMMIT_VALUES;
 use super::{hints, refusals, stash};
-use crate::apply::merge::{Merged, merge_lines};
-use crate::apply::{Filled, transact};
-use crate::barrier::Level;
 use crate::commit::pending::GitsCommit;
 use crate::commit::selection::{Obstacle, Selection, Takes};
 use crate::commit::staging::OthersStaging;
 use crate::git::{
-    Conversions, Depth, ObjectId, RepoPath, Repository, Restaging, Status, StatusEntry, TreeChange,
-    index, worktrees,
+    Depth, ObjectId, RepoPath, Repository, Restaging, Status, StatusEntry, TreeChange, index,
+    worktrees,
 };
 use crate::ownership::authorship::{Owner, Purpose};
 use crate::ownership::ledger::{self, Ledger, OthersChanges, Side};
-use crate::printable::{self, some_of};
-use crate::repo::entry::Entry;
+use crate::printable::some_of;
 use crate::repo::paths::RepoPaths;
-use crate::store::operation::{Kind, Mark, Operation};
-use crate::{ApplyOptions, Error, ErrorKind, Options, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How the command differs from what was typed, and what has to follow it.
 #[derive(Default)]
@@ -54,14 +48,6 @@ pub(super) enum FollowUp {
     /// With a link to the real index as it was, and HEAD's commit then.
     FollowCommit(GitsCommit, TempPath, Option<ObjectId>),
     Stash(stash::Around),
-}
-
-/// A file on disk without and with other actors' changes.
-pub(super) struct Carried {
-    pub(super) path: RepoPath,
-    actor: String,
-    without: Option<Entry>,
-    with: Option<Entry>,
 }
 
 /// `status` has at least the staged paths, and before a bulk change all that is uncommitted.
@@ -303,85 +289,6 @@ fn commit(
         follow_up: FollowUp::FollowCommit(following, original, head),
         approved,
     })
-}
-
-pub(super) fn carried(
-    context: &GuardContext<'_>,
-    ledger: &Ledger<'_>,
-    status: &Status,
-) -> Result<Vec<Carried>> {
-    let is_other_owner = |owner: Owner<'_>| ledger.is_other_owner(owner, context.actor());
-    let tracked = status.files.iter().filter(|file| !file.is_untracked);
-    let suspect = tracked.filter(|file| ledger.may_have_other_owner(&file.path, context.actor()));
-    let attributed = ledger.attribute(&context.git, &suspect.collect::<Vec<_>>(), Side::Disk)?;
-    let mut conversions = Conversions::at(&context.repo)?;
-    let mut carried = Vec::new();
-    for (file, authorship) in attributed {
-        let Some(actor) = authorship
-            .owners()
-            .into_iter()
-            .find(|&owner| is_other_owner(owner))
-            .and_then(Owner::name)
-        else {
-            continue;
-        };
-        let without = authorship.split(Purpose::Copy, |owner| !is_other_owner(owner)).chosen;
-        carried.push(Carried {
-            path: file.path.clone(),
-            actor: actor.to_owned(),
-            without: without
-                .map(|without| conversions.for_disk(&file.path, without))
-                .transpose()?,
-            with: context.repo.read(&file.path)?,
-        });
-    }
-    Ok(carried)
-}
-
-pub(super) fn carry_over(context: &GuardContext<'_>, carried: &[Carried]) -> Result<()> {
-    let caller = context.section.caller();
-    for actor in carried.iter().map(|file| &file.actor).collect::<BTreeSet<_>>() {
-        let (theirs, mut overlapping) =
-            (|| carried.iter().filter(|file| file.actor == *actor), BTreeSet::new());
-        let (mut request, paths) = (
-            context.section.nested(Level::Edit, Options::new()),
-            theirs().map(|file| file.path.to_vec()).collect(),
-        );
-        // It is done in their name, so that it stays theirs.
-        std::sync::Arc::make_mut(&mut request.caller).actor = Some(actor.clone());
-        transact(
-            &request,
-            &context.repo,
-            paths,
-            &ApplyOptions::new(),
-            || blake3::hash(&[]),
-            |draft| {
-                for file in theirs() {
-                    let now = draft.current(&file.path)?;
-                    // Their changes were split from the file by its lines, and go back the same way.
-                    match merge_lines([file.without.as_ref(), now.as_ref(), file.with.as_ref()]) {
-                        Merged::Clean(merged) => draft.set(&file.path, merged.as_ref())?,
-                        Merged::Overlap => _ = overlapping.insert(&file.path),
-                    }
-                }
-                let operation = Operation::new(
-                    Kind::Restore,
-                    format!("carried over `{}`", context.label),
-                    &context.repo,
-                    &request.caller,
-                );
-                Ok(Filled::Commit(Operation { marks: vec![Mark::Revives], ..operation }))
-            },
-        )?;
-        if !overlapping.is_empty() {
-            caller.tell(&format!(
-                "the changes of {} in {} overlap what was given up, and are only in the checkpoint",
-                printable::text(actor),
-                some_of(overlapping)
-            ));
-        }
-    }
-    Ok(())
 }
 
 pub(super) fn private_index(context: &GuardContext<'_>, suffix: &str) -> Result<TempPath> {

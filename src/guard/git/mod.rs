@@ -5,6 +5,7 @@
 //! [`watch`] says, takes a [`snapshot`], runs Git, lets [`check`] compare, and may [`rollback`].
 
 mod arguments;
+mod carry_over;
 mod check;
 mod classify;
 mod command_line;

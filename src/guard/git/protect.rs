@@ -16,9 +16,10 @@
 use std::process::ExitStatus;
 use std::time::SystemTime;
 
+use super::carry_over::{self, Carried};
 use super::check::Protected;
 use super::context::{Aim, GuardContext};
-use super::leave_out::{self, Carried, Rewrite};
+use super::leave_out::{self, Rewrite};
 use super::recovery::{self, Judgement, Record};
 use super::snapshot::{Observed, Snapshot, Tree, as_bytes};
 use super::watch::{self, MAKE_COMMITS, Watch};
@@ -32,6 +33,7 @@ use crate::history::checkpoint::capture::Scope;
 use crate::history::checkpoint::commits::Refs;
 use crate::ownership::ledger::{self, Ledger};
 use crate::printable::some_of;
+use crate::repo::discover::Chain;
 use crate::repo::paths::RepoPaths;
 use crate::store::operation::{Kind, Mark};
 use crate::sys::disk;
@@ -263,7 +265,7 @@ impl<'a> Protection<'a> {
             refusals::of_files(context, own, status)?;
             self.rewrite = leave_out::plan(context, ledger, status)?;
             if own.unfinished.is_some() && !own.is_anothers && !own.protected.is_empty() {
-                self.carried = leave_out::carried(context, ledger, status)?;
+                self.carried = carry_over::carried(context, ledger, own)?;
             }
         }
         Ok(())
@@ -307,7 +309,7 @@ impl<'a> Protection<'a> {
             if !self.gives_up_own(judgement) {
                 return Err(self.roll_back(judgement, ended));
             }
-            if let Err(error) = leave_out::carry_over(context, &self.carried) {
+            if let Err(error) = carry_over::carry_over(context, &self.carried) {
                 caller.tell(&format!(
                     "other actors' changes could not be put back as they were: {error}"
                 ));
@@ -318,8 +320,7 @@ impl<'a> Protection<'a> {
         Ok(())
     }
 
-    /// Whether the caller has ended a merge or rebase of its own, or skipped a step of it. A rollback
-    /// would leave both it and the others stuck.
+    /// Whether the caller has ended a merge or rebase of its own, or skipped a step of it.
     fn gives_up_own(&self, judgement: &Judgement) -> bool {
         let (tree, breach) = (&self.snapshot.trees[0], &judgement.breach);
         let has_ended =
@@ -416,6 +417,8 @@ impl<'a> Protection<'a> {
         };
         let files = if self.folder.is_some() { &mut of_files } else { &mut steps[0].1 };
         (files.creates, files.beside_edits) = (self.watch.creates, !context.is_bulk());
+        let around = Chain::find(&context.users_git.locate(b"."));
+        files.is_elsewhere = around.is_ok_and(|around| around.own().path != context.repo.root());
         if context.typed("stash").is_some_and(watch::is_pop) {
             files.marks.push(Mark::Revives);
         }

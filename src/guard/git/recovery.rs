@@ -24,7 +24,7 @@ use std::time::Duration;
 use super::check::{Approved, Breach};
 use super::commits::Fate;
 use super::rollback::{Rollback, Verdict};
-use super::snapshot::{Observed, Snapshot, as_bytes};
+use super::snapshot::{Observed, Snapshot, as_bytes, as_path};
 use crate::apply::journal::entries;
 use crate::barrier::{Guard, Level, Options, Request, Section, config_lane};
 use crate::git::{index, refs};
@@ -271,7 +271,7 @@ pub(super) fn settle_in(section: &Section<'_>, repo: &RepoPaths) -> Result<()> {
             let _ = range_lock::unlock(&record.lock, range_lock::ALL);
             continue;
         }
-        if snapshot.state == state_of(repo) {
+        if let Some(snapshot) = snapshot.relocated(as_path(&state_of(repo))) {
             let (_pin, label) =
                 (Pin::hold(repo, section.wait())?, printable::text(&snapshot.label));
             match record.settle(section, &snapshot, head_log) {

@@ -44,7 +44,7 @@ use crate::store::{content, log};
 use crate::sys::{disk, host};
 use crate::{ApplyOptions, Error, Options, Receipt, Result};
 
-/// What a command has done, and has to be taken back. Fields are only ever added at the end.
+/// What a command has done, and has to be taken back.
 #[derive(BorshSerialize, BorshDeserialize)]
 pub(super) struct Verdict {
     /// Completes "the command would …".

@@ -1,10 +1,10 @@
 //! A repository as a Git command found it, and what has become of its refs.
 //!
-//! A [`Snapshot`] is stored while a named actor's command runs. Fields are only ever added at the end.
+//! A [`Snapshot`] is stored while a named actor's command runs.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -21,7 +21,7 @@ use crate::store::operation::Id;
 
 #[derive(BorshSerialize, BorshDeserialize)]
 pub(super) struct Snapshot {
-    /// Where it is stored. A copy of the repository must not act on the original.
+    /// Where it was stored, which tells whether its other paths still hold.
     pub(super) state: Vec<u8>,
     pub(super) actor: Option<String>,
     pub(super) label: String,
@@ -78,6 +78,32 @@ pub(super) fn as_path(bytes: &[u8]) -> &Path {
 
 pub(super) fn as_bytes(path: &Path) -> Vec<u8> {
     path.as_os_str().as_bytes().to_vec()
+}
+
+impl Snapshot {
+    /// Follows a repository that has been moved or copied, so that its record is now in `state`.
+    /// `None` if a part of it has stayed behind, which must not be acted on.
+    pub(super) fn relocated(mut self, state: &Path) -> Option<Self> {
+        let (mut old, mut new) = (as_path(&self.state), state);
+        if old == new {
+            return Some(self);
+        }
+        while old.file_name().is_some() && old.file_name() == new.file_name() {
+            (old, new) = (old.parent()?, new.parent()?);
+        }
+        let follow = |path: &[u8]| {
+            let followed: PathBuf =
+                new.join(as_path(path).strip_prefix(old).ok()?).components().collect();
+            Some(as_bytes(&followed))
+        };
+        for tree in &mut self.trees {
+            for path in tree.top.iter_mut().chain([&mut tree.git_dir]) {
+                *path = follow(path)?;
+            }
+            tree.state.relocate(follow)?;
+        }
+        Some(self)
+    }
 }
 
 impl Tree {

@@ -94,6 +94,23 @@ fn an_interrupted_commit_lands() {
 }
 
 #[test]
+fn an_interrupted_rollback_is_finished() {
+    let repo = stored("guarded-1");
+    assert!(repo.interlock("recover").run().stderr.contains("rolled back the interrupted"));
+    assert_eq!([repo.git("log -1 --format=%s"), repo.squeezed("f")], ["of ann", "A23456789"]);
+    repo.by("bo", "git reset --soft HEAD~").run().fails(77, "owned");
+}
+
+#[test]
+fn the_links_of_a_killed_command_complete_its_checkpoint() {
+    let repo = stored("links-1");
+    repo.interlock("checkpoint restore")
+        .arg(&table(&repo.json("checkpoint list"), &["id"])[0])
+        .ok();
+    assert_eq!(repo.read("build/settings"), "only copy\n");
+}
+
+#[test]
 fn the_epoch_counts_on_and_a_killed_git_is_named() {
     let repo = stored("bulk-1");
     assert_eq!(repo.epoch(), 4);
