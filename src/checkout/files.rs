@@ -7,6 +7,7 @@ use crate::apply::journal::recover;
 use crate::apply::{kept, patching, plan, sync};
 use crate::barrier::{Guard, Level, Request};
 use crate::guard::git::recovery;
+use crate::history::checkpoint::links;
 use crate::repo::paths::RepoPaths;
 use crate::{
     ApplyOptions, KeptCopy, Plan, Receipt, Recovered, Result, Section, SyncOptions, SyncReport,
@@ -76,7 +77,7 @@ impl Checkout {
         sync::run(&self.writing(&options.apply, "sync"), name, outside.as_ref(), &options)
     }
 
-    /// Settles the changes, commits and landings of writers that died, and returns the changes.
+    /// Settles the changes, commits, landings and Git commands of writers that died, and returns the changes.
     /// A writer also settles what is in its way.
     ///
     /// # Errors
@@ -88,6 +89,7 @@ impl Checkout {
         if commit::has_unsettled_refs(&RepoPaths::find(&self.path)?.own) {
             commit::settle_refs(&*Guard::enter(request.clone().with_level(Level::Index))?)?;
         }
+        links::settle(&RepoPaths::find(&self.path)?, &self.caller, request.options.wait)?;
         recovery::settle_for(&request.with_level(Level::Index))?;
         Ok(recovered)
     }

@@ -280,9 +280,16 @@ impl Repository {
         self.command("sparse-checkout reapply").in_own_group().output().map(drop)
     }
 
-    /// Stages every change of a tracked file.
-    pub(crate) fn stage_tracked(&self) -> Result<(), GitError> {
-        self.command("add --update").output().map(drop)
+    /// Stages the changes of these files, which the index has. It looks at no other file.
+    pub(crate) fn stage_tracked(&self, paths: &[&RepoPath]) -> Result<(), GitError> {
+        let names: Vec<u8> = paths.iter().flat_map(|path| [path, &b"\0"[..]].concat()).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        // The first refuses a path behind a symlink. The second matches each path against each entry.
+        let add = "--literal-pathspecs add --update --pathspec-from-file=- --pathspec-file-nul";
+        let stage = |words| self.command(words).input(&names).output().map(drop);
+        stage("update-index --remove --replace -z --stdin").or_else(|_| stage(add))
     }
 
     /// Makes these untracked files show in diffs, without staging their content.

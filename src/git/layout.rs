@@ -55,22 +55,25 @@ pub(crate) fn config_file(common_dir: &Path) -> PathBuf {
     common_dir.join("config")
 }
 
-/// Whether Git, walking up from `folder`, is sure to come to `repo` and to take it for a repository.
-pub(crate) fn finds_checkout_from(folder: &Path, repo: &RepoPaths) -> bool {
-    let folder = fs::canonicalize(folder).unwrap_or_default();
-    let mut on_the_way = folder.ancestors().take_while(|&folder| folder != repo.root());
-    let head = repo.git_dir.as_deref().and_then(|git_dir| fs::read(refs::head_file(git_dir)).ok());
-    !on_the_way.any(|folder| refs::head_file(folder).exists())
-        && head
-            .is_some_and(|head| head.starts_with(b"ref: refs/") || ObjectId::parse(&head).is_some())
-}
-
 /// Whether `file` is the config of a repository, whose Git directory is `folder`.
 pub(crate) fn is_repository_config(file: &Path, folder: &Path) -> bool {
     file.ends_with("config") && refs::head_file(folder).is_file() && folder.join("refs").is_dir()
 }
 
 impl Repository {
+    /// The checkout that Git is sure to find by walking up from its folder, if it takes any. This
+    /// spares a read from starting Git twice.
+    pub(crate) fn plain_checkout(&self) -> Option<RepoPaths> {
+        let folder =
+            fs::canonicalize(self.locate(b".")).ok().filter(|_| self.is_found_by_folder())?;
+        let repo = RepoPaths::find(&folder).ok()?;
+        let head = fs::read(refs::head_file(repo.git_dir.as_deref()?)).ok()?;
+        let mut on_the_way = folder.ancestors().take_while(|&folder| folder != repo.root());
+        let is_sure = !on_the_way.any(|folder| refs::head_file(folder).exists())
+            && (head.starts_with(b"ref: refs/") || ObjectId::parse(&head).is_some());
+        is_sure.then_some(repo)
+    }
+
     /// `None` where Git finds no repository that it would use.
     pub(crate) fn layout(&self) -> Result<Option<Layout>> {
         // In a bare repository Git prints the earlier answers, and then fails on the last.

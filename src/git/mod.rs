@@ -38,9 +38,7 @@ pub(crate) use config::{may_name_commands, parse_size};
 pub(crate) use convert::attributes::Conversions;
 pub(crate) use convert::sources::is_attributes_file;
 pub(crate) use index::{IndexEntry, Restaging};
-pub(crate) use layout::{
-    HooksFolder, Layout, config_file, finds_checkout_from, is_repository_config,
-};
+pub(crate) use layout::{HooksFolder, Layout, config_file, is_repository_config};
 pub(crate) use names::{ObjectId, RefName};
 pub(crate) use objects::Blobs;
 pub(crate) use path::{RepoPath, is_within};

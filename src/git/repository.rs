@@ -105,13 +105,13 @@ impl Repository {
     }
 
     /// Whether Git can only find its repository by walking up from its folder.
-    pub(crate) fn is_found_by_folder(&self) -> bool {
+    pub(super) fn is_found_by_folder(&self) -> bool {
         let steers = |word: &OsString| {
             ["--git-dir", "--work-tree", "--bare"]
                 .iter()
                 .any(|option| word.as_bytes().starts_with(option.as_bytes()))
         };
-        let mut variables = REPOSITORY_VARIABLES[..4].iter().chain(&["GIT_CEILING_DIRECTORIES"]);
+        let mut variables = REPOSITORY_VARIABLES[..4].iter();
         !self.globals.iter().any(steers) && variables.all(|name| std::env::var_os(name).is_none())
     }
 

@@ -271,6 +271,19 @@ fn what_others_do_to_their_own_commits_meanwhile_is_not_the_commands_doing() {
 }
 
 #[test]
+fn a_switch_by_another_during_a_fetch_is_not_taken_for_the_callers() {
+    let repo = busy();
+    let gate = repo.gate("fetch");
+    repo.home().script("slow", &format!("{gate}; exec git upload-pack \"$@\""));
+    let fetch = repo.by("bob", "git fetch -q --upload-pack ../slow . apart").start();
+    gate.reached();
+    repo.by("ann", "git switch -qc hers").ok();
+    gate.open();
+    fetch.ok();
+    assert!(repo.by("bob", "commit -m mine").run().stderr.contains("stale"));
+}
+
+#[test]
 fn a_push_is_said_and_its_branch_stays() {
     let repo = busy();
     repo.sh("git clone -q --bare . ../origin && git remote add origin ../origin && git fetch -q")

@@ -194,7 +194,22 @@ fn a_submodule_that_nothing_was_done_to_gets_no_state() {
             repo.by(actor, &format!("git {command}")).run();
         }
     }
+    repo.interlock("git -C sub config a.b c").ok();
     assert!(repo.has(".git/interlock") && !repo.has(".git/modules/sub/interlock"));
+}
+
+#[test]
+fn a_home_folder_that_is_a_checkout_gets_no_untracked_cache_folder() {
+    let home = sandbox();
+    home.sh("git init -q && git add . && git commit -qm dotfiles && touch -d 2001-01-01 .gitconfig .git/config").ok();
+    eventually("the config is old enough to be cached", || {
+        home.interlock("git reset -q --hard").ok();
+        assert_eq!(home.changes(), "");
+        home.sh("XDG_CACHE_HOME=~/.git/cache interlock git reset -q --hard").ok();
+        home.has(".git/cache")
+    });
+    home.interlock("git reset -q --hard").ok();
+    assert_eq!(home.changes(), "");
 }
 
 #[test]

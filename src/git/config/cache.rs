@@ -22,6 +22,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::snapshot::{Snapshot, Sources};
 use crate::Result;
 use crate::git::Repository;
+use crate::repo::discover::is_checkout_top;
 use crate::repo::state::user_folder;
 use crate::sys::host;
 
@@ -161,5 +162,8 @@ fn path(key: &Key) -> Option<PathBuf> {
         return None;
     }
     let folder = user_folder("XDG_CACHE_HOME", ".cache").ok()?;
+    // In a home folder that is a checkout, a new `.cache` would show as untracked.
+    let caches = folder.parent()?;
+    (caches.exists() || !is_checkout_top(caches.parent()?)).then_some(())?;
     Some(folder.join(format!("config/{:02x}", key[0])))
 }

@@ -142,11 +142,6 @@ impl Breach {
         self.committed.is_empty() && self.commits.is_empty() && self.unfinished.is_none()
     }
 
-    pub(super) fn actors(&self) -> BTreeSet<&str> {
-        let of_files = self.discarded.keys().chain(self.committed.keys());
-        of_files.chain(self.commits.keys()).chain(&self.unfinished).map(String::as_str).collect()
-    }
-
     /// Completes "the command would …".
     pub(super) fn describe(&self) -> String {
         let of = |what: &str, lists: Vec<(&String, String)>| {
@@ -199,7 +194,7 @@ impl TreeCheck<'_> {
     /// The others' changes in the paths that HEAD or the index may have changed, against the old HEAD.
     fn protected_afterwards(&self, approved: &Approved) -> Result<Vec<Protected>> {
         let Self { snapshot, tree, now, repo } = self;
-        if !self.head_has_moved() && tree.staged.is_empty() {
+        if now.changes.is_empty() && tree.staged.is_empty() {
             return Ok(Vec::new());
         }
         let (ledger, caller) = (Ledger::read_only(repo)?, snapshot.actor.as_deref());
@@ -207,10 +202,7 @@ impl TreeCheck<'_> {
             return Ok(Vec::new());
         }
         let mut files: BTreeMap<RepoPath, StatusEntry> = BTreeMap::new();
-        let moved = now.head.as_ref().filter(|_| self.head_has_moved());
-        for TreeChange { path, old, new } in
-            moved.map_or(Ok(Vec::new()), |head| now.git.changes(tree.head.as_ref(), head))?
-        {
+        for TreeChange { path, old, new } in now.changes.iter().cloned() {
             if approved.get(&path) != Some(&new) {
                 files.insert(
                     path.clone(),

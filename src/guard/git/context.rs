@@ -60,8 +60,7 @@ impl<'a> GuardContext<'a> {
         let (aim, repo, git) = match locks.level {
             Some(_) if removes => (Aim::Removal, around, Repository::at(&locks.checkout)?),
             Some(_)
-                if layout.top.as_ref() == Some(&locks.checkout)
-                    && locks.indexes.first().is_some() =>
+                if layout.top.as_ref() == Some(&locks.checkout) && !locks.indexes.is_empty() =>
             {
                 match is_its_top && is_its_git_dir != Some(false) {
                     true => (Aim::Own, around, pinned),

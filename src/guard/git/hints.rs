@@ -6,6 +6,7 @@ use super::check::Breach;
 use super::context::GuardContext;
 use super::leave_out;
 use super::snapshot::Tree;
+use super::subcommands::COMMIT_VALUES;
 use super::watch;
 use crate::Result;
 use crate::git::{Depth, RepoPath, Status, StatusEntry, Unfinished};
@@ -25,16 +26,13 @@ pub(super) fn after(
         () if !breach.committed.is_empty() => Some(COMMIT_OWN.into()),
         () => for_files(context, touched).ok().flatten(),
     };
-    particular.unwrap_or_else(|| elsewhere(context, breach.actors()))
+    particular.unwrap_or_else(|| elsewhere(context))
 }
 
 pub(super) const COMMIT_OWN: &str = "`interlock commit -m MESSAGE` takes only your own lines.";
 
 /// The way that is always open.
-pub(super) fn elsewhere<'a>(
-    context: &GuardContext<'_>,
-    actors: impl IntoIterator<Item = &'a str>,
-) -> String {
+fn elsewhere(context: &GuardContext<'_>) -> String {
     let top = context.layout.top.as_ref().unwrap_or(&context.layout.git_dir);
     let name: String = context
         .actor()
@@ -49,15 +47,18 @@ pub(super) fn elsewhere<'a>(
     };
     let free =
         (1..).map(folder).find(|folder| folder.symlink_metadata().is_err()).unwrap_or_default();
-    let (actors, free) = (some_of(actors), printable::pasteable(free));
+    let free = printable::pasteable(free);
     format!(
-        "Leave that until {actors} has finished, or go on in a worktree of your own: `git worktree add {free}`."
+        "Leave that until they have finished, or go on in a worktree of your own: `git worktree add {free}`."
     )
 }
 
 fn for_commits(context: &GuardContext<'_>) -> Option<String> {
-    if context.typed("commit").is_some() {
-        return Some("Make a commit of your own on top: `git commit -a -m MESSAGE`.".into());
+    if let Some(typed) = context.typed("commit") {
+        let all = if typed.scan(COMMIT_VALUES).has("-a --all") { " -a" } else { "" };
+        let has_changes = !all.is_empty() || context.git.has_staged_changes().ok()?;
+        return has_changes
+            .then(|| format!("Make a commit of your own on top: `git commit{all} -m MESSAGE`."));
     }
     let sequence = Unfinished::in_git_dir(&context.layout.git_dir).ok()??.sequence;
     Some(format!(
@@ -168,7 +169,7 @@ pub(super) fn after_gits_refusal(context: &GuardContext<'_>, tree: &Tree) -> Opt
         );
         format!("`git {}` puts them back afterwards.", printable::command_line(&words))
     } else {
-        elsewhere(context, actors.iter().copied())
+        elsewhere(context)
     };
     (!actors.is_empty()).then(|| {
         format!(

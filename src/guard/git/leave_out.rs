@@ -50,7 +50,7 @@ pub(super) enum FollowUp {
     Stash(stash::Around),
 }
 
-/// `status` has at least the staged paths, and before a bulk change all that is uncommitted.
+/// `status` has at least the staged paths, and all tracked ones for `commit -a` or a bulk change.
 pub(super) fn plan(
     context: &GuardContext<'_>,
     ledger: &Ledger<'_>,
@@ -122,24 +122,31 @@ fn require_same_branch(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Resul
 fn select_staged<'a>(
     ledger: &'a Ledger<'a>,
     git: &Repository,
-    files: impl IntoIterator<Item = &'a StatusEntry>,
+    files: &[&'a StatusEntry],
     takes: Takes<'a>,
 ) -> Result<Selection<'a>> {
-    let is_suspect = |file: &&StatusEntry| {
-        file.is_staged() && file.index.len() < 2 && ledger.has_seen(&file.path)
-    };
-    let suspect: Vec<&StatusEntry> = files.into_iter().filter(is_suspect).collect();
-    Selection::of(ledger, git, &suspect, (Side::Proposal, Purpose::Copy), takes)
+    let staged = files.iter().copied().filter(|file| file.is_staged() && file.index.len() < 2);
+    Selection::of(ledger, git, &Vec::from_iter(staged), (Side::Proposal, Purpose::Copy), takes)
+}
+
+/// Those of `files` that another active actor may have changed.
+fn suspects<'a>(
+    context: &GuardContext<'_>,
+    ledger: &Ledger<'_>,
+    files: &'a [StatusEntry],
+) -> Vec<&'a StatusEntry> {
+    files.iter().filter(|file| ledger.may_have_other_owner(&file.path, context.actor())).collect()
 }
 
 /// The entries that leave only the selected changes staged.
 fn without_others(git: &Repository, selection: &Selection<'_>) -> Result<Vec<Restaging>> {
-    let shared = || selection.files.iter().filter(|one| !one.left.is_empty());
-    let entries = git.store(shared().map(|one| one.parts.chosen.as_ref()))?;
-    Ok(shared()
-        .zip(entries)
-        .map(|(one, entry)| one.file.restaging(Vec::from_iter(entry)))
-        .collect())
+    let shared = selection.files.iter().filter(|one| !one.left.is_empty());
+    let (theirs, mixed): (Vec<_>, Vec<_>) =
+        shared.partition(|one| one.parts.chosen.as_ref() == one.authorship.head());
+    let entries = git.store(mixed.iter().map(|one| one.parts.chosen.as_ref()))?;
+    let as_committed = theirs.into_iter().map(|one| (one, one.file.head.clone()));
+    let entries = mixed.into_iter().zip(entries).chain(as_committed);
+    Ok(entries.map(|(one, entry)| one.file.restaging(Vec::from_iter(entry))).collect())
 }
 
 /// Says whose changes were left out, and which of the caller's with them.
@@ -184,7 +191,7 @@ fn unstage(context: &GuardContext<'_>, before: &[StatusEntry]) -> Result<()> {
     let mut changes = without_others_checkouts(context, &added);
 
     let ledger = Ledger::read(&context.repo, context.section.wait())?;
-    added.retain(|file| ledger.may_have_other_owner(&file.path, actor));
+    let added = suspects(context, &ledger, &added);
     let earlier: Vec<&StatusEntry> = added.iter().filter_map(|file| was(&file.path)).collect();
     ledger.note_staging(git, earlier.iter().copied())?;
     let takes = |_: &[u8], owner: Owner<'_>| !ledger.is_other_owner(owner, actor);
@@ -257,19 +264,25 @@ fn commit(
     }
     let (index, original) = (private_index(context, "")?, private_index(context, "-original")?);
     let (git, all) = (context.git.with_index(&index), arguments.has("-a --all"));
-    let mut staged = None;
+    let (mut others_changes, mut added) = (OthersChanges::new(), Vec::new());
     if all {
-        git.stage_tracked()?;
-        staged = Some(git.staged()?);
+        (others_changes, added) = part_unstaged(context, ledger, real)?;
+        git.stage_tracked(&added)?;
     }
     // Read again, since an edit may have been logged that the index has just got.
     let ledger = &Ledger::read(&context.repo, context.section.wait())?;
+    let has_added_others =
+        added.iter().any(|path| ledger.may_have_other_owner(path, context.actor()));
+    let staged = has_added_others.then(|| git.staged()).transpose()?;
+    let (before, now) = (
+        suspects(context, ledger, &real.files),
+        suspects(context, ledger, &staged.as_ref().unwrap_or(real).files),
+    );
     let takes = |_: &[u8], owner: Owner<'_>| !ledger.is_other_owner(owner, context.actor());
-    ledger.note_staging(&context.git, &real.files)?;
-    let files = &staged.as_ref().unwrap_or(real).files;
-    let selection = select_staged(ledger, &git, files, &takes)?;
+    ledger.note_staging(&context.git, before.iter().copied())?;
+    let selection = select_staged(ledger, &git, &now, &takes)?;
     let changes = without_others(&git, &selection)?;
-    let entries = files
+    let entries = now
         .iter()
         .map(|file| (&file.path, &file.index))
         .chain(changes.iter().map(|change| (&change.path, &change.after)));
@@ -279,16 +292,42 @@ fn commit(
         return Ok(Rewrite { approved, ..Rewrite::default() });
     }
     git.update_index(&changes)?;
-    let theirs = OthersStaging::among(&context.git, &Vec::from_iter(&real.files), &selection)?;
+    let theirs = OthersStaging::among(&context.git, &before, &selection)?;
+    for (actor, paths) in selection.others_changes(context.actor()) {
+        others_changes.entry(actor).or_default().extend(paths);
+    }
     let head = context.git.head_commit(&context.layout.git_dir)?;
     let following = GitsCommit::begin(context.section, &context.repo, head.clone(), real, theirs)?;
-    tell(context, &selection.others_changes(context.actor()), &selection);
+    tell(context, &others_changes, &selection);
     Ok(Rewrite {
         words: Some(command_line(context, typed, typed.arguments_with(COMMIT_VALUES, "--no-all"))),
         index: Some(index),
         follow_up: FollowUp::FollowCommit(following, original, head),
         approved,
     })
+}
+
+/// Parts the tracked files with unstaged changes into those that are wholly others', and the rest.
+fn part_unstaged<'a>(
+    context: &GuardContext<'_>,
+    ledger: &'a Ledger<'a>,
+    status: &'a Status,
+) -> Result<(OthersChanges<'a>, Vec<&'a RepoPath>)> {
+    let is_unstaged = |file: &&StatusEntry| file.is_unstaged && !file.is_untracked;
+    let mut files = suspects(context, ledger, &status.files);
+    files.retain(|file| is_unstaged(file) && !file.is_staged());
+    let (mut others_changes, mut theirs) = (OthersChanges::new(), BTreeSet::new());
+    ledger.attribute_each(&context.git, &files, Side::Disk, |file, authorship| {
+        let owners = authorship.owners();
+        if !owners.is_empty()
+            && owners.iter().all(|&owner| ledger.is_other_owner(owner, context.actor()))
+        {
+            ledger.add_others(&mut others_changes, &file.path, owners, context.actor());
+            theirs.insert(&file.path);
+        }
+    })?;
+    let rest = status.files.iter().filter(is_unstaged).map(|file| &file.path);
+    Ok((others_changes, rest.filter(|path| !theirs.contains(path)).collect()))
 }
 
 pub(super) fn private_index(context: &GuardContext<'_>, suffix: &str) -> Result<TempPath> {

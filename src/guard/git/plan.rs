@@ -59,10 +59,13 @@ impl Plan {
             Work::Neither => Self::AsItIs,
             Work::Status if need.invocation.as_ref().is_some_and(is_status) => Self::Status {
                 folder: lookup.git.locate(b"."),
-                may_refresh: lookup.git.is_found_by_folder(),
+                may_refresh: lookup.git.plain_checkout().is_some(),
             },
             Work::Diff if env::var_os("GIT_INDEX_FILE").is_none() => {
-                Self::Read { shielded: lookup.layout().map(|layout| layout.git_dir.clone()) }
+                let git_dir = || Some(lookup.layout()?.git_dir.clone());
+                Self::Read {
+                    shielded: lookup.git.plain_checkout().map_or_else(git_dir, |repo| repo.git_dir),
+                }
             }
             _ => Self::Read { shielded: None },
         };

@@ -25,7 +25,7 @@ use super::snapshot::{Observed, Snapshot, Tree, as_bytes};
 use super::watch::{self, MAKE_COMMITS, Watch};
 use super::{commits, hints, refusals};
 use crate::barrier::config_lane;
-use crate::git::{Head, Repository, StateFiles, Status, Unfinished, config_file, worktrees};
+use crate::git::{Depth, Head, Repository, StateFiles, Status, Unfinished, config_file, worktrees};
 use crate::guard::in_use;
 use crate::guard::losses::Meaning;
 use crate::guard::safeguard::{Effects, Safeguard};
@@ -203,7 +203,11 @@ impl<'a> Protection<'a> {
             && !has_status
             && (context.typed("add stage").is_some()
                 || (has_others && context.typed("commit").is_some()));
-        let staged = if needs_status { context.git.staged()? } else { Status::default() };
+        let staged = match () {
+            () if !needs_status => Status::default(),
+            () if self.watch.scope.staging => context.git.status(Depth::Tracked)?,
+            () => context.git.staged()?,
+        };
         let status = if needs_status { &staged } else { &files.status };
 
         let holds_config = context

@@ -34,7 +34,7 @@ use crate::repo::discover::common_dir_of;
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::store::content::Pin;
-use crate::store::frame;
+use crate::store::frame::{self, Unreadable};
 use crate::sys::keeper::{FileMonitor, FileState, file_state};
 use crate::sys::{disk, range_lock};
 use crate::{Error, Result, printable};
@@ -64,8 +64,11 @@ impl Judgement {
     ) -> Result<Self> {
         const PATIENCE: Duration = Duration::from_secs(5);
         let look = || {
-            let observed =
-                snapshot.trees.iter().map(|tree| tree.observe()).collect::<Result<Vec<_>>>()?;
+            let observed = snapshot
+                .trees
+                .iter()
+                .map(|tree| tree.observe(approved.is_some() && !snapshot.is_bulk))
+                .collect::<Result<Vec<_>>>()?;
             let fate = |(tree, now): (_, &Option<Observed>)| {
                 now.as_ref().map_or(Ok(Fate::default()), |now| {
                     Fate::in_tree(tree, now, snapshot.actor.as_deref())
@@ -151,44 +154,27 @@ impl Record {
         let _ = range_lock::unlock(&self.lock, range_lock::ALL);
     }
 
-    /// Locks the record in `folder`, if its command is dead.
-    fn take_over(folder: PathBuf) -> Option<(Self, Snapshot, FileState)> {
-        const TIME_TO_START: Duration = Duration::from_secs(3600);
+    /// Locks the record in `folder`, unless another has just done that or has ended it.
+    fn take_over(folder: PathBuf) -> Option<Self> {
         let file = folder.join(SNAPSHOT);
-        let lock = File::options().read(true).write(true).open(&file).ok();
-        if lock
-            .as_ref()
-            .is_some_and(|lock| !matches!(range_lock::find(lock, range_lock::ALL), Ok(None)))
-        {
-            return None;
-        }
-        let read = |bytes: Vec<u8>| {
-            let (head_log, rest) = bytes.split_first_chunk()?;
-            Some((frame::decode(rest).ok()?.0, *head_log))
-        };
-        let Some((lock, (snapshot, head_log))) = lock.zip(fs::read(&file).ok().and_then(read))
-        else {
-            if gc::is_older(&folder, TIME_TO_START) {
-                let _ = fs::remove_dir_all(&folder);
-            }
-            return None;
-        };
+        let lock = File::options().read(true).write(true).open(&file).ok()?;
         // An orderly end has removed the file before it let go.
         let is_ours = range_lock::try_exclude(&lock, range_lock::ALL).ok()? && file.exists();
-        is_ours.then_some((Self { folder, lock }, snapshot, head_log))
+        is_ours.then_some(Self { folder, lock })
     }
 
+    /// Returns the breach, if there was one, and whether all has been taken back.
     fn settle(
         &self,
         section: &Section<'_>,
         snapshot: &Snapshot,
         head_log: FileState,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<(String, bool)>> {
         if let Some(verdict) = frame::load::<Verdict>(&self.folder.join(VERDICT))? {
             let indexes = saved_indexes(&self.folder, snapshot);
             return Rollback { section, snapshot, indexes }
                 .run(&verdict)
-                .map(|_| Some(verdict.breach));
+                .map(|is_whole| Some((verdict.breach, is_whole)));
         }
         let judgement = Judgement::of(section, snapshot, Some(&Approved::new()))?;
         if judgement.breach.is_empty() {
@@ -197,8 +183,8 @@ impl Record {
         let found = self.lock.metadata().map_err(|error| Error::state(&self.folder, error))?;
         let ended = i128::from(found.mtime()) * 1_000_000_000 + i128::from(found.mtime_nsec());
         let is_overtaken = file_state(refs::head_log(snapshot.trees[0].git_dir())) != head_log;
-        self.roll_back(section, snapshot, &judgement, (ended, is_overtaken))?;
-        Ok(Some(judgement.breach.describe()))
+        let is_whole = self.roll_back(section, snapshot, &judgement, (ended, is_overtaken))?;
+        Ok(Some((judgement.breach.describe(), is_whole)))
     }
 }
 
@@ -206,27 +192,50 @@ fn saved_indexes(folder: &Path, snapshot: &Snapshot) -> Vec<PathBuf> {
     (0..snapshot.trees.len()).map(|position| folder.join(format!("index-{position}"))).collect()
 }
 
-/// The records of dead commands, each locked. Usually this is one `stat`.
-fn abandoned(state: &State) -> Vec<(Record, Snapshot, FileState)> {
-    let folder = state.path().join(FOLDER);
+/// The folder, the snapshot and HEAD's reflog of each dead command. Usually this is one `stat`.
+fn abandoned(state: &State) -> Vec<(PathBuf, Snapshot, FileState)> {
+    const TIME_TO_START: Duration = Duration::from_secs(3600);
+    let records = state.path().join(FOLDER);
     // Most disks count a folder's subfolders in its links, after two of its own.
-    if !fs::metadata(&folder).is_ok_and(|folder| folder.nlink() != 2) {
+    if !fs::metadata(&records).is_ok_and(|records| records.nlink() != 2) {
         return Vec::new();
     }
-    entries(&folder).unwrap_or_default().into_iter().filter_map(Record::take_over).collect()
+    let mut found = Vec::new();
+    for folder in entries(&records).unwrap_or_default() {
+        let file = folder.join(SNAPSHOT);
+        let is_locked = || {
+            File::open(&file)
+                .is_ok_and(|file| !matches!(range_lock::find(file, range_lock::ALL), Ok(None)))
+        };
+        if is_locked() {
+            continue;
+        }
+        let bytes = fs::read(&file).unwrap_or_default();
+        match bytes.split_first_chunk().map(|(head_log, rest)| (frame::decode(rest), *head_log)) {
+            // It is locked before it is written, so it may have been both since the first look.
+            Some((Ok((snapshot, _)), head_log)) if !is_locked() => {
+                found.push((folder, snapshot, head_log))
+            }
+            None | Some((Err(Unreadable::Damaged), _)) if gc::is_older(&folder, TIME_TO_START) => {
+                let _ = fs::remove_dir_all(&folder);
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
-/// The level that a writer at `level` has to settle dead commands under, if there are any.
+/// The level under which a writer at `level` has to settle dead commands, if there are any.
 fn level_to_settle(state: &State, level: Option<Level>) -> Option<Level> {
-    let records = abandoned(state);
-    let levels = records
-        .iter()
-        .map(|(_, snapshot, _)| if snapshot.is_bulk { Level::Bulk } else { Level::Index });
+    let needs = |(_, snapshot, _): (_, Snapshot, _)| {
+        if snapshot.is_bulk { Level::Bulk } else { Level::Index }
+    };
     // An edit does not mind the index or the refs.
-    let needed =
-        levels.max().filter(|&needed| needed == Level::Bulk || level == Some(Level::Index));
-    records.iter().for_each(|(record, ..)| _ = range_lock::unlock(&record.lock, range_lock::ALL));
-    needed
+    abandoned(state)
+        .into_iter()
+        .map(needs)
+        .max()
+        .filter(|&needed| needed == Level::Bulk || level == Some(Level::Index))
 }
 
 pub(crate) fn is_due(state: &State, level: Option<Level>) -> bool {
@@ -261,22 +270,24 @@ pub(super) fn settle_in(section: &Section<'_>, repo: &RepoPaths) -> Result<()> {
     if is_bulk {
         links::settle(repo, caller, section.wait())?;
     }
-    for (record, snapshot, head_log) in abandoned(&repo.own) {
+    for (folder, snapshot, head_log) in abandoned(&repo.own) {
         let needs_more = if snapshot.is_bulk {
             !is_bulk
         } else {
             snapshot.trees[0].is_held && section.level().is_none() && repo.has_files()
         };
-        if needs_more {
-            let _ = range_lock::unlock(&record.lock, range_lock::ALL);
+        let Some(record) = (!needs_more).then(|| Record::take_over(folder)).flatten() else {
             continue;
-        }
+        };
         if let Some(snapshot) = snapshot.relocated(as_path(&state_of(repo))) {
             let (_pin, label) =
                 (Pin::hold(repo, section.wait())?, printable::text(&snapshot.label));
             match record.settle(section, &snapshot, head_log) {
                 Ok(None) => {}
-                Ok(Some(breach)) => caller.tell(&format!("rolled back the interrupted `{label}`, which would {breach}")),
+                Ok(Some((breach, is_whole))) => {
+                    let but = if is_whole { "" } else { ", but for what is said above" };
+                    caller.tell(&format!("rolled back the interrupted `{label}`{but}; it would {breach}"));
+                }
                 Err(error) => caller.tell(&format!(
                     "the interrupted `{label}` could not be checked and rolled back: {error}; `interlock checkpoint restore {}` brings back what was there",
                     snapshot.checkpoint

@@ -25,12 +25,10 @@ pub(super) struct Refresh {
 }
 
 impl Refresh {
-    /// `None` where Git might use another index than that of the checkout at `folder`.
-    pub(super) fn begin(repo: RepoPaths, folder: &Path) -> Option<Self> {
+    /// `None` where the index cannot be linked.
+    pub(super) fn begin(repo: RepoPaths) -> Option<Self> {
         let index = index::path(repo.git_dir.as_ref()?);
-        if !crate::git::finds_checkout_from(folder, &repo)
-            || !index.symlink_metadata().ok()?.is_file()
-        {
+        if !index.symlink_metadata().ok()?.is_file() {
             return None;
         }
         let links = repo.own.create_folder("indexes").ok()?;

@@ -140,6 +140,11 @@ impl Git<'_> {
             let mut request = self.request.clone();
             (request.path, request.level, request.options.label) =
                 (locks.checkout.clone(), locks.level, Some(label()));
+            // It holds for a moment, which is not worth a state folder in a repository that has none.
+            request
+                .options
+                .label
+                .take_if(|_| locks.invocation.as_ref().is_some_and(|typed| typed.is("config")));
             let section = Guard::enter(request.with_extras(locks.extras.clone()))?;
             // The change that it waited for may have brought hooks, aliases or submodules.
             let fresh = section.had_to_wait().then(|| Plan::of(&git, &self.words)).transpose()?;
@@ -181,7 +186,7 @@ fn run_unguarded(
                 .iter()
                 .filter(|killed| killed.rewrote_tree)
                 .for_each(|killed| caller.tell(&killed.notice()));
-            refresh = may_refresh.then(|| Refresh::begin(repo, folder)).flatten();
+            refresh = may_refresh.then(|| Refresh::begin(repo)).flatten();
         }
         _ => {}
     }

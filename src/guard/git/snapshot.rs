@@ -11,13 +11,15 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::check::Protected;
 use crate::Result;
 use crate::git::{
-    Head, ObjectId, Repository, StateFiles, StatusEntry, Tips, Unfinished, index, worktrees,
+    Head, ObjectId, Repository, StateFiles, StatusEntry, Tips, TreeChange, Unfinished, index,
+    worktrees,
 };
 use crate::history::checkpoint::commits::{Before, Dropped, Refs};
 use crate::repo::discover::is_checkout_top;
 use crate::repo::paths::RepoPaths;
 use crate::store::log::Bookmark;
 use crate::store::operation::Id;
+use crate::sys::parallel;
 
 #[derive(BorshSerialize, BorshDeserialize)]
 pub(super) struct Snapshot {
@@ -69,6 +71,8 @@ pub(super) struct Observed {
     pub(super) has_moved: bool,
     pub(super) tips: Tips,
     pub(super) dropped: Dropped,
+    /// From the old HEAD to the new, if that was asked for.
+    pub(super) changes: Vec<TreeChange>,
     pub(super) unfinished: Option<Vec<u8>>,
 }
 
@@ -130,7 +134,7 @@ impl Tree {
     }
 
     /// `None` if the repository itself is gone.
-    pub(super) fn observe(&self) -> Result<Option<Observed>> {
+    pub(super) fn observe(&self, wants_changes: bool) -> Result<Option<Observed>> {
         let git_dir = self.git_dir();
         if !git_dir.exists() {
             return Ok(None);
@@ -139,11 +143,21 @@ impl Tree {
             (self.git()?, Before { tips: &self.tips, log: self.log, holds_head: self.is_held });
         let (branch, head, tips) =
             (Head::in_git_dir(git_dir), git.head_commit(git_dir)?, self.refs.read(&git, git_dir)?);
-        let dropped = before.dropped(&git, git_dir, &tips)?;
-        let has_moved = (branch != self.branch || head != self.head)
-            && !before.head_was_moved_by_another(&git, self.head.as_ref())?;
+        let is_renamed =
+            || self.branch.branch().is_some_and(|old| tips.iter().all(|(name, _)| name != old));
+        let has_moved = match head == self.head {
+            true => branch != self.branch && (self.is_held || is_renamed()),
+            false => !before.head_was_moved_by_another(&git, self.head.as_ref())?,
+        };
+        let dropped = || before.dropped(&git, git_dir, &tips);
+        let (dropped, changes) =
+            match head.as_ref().filter(|_| wants_changes && has_moved && head != self.head) {
+                Some(head) => parallel::join(dropped, || git.changes(self.head.as_ref(), head)),
+                None => (dropped(), Ok(Vec::new())),
+            };
+        let (dropped, changes) = (dropped?, changes?);
         let unfinished = Unfinished::in_git_dir(git_dir)?.map(|found| found.identity);
-        Ok(Some(Observed { git, branch, head, has_moved, tips, dropped, unfinished }))
+        Ok(Some(Observed { git, branch, head, has_moved, tips, dropped, changes, unfinished }))
     }
 
     /// The stashes that were not there before, newest first.

@@ -45,7 +45,7 @@ impl Watch {
             Aim::Removal => {
                 Scope { copied_entries: 0, links: true, unshown: true, ..Scope::ANYTHING }
             }
-            _ if !context.is_bulk() => for_index(context),
+            _ if !context.is_bulk() => for_index(context, ledger),
             _ => match plain_switch(context, ledger)? {
                 Some(at_risk) => Scope { at_risk, ..Scope::default() },
                 None => for_tree(context, is_script),
@@ -82,7 +82,7 @@ fn meaning(context: &GuardContext<'_>) -> Meaning {
     }
 }
 
-fn for_index(context: &GuardContext<'_>) -> Scope {
+fn for_index(context: &GuardContext<'_>, ledger: Option<&Ledger<'_>>) -> Scope {
     let commits_as_staged = |typed: &Invocation| {
         let arguments = typed.scan(COMMIT_VALUES);
         arguments.operands.is_empty()
@@ -99,7 +99,10 @@ fn for_index(context: &GuardContext<'_>) -> Scope {
         }
         _ => (false, Refs::All),
     };
-    Scope { staging: staging && !context.git.has_own_index(), refs, ..Scope::default() }
+    // To leave others' changes out of `commit -a`, they have to be found.
+    let unstaged = context.typed("commit").is_some()
+        && ledger.is_some_and(|ledger| ledger.has_other_owners(context.actor()));
+    Scope { staging: staging && !context.git.has_own_index(), unstaged, refs, ..Scope::default() }
 }
 
 fn for_tree(context: &GuardContext<'_>, is_script: bool) -> Scope {
@@ -136,6 +139,7 @@ fn for_tree(context: &GuardContext<'_>, is_script: bool) -> Scope {
         nested: context.locks.level == Some(Level::Deep),
         at_risk: likely_overwritten(context),
         staging: true,
+        unstaged: true,
         refs: Refs::All,
     }
 }

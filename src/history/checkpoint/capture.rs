@@ -44,6 +44,8 @@ pub(crate) struct Scope {
     pub(crate) at_risk: Vec<Vec<u8>>,
     /// Whether to note the index, where it differs from HEAD.
     pub(crate) staging: bool,
+    /// Whether the status that comes with that must also list unstaged changes.
+    pub(crate) unstaged: bool,
     pub(crate) refs: Refs,
 }
 
@@ -59,6 +61,7 @@ impl Scope {
         nested: false,
         at_risk: Vec::new(),
         staging: true,
+        unstaged: true,
         refs: Refs::None,
     };
     /// For a command that could do anything.
@@ -73,6 +76,7 @@ impl Scope {
         nested: true,
         at_risk: Vec::new(),
         staging: true,
+        unstaged: true,
         refs: Refs::All,
     };
 }
@@ -217,7 +221,8 @@ pub(crate) fn take(
     } else {
         record.refs = read_refs()?;
         // What Git cannot read, the command cannot lose.
-        (scope.staging.then(|| git.staged().ok()).flatten().unwrap_or_default(), false)
+        let list = || if scope.unstaged { git.status(Depth::Tracked) } else { git.staged() };
+        (scope.staging.then(|| list().ok()).flatten().unwrap_or_default(), false)
     };
     let ignored = if scope.uncommitted { Ignored::of(&status, b"") } else { Ignored::All };
     scope.at_risk.iter().for_each(|path| wanted.add_tree(path, &ignored, Walk::WHOLE));
