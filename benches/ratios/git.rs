@@ -60,6 +60,11 @@ pub fn run(bench: &Bench) {
         for read in ["status", "diff", "log -20"] {
             compare(&format!("`{read}`"), Some(1.1), &|side| side.git(read));
         }
+        let start_up = || time(&mut command(ours.top, "env", ["git", "log", "-20"]));
+        report_floor(
+            &format!("`log -20` through `env`, {name} files"),
+            medians(rounds, start_up, || peer.git("log -20")),
+        );
         compare("`switch BRANCH`", if_large(1.5), &|side| {
             (side.git("switch -q other") + side.git("switch -q main")) / 2
         });
@@ -76,6 +81,11 @@ pub fn run(bench: &Bench) {
         compare("`add -A && commit`", Some(2.5), &|side| {
             side.edit();
             side.git("add -A") + side.git("commit -qm turn")
+        });
+        shell(&tops[0], "git config interlock.activeFor 0");
+        compare("`commit -a` with nobody else active", Some(2.5), &|side| {
+            side.edit();
+            side.git("commit -qam turn")
         });
         tops.iter().for_each(|top| fs::remove_dir_all(top).unwrap());
     }

@@ -2,10 +2,11 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::{Config, ObjectId, Repository, refs};
+use super::{Config, ObjectId, Repository, index, refs};
 use crate::repo::discover::common_dir_of;
 use crate::repo::paths::RepoPaths;
 use crate::{Error, ErrorKind, Result, printable, sys};
@@ -72,6 +73,38 @@ impl Repository {
         let is_sure = !on_the_way.any(|folder| refs::head_file(folder).exists())
             && (head.starts_with(b"ref: refs/") || ObjectId::parse(&head).is_some());
         is_sure.then_some(repo)
+    }
+
+    /// The layout of such a checkout, if it is the user's own and no setting moves a part of it.
+    pub(crate) fn plain_layout(&self) -> Option<Layout> {
+        let has_only_folders = self.globals().chunks(2).all(|option| option[0] == "-C");
+        // Git would refuse one that is past a ceiling.
+        let has_ceiling = env::var_os("GIT_CEILING_DIRECTORIES").is_some();
+        let repo = self.plain_checkout().filter(|_| has_only_folders && !has_ceiling)?;
+        let git_dir = fs::canonicalize(repo.git_dir.as_ref()?).ok()?;
+        let (top, common_dir) =
+            (repo.root().to_owned(), fs::canonicalize(repo.common_dir.as_ref()?).ok()?);
+        let is_own = |path: &Path| {
+            path.symlink_metadata().is_ok_and(|found| found.uid() == sys::host::user())
+        };
+        let index = index::path(&git_dir);
+        ([&top, &top.join(".git"), &git_dir].iter().all(|path| is_own(path))
+            && !index.is_symlink())
+        .then_some(())?;
+        let config = Config::of(repo.chain.own()).ok()?;
+        let is_unset = |key| config.get(key).is_ok_and(|value| value.is_none());
+        // The last is only there if Git has taken it for a repository.
+        (is_unset("core.worktree")
+            && is_unset("core.hookspath")
+            && config.is_off("core.bare").ok()?)
+        .then_some(())?;
+        Some(Layout {
+            hooks: HooksFolder(common_dir.join("hooks")),
+            git_dir,
+            common_dir,
+            index,
+            top: Some(top),
+        })
     }
 
     /// `None` where Git finds no repository that it would use.

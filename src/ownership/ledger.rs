@@ -20,10 +20,13 @@ use crate::store::log;
 use crate::store::operation::Mark;
 use crate::{Error, ErrorKind, Result, printable, sys};
 
+/// Fewer operations and changes are read again faster than the table is synced.
+const WORTH_STORING: usize = 64;
+
 pub(crate) struct Ledger<'a> {
     pub(crate) repo: &'a RepoPaths,
     pub(super) table: Table,
-    /// Whether the table has taken in more of the log than the stored one.
+    /// Whether the table has taken in so much more of the log than the stored one that it is worth storing.
     is_ahead: bool,
     /// The table's names, and after them those that only a change under way has.
     names: Vec<Option<String>>,
@@ -84,7 +87,7 @@ impl<'a> Ledger<'a> {
     pub(super) fn with_pin(repo: &'a RepoPaths, pin: Option<Pin>) -> Result<Self> {
         let writes = underway::all(repo);
         let mut table = Table::load(&repo.own)?;
-        let is_ahead = table.catch_up(&repo.shared, &repo.worktree())?;
+        let is_ahead = table.catch_up(&repo.shared, &repo.worktree())? >= WORTH_STORING;
         let config = Config::of(repo.chain.own())?;
         let mut active = super::activity::active(repo, &config, &table.last_steps)?;
         let (mut names, mut underway) = (table.names.clone(), HashMap::new());

@@ -62,12 +62,14 @@ impl Table {
         }
     }
 
-    /// Takes in the rest of the log, and returns whether there was any.
-    pub(super) fn catch_up(&mut self, shared: &State, worktree: &[u8]) -> Result<bool> {
-        let before = self.position;
-        self.position =
-            log::follow(shared, before, |operation| self.take_in(&operation, worktree))?;
-        Ok(self.position != before)
+    /// Takes in the rest of the log, and returns a measure of how much that was.
+    pub(super) fn catch_up(&mut self, shared: &State, worktree: &[u8]) -> Result<usize> {
+        let mut count = 0;
+        self.position = log::follow(shared, self.position, |operation| {
+            count += 1 + operation.changes.len();
+            self.take_in(&operation, worktree);
+        })?;
+        Ok(count)
     }
 
     /// Saves it with these records in place of its own. The caller holds the lock.

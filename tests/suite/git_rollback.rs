@@ -134,6 +134,13 @@ fn what_leaves_their_changes_pending_passes() {
 }
 
 #[test]
+fn a_copy_that_was_there_all_along_is_no_move() {
+    let repo = busy();
+    repo.sh("cp f d/f").ok();
+    repo.by("bob", "git -c alias.x='!rm f' x").run().fails(77, "owned");
+}
+
+#[test]
 fn anothers_commit_cannot_be_amended_reset_away_or_dropped() {
     for ref_format in ["files", "reftable"] {
         for (set_up, command) in [
@@ -310,6 +317,52 @@ fn when_git_says_to_stash_anothers_changes_there_is_a_way_forward() {
     follow(&clone, stderr.split("interlock: ").nth(1).unwrap());
     assert_eq!((clone.read("a.txt"), clone.squeezed("f")), ("up\n".into(), "A23456789".into()));
     assert_eq!(clone.json("status")["actors"][0]["actor"], "ann");
+}
+
+#[test]
+fn a_rebase_that_anothers_edit_holds_up_can_be_given_up() {
+    let repo = busy();
+    repo.sh("git checkout -q .").ok();
+    assert_eq!(repo.by("bob", "git rebase apart").run().code(), Some(1));
+    repo.by("bob", "git add g").ok();
+    repo.replace_as("ann", "f", "1", "A");
+    let stderr = repo.by("bob", "git rebase --continue").run().stderr;
+    follow(&repo, stderr.split("interlock: ").nth(1).unwrap());
+    assert_eq!([repo.git("branch --show-current"), repo.squeezed("f")], ["main", "A23456789"]);
+}
+
+#[test]
+fn a_rollback_leaves_a_stash_that_was_made_in_another_worktree() {
+    let repo = busy();
+    repo.git("worktree add -q ../w");
+    let gate = repo.gate("script");
+    repo.home().script("bin/git-slow", &format!("git stash -q; {gate}"));
+    let git = repo.by("bob", "git slow").start();
+    gate.reached();
+    repo.at("../w").sh("echo cy > g && interlock --as cy git stash push -m kept").ok();
+    gate.open();
+    git.finish().fails(77, "owned");
+    assert_eq!(repo.git("stash list"), "stash@{0}: On w: kept");
+}
+
+#[test]
+fn an_edit_that_begins_during_a_commit_of_its_file_is_not_committed() {
+    let repo = project();
+    let gate = repo.gate("filter");
+    repo.edit_as("bob", "a.txt", "echo bob > a.txt");
+    repo.write(".git/info/attributes", "a.txt filter=stop\n");
+    repo.set("filter.stop.clean", &format!("test -e ~/passed || {gate}; touch ~/passed; cat"));
+    repo.sh("echo user >> f").ok();
+    // Nobody else has written yet, so the command runs as it was typed.
+    let commit = repo.by("bob", "git commit -qam mine").start();
+    gate.reached();
+    repo.replace_as("ann", "f", "1", "A");
+    gate.open();
+    assert!(
+        commit.finish().fails(77, "owned").contains("would commit uncommitted changes of ann (f)")
+    );
+    repo.by("bob", "git commit -qam mine").ok();
+    assert_eq!([repo.squeezed("HEAD:f"), repo.squeezed("f")], ["123456789user", "A23456789user"]);
 }
 
 #[test]

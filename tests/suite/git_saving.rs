@@ -151,9 +151,12 @@ fn a_file_that_only_grew_or_was_merged_is_no_loss() {
         "switch -m main 2>>log",
         "switch -m other 2>>.env",
         "rebase --autostash main 2>err",
-        "stash >log",
+        "stash >log && git stash apply && interlock git stash >log",
     ] {
-        let outcome = repo.sh(&format!("interlock git {script}; cat err log .env")).run();
+        let outcome = repo
+            .sh(&format!("interlock git {script}; cat err log .env"))
+            .envs(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2001-01-01T00:00Z")))
+            .run();
         assert!(!format!("{outcome:?}").contains("interlock:"), "{script}: {outcome:?}");
     }
 }

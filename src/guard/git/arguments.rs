@@ -33,6 +33,14 @@ impl Name<'_> {
         })
     }
 
+    /// Whole words are likelier another option than an abbreviation, as `--force` beside `--force-create`.
+    fn takes_value(self, valued: &str) -> bool {
+        let Self::Long(name) = self else { return self.is(valued) };
+        let is_cut_at_a_word =
+            |spelling: &str| spelling.as_bytes().get(2 + name.len()) == Some(&b'-');
+        valued.split(' ').any(|spelling| self.is(spelling) && !is_cut_at_a_word(spelling))
+    }
+
     fn is_exactly(self, spellings: &str) -> bool {
         spellings.split(' ').any(|spelling| match self {
             Self::Letter(letter) => spelling.as_bytes() == [b'-', letter],
@@ -73,8 +81,9 @@ impl<'a> Arguments<'a> {
                 [b'-', b'-', long @ ..] => {
                     let mut parts = long.splitn(2, |&byte| byte == b'=');
                     let name = Name::Long(parts.next().unwrap_or_default());
-                    let value =
-                        parts.next().or_else(|| name.is(valued).then(|| words.next()).flatten());
+                    let value = parts
+                        .next()
+                        .or_else(|| name.takes_value(valued).then(|| words.next()).flatten());
                     arguments.options.push((name, value));
                 }
                 [b'-', letters @ ..] if !letters.is_empty() => {

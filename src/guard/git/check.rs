@@ -13,6 +13,7 @@ use super::snapshot::{Observed, Snapshot, Tree};
 use crate::Result;
 use crate::git::{Conversions, Depth, IndexEntry, RepoPath, Repository, StatusEntry, TreeChange};
 use crate::guard::rule;
+use crate::history::checkpoint::CheckpointRecord;
 use crate::ownership::authorship::{Owner, Purpose};
 use crate::ownership::ledger::{Ledger, Side};
 use crate::printable::{self, some_of};
@@ -302,7 +303,17 @@ impl TreeCheck<'_> {
                 };
                 on_disk || (one.is_staged && one.change.is_pending(head.as_ref(), staged.as_ref()))
             };
-            if is_pending(&head) || (file.is_none() && self.has_moved(one, &mut arrivals)?) {
+            if is_pending(&head) {
+                continue;
+            }
+            if file.is_none() && arrivals.is_none() {
+                arrivals = Some(self.arrivals()?);
+            }
+            let is_it = |(new, version): &(StatusEntry, Version)| {
+                is_alike(Some(*version), one.version)
+                    && (!one.is_staged || new.index == one.file.index)
+            };
+            if file.is_none() && arrivals.iter().flatten().any(is_it) {
                 continue;
             }
             note(
@@ -314,42 +325,20 @@ impl TreeCheck<'_> {
         Ok(())
     }
 
-    /// Whether the file is staged at a new path, as after `git mv`, or has gone along with its folder.
-    fn has_moved(
-        &self,
-        one: &Protected,
-        arrivals: &mut Option<Vec<(StatusEntry, Option<Version>)>>,
-    ) -> Result<bool> {
-        if one.version.is_none() || !self.snapshot.is_bulk {
-            return Ok(false);
-        }
-        if arrivals.is_none() {
-            let files = self.now.git.status_without_submodules(Depth::Untracked)?.files;
-            let is_new = |file: &StatusEntry| {
-                self.tree.protected.iter().all(|one| one.file.path != file.path)
-            };
-            let version = |path: &[u8]| self.repo.open(path).ok()?.version().ok()?;
-            let is_candidate =
-                |file: &StatusEntry| is_new(file) && (file.is_staged() || file.is_untracked);
-            *arrivals = Some(
-                files
-                    .into_iter()
-                    .filter(is_candidate)
-                    .map(|file| (version(&file.path), file))
-                    .map(|(version, file)| (file, version))
-                    .collect(),
-            );
-        }
-        // An equal file that was there all along is no move, so an untracked one must keep its name.
-        let name = |file: &StatusEntry| file.path.as_path().file_name().map(ToOwned::to_owned);
-        let is_it = |(file, version): &(StatusEntry, Option<Version>)| {
-            is_alike(*version, one.version)
-                && if one.is_staged {
-                    file.index == one.file.index
-                } else {
-                    file.is_staged() || name(file) == name(&one.file)
-                }
+    /// The uncommitted files that the command has brought or rewritten, as where `git mv` has put one.
+    fn arrivals(&self) -> Result<Vec<(StatusEntry, Version)>> {
+        let Some(host) = self.snapshot.trees[0].files().filter(|_| self.snapshot.is_bulk) else {
+            return Ok(Vec::new());
         };
-        Ok(arrivals.iter().flatten().any(is_it))
+        let (before, mut found) =
+            (CheckpointRecord::load(&host, &self.snapshot.checkpoint.to_string())?, Vec::new());
+        for file in self.now.git.status_without_submodules(Depth::Untracked)?.files {
+            let path = [&self.tree.prefix[..], &file.path].concat();
+            let version = self.repo.open(&file.path)?.version().ok().flatten();
+            let was_there = before.skipped.contains(&path)
+                || is_alike(before.version(&path).flatten(), version);
+            found.extend(version.filter(|_| !was_there).map(|version| (file, version)));
+        }
+        Ok(found)
     }
 }

@@ -143,6 +143,9 @@ fn pathspec(file: &StatusEntry) -> String {
 /// Git says to commit or stash what is in its way, and the caller can do neither with others' changes.
 pub(super) fn after_gits_refusal(context: &GuardContext<'_>, tree: &Tree) -> Option<String> {
     let typed = context.typed("checkout cherry-pick merge pull rebase switch")?;
+    if tree.unfinished.is_some() && !(typed.is("rebase") && typed.scan("").mentions("--continue")) {
+        return None;
+    }
     let theirs = tree.protected.iter();
     let in_the_way: Vec<_> = if typed.is("pull rebase") {
         theirs.filter(|one| !one.file.is_untracked).collect()
@@ -161,7 +164,10 @@ pub(super) fn after_gits_refusal(context: &GuardContext<'_>, tree: &Tree) -> Opt
     let can_stash = typed.is("merge pull rebase")
         && !typed.scan("").mentions("--autostash")
         && in_the_way.iter().all(|one| !one.file.is_untracked);
-    let way = if can_stash {
+    let way = if tree.unfinished.is_some() {
+        "Wait until they have stashed them, or give up with `git rebase --abort`, which keeps them."
+            .into()
+    } else if can_stash {
         let words = leave_out::command_line(
             context,
             typed,

@@ -25,7 +25,9 @@ impl Lookup {
 
     /// `None` where Git finds no repository that it would use.
     pub(super) fn layout(&self) -> Option<&Layout> {
-        self.layout.get_or_init(|| self.note(self.git.layout())?).as_ref()
+        self.layout
+            .get_or_init(|| self.git.plain_layout().or_else(|| self.note(self.git.layout())?))
+            .as_ref()
     }
 
     /// Fails if a question went unanswered.

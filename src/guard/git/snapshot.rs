@@ -160,14 +160,18 @@ impl Tree {
         Ok(Some(Observed { git, branch, head, has_moved, tips, dropped, changes, unfinished }))
     }
 
-    /// The stashes that were not there before, newest first.
-    pub(super) fn new_stashes<'a>(&self, now: &'a Observed) -> Vec<&'a ObjectId> {
-        let is_new = |tip: &&(_, ObjectId)| !self.tips.contains(tip);
-        now.tips
-            .iter()
-            .filter(|(name, _)| name.is_stash())
-            .filter(is_new)
-            .map(|(_, id)| id)
-            .collect()
+    /// The stashes that were not there before, newest first. Unless the command `holds_list`, other
+    /// worktrees add some too, which are told apart by the branch that Git names in each.
+    pub(super) fn new_stashes<'a>(&self, now: &'a Observed, holds_list: bool) -> Vec<&'a ObjectId> {
+        let is_own = |stash: &&ObjectId| {
+            let subject = now.git.subject(stash).unwrap_or_default();
+            let branch = subject.split(|&byte| byte == b':').next().unwrap_or_default();
+            [&self.branch, &now.branch].iter().any(|head| {
+                let name = head.branch().map_or(&b"(no branch)"[..], |name| name.short());
+                branch.strip_suffix(name).is_some_and(|start| start.ends_with(b"n "))
+            })
+        };
+        let new = now.tips.iter().filter(|tip| tip.0.is_stash() && !self.tips.contains(tip));
+        new.map(|(_, id)| id).filter(|stash| holds_list || is_own(stash)).collect()
     }
 }
