@@ -107,7 +107,6 @@ impl RefName {
         Some(Self([BRANCHES, name].concat()))
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn is_branch(&self) -> bool {
         self.0.starts_with(BRANCHES)
     }

@@ -145,6 +145,7 @@ fn anothers_commit_cannot_be_amended_reset_away_or_dropped() {
     for ref_format in ["files", "reftable"] {
         for (set_up, command) in [
             ("true", "commit -a --amend -m mine"),
+            ("git update-ref refs/remotes/origin/main HEAD", "commit -a --amend -m mine"),
             ("true", "reset --soft HEAD~"),
             ("true", "reset --keep HEAD~"),
             ("true", "update-ref refs/heads/main HEAD~"),
@@ -180,6 +181,55 @@ fn a_rebase_that_keeps_their_commit_passes_and_the_new_one_is_theirs() {
         repo.set("interlock.activeFor", "0");
         repo.by("bob", "git reset --soft HEAD~").ok();
     }
+}
+
+#[test]
+fn a_branch_may_go_if_another_ref_has_their_commit_and_a_push_that_drops_it_is_said() {
+    let repo = busy();
+    repo.sh("git clone -q --bare . ../origin && git remote add origin ../origin && git fetch -q && git switch -q apart").ok();
+    repo.by("bob", "git branch -D main").ok();
+    let push = repo.by("bob", "git push -q --force origin apart:main").run();
+    assert!(
+        push.ok().is_empty() && push.stderr.contains("the remote has lost commits of ann"),
+        "{push:?}"
+    );
+}
+
+#[test]
+fn continuing_a_sequence_does_not_commit_what_another_has_staged() {
+    let repo = busy();
+    assert_eq!(repo.by("bob", "git cherry-pick apart").run().code(), Some(1));
+    repo.write("g", "both\n");
+    repo.by("bob", "git add g").ok();
+    repo.by("ann", "git add f").ok();
+    let refusal = repo
+        .by("bob", "git cherry-pick --continue")
+        .env("GIT_EDITOR", ":")
+        .run()
+        .fails(77, "owned");
+    follow(&repo, refusal.rsplit_once("hint: ").unwrap().1);
+    assert_eq!(
+        ["HEAD:g", "HEAD:f", ":f"].map(|name| repo.squeezed(name)),
+        ["both", "123456789", "A23456789"]
+    );
+}
+
+#[test]
+fn the_rule_holds_in_a_folder_that_is_given_its_git_directory() {
+    let repo = project();
+    repo.sh("mv .git ../dotfiles").ok();
+    let git = |actor, command: &str| {
+        repo.by(actor, &format!("git --git-dir=../dotfiles --work-tree=. {command}")).run()
+    };
+    repo.edit_as("ann", "f", "sed -i s/1/A/ f");
+    repo.edit_as("bob", "a.txt", "echo bob > a.txt");
+    for command in ["reset --hard", "reset --ha HEAD~"] {
+        git("bob", command).fails(77, "owned");
+    }
+    git("bob", "commit -qam mine").ok();
+    git("ann", "commit -qam mine").ok();
+    git("bob", "reset --soft HEAD~").fails(77, "owned");
+    assert_eq!(git("", "log -2 --format= --name-only").ok(), "f\na.txt");
 }
 
 #[test]
@@ -428,6 +478,22 @@ fn a_save_between_git_and_its_rollback_survives() {
             assert!(repo.read("f").contains("A\n") && repo.git("log -1 --format=%s") == "of ann");
         }
     }
+}
+
+#[test]
+fn a_write_over_the_very_lines_that_come_back_is_kept_and_named() {
+    let repo = busy();
+    let refusal = repo.by("bob", "git -c alias.x='!echo saved > f' x").run().fails(77, "owned");
+    assert!(
+        refusal.contains("written to f meanwhile") && repo.squeezed("f") == "A23456789",
+        "{refusal}"
+    );
+    repo.by("bob", "undo").ok();
+    assert_eq!([repo.squeezed("f"), repo.squeezed("a.txt")], ["A23456789", "one"]);
+    let id = refusal.split("the rollback ").nth(1).unwrap().split(',').next().unwrap();
+    assert!(repo.interlock("kept list").ok().contains(id));
+    repo.interlock(&format!("undo {id}")).ok();
+    assert_eq!(repo.read("f"), "saved\n");
 }
 
 #[cfg(debug_assertions)]

@@ -62,8 +62,15 @@ impl Fate {
         let left = fate.take_rebased(git, left, &old, &new)?;
         let all = among(&dropped.tips, |_| true);
         if !left.is_empty() {
-            let unreachable: HashSet<ObjectId> =
+            let mut unreachable: HashSet<ObjectId> =
                 git.commits_only_in(&Vec::from_iter(&left), &all)?.into_iter().collect();
+            // A remote's copy does not excuse rewriting a branch: the next push would replace it for good.
+            let is_rewritten = |(name, _): &&(RefName, ObjectId)| {
+                name.is_branch() && dropped.tips.iter().any(|(other, _)| other == name)
+            };
+            unreachable.extend(
+                git.commits_only_in(&ids(dropped.moved.iter().filter(is_rewritten)), &new)?,
+            );
             note(&mut fate.lost, left.iter().filter(|&id| unreachable.contains(id)).collect());
         }
         let remote = among(&dropped.lost, RefName::is_remote);

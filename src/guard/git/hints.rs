@@ -23,7 +23,14 @@ pub(super) fn after(
     let particular = match () {
         () if breach.unfinished.is_some() => None,
         () if !breach.commits.is_empty() => for_commits(context),
-        () if !breach.committed.is_empty() => Some(COMMIT_OWN.into()),
+        () if !breach.committed.is_empty() => {
+            Some(match Unfinished::in_git_dir(&context.layout.git_dir) {
+                Ok(Some(_)) => {
+                    "`git commit --no-edit` concludes this step without their lines.".into()
+                }
+                _ => COMMIT_OWN.into(),
+            })
+        }
         () => for_files(context, touched).ok().flatten(),
     };
     particular.unwrap_or_else(|| elsewhere(context))

@@ -5,7 +5,7 @@
 //! dies, the worst that remains is staging, which the next commit filters again. This is a
 //! convenience: where it misreads an option, the [check](super::check) afterwards catches that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt as _;
 
@@ -196,14 +196,13 @@ fn unstage(context: &GuardContext<'_>, before: &[StatusEntry]) -> Result<()> {
     ledger.note_staging(git, earlier.iter().copied())?;
     let takes = |_: &[u8], owner: Owner<'_>| !ledger.is_other_owner(owner, actor);
     let selection = select_staged(&ledger, git, &added, &takes)?;
-    let selected = without_others(git, &selection)?;
+    let selected =
+        without_others(git, &selection)?.into_iter().map(|change| (change.path, change.after));
+    let selected: HashMap<_, _> = selected.collect();
     // What they had staged themselves stays staged.
     let theirs = OthersStaging::among(git, &earlier, &selection)?;
     for file in &added {
-        let own = selected
-            .iter()
-            .find(|change| change.path == file.path)
-            .map_or(&file.index, |change| &change.after);
+        let own = selected.get(&file.path).unwrap_or(&file.index);
         let own = TreeChange {
             path: file.path.clone(),
             old: file.head.clone(),

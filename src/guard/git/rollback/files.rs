@@ -177,9 +177,9 @@ fn files_of(
         .filter(|(.., now)| now.is_none())
         .filter_map(|(_, before, _)| Some(before.ok()??.hash))
         .collect();
-    let protected = |path: &RepoPath| {
-        tree.protected.iter().find(|one| !one.is_staged && one.file.path == *path)
-    };
+    let on_disk = tree.protected.iter().filter(|one| !one.is_staged);
+    let protected: BTreeMap<&RepoPath, _> = on_disk.map(|one| (&one.file.path, one)).collect();
+    let protected = |path: &RepoPath| protected.get(path).copied();
     let base_of = |path: &RepoPath| match (restaged.get(&path[..]), protected(path)) {
         (Some(change), _) if !keeps_head => Some(change.after.first()),
         (_, Some(one)) if keeps_head => Some(one.file.head.as_ref()),
