@@ -327,6 +327,33 @@ fn what_others_do_to_their_own_commits_meanwhile_is_not_the_commands_doing() {
     }
 }
 
+#[cfg(debug_assertions)]
+#[test]
+fn a_drop_that_its_author_has_yet_to_log_is_waited_for() {
+    let repo = busy();
+    repo.by("ann", "git stash").ok();
+    let (fetching, dropping) = (repo.gate("fetch"), repo.gate("drop"));
+    repo.home().script("slow", &format!("{fetching}; exec git upload-pack \"$@\""));
+    let mut fetch = repo
+        .by("bob", "git fetch -q --upload-pack ../slow . apart")
+        .env("INTERLOCK_LOG", "1")
+        .start();
+    fetching.reached();
+    let drop = repo
+        .by("ann", "git stash drop")
+        .env("INTERLOCK_FAULT", format!("run judge#1 {dropping}"))
+        .start();
+    dropping.reached();
+    fetching.open();
+    eventually("it asks for the list of stashes, or ends", || {
+        fetch.stderr().matches("ask for section").count() == 2 || !fetch.is_running()
+    });
+    dropping.open();
+    drop.ok();
+    fetch.ok();
+    assert_eq!(repo.git("stash list"), "");
+}
+
 #[test]
 fn a_switch_by_another_during_a_fetch_is_not_taken_for_the_callers() {
     let repo = busy();
@@ -363,10 +390,14 @@ fn when_git_says_to_stash_anothers_changes_there_is_a_way_forward() {
     repo.sh("git clone -q . ../clone && echo up > a.txt && git commit -qam up").ok();
     let clone = repo.at("../clone");
     clone.replace_as("ann", "f", "1", "A");
+    clone.by("ann", "git add f").ok();
     let stderr = clone.by("bob", "git pull --rebase").run().stderr;
     follow(&clone, stderr.split("interlock: ").nth(1).unwrap());
     assert_eq!((clone.read("a.txt"), clone.squeezed("f")), ("up\n".into(), "A23456789".into()));
-    assert_eq!(clone.json("status")["actors"][0]["actor"], "ann");
+    assert_eq!(
+        (&clone.json("status")["actors"][0]["actor"], clone.changes()),
+        (&"ann".into(), "M  f".into())
+    );
 }
 
 #[test]

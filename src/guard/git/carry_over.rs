@@ -1,15 +1,16 @@
 //! Puts others' edits back when a named actor gives up a merge or rebase of its own.
 //!
 //! A rollback would leave both stuck: the one could not give up, and the others could not commit.
+//! Their staging is also put back after an autostash, which returns only the files.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::context::GuardContext;
 use super::snapshot::Tree;
 use crate::apply::merge::{Merged, merge_lines};
 use crate::apply::{Filled, transact};
 use crate::barrier::Level;
-use crate::git::{Conversions, RepoPath};
+use crate::git::{Conversions, RepoPath, Unfinished};
 use crate::ownership::authorship::{Owner, Purpose};
 use crate::ownership::ledger::{Ledger, Side};
 use crate::printable::{self, some_of};
@@ -120,4 +121,25 @@ fn restage(context: &GuardContext<'_>, staged: &[&Carried]) -> Result<()> {
         changes.extend(index.restaging(path, git.store_one(merged.as_ref())?.as_slice()));
     }
     git.update_index(&changes)
+}
+
+/// Stages again what others had staged, in the files that HEAD has not changed.
+pub(super) fn restage_after_autostash(context: &GuardContext<'_>, tree: &Tree) -> Result<()> {
+    let files = tree.protected.iter().map(|one| &one.file);
+    let staged: BTreeMap<&RepoPath, _> = files
+        .filter(|file| file.is_staged() && file.index.len() < 2)
+        .map(|file| (&file.path, file))
+        .collect();
+    if staged.is_empty() || Unfinished::in_git_dir(tree.git_dir())?.is_some() {
+        return Ok(());
+    }
+    let (git, paths) = (&context.git, Vec::from_iter(staged.keys().copied()));
+    let (index, head) = (
+        git.index_of(&paths)?,
+        git.entries_of_head(&Vec::from_iter(paths.iter().map(|path| &path[..])))?,
+    );
+    let unchanged = staged.values().filter(|file| head.get(&file.path) == file.head.as_ref());
+    git.update_index(&Vec::from_iter(
+        unchanged.filter_map(|file| index.restaging(&file.path, &file.index)),
+    ))
 }

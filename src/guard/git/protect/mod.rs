@@ -89,7 +89,14 @@ impl<'a> Protection<'a> {
             (&self.context, status.is_some_and(|status| status.success()));
         let (caller, approved) =
             (context.section.caller(), std::mem::take(&mut self.rewrite.approved));
-        if let Err(error) = std::mem::take(&mut self.rewrite).finish(context, has_succeeded) {
+        let restage =
+            |()| match context.typed("merge pull rebase").filter(|_| context.aim == Aim::Own) {
+                Some(_) => carry_over::restage_after_autostash(context, &self.snapshot.trees[0]),
+                None => Ok(()),
+            };
+        if let Err(error) =
+            std::mem::take(&mut self.rewrite).finish(context, has_succeeded).and_then(restage)
+        {
             caller.tell(&format!(
                 "other actors' changes could not be put back as they were: {error}"
             ));
