@@ -251,6 +251,22 @@ fn a_commit_is_its_makers_whichever_command_made_it_and_a_fetched_one_is_nobodys
 }
 
 #[test]
+fn anothers_commits_outlast_the_worktree_that_alone_had_them() {
+    let repo = busy();
+    repo.git("worktree add -q --detach ../w");
+    repo.at("../w").by("ann", "git commit --allow-empty -m alone").ok();
+    repo.by("bob", "git worktree remove --force ../w").run().fails(77, "owned");
+    repo.sh("rm -r ../w").ok();
+    assert!(
+        repo.by("bob", "git worktree prune")
+            .run()
+            .fails(77, "owned")
+            .contains("its commits are on interlock/")
+    );
+    assert_eq!(repo.git("log -1 --format=%s --branches=interlock/*"), "alone");
+}
+
+#[test]
 fn anothers_stash_comes_back_in_its_place() {
     for command in [
         "reflog expire --expire=now --all",
@@ -525,6 +541,21 @@ fn a_write_over_the_very_lines_that_come_back_is_kept_and_named() {
     assert!(repo.interlock("kept list").ok().contains(id));
     repo.interlock(&format!("undo {id}")).ok();
     assert_eq!(repo.read("f"), "saved\n");
+}
+
+#[cfg(debug_assertions)]
+#[test]
+fn a_save_after_a_crash_survives_even_if_git_has_its_content() {
+    let repo = busy();
+    repo.by("bob", "git reset --ha").env("INTERLOCK_FAULT", "kill judge#1").run();
+    // The clock of file times ticks coarsely.
+    eventually("the save is younger than the command", || {
+        repo.sh("echo saved > g && git add g && find g -cnewer .git/interlock/guarded/*/snapshot")
+            .ok()
+            == "g"
+    });
+    repo.interlock("recover").ok();
+    assert_eq!([repo.squeezed("g"), repo.squeezed("f")], ["saved", "A23456789"]);
 }
 
 #[cfg(debug_assertions)]

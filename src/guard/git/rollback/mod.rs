@@ -89,6 +89,24 @@ impl Rollback<'_> {
                     .into_iter()
                     .filter_map(|path| before.restaging(path, after.at(path)))
                     .collect();
+                // A file that was saved since may also have been staged since, which is not Git's change.
+                let repo = tree.files();
+                let is_saved = |path: &[u8]| {
+                    repo.as_ref().is_some_and(|repo| is_later(&repo.file(path), ended))
+                };
+                let saved: Vec<&[u8]> = left
+                    .index
+                    .iter()
+                    .map(|change| &change.path[..])
+                    .filter(|path| is_saved(path))
+                    .collect();
+                let (head, saved) = (
+                    now.git.entries_of_head(&saved)?,
+                    HashSet::<RepoPath>::from_iter(saved.into_iter().map(RepoPath::recorded)),
+                );
+                left.index.retain(|change| {
+                    !saved.contains(&change.path) || change.after.first() == head.get(&change.path)
+                });
             }
             trees.push(left);
         }
@@ -158,9 +176,7 @@ impl Rollback<'_> {
     /// Returns whether all of the command has been taken back.
     pub(super) fn run(&self, verdict: &Verdict) -> Result<bool> {
         let caller = self.section.caller();
-        let is_later = |path: &Path| {
-            path.symlink_metadata().is_ok_and(|found| host::change_time(&found) > verdict.ended)
-        };
+        let is_later = |path: &Path| is_later(path, verdict.ended);
         let (mut is_whole, mut keeps_heads) = (true, Vec::new());
         for ((tree, left), saved) in
             self.snapshot.trees.iter().zip(&verdict.trees).zip(&self.indexes)
@@ -174,7 +190,18 @@ impl Rollback<'_> {
             if keeps_head {
                 caller.tell("HEAD stays where it is, since it has been pushed or has moved on");
             }
-            is_whole &= !keeps_head && left.pushed.is_empty();
+            let is_spare = |(name, _, then): &&(RefName, _, Option<ObjectId>)| {
+                then.as_ref().is_some_and(|then| *name == self.spare_branch(then))
+            };
+            let spare: Vec<&[u8]> =
+                left.refs.iter().filter(is_spare).map(|(name, ..)| name.short()).collect();
+            if !spare.is_empty() {
+                caller.tell(&format!(
+                    "a pruned worktree cannot be brought back, and its commits are on {}",
+                    some_of(&spare)
+                ));
+            }
+            is_whole &= !keeps_head && left.pushed.is_empty() && spare.is_empty();
             keeps_heads.push(keeps_head);
         }
         if self.snapshot.is_bulk {
@@ -284,6 +311,10 @@ impl Rollback<'_> {
         }
         rest.into_iter().try_for_each(restore)
     }
+}
+
+fn is_later(path: &Path, time: i128) -> bool {
+    path.symlink_metadata().is_ok_and(|found| host::change_time(&found) > time)
 }
 
 fn step(name: &'static str) -> Result<()> {
