@@ -256,6 +256,7 @@ fn anothers_commits_outlast_the_worktree_that_alone_had_them() {
     repo.git("worktree add -q --detach ../w");
     repo.at("../w").by("ann", "git commit --allow-empty -m alone").ok();
     repo.by("bob", "git worktree remove --force ../w").run().fails(77, "owned");
+    repo.by("bob", "git -c alias.rmw='!git worktree remove -f' rmw ../w").run().fails(77, "owned");
     repo.sh("rm -r ../w").ok();
     assert!(
         repo.by("bob", "git worktree prune")
@@ -272,9 +273,10 @@ fn anothers_stash_comes_back_in_its_place() {
         "reflog expire --expire=now --all",
         "update-ref -d refs/stash",
         "reflog delete stash@{1}",
+        "symbolic-ref refs/stash refs/heads/other",
         "-c alias.x='!git stash clear' x",
     ] {
-        let repo = busy();
+        let repo = busy_with(if command.starts_with("symbolic") { "reftable" } else { "files" });
         repo.by("ann", "git stash push -m hers").ok();
         repo.by("bob", "git stash push -m his").ok();
         let before = repo.git("stash list --format='%H %gs'");

@@ -121,6 +121,15 @@ fn a_submodules_commits_outlast_an_update_and_the_removal_of_their_worktree() {
 }
 
 #[test]
+fn a_worktree_that_a_script_removes_comes_back() {
+    let repo = project();
+    repo.sh("git worktree add -q ../w && echo work > ../w/f").ok();
+    repo.set("alias.done", "!f() { git worktree remove -f \"$1\" && git branch -qD w; }; f");
+    discard_and_undo(&repo, "done ../w");
+    assert_eq!(repo.read("../w/f"), "work\n");
+}
+
+#[test]
 fn a_staged_version_that_is_replaced_comes_back() {
     for command in ["add f", "commit -qam all"] {
         let repo = project();

@@ -59,18 +59,33 @@ fn follow(line: &CommandLine<'_>, context: &impl Context, aliases_left: usize) -
     match context.meaning(line.subcommand) {
         Meaning::Nothing | Meaning::Unguarded => Need::default(),
         _ if line.arguments.first().is_some_and(|word| word == "--help") => Need::default(),
-        Meaning::Program => subcommands::installed(line.subcommand, line.arguments),
+        Meaning::Program => Need {
+            removes: removed_worktrees(b"", line.arguments),
+            ..subcommands::installed(line.subcommand, line.arguments)
+        },
         Meaning::Alias(alias) if aliases_left > 0 => match alias.strip_prefix(b"!") {
             Some(script) => shell_alias::if_it_only_reads(script, line.arguments, inner)
                 .unwrap_or_else(|| {
-                    Work::Tree(if forces_twice(script) { Reach::All } else { Reach::Submodules })
-                        .into()
+                    let reach = if forces_twice(script) { Reach::All } else { Reach::Submodules };
+                    Need {
+                        removes: removed_worktrees(script, line.arguments),
+                        ..Work::Tree(reach).into()
+                    }
                 }),
             None => shell_alias::split(&alias)
                 .map_or_else(assume_it_writes, |words| inner(&[&words, line.arguments].concat())),
         },
         Meaning::Alias(_) | Meaning::Guess => assume_it_writes(),
     }
+}
+
+/// Every word after a `worktree remove` in a script or its arguments. A removal cannot be rolled
+/// back, and the Git commands inside a script are not guarded one by one.
+fn removed_worktrees(script: &[u8], arguments: &[OsString]) -> Vec<Vec<u8>> {
+    let words = script.split(|byte| byte.is_ascii_whitespace() || b";&|()'\"".contains(byte));
+    let words = words.chain(arguments.iter().map(|word| word.as_encoded_bytes()));
+    let after = words.skip_while(|&word| word != b"worktree").skip_while(|&word| word != b"remove");
+    after.skip(1).filter(|word| !word.is_empty()).map(<[u8]>::to_vec).collect()
 }
 
 /// Whether a script may hold a `clean -ff`, which deletes nested repositories.

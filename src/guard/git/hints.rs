@@ -31,6 +31,8 @@ pub(super) fn after(
                 _ => COMMIT_OWN.into(),
             })
         }
+        // Its hooks run in a tree of their own.
+        () if context.typed("commit").is_some() => Some(COMMIT_OWN.into()),
         () => for_files(context, touched).ok().flatten(),
     };
     particular.unwrap_or_else(|| elsewhere(context))

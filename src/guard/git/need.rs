@@ -10,6 +10,8 @@ pub(super) struct Need {
     pub(super) reads_input: bool,
     /// Whether it may take a ref away, although it needs no lock.
     pub(super) drops_refs: bool,
+    /// For a script that speaks of removing a worktree, the words that may name one.
+    pub(super) removes: Vec<Vec<u8>>,
     /// The built-in that it comes to after its aliases.
     pub(super) invocation: Option<Invocation>,
 }

@@ -1,5 +1,6 @@
 //! Turns a command line into the folders to hold while it runs.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -29,7 +30,7 @@ pub(super) enum Plan {
     Guarded(Box<LockPlan>),
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct LockPlan {
     pub(super) checkout: PathBuf,
     pub(super) level: Option<Level>,
@@ -42,6 +43,8 @@ pub(super) struct LockPlan {
     pub(super) globals: Vec<OsString>,
     /// As in [`Need`].
     pub(super) invocation: Option<Invocation>,
+    /// One for each other worktree that a script may remove. Those are among the `extras`.
+    pub(super) removals: Vec<LockPlan>,
 }
 
 impl Plan {
@@ -105,6 +108,7 @@ fn lock_plan(need: &Need, lookup: &Lookup) -> Result<Option<LockPlan>> {
         layout: layout.cloned(),
         globals: lookup.git.globals().to_vec(),
         invocation: need.invocation.clone(),
+        removals: Vec::new(),
     };
     match (&need.work, layout) {
         (Work::Index, Some(layout)) => locks.take_index(layout, Level::Index),
@@ -122,10 +126,36 @@ fn lock_plan(need: &Need, lookup: &Lookup) -> Result<Option<LockPlan>> {
         }
         _ => {}
     }
+    if let Some(layout) = layout.filter(|_| locks.level.is_some()) {
+        locks.take_removed(lookup, layout, &need.removes);
+    }
     Ok(Some(locks))
 }
 
 impl LockPlan {
+    fn take_removed(&mut self, lookup: &Lookup, layout: &Layout, names: &[Vec<u8>]) {
+        // An alias runs in the top folder, and a program where it was typed.
+        let from_top =
+            |name: &[u8]| [self.checkout.as_os_str().as_encoded_bytes(), b"/", name].concat();
+        let names = names.iter().flat_map(|name| [name.clone(), from_top(name)]);
+        let targets: BTreeSet<PathBuf> =
+            names.filter_map(|name| reach::worktree(lookup, layout, &name)).collect();
+        let arguments = vec!["remove".into(), "--force".into()];
+        let invocation =
+            Some(Invocation { globals: Vec::new(), subcommand: b"worktree".into(), arguments });
+        let removal = Self {
+            level: Some(Level::Deep),
+            extras: Vec::new(),
+            indexes: Vec::new(),
+            invocation,
+            ..self.clone()
+        };
+        for checkout in targets.into_iter().filter(|target| *target != removal.checkout) {
+            self.extras.push((checkout.clone(), Level::Deep));
+            self.removals.push(Self { checkout, ..removal.clone() });
+        }
+    }
+
     /// The Git directory is held too, because several working trees can be given the same one.
     fn take_index(&mut self, layout: &Layout, level: Level) {
         self.level = layout.top.as_ref().map(|_| level);

@@ -252,10 +252,20 @@ impl Guarded<'_> {
             wait_for_index_lock(&index::lock_of(index), wait);
             crate::commit::settle_refs(section)?;
         }
-        let protection = GuardContext::new(section, locks, git, label)?
-            .map(Protection::prepare)
-            .transpose()?
-            .flatten();
+        let enter = |removal: &LockPlan| {
+            let mut request = section.nested(Level::Deep, Options::new());
+            request.path.clone_from(&removal.checkout);
+            Guard::enter(request)
+        };
+        let sections = locks.removals.iter().map(enter).collect::<Result<Vec<_>>>()?;
+        let protect = |section, locks| {
+            let context = GuardContext::new(section, locks, git, label)?;
+            context.map_or(Ok(None), Protection::prepare)
+        };
+        let removals =
+            sections.iter().zip(&locks.removals).map(|(section, locks)| protect(section, locks));
+        let removals = removals.collect::<Result<Vec<_>>>()?;
+        let protection = protect(section, locks)?;
         let rewrite = protection.as_ref().map(|protection| &protection.rewrite);
         command.args(rewrite.and_then(|rewrite| rewrite.words.as_deref()).unwrap_or(words));
         command.envs(
@@ -270,9 +280,12 @@ impl Guarded<'_> {
         let started = Instant::now();
         let ended = self.run_recorded(command, protection.as_ref().and_then(Protection::monitor));
         log_end(&ended, started);
-        protection
-            .map_or(Ok(()), |protection| protection.conclude(ended.as_ref().ok().copied()))?;
-        ended
+        let conclude =
+            |protection: Protection<'_>| protection.conclude(ended.as_ref().ok().copied());
+        // Each is concluded, whatever the one before has come to.
+        let outcomes: Vec<_> =
+            protection.into_iter().chain(removals.into_iter().flatten()).map(conclude).collect();
+        outcomes.into_iter().collect::<Result<()>>().and(ended)
     }
 
     /// Leaves a record for the next command if Git is killed.

@@ -7,8 +7,9 @@ use fastrand::Rng;
 
 use crate::support::*;
 
-/// They start servers, browsers or tools, install a schedule, or talk to other systems.
-const NEVER_RUN: [&str; 24] = [
+/// They start servers, browsers or tools, install a schedule, or talk to other systems. And in Git
+/// 2.56, `init` with a bad branch name leaves a reftable repository without its refs.
+const NEVER_RUN: [&str; 25] = [
     "archimport",
     "bugreport",
     "citool",
@@ -22,6 +23,7 @@ const NEVER_RUN: [&str; 24] = [
     "help",
     "http-",
     "imap-send",
+    "init",
     "instaweb",
     "maintenance",
     "mergetool",

@@ -210,23 +210,23 @@ impl World {
     fn check_named(&self, line: &Line, counts: &mut BTreeMap<&str, usize>) -> Result<(), String> {
         let Ending { outcome, files, facts } = self.run(line, Some("bo"));
         let (stderr, before) = (&outcome.stderr, self.start.files());
-        if stderr.contains("could not be")
-            && stderr.contains("interlock: ")
-            && outcome.code() != Some(128)
-        {
+        let mut notices = stderr.lines().filter(|line| line.starts_with("interlock: "));
+        if notices.any(|line| line.contains("could not be")) && outcome.code() != Some(128) {
             return Err(format!("failed: {stderr}"));
         }
         if outcome.code() == Some(77) {
             *counts
                 .entry(if stderr.contains("rolled back") { "rolled back" } else { "refused" })
                 .or_default() += 1;
-            // Refs that the command has made, or fetched, stay.
+            // Refs that the command has made or fetched stay, and so does the config that a script sets.
+            let is_script = line.words.iter().any(|word| word == "program" || word.contains("=!"));
             let lasting = |facts: &str| {
                 let is_lasting = |line: &&str| {
                     !line.starts_with("ref ")
                         || (self.facts.contains(line) && !line.contains("refs/remotes/"))
                 };
-                facts.lines().filter(is_lasting).map(str::to_owned).collect::<Vec<_>>()
+                let facts = facts.lines().filter(|line| !(is_script && line.contains('=')));
+                facts.filter(is_lasting).map(str::to_owned).collect::<Vec<_>>()
             };
             if !stderr.contains("but for what is said")
                 && (files != before || lasting(&facts) != lasting(&self.facts))
@@ -319,7 +319,8 @@ fn difference(one: &impl std::fmt::Debug, other: &impl std::fmt::Debug) -> Strin
             .take(8)
             .collect()
     };
-    only('-', &one, &other) + &only('+', &other, &one)
+    let lines = only('-', &one, &other) + &only('+', &other, &one);
+    if lines.is_empty() { format!("{one}\n{other}") } else { lines }
 }
 
 #[test]

@@ -337,12 +337,16 @@ fn restore_stashes(git: &Repository, tree: &Tree, left: &Left) -> Result<()> {
         }
         list = git.stashes()?;
     }
-    for (position, stash) in list.iter().enumerate().rev() {
-        let is_repeated = !left.lost_stashes.is_empty() && list[..position].contains(stash);
-        if is_repeated || left.new_stashes.contains(stash) {
-            step("rollback-stash")?;
-            git.drop_stash(position)?;
-        }
+    // A reflog may have entries that the list does not show, so each drop is followed by a look.
+    for _ in 0..2 * list.len() {
+        let is_extra = |(position, stash): (usize, &ObjectId)| {
+            let is_repeated = !left.lost_stashes.is_empty() && list[..position].contains(stash);
+            is_repeated || left.new_stashes.contains(stash)
+        };
+        let Some(position) = list.iter().enumerate().rposition(is_extra) else { break };
+        step("rollback-stash")?;
+        git.drop_stash(position)?;
+        list = git.stashes()?;
     }
     Ok(())
 }
