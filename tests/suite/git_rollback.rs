@@ -273,10 +273,11 @@ fn anothers_stash_comes_back_in_its_place() {
         "reflog expire --expire=now --all",
         "update-ref -d refs/stash",
         "reflog delete stash@{1}",
-        "symbolic-ref refs/stash refs/heads/other",
+        "symbolic-ref refs/stash refs/tags/v1",
         "-c alias.x='!git stash clear' x",
     ] {
         let repo = busy_with(if command.starts_with("symbolic") { "reftable" } else { "files" });
+        repo.git("tag -am v1 v1");
         repo.by("ann", "git stash push -m hers").ok();
         repo.by("bob", "git stash push -m his").ok();
         let before = repo.git("stash list --format='%H %gs'");
