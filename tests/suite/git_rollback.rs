@@ -577,6 +577,16 @@ fn a_commit_that_a_person_makes_after_a_crash_stays() {
 
 #[cfg(debug_assertions)]
 #[test]
+fn a_persons_commit_beside_an_add_is_not_the_adds_doing() {
+    let repo = busy();
+    repo.by("bob", "git add a.txt")
+        .env("INTERLOCK_FAULT", "run judge#1 git commit -qam person")
+        .ok();
+    assert_eq!(repo.git("log -1 --format=%s main"), "person");
+}
+
+#[cfg(debug_assertions)]
+#[test]
 fn a_rollback_is_whole_after_a_kill_at_any_step() {
     for (command, next) in [(WRECKS, "recover"), ("git commit -q --amend -m mine", "git add -n g")]
     {

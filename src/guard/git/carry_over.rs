@@ -130,7 +130,10 @@ pub(super) fn restage_after_autostash(context: &GuardContext<'_>, tree: &Tree) -
         .filter(|file| file.is_staged() && file.index.len() < 2)
         .map(|file| (&file.path, file))
         .collect();
-    if staged.is_empty() || Unfinished::in_git_dir(tree.git_dir())?.is_some() {
+    if staged.is_empty()
+        || tree.unfinished.is_some()
+        || Unfinished::in_git_dir(tree.git_dir())?.is_some()
+    {
         return Ok(());
     }
     let (git, paths) = (&context.git, Vec::from_iter(staged.keys().copied()));

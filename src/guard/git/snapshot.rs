@@ -150,11 +150,13 @@ impl Tree {
             false => !before.head_was_moved_by_another(&git, self.head.as_ref())?,
         };
         let dropped = || before.dropped(&git, git_dir, &tips);
-        let (dropped, changes) =
-            match head.as_ref().filter(|_| wants_changes && has_moved && head != self.head) {
-                Some(head) => parallel::join(dropped, || git.changes(self.head.as_ref(), head)),
-                None => (dropped(), Ok(Vec::new())),
-            };
+        let (dropped, changes) = match head
+            .as_ref()
+            .filter(|_| wants_changes && self.refs != Refs::None && has_moved && head != self.head)
+        {
+            Some(head) => parallel::join(dropped, || git.changes(self.head.as_ref(), head)),
+            None => (dropped(), Ok(Vec::new())),
+        };
         let (dropped, changes) = (dropped?, changes?);
         let unfinished = Unfinished::in_git_dir(git_dir)?.map(|found| found.identity);
         Ok(Some(Observed { git, branch, head, has_moved, tips, dropped, changes, unfinished }))

@@ -118,13 +118,13 @@ impl Rollback<'_> {
             tips.iter().find(|tip| tip.0 == *name).map(|tip| tip.1.clone())
         };
         let tips = now.git.tips(tree.git_dir())?;
-        let mut left = Left { head: now.head.clone(), has_moved: now.has_moved, ..Left::default() };
+        // A command that can move no ref has not moved HEAD, whoever has.
+        let has_moved = now.has_moved && tree.refs != Refs::None;
+        let mut left = Left { head: now.head.clone(), has_moved, ..Left::default() };
         // Others move refs meanwhile, so only those are restored that are known to be the command's.
-        let mut names: Vec<&RefName> = [&tree.branch, &now.branch]
-            .into_iter()
-            .filter(|_| now.has_moved)
-            .filter_map(Head::branch)
-            .collect();
+        let branches = [Some(&tree.branch), (tree.refs == Refs::All).then_some(&now.branch)];
+        let branches = branches.into_iter().flatten().filter(|_| has_moved);
+        let mut names: Vec<&RefName> = branches.filter_map(Head::branch).collect();
         let is_lost = |tip: &&(RefName, ObjectId)| {
             now.dropped.lost.contains(tip) || (has_lost_commits && value(&tips, &tip.0).is_none())
         };
