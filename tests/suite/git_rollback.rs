@@ -134,6 +134,17 @@ fn what_leaves_their_changes_pending_passes() {
 }
 
 #[test]
+fn what_they_have_only_staged_is_protected_too() {
+    let repo = busy();
+    repo.by("ann", "git add f").ok();
+    repo.replace_as("ann", "f", "A", "B");
+    for command in ["update-index --info-only f", "update-index f", "reset -q", "read-tree HEAD"] {
+        repo.by("bob", &format!("git {command}")).run().fails(77, "owned");
+        assert_eq!(repo.squeezed(":f"), "A23456789", "{command}");
+    }
+}
+
+#[test]
 fn a_copy_that_was_there_all_along_is_no_move() {
     let repo = busy();
     repo.sh("cp f d/f").ok();

@@ -271,10 +271,11 @@ impl TreeCheck<'_> {
         if suspects.is_empty() {
             return Ok(());
         }
-        let entries = suspects
-            .iter()
-            .flat_map(|(one, head, staged)| [one.file.head.as_ref(), *head, *staged]);
-        let (blobs, mut conversions) = (now.git.blobs(entries.flatten())?, Conversions::at(repo)?);
+        let heads = suspects.iter().flat_map(|(one, head, _)| [one.file.head.as_ref(), *head]);
+        // The index may name an object that Git lacks, which then holds nobody's lines.
+        let staged = suspects.iter().filter_map(|(.., staged)| *staged);
+        let blobs = now.git.blobs_and_any_of(heads.flatten(), staged)?;
+        let mut conversions = Conversions::at(repo)?;
         let paths = Vec::from_iter(suspects.iter().map(|(one, ..)| &one.file.path));
         let index = now.git.index_of(&paths)?;
         let mut arrivals = None;

@@ -132,7 +132,9 @@ impl World {
         let folder = self.dir.at(line.folder);
         let mut git = command(&folder, if actor.is_some() { "interlock" } else { "git" });
         git.args(actor.map(|_| "git")).envs(actor.map(|actor| ("INTERLOCK_ACTOR", actor)));
-        let outcome = git.args(&line.words).run();
+        let mut outcome = git.args(&line.words).run();
+        // The far end of a push that has failed says this after Git has ended, if it is quick enough.
+        outcome.stderr = outcome.stderr.replace("fatal: the remote end hung up unexpectedly\n", "");
         let now = Image::of(&self.dir.path);
         let facts = if now.has_gits_files_of(&self.start) {
             self.facts.clone()
