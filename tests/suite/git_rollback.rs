@@ -398,6 +398,15 @@ fn a_switch_by_another_during_a_fetch_is_not_taken_for_the_callers() {
 }
 
 #[test]
+fn where_head_cannot_be_restored_no_clean_file_is_touched() {
+    let repo = busy();
+    let before = repo.snapshot();
+    let mut git = repo.by("bob", "git -c alias.x='!git symbolic-ref refs/heads/main HEAD' x");
+    assert!(git.run().fails(77, "owned").contains("HEAD stays where it is"));
+    assert_eq!(repo.snapshot(), before);
+}
+
+#[test]
 fn a_push_is_said_and_its_branch_stays() {
     let repo = busy();
     repo.sh("git clone -q --bare . ../origin && git remote add origin ../origin && git fetch -q")

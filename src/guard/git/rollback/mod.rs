@@ -188,7 +188,9 @@ impl Rollback<'_> {
                 caller.tell(&format!("the push to {} cannot be taken back", some_of(&left.pushed)));
             }
             if keeps_head {
-                caller.tell("HEAD stays where it is, since it has been pushed or has moved on");
+                caller.tell(
+                    "HEAD stays where it is, since it has been pushed, has moved on or is broken",
+                );
             }
             let is_spare = |(name, _, then): &&(RefName, _, Option<ObjectId>)| {
                 then.as_ref().is_some_and(|then| *name == self.spare_branch(then))
@@ -258,7 +260,8 @@ impl Rollback<'_> {
             let (actor, marks) = (tree.began_by.clone(), vec![Mark::Began(identity)]);
             log::append_on_behalf(&repo.shared, &Operation { actor, marks, ..operation })?;
         }
-        Ok(keeps_head)
+        // Against any other HEAD, clean files would look like the command's changes.
+        Ok(keeps_head || (left.has_moved && git.head_commit(git_dir)? != tree.head))
     }
 
     fn restore_refs(
