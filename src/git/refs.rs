@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{self, BufRead as _, BufReader, Write as _};
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{GitError, ObjectId, RefName, Repository, worktrees};
-use crate::Result;
 use crate::repo::discover::common_dir_of;
 use crate::repo::paths::RepoPaths;
+use crate::{Result, printable};
 
 /// Names with the objects that they lead to. All stashes go by `refs/stash`, newest first.
 pub(crate) type Tips = Vec<(RefName, ObjectId)>;
@@ -198,21 +199,47 @@ impl Repository {
         Ok(())
     }
 
-    /// Makes `name` itself `new` if it leads to `old` now, as one step. `None` is no ref.
+    /// Makes `name` itself `new` if it leads to `old` now, as one step, and returns whether it did.
+    /// `None` is no ref, or one that leads nowhere.
     pub(crate) fn swap_ref(
         &self,
         name: &RefName,
         old: Option<&ObjectId>,
         new: Option<&ObjectId>,
         reason: &str,
-    ) -> Result<(), GitError> {
-        let update = self.waiting_for_refs().command("update-ref --no-deref").in_own_group();
-        let update = match new {
-            Some(new) => update.arg(name).arg(new),
-            None => update.arg("-d").arg(name),
+    ) -> Result<bool> {
+        let instruction = match new {
+            Some(new) => [b"update ", &name[..], b" ", new.as_ref()].concat(),
+            None => [b"delete ", &name[..]].concat(),
         };
         let reason = if reason.is_empty() { &[][..] } else { &["-m", reason] };
-        update.arg(old.map_or("", ObjectId::as_str)).unlogged().args(reason).output().map(drop)
+        let update = self.waiting_for_refs().command("update-ref --no-deref --stdin");
+        // Git cannot compare a broken symbolic ref, so that is done here while Git holds its lock.
+        update.in_own_group().unlogged().args(reason).converse(|input, output| {
+            let (mut input, mut answers) = (input.expect("a pipe"), BufReader::new(output).lines());
+            let mut ask = |request: &[&[u8]], last: &str| {
+                input.write_all(&request.concat()).is_ok()
+                    && answers.by_ref().map_while(io::Result::ok).any(|answer| answer == last)
+            };
+            Ok(ask(&[b"start\n", &instruction, b"\nprepare\n"], "prepare: ok")
+                && self.resolve(name)?.as_ref() == old
+                && ask(&[b"commit\n"], "commit: ok"))
+        })
+    }
+
+    /// The same, where nobody else may move it.
+    pub(crate) fn reset_ref(
+        &self,
+        name: &RefName,
+        new: Option<&ObjectId>,
+        reason: &str,
+    ) -> Result<()> {
+        let now = self.resolve(name)?;
+        if self.swap_ref(name, now.as_ref(), new, reason)? {
+            return Ok(());
+        }
+        let command = format!("update-ref {}", printable::text(name));
+        Err(GitError::Failed { command, stderr: b"it is locked, or has just moved".into() }.into())
     }
 
     /// Puts HEAD on `branch`, and changes no file.

@@ -74,7 +74,7 @@ impl StateFiles {
         }
         for ((name, then), now) in REFS.iter().zip(&self.refs).zip(git.resolve_all(&REFS)?) {
             if now != *then {
-                git.swap_ref(&RefName::printed(name.as_bytes()), now.as_ref(), then.as_ref(), "")?;
+                git.reset_ref(&RefName::printed(name.as_bytes()), then.as_ref(), "")?;
             }
         }
         Ok(())

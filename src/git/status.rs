@@ -84,7 +84,14 @@ impl Repository {
     }
 
     pub(crate) fn status_matching(&self, depth: Depth, pathspecs: &[Vec<u8>]) -> Result<Status> {
-        self.ask_status(depth, "--ignore-submodules=none", pathspecs)
+        self.ask_status(depth, "--ignore-submodules=none", pathspecs).or_else(|error| {
+            // One broken submodule must not hide the rest. Any of them may then have changes.
+            let status = self.ask_status(depth, "--ignore-submodules=dirty", pathspecs);
+            let status = status.map_err(|_| error)?;
+            let mut index = self.index()?.0;
+            index.retain(|_, entries| entries.iter().any(IndexEntry::is_submodule));
+            Ok(Status { dirty_submodules: index.into_keys().collect(), ..status })
+        })
     }
 
     /// Only the staged paths, and no `head`. It reads no file of the working tree, if it can.

@@ -401,7 +401,8 @@ fn a_switch_by_another_during_a_fetch_is_not_taken_for_the_callers() {
 fn where_head_cannot_be_restored_no_clean_file_is_touched() {
     let repo = busy();
     let before = repo.snapshot();
-    let mut git = repo.by("bob", "git -c alias.x='!git symbolic-ref refs/heads/main HEAD' x");
+    let script = "git symbolic-ref refs/heads/main HEAD; touch .git/refs/heads/main.lock";
+    let mut git = repo.by("bob", &format!("git -c alias.x='!{script}' x"));
     assert!(git.run().fails(77, "owned").contains("HEAD stays where it is"));
     assert_eq!(repo.snapshot(), before);
 }
@@ -642,4 +643,50 @@ fn an_edit_waits_for_the_rollback_of_a_command_that_outlived_interlock() {
     gate.open();
     edit.ok();
     assert_eq!(repo.squeezed("f"), "A2345678Z");
+}
+
+#[test]
+fn a_ref_that_leads_nowhere_is_rolled_back_too() {
+    for ref_format in ["files", "reftable"] {
+        for (start, command) in [
+            ("git switch -q --detach", "checkout --no-force --orphan new --force HEAD"),
+            ("git switch -q --detach HEAD~", "symbolic-ref refs/heads/main other"),
+            ("git switch -q --detach HEAD~", "symbolic-ref refs/heads/main refs/heads/main"),
+            (":", "symbolic-ref refs/heads/main HEAD"),
+        ] {
+            let repo = busy_with(ref_format);
+            repo.sh(start).ok();
+            let before = everything(&repo);
+            let outcome = repo.by("bob", &format!("git {command}")).run();
+            outcome.fails(77, "owned");
+            assert!(!outcome.stderr.contains("but for"), "{outcome:?}");
+            assert_eq!(everything(&repo), before, "{command}: {outcome:?}");
+        }
+    }
+}
+
+#[test]
+fn a_submodule_that_git_has_broken_hides_no_loss() {
+    let breaks = "git -c alias.x='!git checkout -q f; echo gitdir: ../gone > sub/.git' x";
+    let repo = busy();
+    repo.sh("git submodule -q deinit -f sub").ok();
+    let before = repo.snapshot();
+    repo.by("bob", breaks).run().fails(77, "owned");
+    assert_eq!(repo.snapshot(), before);
+
+    repo.by("", breaks).ok();
+    assert_eq!(repo.squeezed("f"), "123456789");
+    repo.by("", "undo").ok();
+    assert_eq!(repo.squeezed("f"), "A23456789");
+}
+
+#[test]
+fn a_worktree_that_stays_moved_is_not_called_rolled_back() {
+    let repo = busy();
+    repo.sh("git worktree add -q --detach ../w").ok();
+    let worktree = repo.at("../w");
+    worktree.replace_as("ann", "f", "2", "B");
+    let outcome = worktree.by("bob", "git -c alias.x='!git worktree move . ../new' x").run();
+    assert!(outcome.stderr.contains("has been moved or removed, and stays so"), "{outcome:?}");
+    assert_eq!(repo.squeezed("../new/f"), "1B3456789");
 }

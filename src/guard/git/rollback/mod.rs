@@ -14,6 +14,7 @@ mod files;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -27,6 +28,7 @@ use crate::guard::safeguard::{Effects, Safeguard};
 use crate::history::checkpoint::capture::Scope;
 use crate::history::checkpoint::commits::Refs;
 use crate::printable::{self, some_of};
+use crate::repo::discover::{is_git_dir, read_pointer};
 use crate::repo::paths::RepoPaths;
 use crate::store::log;
 use crate::store::operation::{Kind, Mark, Operation};
@@ -204,6 +206,7 @@ impl Rollback<'_> {
                 ));
             }
             is_whole &= !keeps_head && left.pushed.is_empty() && spare.is_empty();
+            is_whole &= !tree.git_dir().exists() || self.is_in_place(tree, left)?;
             keeps_heads.push(keeps_head);
         }
         if self.snapshot.is_bulk {
@@ -211,6 +214,34 @@ impl Rollback<'_> {
             is_whole &= self.restore_files(verdict, &keeps_heads, is_later)?;
         }
         Ok(is_whole)
+    }
+
+    /// Whether the tree's folder and the refs that were to be restored are where they were.
+    fn is_in_place(&self, tree: &Tree, left: &Left) -> Result<bool> {
+        if tree.prefix.is_empty() && tree.top.is_some() && tree.files().is_none() {
+            self.section.caller().tell("the worktree has been moved or removed, and stays so");
+            return Ok(false);
+        }
+        let names = Vec::from_iter(left.refs.iter().map(|(name, ..)| name));
+        let now = tree.git()?.resolve_all(&names)?;
+        Ok(left.refs.iter().zip(now).all(|((.., then), now)| then.is_none() || now == *then))
+    }
+
+    /// A failed checkout can leave a submodule a `.git` that leads nowhere, which stops `git status`.
+    fn remove_broken_submodules(&self, tree: &Tree, git: &Repository) -> Result<()> {
+        let Some(repo) = tree.files() else { return Ok(()) };
+        // The clock of files lags by a tick.
+        let began = self.snapshot.checkpoint.time() - Duration::from_millis(10);
+        for top in git.submodule_paths(repo.root())?.iter().map(|path| repo.file(path)) {
+            let pointer = top.join(".git");
+            let is_new = pointer.metadata().and_then(|file| file.modified());
+            let leads_nowhere = read_pointer(&pointer, b"gitdir: ")
+                .is_ok_and(|git_dir| !is_git_dir(&top.join(git_dir)));
+            if leads_nowhere && is_new.is_ok_and(|written| written >= began) {
+                disk::remove(&pointer).map_err(|error| Error::io("remove", &pointer, error))?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns whether HEAD has to stay.
@@ -229,6 +260,7 @@ impl Rollback<'_> {
             tree.state.restore(&tree.git()?, tree.is_held.then_some(git_dir), is_later)?;
         }
         let git = tree.git()?;
+        self.remove_broken_submodules(tree, &git)?;
         if tree.is_held && !keeps_head && saved.exists() {
             interrupted::settle(git_dir, self.section.root(), caller);
             step("rollback-index")?;
@@ -278,12 +310,11 @@ impl Rollback<'_> {
             let is_swapped = found == *then
                 || (found == *now
                     && !(keeps_head && open.is_on(name))
-                    && git.swap_ref(name, now.as_ref(), then.as_ref(), &reason).is_ok());
+                    && git.swap_ref(name, now.as_ref(), then.as_ref(), &reason)?);
             let Some(then) = then.as_ref().filter(|_| !is_swapped) else { return Ok(()) };
             if !found.map_or(Ok(false), |found| git.is_ancestor(then, &found))? {
                 let spare = self.spare_branch(then);
-                git.resolve(&spare)?
-                    .map_or_else(|| git.swap_ref(&spare, None, Some(then), &reason), |_| Ok(()))?;
+                git.reset_ref(&spare, Some(then), &reason)?;
                 self.section.caller().tell(&format!(
                     "the commits of {} are back as {}",
                     printable::text(name),
@@ -302,12 +333,7 @@ impl Rollback<'_> {
                 Some(_) if open == tree.branch => {}
                 Some(branch) => git.attach_head(branch, &reason)?,
                 None if tree.head.is_some() => {
-                    git.swap_ref(
-                        &RefName::head(),
-                        git.resolve("HEAD")?.as_ref(),
-                        tree.head.as_ref(),
-                        &reason,
-                    )?;
+                    git.reset_ref(&RefName::head(), tree.head.as_ref(), &reason)?;
                 }
                 None => {}
             }
