@@ -33,35 +33,77 @@ pub fn run(bench: &Bench) {
     let claimed = medians(ROUNDS, || write(&young).0, flock);
     report("The hook before a write, where claims are in use", claimed, 3.0);
 
-    for (files, name, rounds) in [(2_000, "2,000", 51), (20_000, "20,000", 31)] {
+    let sizes =
+        [(2_000, "2,000", 101, 2.75), (20_000, "20,000", 31, 2.2), (100_000, "100,000", 15, 2.2)];
+    for (files, name, rounds, target) in sizes {
         let top = bench.repository(&format!("hooks-{files}"), files);
         (0..10).for_each(|number| change(&top, number * files / 10));
+        shell(&top, IGNORED);
         // So that no file is as young as the index, which would make Git read them all.
         shell(&top, "sleep 2 && git update-index --force-write-index && git status && sync");
         let next = Cell::new(1);
-        for (what, changes) in [("nothing", false), ("a clean file", true)] {
-            let both_hooks = || {
-                let call = json!({ "tool_name": "Bash", "tool_input": { "command": "make" } });
-                let before = hook(&top, "PreToolUse", &call);
-                changes.then(|| change(&top, next.replace(next.get() + 1)));
-                before + hook(&top, "PostToolUse", &call)
-            };
-            let status = || time(&mut command(&top, "git", ["status"]));
-            let times = medians(rounds, both_hooks, status);
-            let case = format!("Both hooks of a command that changes {what} beside `git status`");
-            report(&format!("{case}, {name} files"), times, 2.5);
-            let times = medians(rounds, || floor(&top, changes), status);
-            report_floor("two idle hooks, and the runs of Git that they need", times);
+        let changing = || both_hooks(&top, || change(&top, next.replace(next.get() + 1)));
+        let status = || time(&mut command(&top, "git", ["status"]));
+        let case = "Both hooks of a command beside `git status`";
+        let times = medians(rounds, || both_hooks(&top, || {}), status);
+        report(&format!("{case}, {name} files: it changes nothing"), times, target);
+        report_floor(
+            "two idle hooks, and two runs of Git",
+            medians(rounds, || floor(&top), status),
+        );
+        report("The same: it changes a clean file", medians(rounds, changing, status), target);
+        if files == 2_000 {
+            beside_agents(&top, rounds);
+            continue;
         }
+        shell(&top, "git config core.untrackedCache true && git status && sleep 2 && git status");
+        let cached = "The same with the untracked cache";
+        report(cached, medians(rounds, changing, status), target);
+        // It reports no change, as a monitor would that watches a quiet tree.
+        shell(&top, MONITOR);
+        let monitored = "The same with a monitor too, and no change";
+        report(monitored, medians(rounds, || both_hooks(&top, || {}), status), target);
     }
 }
 
-/// Only Git can tell what is uncommitted, before and after, and what a file held while it was clean.
-fn floor(top: &Path, has_changed: bool) -> Duration {
-    let git = |arguments: &[&str]| time(&mut command(top, "git", arguments));
-    let scan = || hook(top, "Unknown", &json!({})) + git(&["status", "--porcelain=v2", "-uall"]);
-    let old = || git(&["cat-file", "blob", &format!("HEAD:{}", file_name(0))]);
-    scan() + scan() + has_changed.then(old).unwrap_or_default()
+/// A secret, a small folder of outputs, and 30,000 files of dependencies.
+const IGNORED: &str = "printf '.env\\nout/\\ndeps/\\n' >> .git/info/exclude && echo secret > .env
+    mkdir out && (cd out && seq 50 | xargs touch)
+    for package in $(seq 300); do mkdir -p deps/$package && (cd deps/$package && seq 100 | xargs touch); done";
+
+const MONITOR: &str = r#"printf '#!/bin/sh\nprintf "token\\\\0"\n' > .git/monitor && chmod +x .git/monitor
+    git config core.fsmonitor .git/monitor && git status && git status"#;
+
+fn both_hooks(top: &Path, command: impl FnOnce()) -> Duration {
+    let call = json!({ "tool_name": "Bash", "tool_input": { "command": "make" } });
+    let before = hook(top, "PreToolUse", &call);
+    command();
+    before + hook(top, "PostToolUse", &call)
+}
+
+/// A copy of the repository in which 15 more agents each have a command running.
+fn beside_agents(top: &Path, rounds: usize) {
+    let [alone, busy] = ["alone", "busy"].map(|name| {
+        let copy = top.with_file_name(format!("hooks-{name}"));
+        time(&mut command(top, "cp", ["-a".as_ref(), top.as_os_str(), copy.as_os_str()]));
+        shell(&copy, "rm -r .git/interlock && sleep 2 && git status && sync");
+        copy
+    });
+    for number in 0..15 {
+        let input = json!({ "command": format!("sed -i 1d other-{number} && npm test") });
+        let call =
+            json!({ "tool_name": "Bash", "tool_input": input, "agent_id": format!("{number}") });
+        hook(&busy, "PreToolUse", &call);
+    }
+    let times = medians(rounds, || both_hooks(&busy, || {}), || both_hooks(&alone, || {}));
+    report("Both hooks among 16 agents with a command running, beside one agent's", times, 1.1);
+}
+
+/// Only Git can tell what is uncommitted, before and after.
+fn floor(top: &Path) -> Duration {
+    let status = ["--no-optional-locks", "status", "--porcelain=v2", "-uall", "--ignored=matching"];
+    let scan = || hook(top, "Unknown", &json!({})) + time(&mut command(top, "git", status));
+    scan() + scan()
 }
 
 fn with_history(bench: &Bench, operations: usize) -> std::path::PathBuf {

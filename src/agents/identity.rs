@@ -8,12 +8,14 @@
 //! | `session-HASH` | The actor of a conversation, so that a resume is the same actor |
 //! | `process-KEY` | The conversation that a process acted in last, for `/clear` and the MCP server |
 //! | `name-HASH` | That a name is taken, and who had it last |
+//! | `steps-KEY/` | The [steps](super::steps) that a process has under way |
 //! | `heard-AGENT` | By its time, when that agent last started with its hooks on |
 //!
 //! **Invariant:** a conversation has one name, and two that run side by side have different ones.
 //! A new name and a new conversation's file are each made only if absent, so of two hooks that race
 //! one wins and the other reads what it wrote. All else is replaced whole.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
@@ -21,6 +23,7 @@ use std::{env, fs};
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::Agent;
+use super::steps::Steps;
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::user_folder;
 use crate::store::{frame, presence};
@@ -45,15 +48,17 @@ pub(crate) struct Running {
     pub(crate) pid: u32,
 }
 
-/// The actor of the hooked agent that this process descends from. Ask anew for each request: an
-/// agent has no name before its first hook, and takes another's when it resumes that conversation.
-pub(crate) fn hooked_actor() -> Option<String> {
+/// The actor of the hooked agent that has sent this `call` to the MCP server. Ask anew for each: an
+/// agent has no name before its first hook, and one process may hold many conversations.
+pub(crate) fn hooked_actor(call: &[u8]) -> Option<String> {
     let registry = Registry::open().ok()?;
-    life::ancestors().find_map(|process| Some(registry.of_process(&process.life())?.actor))
+    let last = life::ancestors().find_map(|process| registry.of_process(&process.life()))?;
+    Some(Steps::of(&registry, &last).take_call(call).unwrap_or(last.actor))
 }
 
-/// The actor of the hooked agent whose shell command this process is part of.
-pub(crate) fn actor_of_shell() -> Option<String> {
+/// The actor of the hooked agent or subagent whose shell command this process is part of. With
+/// `given_name`, only if that is the agent's.
+pub(crate) fn actor_of_shell(given_name: Option<&OsStr>) -> Option<String> {
     const SESSIONS: [&str; 2] = ["CODEX_SESSION_ID", "CLAUDE_CODE_SESSION_ID"];
     SESSIONS.iter().chain(&["CLAUDECODE", "GEMINI_CLI"]).find_map(env::var_os)?;
     let registry = Registry::open().ok()?;
@@ -64,7 +69,14 @@ pub(crate) fn actor_of_shell() -> Option<String> {
         .iter()
         .filter_map(|variable| registry.load(&session_file(&env::var(variable).ok()?)))
         .find(|session| nearest.as_ref().is_none_or(|nearest| nearest.process == session.process));
-    Some(announced.or(nearest)?.actor)
+    let is_sure = announced.is_some();
+    let identity =
+        announced.or(nearest).filter(|one| given_name.is_none_or(|name| name == &*one.actor))?;
+    if env::var(SESSIONS[0]).is_ok_and(|session| session == identity.session) {
+        let thread = env::var("CODEX_THREAD_ID").ok().filter(|thread| *thread != identity.session);
+        return Some(identity.actor_of(&thread.unwrap_or_default()));
+    }
+    Some(Steps::of(&registry, &identity).actor_of_shell(&identity, is_sure))
 }
 
 /// The running agents that have worked in any worktree of the repository, sorted by name.
@@ -90,6 +102,14 @@ pub(super) struct Identity {
 }
 
 impl Identity {
+    /// The name of one of its subagents, or its own for an empty `thread`.
+    pub(super) fn actor_of(&self, thread: &str) -> String {
+        // Some ids start with the time, so it is the end that tells them apart.
+        let plain: Vec<char> = thread.chars().filter(char::is_ascii_alphanumeric).collect();
+        let short = String::from_iter(&plain[if plain.len() > 12 { plain.len() - 8 } else { 0 }..]);
+        if short.is_empty() { self.actor.clone() } else { format!("{}/{short}", self.actor) }
+    }
+
     /// The identity of the agent that has called this hook. `continues` is whether a conversation
     /// that is new carries on the process's last one, as after `/clear`.
     pub(super) fn of_hook(
@@ -174,7 +194,7 @@ enum Over {
 }
 
 pub(super) struct Registry {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
 }
 
 impl Registry {
@@ -187,7 +207,7 @@ impl Registry {
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let age = entry.metadata().and_then(|file| file.modified()).map(|then| then.elapsed());
             if age.is_ok_and(|age| age.is_ok_and(|age| age > REMEMBERED_FOR)) {
-                let _ = fs::remove_file(entry.path());
+                let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
             }
         }
     }

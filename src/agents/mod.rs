@@ -6,5 +6,6 @@ mod kind;
 pub(crate) mod mcp;
 pub(crate) mod setup;
 pub(crate) mod shells;
+mod steps;
 
 pub(crate) use kind::Agent;

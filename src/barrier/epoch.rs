@@ -30,6 +30,7 @@ pub struct Epoch {
     chain: Vec<PathBuf>,
     number: u64,
     token: String,
+    is_changing: bool,
 }
 
 impl Epoch {
@@ -53,13 +54,18 @@ impl Epoch {
         &self.token
     }
 
+    /// Whether a bulk change was running.
+    pub(crate) fn is_changing(&self) -> bool {
+        self.is_changing
+    }
+
     pub(crate) fn read(chain: &Chain) -> Result<Self> {
         // The folders are opened again, because the kernel does not report a descriptor's own
         // locks.
         let boards = Folders::open(chain.roots().iter().map(|root| root.path.as_path()))?;
         let mut digest = blake3::Hasher::new();
         digest.update(&sys::host::boot_id());
-        let mut number = 0u64;
+        let (mut number, mut is_changing) = (0u64, false);
         for (board, root) in chain.roots().iter().enumerate() {
             let record = Record::load(root, root == chain.own())?;
             let running = boards
@@ -67,6 +73,7 @@ impl Epoch {
                 .map_err(|error| boards.failure(error))?;
             let count = (2 * record.starts).saturating_sub(running.len() as u64);
             number = number.saturating_add(count);
+            is_changing |= !running.is_empty();
 
             let folder =
                 boards.file(board).metadata().map_err(|error| Error::lookup(&root.path, error))?;
@@ -89,6 +96,7 @@ impl Epoch {
         Ok(Self {
             chain: chain.paths(),
             number,
+            is_changing,
             token: digest.finalize().to_hex()[..TOKEN_DIGITS].to_owned(),
         })
     }

@@ -44,8 +44,8 @@ impl Globals {
         let checkout =
             checkout.relaying_signals().with_notices(move |notice| output.notice(notice));
         let checkout = self.store.iter().fold(checkout, Checkout::with_store);
-        let is_named = std::env::var_os("INTERLOCK_ACTOR").is_some();
-        let hooked = || if is_named { None } else { crate::agents::identity::actor_of_shell() };
+        let given = std::env::var_os("INTERLOCK_ACTOR");
+        let hooked = || crate::agents::identity::actor_of_shell(given.as_deref());
         match self.actor.clone().or_else(hooked) {
             Some(name) => checkout.with_actor(name),
             None => checkout,

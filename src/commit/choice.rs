@@ -5,9 +5,12 @@ use super::staging::OthersStaging;
 use super::{Job, nothing_to_commit};
 use crate::git::{IndexEntry, RepoPath, Repository, Status, StatusEntry, TreeChange, is_within};
 use crate::ownership::authorship::{Owner, Purpose};
-use crate::ownership::ledger::{self, Ledger, Side};
+use crate::ownership::ledger::{self, Ledger, OthersChanges, Side};
+use crate::ownership::sweep::{Standing, Taken};
 use crate::repo::discover::is_checkout_top;
 use crate::store::contention::{self, Outcome, Subject};
+use crate::store::operation::How;
+use crate::store::presence::parent_of;
 use crate::{Error, ErrorKind, Result, printable};
 
 pub(super) struct Choice {
@@ -16,6 +19,7 @@ pub(super) struct Choice {
     /// The paths with changes of no active actor that are left out.
     pub(super) unowned: Vec<RepoPath>,
     pub(super) theirs: OthersStaging,
+    pub(super) taken: Option<Taken>,
 }
 
 impl Choice {
@@ -43,21 +47,33 @@ impl Choice {
         if let Some(obstacle) = selection.obstacles().first() {
             let subject = Subject::files([obstacle.path]);
             contention::record(job.repo, &job.request.caller, subject, Outcome::Conflict);
-            return Err(refusal(obstacle, ledger.is_other_owner(obstacle.by, job.actor())));
+            return Err(refusal(obstacle, ledger.protects(&job.sweep, obstacle.path, obstacle.by)));
         }
-        let mut theirs = selection.others_changes(job.actor());
+        let mut theirs = selection.others_changes(&job.sweep);
         theirs.values_mut().for_each(|paths| paths.retain(|path| is_given(path)));
         theirs.retain(|_, paths| !paths.is_empty());
-        let me = Owner::of(job.actor());
-        let is_unowned =
-            |owner: &Owner<'_>| *owner != me && !ledger.is_other_owner(*owner, job.actor());
-        let has_unowned = selection.files.iter().filter(|one| one.left.iter().any(is_unowned));
+        let has_unowned = selection.files.iter().filter(|one| {
+            let is_unowned = |&owner: &Owner<'_>| {
+                !owner.is_of(job.actor())
+                    && !ledger.protects(&job.sweep, &one.file.path, owner)
+                    && (owner.name().is_none() || owner.name() != job.actor().and_then(parent_of))
+            };
+            one.left.iter().any(is_unowned)
+        });
         unowned.extend(has_unowned.map(|one| one.file.path.clone()));
         unowned.sort();
 
         selection.files.retain(|one| !one.taken.is_empty());
         let chosen = &selection.files;
-        let mine = chosen.iter().filter(|one| one.taken.contains(&me) && job.actor().is_some());
+        let mut foreign = OthersChanges::new();
+        for Selected { file, taken, .. } in chosen {
+            let stands = |owner| ledger.standing(&job.sweep, Some(&file.path), owner);
+            for &owner in taken.iter().filter(|&&owner| stands(owner) == Standing::Foreign) {
+                foreign.entry(job.sweep.title(owner)).or_default().insert(file.path.clone());
+            }
+        }
+        let is_mine = |owner: &Owner<'_>| job.actor().is_some() && owner.is_of(job.actor());
+        let mine = chosen.iter().filter(|one| one.taken.iter().any(is_mine));
         ledger.require_same_branch(job.actor(), mine.map(|one| &one.file.path[..]))?;
         let entries = job.git.store(chosen.iter().map(|one| one.parts.chosen.as_ref()))?;
         let change = |file: &StatusEntry, new| TreeChange {
@@ -95,7 +111,9 @@ impl Choice {
             (false, true) => {}
         }
         let files: Vec<&StatusEntry> = chosen.iter().map(|one| one.file).collect();
-        Ok(Self { changes, unowned, theirs: OthersStaging::among(job.git, &files, &selection)? })
+        let theirs = OthersStaging::among(job.git, &files, &selection)?;
+        let taken = job.actor().and(Taken::of(&job.sweep, [(How::Committed, &foreign)]));
+        Ok(Self { changes, unowned, theirs, taken })
     }
 }
 

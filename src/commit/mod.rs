@@ -31,10 +31,12 @@ use crate::git::{
 use crate::history::checkpoint::repository;
 use crate::ownership::authorship::{Owner, Purpose};
 use crate::ownership::ledger::{self, Ledger, Side};
+use crate::ownership::sweep::{Act, Sweep};
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
 use crate::store::log;
 use crate::store::operation::{Kind, Mark, Operation};
+use crate::store::presence::{self, parent_of};
 use crate::sys::disk;
 use crate::{Error, ErrorKind, Result};
 
@@ -93,6 +95,9 @@ struct Job<'a> {
     git: &'a Repository,
     /// The paths that the user gave.
     given: Vec<Vec<u8>>,
+    sweep: Sweep,
+    /// Whose changes it takes where no path is given.
+    author: Option<&'a str>,
 }
 
 /// Settles a commit or a landing that died between the index and the ref. `section` holds the index.
@@ -110,12 +115,17 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
     let (repo, git) = repository(&request.path)?;
     let given =
         options.paths.iter().map(|path| given_path(&repo, request, path)).collect::<Result<_>>()?;
-    let job = Job { request, repo: &repo, git: &git, given };
+    let author = request.caller.actor.as_deref();
+    let sweep = Sweep { named: None, ..Sweep::of(&repo, author, Act::Commit)? };
+    let mut job = Job { request, repo: &repo, git: &git, given, sweep, author };
+    if let Some(parent) = author.and_then(parent_of).filter(|_| job.is_for_its_parent()) {
+        job.author = Some(parent);
+    }
     let config = Config::of(repo.chain.own())?;
     let hooks = Hooks::find(&repo, &git, &config, options.no_verify)?;
 
     let (mut section, mut ledger, mut status) = job.enter()?;
-    let Choice { mut changes, unowned, mut theirs } = Choice::make(&job, &ledger, &status)?;
+    let Choice { mut changes, unowned, mut theirs, taken } = Choice::make(&job, &ledger, &status)?;
     tracing::info!(
         files = changes.len(),
         unowned = unowned.len(),
@@ -155,8 +165,10 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
     OwnCommit { id: &id, subject: &subject, changes: &changes, theirs: &theirs }
         .publish(&section, &repo, &git, &status)?;
 
+    let took =
+        taken.inspect(|taken| request.caller.tell(&taken.notice)).and_then(|taken| taken.mark);
     let operation = Operation {
-        marks: vec![Mark::Committed(id.clone())],
+        marks: [Mark::Committed(id.clone())].into_iter().chain(took).collect(),
         ..Operation::new(Kind::Commit, subject, &repo, &request.caller)
     };
     if let Err(error) = log::append(&repo.shared, &operation) {
@@ -184,6 +196,14 @@ impl<'a> Job<'a> {
         self.request.caller.actor.as_deref()
     }
 
+    /// Whether the caller is a subagent that has changed nothing, and so was asked to commit.
+    fn is_for_its_parent(&self) -> bool {
+        let is_hooked = |actor| presence::of(&self.repo.shared, actor).any(|one| one.is_hooked());
+        self.actor().and_then(parent_of).is_some_and(is_hooked)
+            && Ledger::read_only(self.repo)
+                .is_ok_and(|ledger| ledger.paths_of(self.actor()).is_empty())
+    }
+
     /// Refuses what another actor has claimed.
     fn permit(&self, changes: &[TreeChange]) -> Result<()> {
         let paths = changes.iter().map(|change| &change.path[..]);
@@ -193,13 +213,13 @@ impl<'a> Job<'a> {
     /// Whether this owner's changes of `path` belong in the commit.
     fn takes(&self, ledger: &Ledger<'_>, path: &[u8], owner: Owner<'_>) -> bool {
         match &self.given[..] {
-            [] => owner == Owner::of(self.actor()),
+            [] => owner.is_of(self.author) && !ledger.protects(&self.sweep, path, owner),
             // An unnamed user is never refused.
             given => {
                 given.iter().any(|given| is_within(path, given))
                     && (self.actor().is_none()
                         || ledger::is_forced()
-                        || !ledger.is_other_owner(owner, self.actor()))
+                        || !ledger.protects(&self.sweep, path, owner))
             }
         }
     }
@@ -209,7 +229,7 @@ impl<'a> Job<'a> {
         let git_dir = self.repo.git_dir.clone().unwrap_or_default();
         let paths = match &self.given[..] {
             [] => Ledger::read(self.repo, self.request.options.wait)?
-                .paths_of(self.actor())
+                .paths_of(self.author)
                 .into_iter()
                 .map(<[u8]>::to_vec)
                 .collect(),

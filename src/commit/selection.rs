@@ -7,6 +7,7 @@ use crate::Result;
 use crate::git::{RepoPath, Repository, StatusEntry};
 use crate::ownership::authorship::{Authorship, Blocked, Owner, Parts, Purpose};
 use crate::ownership::ledger::{Ledger, OthersChanges, Side};
+use crate::ownership::sweep::Sweep;
 use crate::printable::some_of;
 
 /// Says whether an owner's changes of a path are wanted.
@@ -54,11 +55,11 @@ impl<'a> Selection<'a> {
         Ok(Self { files, takes, ledger })
     }
 
-    /// The active actors other than `caller` whose changes are left out.
-    pub(crate) fn others_changes(&self, caller: Option<&str>) -> OthersChanges<'a> {
+    /// Whose changes are left out because the step has to leave them.
+    pub(crate) fn others_changes(&self, sweep: &Sweep) -> OthersChanges<'a> {
         let mut others_changes = OthersChanges::new();
         for Selected { file, left, .. } in &self.files {
-            self.ledger.add_others(&mut others_changes, &file.path, left.iter().copied(), caller);
+            self.ledger.add_others(&mut others_changes, &file.path, left.iter().copied(), sweep);
         }
         others_changes
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::command::{GitCommand, fields};
-use super::{RepoPath, Repository};
+use super::{ObjectId, RepoPath, Repository};
 use crate::Result;
 
 impl Repository {
@@ -29,6 +29,12 @@ impl Repository {
     /// The untracked files that the patterns in the file `list` match, in the same form.
     pub(crate) fn untracked_matching(&self, list: &str) -> Result<Vec<RepoPath>> {
         paths(self.command("ls-files -z --others --ignored --exclude-from").arg(list))
+    }
+
+    /// All the folders of a commit.
+    pub(crate) fn folders(&self, commit: Option<&ObjectId>) -> Result<Vec<RepoPath>> {
+        let list = |commit| paths(self.command("ls-tree -rdz --name-only --full-tree").arg(commit));
+        commit.map_or(Ok(Vec::new()), list)
     }
 
     /// Those of `paths` that are ignored. A tracked file never is.

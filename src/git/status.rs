@@ -117,12 +117,39 @@ impl Repository {
         self.ask_status(depth, "--ignore-submodules=all", &[])
     }
 
+    /// The same at [`Depth::Untracked`], in the one way that lets Git use its untracked cache. It has
+    /// the ignored files of untracked folders too.
+    pub(crate) fn status_through_cache(&self, config: &Config) -> Result<Status> {
+        let lists_all = config.get("status.showuntrackedfiles")? == Some(b"all");
+        let wanted = [if lists_all { "-uall" } else { "-unormal" }];
+        let mut status = self.run_status(&wanted, "--ignore-submodules=all", &[])?;
+        if !lists_all && !status.nested.is_empty() {
+            let literal = |folder: &RepoPath| [b":(literal)", &folder[..]].concat();
+            let folders = Vec::from_iter(status.nested.iter().map(literal));
+            let inside = self.ask_status(Depth::Ignored, "--ignore-submodules=all", &folders)?;
+            (status.nested, status.ignored) = (inside.nested, inside.ignored);
+            status.files.splice(..0, inside.files);
+            status.files.sort_by(|one, other| one.path.cmp(&other.path));
+            status.files.dedup_by(|one, other| one.path == other.path);
+        }
+        Ok(status)
+    }
+
     fn ask_status(&self, depth: Depth, submodules: &str, pathspecs: &[Vec<u8>]) -> Result<Status> {
         let wanted: &[&str] = match depth {
             Depth::Tracked => &["-uno"],
             Depth::Untracked => &["-uall"],
             Depth::Ignored => &["-uall", "--ignored=matching"],
         };
+        self.run_status(wanted, submodules, pathspecs)
+    }
+
+    fn run_status(
+        &self,
+        wanted: &[&str],
+        submodules: &str,
+        pathspecs: &[Vec<u8>],
+    ) -> Result<Status> {
         let status =
             self.command("status --porcelain=v2 -z --branch --no-ahead-behind --no-renames");
         Ok(Status::parse(&status.arg(submodules).args(wanted).arg("--").args(pathspecs).output()?))

@@ -10,6 +10,8 @@ pub(crate) mod losses;
 mod rule;
 pub(crate) mod safeguard;
 #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+pub(crate) mod shell;
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(crate) mod tools;
 
 use crate::barrier::Caller;

@@ -30,6 +30,8 @@ enum Content {
     /// A binary file, a symlink, or no file.
     Whole(Option<u64>),
     Lines(Diff),
+    /// A file that HEAD lacks, whatever it holds.
+    New,
 }
 
 #[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
@@ -41,6 +43,12 @@ struct Diff {
 }
 
 impl Change {
+    pub(crate) const NEW_FILE: Self = Self { is_executable: None, content: Content::New };
+
+    pub(crate) fn is_any_new_file(&self) -> bool {
+        matches!(self.content, Content::New)
+    }
+
     /// The change from `without` to `with`, where HEAD has `head`. `None` if other changes in
     /// `with` cancel it.
     pub(crate) fn between([head, without, with]: [Option<&Entry>; 3]) -> Option<Self> {
@@ -90,6 +98,7 @@ impl Change {
             |mode| is_executable(file) == Some(mode) && is_executable(head) != Some(mode);
         let has_content = || match &self.content {
             Content::Whole(whole) => digest(file) == *whole && digest(head) != *whole,
+            Content::New => head.is_none(),
             Content::Lines(wanted) => {
                 let [old, new] = [head, file].map(|file| text(file).unwrap_or_default());
                 file.is_some() && has(wanted, &Diff::between(old, new, |hunk| hunk))

@@ -5,6 +5,7 @@ pub(crate) mod committed;
 pub(crate) mod damage;
 pub(crate) mod gc;
 pub(crate) mod reports;
+mod uncommit;
 pub(crate) mod undo;
 
 pub use checkpoint::{Checkpoint, CheckpointOptions, RestoreOptions, RestoreReport};

@@ -1,5 +1,6 @@
 //! Who did what, and whose the uncommitted files are.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -8,7 +9,7 @@ use crate::git::{Config, Depth, Repository, StatusEntry};
 use crate::ownership::ledger::{Ledger, Side};
 use crate::repo::paths::RepoPaths;
 use crate::store::log;
-use crate::store::operation::{Kind, Mark, Operation};
+use crate::store::operation::{Kind, Operation};
 use crate::{FileChange, Result};
 
 /// One thing that happened.
@@ -22,7 +23,7 @@ pub struct Event {
     /// Who did it.
     pub actor: Option<String>,
     /// `apply`, `sync`, `update`, `edit`, `restore`, `undo`, `git`, `bulk`, `commit`,
-    /// `checkpoint` or `rollback`. Later releases may add more.
+    /// `checkpoint`, `rollback` or `found`. Later releases may add more.
     pub kind: &'static str,
     /// The command, or a checkpoint's label.
     pub label: String,
@@ -63,9 +64,7 @@ pub(crate) fn history(repo: &RepoPaths) -> Result<Vec<Event>> {
     for operation in operations.into_iter().filter(is_shown) {
         let checkpoint =
             operation.checkpoint().or((operation.kind == Kind::Checkpoint).then_some(operation.id));
-        let commit = operation.marks.iter().find_map(|mark| {
-            if let Mark::Committed(oid) = mark { Some(oid.to_string()) } else { None }
-        });
+        let commit = operation.commit().map(ToString::to_string);
         events.push(Event {
             id: operation.id.to_string(),
             time: operation.id.time(),
@@ -118,12 +117,11 @@ pub(crate) fn uncommitted(repo: &RepoPaths) -> Result<Vec<Uncommitted>> {
     })?;
     let describe = |file: &StatusEntry| {
         let owners = owners.get(&file.path).cloned().unwrap_or_default();
-        let actors: Vec<String> =
-            owners.iter().filter_map(|owner| owner.name()).map(str::to_owned).collect();
+        let names: BTreeSet<&str> = owners.iter().filter_map(|owner| owner.name()).collect();
         Uncommitted {
             path: file.path.as_path().to_owned(),
-            unowned: actors.is_empty() || actors.len() < owners.len(),
-            actors,
+            unowned: names.is_empty() || owners.iter().any(|owner| owner.name().is_none()),
+            actors: names.into_iter().map(str::to_owned).collect(),
         }
     };
     Ok(status.files.iter().map(describe).collect())

@@ -12,13 +12,13 @@ use crate::apply::journal::{Draft, Permissions};
 use crate::apply::merge::{Merged, merge_path};
 use crate::apply::{Filled, transact};
 use crate::barrier::{Caller, Guard, Level, Request};
-use crate::git::{Conversions, RepoPath, Repository, Restaging};
+use crate::git::{Conversions, ObjectId, RepoPath, Repository, Restaging};
 use crate::ownership::versions::Versions;
 use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Version, is_alike};
 use crate::store::log;
-use crate::store::operation::{self, Change, Id, Kind, Mark, Operation};
+use crate::store::operation::{self, Change, How, Id, Kind, Mark, Operation};
 use crate::{ApplyOptions, Error, ErrorKind, Options, Receipt, Result, printable};
 
 /// What to undo. By default, the caller's last operation in this working tree.
@@ -73,6 +73,12 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
     // A dead apply of the caller's may be its last operation.
     drop(Guard::enter(request.edit_of([]))?);
     let chosen = choose(&repo, caller, which)?;
+    if let (Which::Operation(_), [operation]) = (which, &chosen[..])
+        && let Some(commit) = commit_of_the_users(operation)
+    {
+        let undoing = undoing(&repo, caller, which, &chosen, None);
+        return super::uncommit::run(request, &repo, commit, &undoing);
+    }
     // Git's index is only changed under a bulk change.
     let restages = chosen.iter().any(|operation| !operation.restagings().is_empty());
     let bulk =
@@ -119,6 +125,21 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
     Ok(receipt)
 }
 
+/// The commit that an operation has made, if that took changes of the user's.
+fn commit_of_the_users(operation: &Operation) -> Option<&ObjectId> {
+    operation.commit().filter(|_| operation.takings().iter().any(|one| one.how == How::Committed))
+}
+
+/// The operation, with the other parts of its shell command.
+fn whole(operation: Operation, all: &[Operation]) -> Vec<Operation> {
+    match operation.command() {
+        Some(command) => {
+            all.iter().filter(|part| part.command() == Some(command)).cloned().collect()
+        }
+        None => vec![operation],
+    }
+}
+
 /// Without a working tree there is only the index, and lost commits.
 fn run_in_git_dir(repo: &RepoPaths, caller: &Caller, which: &Which) -> Result<Receipt> {
     let chosen = choose(repo, caller, which)?;
@@ -156,7 +177,7 @@ fn undoing(
         Which::Since(id) => format!("undo --since {id}"),
         _ => format!(
             "undo {}",
-            chosen.iter().map(|operation| operation.id.to_string()).collect::<String>()
+            chosen.last().map(|operation| operation.id.to_string()).unwrap_or_default()
         ),
     };
     Operation { marks, ..Operation::new(Kind::Undo, label, repo, caller) }
@@ -197,16 +218,20 @@ fn choose(repo: &RepoPaths, caller: &Caller, which: &Which) -> Result<Vec<Operat
                 || operation.checkpoint().is_some())
     };
     let is_callers = |operation: &Operation| {
-        // Undoing a rollback would take the others' work after all.
-        operation.kind != Kind::Rollback
+        // Undoing a rollback or a putting back would take the others' work after all.
+        !matches!(operation.kind, Kind::Rollback | Kind::Found)
+            && !operation.marks.iter().any(|mark| matches!(mark, Mark::PutBack(_)))
             && operation.actor == caller.actor
             && operation.worktree == worktree
             && is_revertible(operation)
             && !earlier.contains(&operation.id)
     };
     match which {
-        Which::Last => {
-            operations.into_iter().rfind(is_callers).map(|last| vec![last]).ok_or_else(|| {
+        Which::Last => operations
+            .iter()
+            .rfind(|one| is_callers(one))
+            .map(|last| whole(last.clone(), &operations))
+            .ok_or_else(|| {
                 let who = caller
                     .actor
                     .as_deref()
@@ -216,8 +241,7 @@ fn choose(repo: &RepoPaths, caller: &Caller, which: &Which) -> Result<Vec<Operat
                     format!("{who} has no operation to undo here"),
                     "See `interlock history`, and name the operation to undo.",
                 )
-            })
-        }
+            }),
         Which::Operation(id) => {
             let is_it = |operation: &Operation| {
                 // Refs are the same in all worktrees.
@@ -226,14 +250,17 @@ fn choose(repo: &RepoPaths, caller: &Caller, which: &Which) -> Result<Vec<Operat
                 Id::parse(id) == Some(operation.id)
                     && (operation.worktree == worktree || has_only_refs)
             };
-            let found = operations.into_iter().find(is_it);
+            let found = operations.iter().find(|one| is_it(one)).cloned();
             if found.as_ref().is_some_and(|found| found.kind == Kind::Land) {
                 let hint = "Revert its merge commit with `git revert -m 1 COMMIT`.";
                 return Err(Error::new(ErrorKind::Invalid, "a landing cannot be undone", hint));
             }
-            found.filter(|found| is_revertible(found)).map(|found| vec![found]).ok_or_else(|| {
-                operation::unknown("operation to undo here with the id", id, "history")
-            })
+            found
+                .filter(|found| is_revertible(found) || commit_of_the_users(found).is_some())
+                .map(|found| whole(found, &operations))
+                .ok_or_else(|| {
+                    operation::unknown("operation to undo here with the id", id, "history")
+                })
         }
         Which::Since(id) => {
             let parsed = Id::parse(id)

@@ -14,7 +14,12 @@ pub(crate) enum Owner<'a> {
     Nobody,
     Unnamed,
     Named(&'a str),
+    /// The file changed during a command of this actor's that did not name it.
+    Likely(&'a str),
 }
+
+/// Follows an actor's name in the table, for the owner of its [likely](Owner::Likely) changes.
+pub(super) const LIKELY: char = '\0';
 
 impl<'a> Owner<'a> {
     pub(crate) fn of(actor: Option<&'a str>) -> Self {
@@ -24,7 +29,7 @@ impl<'a> Owner<'a> {
     pub(super) fn numbered(id: OwnerId, names: &'a [Option<String>]) -> Self {
         let name = id.0.checked_sub(2).and_then(|place| names.get(place as usize)?.as_deref());
         match name {
-            Some(name) => Self::Named(name),
+            Some(name) => name.strip_suffix(LIKELY).map_or(Self::Named(name), Self::Likely),
             None if id == OwnerId::UNNAMED => Self::Unnamed,
             None => Self::Nobody,
         }
@@ -32,13 +37,21 @@ impl<'a> Owner<'a> {
 
     pub(crate) fn name(self) -> Option<&'a str> {
         match self {
-            Self::Named(name) => Some(name),
+            Self::Named(name) | Self::Likely(name) => Some(name),
             Self::Nobody | Self::Unnamed => None,
         }
     }
 
+    /// Whether it is `actor`, or a subagent of it. `None` is the unnamed user.
+    pub(crate) fn is_of(self, actor: Option<&str>) -> bool {
+        match (self.name(), actor) {
+            (Some(name), Some(actor)) => crate::store::presence::is_within(name, actor),
+            _ => self == Self::Unnamed && actor.is_none(),
+        }
+    }
+
     pub(crate) fn shown(self) -> String {
-        self.name().map_or_else(|| "no known actor".into(), printable::text)
+        printable::text(self.name().unwrap_or(super::sweep::USER))
     }
 }
 

@@ -211,10 +211,7 @@ impl Difference {
     }
 
     fn change_tip(&mut self, author: Author, new: File, edit: impl FnOnce(&mut Weave, &[u8])) {
-        let owner = match author {
-            Author::Known(owner) | Author::Deferring(owner) => owner,
-            Author::Guessed => OwnerId::NOBODY,
-        };
+        let owner = author.owner();
         if kind(&new) != kind(&self.tip) {
             self.kind_owner = Some(owner);
         }

@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::time::Duration;
 
-use super::authorship::{Authorship, Owner};
+use super::activity::Activity;
+use super::authorship::{Authorship, LIKELY, Owner};
 use super::fold::{Fold, Sources, Subject, in_gits_form};
 use super::record::{Record, Saved, Step};
+use super::sweep::{Standing, Sweep};
 use super::table::{self, Table};
 use super::underway::{self, Underway};
 use super::weave::OwnerId;
@@ -28,14 +30,15 @@ pub(crate) struct Ledger<'a> {
     pub(super) table: Table,
     /// Whether the table has taken in so much more of the log than the stored one that it is worth storing.
     is_ahead: bool,
-    /// The table's names, and after them those that only a change under way has.
+    /// The table's names, and after them those that only a change under way has. A subagent that has
+    /// ended has its parent's.
     names: Vec<Option<String>>,
     /// The records that questions have folded.
     folded: RefCell<BTreeMap<Vec<u8>, Record>>,
     vanished: OnceCell<Vanished>,
     /// The files and folders that are being changed now, and by whom.
     underway: HashMap<Vec<u8>, OwnerId>,
-    active: BTreeSet<String>,
+    activity: Activity,
     /// Without it, nothing is stored.
     pin: Option<Pin>,
 }
@@ -52,7 +55,7 @@ pub(crate) enum Side {
     Proposal,
 }
 
-/// Other active actors, each with the paths in which it has uncommitted changes.
+/// Owners by their [titles](Sweep::title), each with the paths in which it has uncommitted changes.
 pub(crate) type OthersChanges<'a> = BTreeMap<&'a str, BTreeSet<RepoPath>>;
 
 impl<'a> Ledger<'a> {
@@ -89,7 +92,7 @@ impl<'a> Ledger<'a> {
         let mut table = Table::load(&repo.own)?;
         let is_ahead = table.catch_up(&repo.shared, &repo.worktree())? >= WORTH_STORING;
         let config = Config::of(repo.chain.own())?;
-        let mut active = super::activity::active(repo, &config, &table.last_steps)?;
+        let mut activity = Activity::of(repo, &config, &table.last_steps)?;
         let (mut names, mut underway) = (table.names.clone(), HashMap::new());
         for Underway { actor, paths } in writes {
             let id = table.id_of(Some(&actor)).unwrap_or_else(|| {
@@ -97,35 +100,58 @@ impl<'a> Ledger<'a> {
                 OwnerId(names.len() as u32 + 1)
             });
             underway.extend(paths.into_iter().map(|path| (path, id)));
-            active.insert(actor);
+            activity.active.insert(actor);
+        }
+        for name in names.iter_mut().flatten() {
+            let actor = name.trim_end_matches(LIKELY);
+            *name = [activity.heir(actor), &name[actor.len()..]].concat();
         }
         let (folded, vanished) = Default::default();
-        Ok(Self { repo, table, is_ahead, names, folded, vanished, underway, active, pin })
+        Ok(Self { repo, table, is_ahead, names, folded, vanished, underway, activity, pin })
     }
 
-    /// Whether `owner` is an active actor other than `caller`.
-    pub(crate) fn is_other_owner(&self, owner: Owner<'_>, caller: Option<&str>) -> bool {
-        owner.name().is_some_and(|name| Some(name) != caller && self.active.contains(name))
+    /// How the changes of `owner` stand to a step. Without a `path`, in a file that it does not name.
+    pub(crate) fn standing(
+        &self,
+        sweep: &Sweep,
+        path: Option<&[u8]>,
+        owner: Owner<'_>,
+    ) -> Standing {
+        let is_active = owner.name().is_some_and(|name| self.activity.active.contains(name));
+        sweep.standing(owner, is_active, path)
     }
 
-    /// Whether an active actor other than `caller` has lately changed a file of this working tree.
-    pub(crate) fn has_other_owners(&self, caller: Option<&str>) -> bool {
+    #[cfg(feature = "cli")]
+    pub(crate) fn active(&self) -> impl Iterator<Item = &str> {
+        let actors = self.activity.active.iter().map(String::as_str);
+        actors.filter(|&actor| self.activity.heir(actor) == actor)
+    }
+
+    /// Whether the step has to leave the changes of `owner` in this file.
+    pub(crate) fn protects(&self, sweep: &Sweep, path: &[u8], owner: Owner<'_>) -> bool {
+        self.standing(sweep, Some(path), owner) == Standing::Protected
+    }
+
+    /// Whether this working tree may hold changes of that standing.
+    pub(crate) fn may_hold(&self, sweep: &Sweep, standing: Standing) -> bool {
         let logged = self.table.records.values().flat_map(|record| record.writers.keys());
-        self.underway.values().chain(logged).any(|&id| self.is_other_owner(self.owner(id), caller))
+        let mut owners = self.underway.values().chain(logged).map(|&id| self.owner(id));
+        sweep.spares_user || owners.any(|owner| self.standing(sweep, None, owner) == standing)
     }
 
-    /// Whether such an actor has lately changed this file. Only then can it hold their changes now.
-    pub(crate) fn may_have_other_owner(&self, path: &[u8], caller: Option<&str>) -> bool {
-        let record = self.table.records.get(path).or_else(|| Some(self.moved_to(path)?.1));
-        let logged = record.into_iter().flat_map(|record| record.writers.keys().copied());
-        logged.chain([self.writer_of(path)]).any(|id| self.is_other_owner(self.owner(id), caller))
+    /// Whether this file may. Only the user and those who have lately changed it can have any.
+    pub(crate) fn may_hold_in(&self, sweep: &Sweep, path: &[u8], standing: Standing) -> bool {
+        let has = |id| self.standing(sweep, Some(path), self.owner(id)) == standing;
+        has(OwnerId::NOBODY) || has(self.writer_of(path)) || {
+            let record = self.table.records.get(path).or_else(|| Some(self.moved_to(path)?.1));
+            record.is_some_and(|record| record.writers.keys().copied().any(has))
+        }
     }
 
-    /// The paths that `actor` has lately changed.
+    /// The paths that `actor` or its subagents have lately changed.
     pub(crate) fn paths_of(&self, actor: Option<&str>) -> BTreeSet<&[u8]> {
-        let Some(id) = self.table.id_of(actor) else { return BTreeSet::new() };
-        let touched =
-            self.table.records.iter().filter(|(_, record)| record.writers.contains_key(&id));
+        let is_its = |record: &Record| record.writers.keys().any(|&id| self.owner(id).is_of(actor));
+        let touched = self.table.records.iter().filter(|(_, record)| is_its(record));
         touched.map(|(path, _)| &path[..]).collect()
     }
 
@@ -169,6 +195,23 @@ impl<'a> Ledger<'a> {
         git: &Repository,
         files: &[&'d StatusEntry],
         side: Side,
+        visit: impl FnMut(&'d StatusEntry, Authorship<'s>),
+    ) -> Result<()> {
+        let read = |path: &RepoPath| {
+            let found = self.repo.open(path)?.read();
+            found.map_err(|error| Error::io("read", &self.repo.file(path), error))
+        };
+        self.attribute_as(git, files, side, read, visit)
+    }
+
+    /// The same, as if the files held what `read` gives. Unless that is what they hold, the ledger
+    /// must be [read-only](Self::read_only).
+    pub(crate) fn attribute_as<'s, 'd>(
+        &'s self,
+        git: &Repository,
+        files: &[&'d StatusEntry],
+        side: Side,
+        read: impl Fn(&RepoPath) -> Result<Option<(Version, Vec<u8>)>>,
         mut visit: impl FnMut(&'d StatusEntry, Authorship<'s>),
     ) -> Result<()> {
         let files: Vec<&StatusEntry> =
@@ -185,8 +228,7 @@ impl<'a> Ledger<'a> {
         let mut sources = Sources::new(self.repo, git, &subjects, self.table.last_committer())?;
         for (file, subject) in files.into_iter().zip(&subjects) {
             let (head, path) = (sources.blob(subject.head), &file.path);
-            let found = self.repo.open(path)?.read();
-            let found = found.map_err(|error| Error::io("read", &self.repo.file(path), error))?;
+            let found = read(path)?;
             let version = found.as_ref().map(|(version, _)| *version);
             let convert = |(version, bytes)| {
                 in_gits_form(&mut sources.conversions, path, Entry::of(&version, bytes), &head)
@@ -207,40 +249,39 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
-    /// Which active actors other than `caller` have changes among `files`, on disk or staged.
+    /// Whose changes among `files`, on disk or staged, the step has to leave.
     pub(crate) fn others_changes(
         &self,
         git: &Repository,
         files: &[&StatusEntry],
-        caller: Option<&str>,
+        sweep: &Sweep,
     ) -> Result<OthersChanges<'_>> {
         let on_disk: Vec<&StatusEntry> = files
             .iter()
             .copied()
-            .filter(|file| self.may_have_other_owner(&file.path, caller))
+            .filter(|file| self.may_hold_in(sweep, &file.path, Standing::Protected))
             .collect();
         let staged_apart: Vec<&StatusEntry> =
             on_disk.iter().copied().filter(|file| file.is_staged() && file.is_unstaged).collect();
         let mut others_changes = OthersChanges::new();
         for (files, side) in [(on_disk, Side::Disk), (staged_apart, Side::Index)] {
             self.attribute_each(git, &files, side, |file, authorship| {
-                self.add_others(&mut others_changes, &file.path, authorship.owners(), caller);
+                self.add_others(&mut others_changes, &file.path, authorship.owners(), sweep);
             })?;
         }
         Ok(others_changes)
     }
 
-    /// Lists `path` for those of its `owners` that are active actors other than `caller`.
+    /// Lists `path` for those of its `owners` whose changes the step has to leave.
     pub(crate) fn add_others<'o>(
         &self,
         others_changes: &mut OthersChanges<'o>,
         path: &RepoPath,
         owners: impl IntoIterator<Item = Owner<'o>>,
-        caller: Option<&str>,
+        sweep: &Sweep,
     ) {
-        let others = owners.into_iter().filter(|&owner| self.is_other_owner(owner, caller));
-        for name in others.filter_map(Owner::name) {
-            others_changes.entry(name).or_default().insert(path.clone());
+        for owner in owners.into_iter().filter(|&owner| self.protects(sweep, path, owner)) {
+            others_changes.entry(sweep.title(owner)).or_default().insert(path.clone());
         }
     }
 
@@ -250,10 +291,14 @@ impl<'a> Ledger<'a> {
         actor: Option<&str>,
         paths: impl IntoIterator<Item = &'p [u8]>,
     ) -> Result<()> {
-        let (branch, id) = (Head::of(self.repo), self.table.id_of(actor));
+        let branch = Head::of(self.repo);
         for path in paths {
-            let believed = id.and_then(|id| self.table.records.get(path)?.writers.get(&id));
-            let Some(then) = believed.filter(|&then| *then != branch) else { continue };
+            let writers = self.table.records.get(path).into_iter().flat_map(|one| &one.writers);
+            let own = writers.filter(|(id, _)| self.owner(**id).is_of(actor));
+            let believed: Vec<&Head> = own.map(|(_, then)| then).collect();
+            let Some(then) = believed.first().filter(|_| !believed.contains(&&branch)) else {
+                continue;
+            };
             let short = |head: &Head| match head.branch() {
                 Some(branch) => printable::pasteable_bytes(branch.short()),
                 None => "--detach".into(),
@@ -295,7 +340,7 @@ impl<'a> Ledger<'a> {
 
     /// The actor whose operation left this mark, if it is active and is not `caller`.
     pub(crate) fn other_author_of(&self, mark: &Mark, caller: Option<&str>) -> Option<&str> {
-        self.author_of(mark).filter(|&name| self.is_other_owner(Owner::Named(name), caller))
+        self.author_of(mark).filter(|&name| self.is_other_actor(name, caller))
     }
 
     /// The commits and stashes of active actors other than `caller`, with their authors.
@@ -303,10 +348,8 @@ impl<'a> Ledger<'a> {
         let mut commits = HashMap::new();
         for made in &self.table.made {
             let (Mark::Committed(id) | Mark::Stashed(id)) = &made.mark else { continue };
-            match made.actor.as_deref() {
-                Some(actor) if self.is_other_owner(Owner::Named(actor), caller) => {
-                    commits.insert(id, actor)
-                }
+            match made.actor.as_deref().map(|actor| self.activity.heir(actor)) {
+                Some(actor) if self.is_other_actor(actor, caller) => commits.insert(id, actor),
                 _ => commits.remove(id),
             };
         }
@@ -314,7 +357,13 @@ impl<'a> Ledger<'a> {
     }
 
     pub(crate) fn author_of(&self, mark: &Mark) -> Option<&str> {
-        self.table.made.iter().rfind(|made| made.mark == *mark)?.actor.as_deref()
+        let made = self.table.made.iter().rfind(|made| made.mark == *mark)?;
+        Some(self.activity.heir(made.actor.as_deref()?))
+    }
+
+    /// Whether `actor` is active, and is neither `caller` nor a subagent of it.
+    fn is_other_actor(&self, actor: &str, caller: Option<&str>) -> bool {
+        self.activity.active.contains(actor) && !Owner::Named(actor).is_of(caller)
     }
 
     fn owner(&self, id: OwnerId) -> Owner<'_> {

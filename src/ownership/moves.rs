@@ -7,7 +7,7 @@ use crate::repo::version::Hash;
 use crate::store::operation::{Change, Kind, Operation};
 
 /// Each move's old and new path.
-pub(super) fn among(operation: &Operation) -> Vec<(&[u8], &[u8])> {
+pub(crate) fn among(operation: &Operation) -> Vec<(&[u8], &[u8])> {
     let (mut gone, mut new) = (Vec::new(), Vec::new());
     for Change { path, before, after } in &operation.changes {
         match (before, after) {

@@ -54,6 +54,16 @@ pub(super) enum Means {
     Restore,
     /// The undo of operations, of which this is the oldest.
     Undo(Id),
+    /// An agent's shell command, which may be a formatter.
+    Shell,
+    /// An agent's edit tool.
+    Tool,
+}
+
+impl Means {
+    pub(super) fn is_edit(self) -> bool {
+        matches!(self, Self::Edit | Self::Shell | Self::Tool)
+    }
 }
 
 /// A [`Difference`] without its two versions.

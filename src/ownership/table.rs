@@ -14,6 +14,7 @@ use std::path::PathBuf;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::authorship::{LIKELY, Owner};
 use super::moves;
 use super::record::{Change, Means, Record, Saved, Step};
 use super::weave::OwnerId;
@@ -119,11 +120,12 @@ impl Table {
         let Operation { id, kind, actor, marks, branch, .. } = operation;
         let is_here = operation.worktree == worktree;
         if *kind == Kind::Start {
-            self.names.iter_mut().filter(|name| *name == actor).for_each(|name| *name = None);
-            self.made
-                .iter_mut()
-                .filter(|made| made.actor == *actor)
-                .for_each(|made| made.actor = None);
+            let makers = self.made.iter_mut().map(|made| &mut made.actor);
+            for name in self.names.iter_mut().chain(makers) {
+                name.take_if(|name| {
+                    Owner::Named(name.trim_end_matches(LIKELY)).is_of(actor.as_deref())
+                });
+            }
             if is_here && marks.contains(&Mark::NewWorktree) {
                 self.records.clear();
             }
@@ -146,15 +148,16 @@ impl Table {
                 _ => {}
             }
         }
-        if !is_here || *kind == Kind::Rollback {
+        if !is_here || matches!(kind, Kind::Rollback | Kind::Found) {
             return;
         }
-        if marks.contains(&Mark::Switched)
-            && let Some(owner) = self.id_of(actor.as_deref())
-        {
-            let believed =
-                self.records.values_mut().filter_map(|record| record.writers.get_mut(&owner));
-            believed.for_each(|believed| believed.clone_from(branch));
+        if marks.contains(&Mark::Switched) {
+            let writers = self.records.values_mut().flat_map(|record| &mut record.writers);
+            for (&id, believed) in writers {
+                if Owner::numbered(id, &self.names).is_of(actor.as_deref()) {
+                    believed.clone_from(branch);
+                }
+            }
         }
         if *kind == Kind::Checkpoint {
             for record in self.records.values_mut() {
@@ -182,10 +185,20 @@ impl Table {
         }
     }
 
-    fn take_in_changes(&mut self, operation: &Operation) {
-        let owner = self.id_of(operation.actor.as_deref()).unwrap_or_else(|| {
-            self.names.push(operation.actor.clone());
+    fn enrol(&mut self, name: Option<String>) -> OwnerId {
+        self.id_of(name.as_deref()).unwrap_or_else(|| {
+            self.names.push(name);
             OwnerId(self.names.len() as u32 + 1)
+        })
+    }
+
+    fn take_in_changes(&mut self, operation: &Operation) {
+        let owner = self.enrol(operation.actor.clone());
+        let likely = operation.marks.iter().find_map(|mark| match (mark, &operation.actor) {
+            (Mark::Likely(paths), Some(actor)) => {
+                Some((paths, self.enrol(Some(format!("{actor}{LIKELY}")))))
+            }
+            _ => None,
         });
         let moves = moves::among(operation);
         let changes = operation.changes.iter().filter(|_| !moves.is_empty());
@@ -213,6 +226,8 @@ impl Table {
         for change in &operation.changes {
             let record = self.records.entry(change.path.clone()).or_default();
             let (before, after) = (change.before, change.after);
+            let likely = likely.filter(|(paths, _)| paths.binary_search(&change.path).is_ok());
+            let owner = likely.map_or(owner, |(_, likely)| likely);
             record.writers.insert(owner, operation.branch.clone());
             record.steps.push(Step::Change(Change {
                 operation: operation.id,
@@ -232,6 +247,8 @@ fn means_of(operation: &Operation) -> Means {
     });
     undone.unwrap_or(match operation.kind {
         _ if operation.marks.contains(&Mark::Revives) => Means::Restore,
+        _ if operation.marks.contains(&Mark::Deliberate) => Means::Tool,
+        _ if operation.command().is_some() => Means::Shell,
         Kind::Git | Kind::Bulk | Kind::Land | Kind::Restore => Means::Bulk,
         _ => Means::Edit,
     })

@@ -22,7 +22,7 @@ use crate::sys::{self, Durability, PendingFile};
 use crate::{Error, ErrorKind, Result};
 
 /// The files and folders that hold file content or command lines.
-const PRIVATE: [&str; 24] = [
+const PRIVATE: [&str; 26] = [
     "abandoned",
     "advancing",
     "applying",
@@ -37,12 +37,14 @@ const PRIVATE: [&str; 24] = [
     "links",
     "log",
     "names",
+    "news",
     "once",
     "owners",
     "plans",
     "running",
     "running-inner",
     "scanned",
+    "scanned-folders",
     "seen",
     "sync",
     "workers",

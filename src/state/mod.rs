@@ -22,4 +22,4 @@ pub use fence::Fence;
 pub use flight::SingleFlight;
 pub use lock::{Lock, LockGuard, LockOptions, LockRequest};
 pub use once::{OnceOptions, Outcome};
-pub(crate) use permit::permit;
+pub(crate) use permit::{claimants, permit};

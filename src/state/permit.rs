@@ -15,6 +15,7 @@ use super::glob::Glob;
 use super::{Fence, lock};
 use crate::barrier::Caller;
 use crate::repo::paths::RepoPaths;
+use crate::store::presence::is_within;
 use crate::store::records::{Access, Transaction};
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -74,14 +75,38 @@ fn covering(client: &Client, path: &Path, leases: &[&Lease]) -> Option<usize> {
     leases.iter().position(|lease| lease.covers(&written))
 }
 
+/// The claims that `actor` has to heed. An agent and its subagent do not bind each other.
+fn binding<'a>(leases: &'a [Lease], actor: Option<&str>) -> Vec<&'a Lease> {
+    let is_kin =
+        |holder| actor.is_some_and(|actor| is_within(actor, holder) || is_within(holder, actor));
+    leases.iter().filter(|lease| !is_kin(&lease.actor)).collect()
+}
+
+/// For each path that an actor has written without asking, who had claimed it.
+pub(crate) fn claimants(
+    caller: &Arc<Caller>,
+    repo: &RepoPaths,
+    writes: Vec<(&[u8], &str)>,
+) -> Result<Vec<Option<String>>> {
+    let client = &Client::new(caller, repo)?;
+    if writes.is_empty() || !client.has_records() {
+        return Ok(Vec::new());
+    }
+    let leases = client.transaction(Access::Shared, claims::live)?;
+    let holder = |(path, actor)| {
+        let others = binding(&leases, Some(actor));
+        Some(others[covering(client, OsStr::from_bytes(path).as_ref(), &others)?].actor.clone())
+    };
+    Ok(writes.into_iter().map(holder).collect())
+}
+
 fn check_claims(
     client: &Client,
     leases: &[Lease],
     paths: &[&Path],
     actor: Option<&str>,
 ) -> Result<()> {
-    let others: Vec<&Lease> =
-        leases.iter().filter(|lease| Some(lease.actor.as_str()) != actor).collect();
+    let others = binding(leases, actor);
     let refusal =
         |path: &&Path| Some(others[covering(client, path, &others)?].refusal(bytes(path)));
     paths.iter().find_map(refusal).map_or(Ok(()), Err)

@@ -56,9 +56,11 @@ pub(crate) struct Bookmark {
 
 impl Bookmark {
     pub(crate) fn now(state: &State) -> Self {
-        let least_id = Id::new().number() >> 20 << 20;
-        let at = |log: fs::Metadata| Self { file: Self::file(&log), length: log.len(), least_id };
-        fs::metadata(state.path().join(FILE)).map(at).unwrap_or_default()
+        fs::metadata(state.path().join(FILE)).map(|log| Self::at_end_of(&log)).unwrap_or_default()
+    }
+
+    fn at_end_of(log: &fs::Metadata) -> Self {
+        Self { file: Self::file(log), length: log.len(), least_id: Id::new().number() >> 20 << 20 }
     }
 
     fn file(log: &fs::Metadata) -> (u64, u128) {
@@ -73,23 +75,29 @@ pub(crate) fn read(state: &State) -> Result<Vec<Operation>> {
 
 /// Reads only the log's tail, unless it has been trimmed since.
 pub(crate) fn read_since(state: &State, bookmark: Bookmark) -> Result<Vec<Operation>> {
-    let mut least_id = bookmark.least_id;
+    read_on(state, bookmark).map(|(operations, _)| operations)
+}
+
+/// The same, with the bookmark at which to go on.
+pub(crate) fn read_on(state: &State, bookmark: Bookmark) -> Result<(Vec<Operation>, Bookmark)> {
+    let (mut least_id, mut next, mut start) = (bookmark.least_id, bookmark, 0);
     let bytes = tail(state, |log| {
-        if Bookmark::file(log) != bookmark.file {
-            return 0;
+        if Bookmark::file(log) == bookmark.file {
+            (least_id, start) = (0, bookmark.length);
         }
-        least_id = 0;
-        bookmark.length
+        next = Bookmark { length: start, ..Bookmark::at_end_of(log) };
+        start
     })?;
     let (mut operations, mut seen) = (Vec::new(), HashSet::new());
     for operation in scan(state, &bytes) {
-        let (_, operation) = operation?;
+        let (place, operation) = operation?;
+        next.length = start + place.end as u64;
         let is_wanted = operation.id.number() >= least_id
             && operation.kind != Kind::Dropped
             && seen.insert(operation.id);
         operations.extend(is_wanted.then_some(operation));
     }
-    Ok(operations)
+    Ok((operations, next))
 }
 
 /// The last operation that a reader has seen. Unlike a [`Bookmark`] it is exact after trimming too,

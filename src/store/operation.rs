@@ -84,6 +84,9 @@ pub(crate) enum Kind {
     Dropped,
     /// Takes back a Git command that was never logged, so it changes no owner.
     Rollback,
+    /// Changes that were found beside an agent's command, and have no known author. It is there to
+    /// be undone, and changes no owner.
+    Found,
 }
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -110,6 +113,7 @@ impl Kind {
             Self::Start => "start",
             Self::Dropped => "dropped",
             Self::Rollback => "rollback",
+            Self::Found => "found",
         }
     }
 }
@@ -137,6 +141,37 @@ pub(crate) enum Mark {
     NewWorktree,
     /// It made the commit `new` in the place of `old`, whose author it keeps.
     Rebased { old: ObjectId, new: ObjectId },
+    /// It belongs to this shell command, whose changes may be found in several parts.
+    PartOf(Id),
+    /// Its changes of these paths are only likely its actor's. They are sorted.
+    Likely(Vec<Vec<u8>>),
+    /// An agent's edit tool made it, on lines that the agent has read.
+    Deliberate,
+    /// It did this to work that was not its actor's, which both sides are to be told.
+    Took(Vec<Taking>),
+    /// It brought back others' files that this shell command had deleted.
+    PutBack(Id),
+}
+
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Taking {
+    /// `None` is the user.
+    pub(crate) from: Option<String>,
+    pub(crate) how: How,
+    pub(crate) path: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+pub(crate) enum How {
+    Overwrote,
+    /// Or emptied.
+    Deleted,
+    /// With Git, or by a restore.
+    Discarded,
+    Committed,
+    BrokeClaim,
+    /// It destroyed what was too large to keep.
+    Unsaved,
 }
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -187,6 +222,27 @@ impl Operation {
         self.marks
             .iter()
             .find_map(|mark| if let Mark::Checkpoint(id) = mark { Some(*id) } else { None })
+    }
+
+    /// The shell command that it belongs to.
+    pub(crate) fn command(&self) -> Option<Id> {
+        self.marks
+            .iter()
+            .find_map(|mark| if let Mark::PartOf(id) = mark { Some(*id) } else { None })
+    }
+
+    pub(crate) fn commit(&self) -> Option<&ObjectId> {
+        self.marks
+            .iter()
+            .find_map(|mark| if let Mark::Committed(id) = mark { Some(id) } else { None })
+    }
+
+    pub(crate) fn takings(&self) -> &[Taking] {
+        let found = self
+            .marks
+            .iter()
+            .find_map(|mark| if let Mark::Took(all) = mark { Some(&all[..]) } else { None });
+        found.unwrap_or_default()
     }
 
     pub(crate) fn restagings(&self) -> &[Restaging] {

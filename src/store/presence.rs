@@ -6,6 +6,8 @@
 //!
 //! The files of ended processes stay: they are what says that the actor has ended. They go when the
 //! actor acts again, and from then on it is like any actor that never had a process.
+//!
+//! A subagent is named `parent/child`. It has its parent's process, and leaves when it stops.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,6 +22,19 @@ use crate::sys::life::Life;
 use crate::{Error, Result};
 
 const FOLDER: &str = "actors";
+/// The kind of a worker. All others are hooked agents.
+pub(crate) const WORKER: &str = "worker";
+/// Ends the name of a process that may be an agent or any of its subagents.
+pub(crate) const UNKNOWN_CHILD: &str = "/?";
+
+pub(crate) fn parent_of(actor: &str) -> Option<&str> {
+    Some(actor.rsplit_once('/')?.0)
+}
+
+/// Whether `actor` is `agent` or one of its subagents.
+pub(crate) fn is_within(actor: &str, agent: &str) -> bool {
+    actor == agent || parent_of(actor) == Some(agent)
+}
 
 #[derive(BorshSerialize, BorshDeserialize)]
 pub(crate) struct Presence {
@@ -27,6 +42,16 @@ pub(crate) struct Presence {
     /// What runs, such as `claude` or `worker`.
     pub(crate) kind: String,
     pub(crate) process: Life,
+}
+
+impl Presence {
+    pub(crate) fn is_hooked(&self) -> bool {
+        self.kind != WORKER
+    }
+
+    pub(crate) fn may_run(&self) -> bool {
+        self.process.is_running() != Some(false)
+    }
 }
 
 /// Makes `actor` active until `process` ends, and no longer. `shared` is the repository's state.
@@ -50,6 +75,16 @@ pub(crate) fn all(shared: &State) -> impl Iterator<Item = Presence> {
     within(&shared.path().join(FOLDER)).flat_map(|actor| within(&actor)).filter_map(load)
 }
 
+pub(crate) fn of(shared: &State, actor: &str) -> impl Iterator<Item = Presence> + use<> {
+    within(&shared.path().join(folder_of(actor))).filter_map(load)
+}
+
+/// For a subagent that has stopped. Its folder stays, since it may be registering again.
+#[cfg(feature = "cli")]
+pub(crate) fn leave(shared: &State, actor: &str) {
+    within(&shared.path().join(folder_of(actor))).for_each(|file| drop(fs::remove_file(file)));
+}
+
 /// For an actor that has just acted.
 pub(super) fn forget_ended(shared: &State, actor: &str) {
     let files: Vec<PathBuf> = within(&shared.path().join(folder_of(actor))).collect();
@@ -71,7 +106,7 @@ pub(crate) fn sweep(shared: &State, age: Duration) {
 }
 
 fn has_ended(file: &Path) -> bool {
-    load(file.to_owned()).is_some_and(|presence| presence.process.is_running() == Some(false))
+    load(file.to_owned()).is_some_and(|presence| !presence.may_run())
 }
 
 /// One that cannot be read says nothing, and leaves its actor to the clock.

@@ -3,10 +3,13 @@
 use std::fs::{self, File};
 use std::io::Read as _;
 use std::os::unix::fs::MetadataExt as _;
+use std::path::Path;
+use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::host;
+use super::process::Process;
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Life {
@@ -23,6 +26,20 @@ impl Life {
     #[cfg(any(feature = "cli", test))]
     pub(crate) fn of(pid: u32) -> Option<Self> {
         Facts::of(pid).map(|facts| facts.life())
+    }
+
+    /// The processes in `folder` that have started within `age`, but for this one and its ancestors.
+    pub(crate) fn young_ones_in(folder: &Path, age: Duration) -> Vec<Self> {
+        // The kernel counts in hundredths of a second.
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        let now = Duration::new(now.tv_sec as u64, now.tv_nsec as u32);
+        let oldest = now.saturating_sub(age).as_millis() as u64 / 10;
+        let own: Vec<u32> = ancestors().map(|one| one.pid).chain([std::process::id()]).collect();
+        let is_inside =
+            |one: &Process| one.working_folder().is_some_and(|at| at.starts_with(folder));
+        let others = Process::all().into_iter().flatten().filter(|one| !own.contains(&one.pid));
+        let facts = others.filter(is_inside).filter_map(|one| Facts::of(one.pid));
+        facts.filter(|facts| facts.started >= oldest).map(|facts| facts.life()).collect()
     }
 
     /// `None` where that cannot be seen, as from a sandbox with process ids of its own.
@@ -78,7 +95,6 @@ impl Facts {
         })
     }
 
-    #[cfg(any(feature = "cli", test))]
     pub(crate) fn life(&self) -> Life {
         let Self { pid, started, .. } = *self;
         Life { pid, started, boot: host::boot_id(), namespace: own_namespace() }
@@ -86,7 +102,6 @@ impl Facts {
 }
 
 /// This process's parent, its parent, and so on.
-#[cfg(feature = "cli")]
 pub(crate) fn ancestors() -> impl Iterator<Item = Facts> {
     let mut next = std::os::unix::process::parent_id();
     std::iter::from_fn(move || Facts::of(next).inspect(|facts| next = facts.parent))

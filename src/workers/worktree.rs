@@ -14,12 +14,11 @@ use super::{Registry, bounded, log};
 use crate::barrier::{Guard, Level};
 use crate::git::{ObjectId, RefName, Repository, index, program, worktrees};
 use crate::guard::git::Git;
+use crate::ownership::sweep::WORKERS_BRANCH;
 use crate::repo::discover::{self, Chain};
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::user_folder;
 use crate::{Error, ErrorKind, Result, printable, sys};
-
-const LABEL: &str = "branch";
 
 #[derive(Clone, Copy)]
 pub(super) enum Stage {
@@ -102,7 +101,9 @@ pub(super) fn at(registry: &Registry, path: &Path) -> Result<Option<RepoPaths>> 
 /// Says whose it is, for when it has been moved.
 #[cfg(feature = "cli")]
 pub(super) fn label(repo: &RepoPaths, branch: &[u8]) -> Result<()> {
-    repo.own.create_file(LABEL, branch).map_err(|error| Error::state(repo.own.path(), error))
+    repo.own
+        .create_file(WORKERS_BRANCH, branch)
+        .map_err(|error| Error::state(repo.own.path(), error))
 }
 
 /// Follows the worker's worktree if Git has moved it. Afterwards, one that is not at its path is gone.
@@ -113,7 +114,7 @@ pub(super) fn locate(registry: &Registry, record: Record) -> Result<Record> {
         return Ok(record);
     }
     let is_its_own = |repo: &RepoPaths| {
-        fs::read(repo.own.path().join(LABEL)).is_ok_and(|label| label == *tree.branch)
+        fs::read(repo.own.path().join(WORKERS_BRANCH)).is_ok_and(|label| label == *tree.branch)
     };
     let common_dir = registry.common_dir()?;
     let mut repos =

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::envelope;
 use super::fields::Fields;
-use crate::agents::Agent;
+use crate::agents::{Agent, steps};
 use crate::guard::tools::intent::{Intent, Replacement};
+use crate::repo::discover::is_checkout_top;
 
 pub(super) struct Event {
     /// As the agent spells it.
@@ -24,8 +25,12 @@ pub(super) enum Moment {
     },
     Before(Use),
     After(Use, Report),
-    /// No tool of this thread is running.
-    Between,
+    /// No tool of this thread is running. At a stop, news would make the turn go on.
+    Between {
+        is_stop: bool,
+    },
+    SubagentStart,
+    SubagentStop,
     Other,
 }
 
@@ -43,13 +48,23 @@ pub(super) struct Use {
 pub(super) enum Action {
     Read(Vec<PathBuf>),
     Write(Vec<(PathBuf, Intent)>),
-    Command { text: Vec<u8>, folder: PathBuf },
+    Command {
+        text: Vec<u8>,
+        folder: PathBuf,
+        is_background: bool,
+    },
+    /// A call of Interlock's MCP server, by its digest, with the file that it reads.
+    Mcp(Vec<u8>, Option<PathBuf>),
+    /// A write to a path that the agent will not take as it stands.
+    Unclear(PathBuf),
 }
 
 pub(super) struct Report {
     pub(super) has_failed: bool,
     pub(super) replaced: Option<Vec<u8>>,
     pub(super) ran: Option<Duration>,
+    /// Whether the agent has let the command go on without waiting.
+    pub(super) goes_on: bool,
 }
 
 impl Event {
@@ -65,8 +80,12 @@ impl Event {
             "PostToolUse" | "PostToolUseFailure" | "AfterTool" => {
                 tool().map(|tool| Moment::After(tool, Report::read(fields)))
             }
-            "PostToolBatch" | "UserPromptSubmit" | "Stop" | "Interrupt" | "BeforeAgent"
-            | "AfterAgent" => Some(Moment::Between),
+            "PostToolBatch" | "UserPromptSubmit" | "BeforeAgent" => {
+                Some(Moment::Between { is_stop: false })
+            }
+            "Stop" | "Interrupt" | "AfterAgent" => Some(Moment::Between { is_stop: true }),
+            "SubagentStart" => Some(Moment::SubagentStart),
+            "SubagentStop" => Some(Moment::SubagentStop),
             _ => None,
         };
         // Codex says so where the files are on another machine.
@@ -90,14 +109,18 @@ impl Use {
                 let named = names.iter().map(|name| folder.join(name));
                 Action::Read(named.filter(|file| file.is_file()).collect())
             }
-            (_, "mcp__interlock__read" | "mcp_interlock_read") => {
-                let top = folder
-                    .ancestors()
-                    .find(|folder| crate::repo::discover::is_checkout_top(folder))?;
-                Action::Read(vec![top.join(input.path("path")?)])
+            _ if let Some(name) = ["mcp__interlock__", "mcp_interlock_"]
+                .iter()
+                .find_map(|start| tool.strip_prefix(start)) =>
+            {
+                let top = folder.ancestors().find(|folder| is_checkout_top(folder));
+                let read = top.zip(input.path("path")).filter(|_| name == "read");
+                let arguments = fields.get("tool_input").unwrap_or_default();
+                Action::Mcp(steps::digest(name, &arguments), read.map(|(top, path)| top.join(path)))
             }
-            // The server learns from this hook which of the process's conversations is calling.
-            (Agent::Codex, _) if tool.starts_with("mcp__interlock__") => Action::Read(Vec::new()),
+            (Agent::Gemini, "write_file" | "replace") if is_guessed(&input, folder) => {
+                Action::Unclear(input.path("file_path")?)
+            }
             (Agent::Claude, "Write") | (Agent::Gemini, "write_file") => {
                 write("file_path", Intent::Whole(input.bytes("content")))?
             }
@@ -113,19 +136,39 @@ impl Use {
                 Action::Write(envelope::intents(&input.bytes("command")?, folder))
             }
             (Agent::Claude | Agent::Codex, "Bash") | (Agent::Gemini, "run_shell_command") => {
-                let folder = file("dir_path").unwrap_or_else(|| folder.to_owned());
-                Action::Command { text: without_prefix(agent, input.bytes("command")?), folder }
+                let folder = file("dir_path")
+                    .or_else(|| file("workdir"))
+                    .unwrap_or_else(|| folder.to_owned());
+                let is_background = ["run_in_background", "is_background"]
+                    .map(|name| input.get(name))
+                    .contains(&Some(true));
+                Action::Command {
+                    text: without_prefix(agent, input.bytes("command")?),
+                    folder,
+                    is_background,
+                }
             }
             _ => return None,
         };
         // Gemini CLI gives no id, and its user may change the content between the two hooks.
         let id = fields.bytes("tool_use_id").unwrap_or_else(|| match &action {
             Action::Command { text, .. } => [b"$", &text[..]].concat(),
-            Action::Read(_) | Action::Write(_) => input.bytes("file_path").unwrap_or_default(),
+            _ => input.bytes("file_path").unwrap_or_default(),
         });
         let replaces = fields.bytes("parent_tool_use_id").filter(|_| agent == Agent::Codex);
         Some(Self { tool, id, replaces, action })
     }
+}
+
+/// Whether Gemini CLI would write another file than the one named: it drops a leading `@`, and
+/// searches for a file to edit that is not where it is said to be.
+fn is_guessed(input: &Fields<'_>, folder: &Path) -> bool {
+    let is_edit = input.bytes("old_string").is_some_and(|old| !old.is_empty());
+    input.path("file_path").filter(|path| path.is_relative()).is_some_and(|path| {
+        let first = path.iter().next().filter(|first| first.as_encoded_bytes().starts_with(b"@"));
+        first.is_some_and(|first| !folder.join(first).exists())
+            || (is_edit && !folder.join(&path).exists())
+    })
 }
 
 /// The command as it was before the first hook changed it.
@@ -165,6 +208,7 @@ impl Report {
             ran: fields
                 .get::<u32>("duration_ms")
                 .map(|millis| Duration::from_millis(millis.into())),
+            goes_on: response.has("backgroundTaskId"),
         }
     }
 }

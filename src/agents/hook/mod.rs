@@ -8,7 +8,9 @@ mod event;
 mod fields;
 mod reply;
 mod script;
+mod shell;
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -20,15 +22,19 @@ use serde_json::Value;
 use self::event::{Action, Event, Moment, Report, Use};
 use self::fields::Fields;
 use self::reply::Reply;
-use self::script::Script;
 use super::identity::{Identity, Registry};
+use super::steps::{Step, Steps};
 use super::{Agent, shells};
-use crate::barrier::Level;
+use crate::barrier::{Level, Request};
 use crate::git::{Config, may_name_commands};
 use crate::guard::git::shim;
 use crate::guard::tools::call::Tool;
+use crate::guard::tools::command::{self, Ended};
 use crate::guard::tools::intent::Intent;
-use crate::guard::tools::{self, command, seen, write};
+use crate::guard::tools::news::{self, News};
+use crate::guard::tools::{self, write};
+use crate::ownership::ledger::Ledger;
+use crate::ownership::sweep;
 use crate::printable::{self, some_of};
 use crate::repo::discover::{Chain, resolve};
 use crate::repo::paths::RepoPaths;
@@ -66,8 +72,7 @@ pub(crate) fn answer(caller: &Caller<'_>, input: &[u8]) -> Option<Value> {
     let outcome = catch_unwind(AssertUnwindSafe(|| handle(caller, &event))).unwrap_or_else(|_| {
         Err(Error::new(ErrorKind::Io, "the hook crashed", "Please report this as a bug."))
     });
-    let may_change_files =
-        matches!(&event.moment, Moment::Before(tool) if !matches!(tool.action, Action::Read(_)));
+    let may_change_files = matches!(&event.moment, Moment::Before(tool) if !matches!(tool.action, Action::Read(_) | Action::Mcp(..)));
     let reply = outcome
         .unwrap_or_else(|error| after_failure(&error, may_change_files.then_some(&event.folder)));
     tracing::info!(event = event.name, reply = reply.name(), "answer hook");
@@ -98,12 +103,16 @@ fn handle(caller: &Caller<'_>, event: &Event) -> Result<Reply> {
     };
     let identity =
         Identity::of_hook(caller.agent, &event.session, &event.folder, caller.actor, continues)?;
-    let hook = Hook { caller, event, identity };
+    let (actor, steps) =
+        (identity.actor_of(&event.thread), Steps::of(&Registry::open()?, &identity));
+    let hook = Hook { caller, event, identity, actor, steps };
     match &event.moment {
-        Moment::Start { .. } => hook.start().map(|()| Reply::Silence),
+        Moment::Start { .. } => hook.start(),
+        Moment::SubagentStart => hook.introduce(),
         Moment::Before(call) => hook.before(call),
         Moment::After(call, report) => hook.after(call, report),
-        Moment::Between => hook.between(),
+        Moment::Between { is_stop } => hook.between(*is_stop),
+        Moment::SubagentStop => hook.stop_subagent(),
         Moment::Other => Ok(Reply::Silence),
     }
 }
@@ -112,13 +121,16 @@ struct Hook<'a> {
     caller: &'a Caller<'a>,
     event: &'a Event,
     identity: Identity,
+    /// The conversation's, or its subagent's.
+    actor: String,
+    steps: Steps,
 }
 
 /// The files of one checkout that a tool writes.
 type Writes = (RepoPaths, Vec<(Vec<u8>, Intent)>);
 
 impl Hook<'_> {
-    fn start(&self) -> Result<()> {
+    fn start(&self) -> Result<Reply> {
         shells::install()?;
         if self.caller.agent == Agent::Claude {
             shells::extend_claudes_environment()?;
@@ -126,46 +138,69 @@ impl Hook<'_> {
         let registry = Registry::open()?;
         registry.sweep();
         registry.note_heard(self.caller.agent)?;
-        locate(&self.event.folder)?.map_or(Ok(()), |(repo, _)| where_writable(self.arrive(&repo)))
+        self.introduce()
+    }
+
+    /// A few lines of fact, for a model that starts in a repository.
+    fn introduce(&self) -> Result<Reply> {
+        let Some((repo, _)) = locate(&self.event.folder)? else { return Ok(Reply::Silence) };
+        let mut news = News::default();
+        where_writable(self.arrive(&repo).and_then(|()| {
+            let (ledger, me) = (Ledger::read_only(&repo)?, printable::text(&self.actor));
+            let others = some_of(ledger.active().filter(|&other| other != self.actor));
+            let others = if others.is_empty() {
+                "No other agent is active".into()
+            } else {
+                format!("Also active: {others}")
+            };
+            let users = match sweep::spares_user(&repo, &self.actor)? {
+                true => "take only your changes, and a file of the user's only if you name it",
+                false => "leave out other agents' changes",
+            };
+            news.for_model = vec![
+                format!("In this repository you are {me}. {others}."),
+                format!("`git add -A`, `git commit -a` and `interlock commit -m MESSAGE` {users}."),
+                "`interlock undo` reverts your last step.".into(),
+            ];
+            Ok(())
+        }))?;
+        Ok(Reply::of(news))
     }
 
     fn before(&self, call: &Use) -> Result<Reply> {
         match &call.action {
-            Action::Read(files) => {
-                self.note_reads(files);
-                Ok(Reply::Silence)
+            Action::Read(files) => self.note_reads(files),
+            Action::Mcp(digest, file) => {
+                self.note_reads(file);
+                locate(&self.event.folder)?
+                    .map_or(Ok(()), |(repo, _)| where_writable(self.arrive(&repo)))?;
+                let step =
+                    Step { actor: self.actor.clone(), text: digest.clone(), ..Step::default() };
+                self.steps.put(&call.id, &step)?;
             }
+            Action::Unclear(path) if locate(&self.event.folder)?.is_some() => {
+                let path = printable::path(path);
+                return Ok(Reply::Deny(format!(
+                    "Interlock: there is no {path} here, and the tool would choose another file. Nothing was written. Give the file's absolute path."
+                )));
+            }
+            Action::Unclear(_) => {}
             Action::Write(files) => match self.before_write(call, files) {
-                Err(error) if is_refusal(error.kind()) => Ok(refusal(&error)),
-                done => done.map(|()| Reply::Silence),
+                Err(error) if is_refusal(error.kind()) => return Ok(refusal(&error)),
+                done => done?,
             },
-            Action::Command { text, folder } => {
-                let script = Script::read(text, folder);
-                self.note_reads(script.shows.iter().filter(|file| file.is_file()));
-                let opened = self.around_command(call, text, &script, None, |tool| {
-                    command::begin(tool, script.uses_git)
-                });
-                let needs_shim = self.caller.agent == Agent::Gemini
-                    && script.may_write
-                    && script.uses_git
-                    && !shells::are_guarded();
-                if !needs_shim {
-                    return opened.map(|()| Reply::Silence);
-                }
-                let guarded = [&shells::prefix()?[..], text].concat();
-                // Guarded Git matters more than a warning, for which the answer has no room.
-                match opened.map_err(|error| after_failure(&error, Some(folder))) {
-                    Err(denial @ Reply::Deny(_)) => Ok(denial),
-                    _ => Ok(Reply::Rewrite(String::from_utf8_lossy(&guarded).into())),
-                }
+            Action::Command { text, folder, is_background } => {
+                return self.before_command(call, text, folder, *is_background);
             }
         }
+        Ok(Reply::Silence)
     }
 
     fn before_write(&self, call: &Use, files: &[(PathBuf, Intent)]) -> Result<()> {
         if let Some(id) = &call.replaces
             && let Some((repo, _)) = locate(&self.event.folder)?
         {
+            self.steps.take(&self.actor, id);
             command::cancel(&self.tool(repo, id, String::new())?.0);
         }
         let mut leases = Vec::new();
@@ -179,9 +214,9 @@ impl Hook<'_> {
     }
 
     fn after(&self, call: &Use, report: &Report) -> Result<Reply> {
-        let (mut news, mut notice) = (Vec::new(), None);
+        let mut news = News::default();
         match &call.action {
-            Action::Read(_) => {}
+            Action::Read(_) | Action::Mcp(..) | Action::Unclear(_) => {}
             Action::Write(files) => {
                 let outcome = write::WriteOutcome {
                     has_failed: report.has_failed,
@@ -189,77 +224,64 @@ impl Hook<'_> {
                 };
                 for (repo, intents) in by_checkout(files)? {
                     let (tool, _) = self.tool(repo, &call.id, call.tool.clone())?;
-                    match write::end(&tool, &intents, outcome) {
-                        Err(error) if is_refusal(error.kind()) => news.push(format!(
+                    let crossings = match write::end(&tool, &intents, outcome) {
+                        Err(error) if is_refusal(error.kind()) => vec![format!(
                             "your write came late, beside other work ({error}). Read the file when that has ended, and check that your change is there."
-                        )),
-                        ended => news.extend(ended?),
-                    }
-                    notice = tools::tidy_up(&tool).or(notice);
+                        )],
+                        ended => ended?,
+                    };
+                    news.for_model.extend_from_slice(&crossings);
+                    news.for_user.extend(crossings);
+                    self.gather(&tool, None, &mut news)?;
                 }
             }
-            Action::Command { text, folder } => {
-                let script = Script::read(text, folder);
-                // After a `cd`, Claude Code's second hook names another folder than its first.
-                let start = Some(self.start_folder());
-                self.around_command(call, text, &script, start, |tool| {
-                    command::end(tool, report.ran)?;
-                    notice = tools::tidy_up(tool).or(notice.take());
-                    Ok(())
-                })?;
-            }
+            Action::Command { .. } => self.after_command(call, report, &mut news)?,
         }
-        if news.is_empty() {
-            return Ok(Reply::notice(notice));
-        }
-        news.extend(notice);
-        Ok(Reply::Report(format!("Interlock: {}", news.join("\n"))))
+        Ok(Reply::of(news))
     }
 
-    fn between(&self) -> Result<Reply> {
-        let Some((repo, _)) = locate(&self.event.folder)? else { return Ok(Reply::Silence) };
-        let mut notice = None;
-        let settle = |(tool, _): (Tool<'_>, Config)| {
-            tools::settle_open_calls(&tool.request, &tool.repo, tool.thread)?;
-            notice = tools::tidy_up(&tool);
-            Ok(())
-        };
-        where_writable(self.tool(repo, &[], self.event.name.clone()).and_then(settle))?;
-        Ok(Reply::notice(notice))
+    /// Adds what has yet to be told in the tool's checkout, and tidies up there.
+    fn gather(&self, tool: &Tool<'_>, command: Option<&Ended>, news: &mut News) -> Result<()> {
+        let is_worker = std::env::var_os("INTERLOCK_WORKER").is_some();
+        let home = is_worker.then(|| locate(self.start_folder())).transpose()?.flatten();
+        let own_tree = home.map(|(repo, _)| repo).filter(|repo| repo.git_dir != repo.common_dir);
+        news.add(tool, command, own_tree.as_ref())?;
+        news.for_user.extend(tools::tidy_up(tool));
+        Ok(())
+    }
+
+    fn between(&self, is_stop: bool) -> Result<Reply> {
+        let mut news = News::default();
+        for repo in self.checkouts_of(&self.steps.take_all(&self.actor)) {
+            where_writable(self.tool(repo, &[], self.event.name.clone()).and_then(|(tool, _)| {
+                tools::settle_open_calls(&tool)?;
+                if is_stop {
+                    news.for_user.extend(tools::tidy_up(&tool));
+                    return Ok(());
+                }
+                self.gather(&tool, None, &mut news)
+            }))?;
+        }
+        Ok(Reply::of(news))
+    }
+
+    /// Its changes are its parent's from here on, unless it is taken up again.
+    fn stop_subagent(&self) -> Result<Reply> {
+        let reply = self.between(true);
+        for folder in [&self.event.folder, self.start_folder()] {
+            let repo = locate(folder)?.filter(|_| self.actor != self.identity.actor);
+            repo.inspect(|(repo, _)| presence::leave(&repo.shared, &self.actor));
+        }
+        reply
     }
 
     fn note_reads<'p>(&self, files: impl IntoIterator<Item = &'p PathBuf>) {
         for file in files {
             // A file that cannot be read is for the tool to report.
             if let Ok(Some((repo, path))) = locate(file) {
-                let _ = seen::note_read(&repo, &self.identity.actor, &path);
+                let _ = news::note_read(&repo, &self.actor, &path);
             }
         }
-    }
-
-    /// Runs `step` in each checkout that a command which may write is likely to change.
-    fn around_command(
-        &self,
-        call: &Use,
-        text: &[u8],
-        script: &Script,
-        also: Option<&Path>,
-        mut step: impl FnMut(&Tool<'_>) -> Result<()>,
-    ) -> Result<()> {
-        if !script.may_write {
-            return Ok(());
-        }
-        let mut repos: Vec<RepoPaths> = Vec::new();
-        for folder in [&*script.folder, &self.event.folder].into_iter().chain(also) {
-            let repo = locate(folder)?.map(|(repo, _)| repo);
-            repos.extend(repo.filter(|repo| repos.iter().all(|known| known.root() != repo.root())));
-        }
-        let label: String = printable::text(text).chars().take(200).collect();
-        for repo in repos {
-            let (tool, _) = self.tool(repo, &call.id, label.clone())?;
-            tool.may_run_git.then(|| step(&tool)).transpose()?;
-        }
-        Ok(())
     }
 
     fn tool<'s>(
@@ -271,14 +293,12 @@ impl Hook<'_> {
         self.arrive(&repo)?;
         let config = Config::of(repo.chain.own())?;
         let wait = config.duration("interlock.hookwait")?.unwrap_or(DEFAULT_WAIT);
-        let checkout = Checkout::at(repo.root()).with_actor(&self.identity.actor);
-        let checkout = self.caller.store.into_iter().fold(checkout, Checkout::with_store);
         let options = Options::new().wait(wait.min(LONGEST_WAIT)).label(label);
         let tool = Tool {
-            request: checkout.request(Level::Edit, options),
+            request: self.request(repo.root(), options),
             may_run_git: self.may_run_git(&repo),
             repo,
-            actor: &self.identity.actor,
+            actor: &self.actor,
             thread: &self.event.thread,
             id,
             process: self.identity.process.as_ref(),
@@ -286,13 +306,24 @@ impl Hook<'_> {
         Ok((tool, config))
     }
 
+    fn request(&self, folder: &Path, options: Options) -> Request {
+        let checkout = Checkout::at(folder).with_actor(&self.actor);
+        let checkout = self.caller.store.into_iter().fold(checkout, Checkout::with_store);
+        checkout.request(Level::Edit, options)
+    }
+
     fn start_folder(&self) -> &Path {
         Path::new(OsStr::from_bytes(&self.identity.folder))
     }
 
     fn arrive(&self, repo: &RepoPaths) -> Result<()> {
-        let Identity { actor, process: Some(process), .. } = &self.identity else { return Ok(()) };
-        presence::register(&repo.shared, actor, self.caller.agent.code(), process)
+        for actor in BTreeSet::from([&self.identity.actor, &self.actor]) {
+            let register = |process| {
+                presence::register(&repo.shared, actor, self.caller.agent.code(), process)
+            };
+            self.identity.process.iter().try_for_each(register)?;
+        }
+        news::subscribe(repo, &self.actor)
     }
 
     /// A hook runs before the user is asked and outside any sandbox, and `git status` runs what a

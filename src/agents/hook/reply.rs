@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::agents::Agent;
+use crate::guard::tools::news::News;
 
 pub(super) enum Reply {
     Silence,
     /// The tool must not run. For the model.
     Deny(String),
-    /// The tool has run. For the model and the user.
-    Report(String),
+    Report(News),
     /// For the user.
     Warn(String),
     /// Gemini CLI is to judge and run this command instead.
@@ -17,9 +17,9 @@ pub(super) enum Reply {
 }
 
 impl Reply {
-    /// For the user, if there is anything to say.
-    pub(super) fn notice(notice: Option<String>) -> Self {
-        notice.map_or(Self::Silence, |notice| Self::Warn(format!("Interlock: {notice}")))
+    pub(super) fn of(news: News) -> Self {
+        let is_empty = news.for_model.is_empty() && news.for_user.is_empty();
+        if is_empty { Self::Silence } else { Self::Report(news) }
     }
 
     /// For the log, which must not get the text.
@@ -46,9 +46,13 @@ impl Reply {
             Self::Deny(reason) => specific(
                 json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }),
             ),
-            Self::Report(report) => {
-                let mut output = specific(json!({ "additionalContext": report }));
-                output["systemMessage"] = report.as_str().into();
+            Self::Report(News { for_model, for_user }) => {
+                let text = |lines: &[String]| {
+                    (!lines.is_empty()).then(|| format!("Interlock: {}", lines.join("\n")))
+                };
+                let context = text(for_model).map(|text| json!({ "additionalContext": text }));
+                let mut output = context.map_or_else(|| json!({}), specific);
+                text(for_user).into_iter().for_each(|text| output["systemMessage"] = text.into());
                 output
             }
             Self::Warn(warning) => json!({ "systemMessage": warning }),

@@ -58,9 +58,13 @@ impl Words {
 }
 
 impl<'a> Call<'a> {
-    pub(super) fn new(server: &'a Server, cancelled: BorrowedFd<'a>) -> Result<Self> {
+    pub(super) fn new(
+        server: &'a Server,
+        actor: String,
+        cancelled: BorrowedFd<'a>,
+    ) -> Result<Self> {
         let chain = Chain::find(&server.folder)?;
-        Ok(Self { chain, actor: server.actor(), store: server.store.as_deref(), cancelled })
+        Ok(Self { chain, actor, store: server.store.as_deref(), cancelled })
     }
 
     pub(super) fn top(&self) -> &Path {

@@ -26,6 +26,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use self::answer::Answer;
 use self::call::Call;
 use self::transport::Stdio;
+use crate::store::presence::is_within;
 use crate::{Error, ErrorKind, Result, printable};
 
 const INSTRUCTIONS: &str = "\
@@ -64,10 +65,13 @@ impl Server {
     }
 
     /// Asked for each call, because an agent's hooks may name it after it has started the server.
-    fn actor(&self) -> String {
+    fn actor(&self, call: &[u8]) -> String {
         // The client's id and not the server's, so that the name outlasts a restart of the server.
         let by_client = || format!("mcp-{}", std::os::unix::process::parent_id());
-        self.actor.clone().or_else(super::identity::hooked_actor).unwrap_or_else(by_client)
+        let is_given =
+            |hooked: &String| self.actor.as_ref().is_none_or(|given| is_within(hooked, given));
+        let hooked = super::identity::hooked_actor(call).filter(is_given);
+        hooked.or_else(|| self.actor.clone()).unwrap_or_else(by_client)
     }
 }
 
@@ -100,7 +104,8 @@ impl ServerHandler for Server {
         let server = self.clone();
         let work = run_blocking(move || {
             let arguments = request.arguments.unwrap_or_default().into();
-            let call = Call::new(&server, cancelled.as_fd());
+            let actor = server.actor(&super::steps::digest(&request.name, &arguments));
+            let call = Call::new(&server, actor, cancelled.as_fd());
             call.and_then(|call| tool(&call, arguments)).unwrap_or_else(Answer::from)
         });
         match context.ct.run_until_cancelled(work).await {

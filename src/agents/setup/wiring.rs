@@ -44,11 +44,13 @@ impl Agent {
         let events: &[(&str, &str)] = match self {
             Self::Claude => &[
                 ("SessionStart", ""),
-                ("PreToolUse", "Read|Write|Edit|MultiEdit|NotebookEdit|Bash|mcp__interlock__read"),
+                ("PreToolUse", "Read|Write|Edit|MultiEdit|NotebookEdit|Bash|mcp__interlock__.*"),
                 ("PostToolUse", "Write|Edit|MultiEdit|NotebookEdit|Bash"),
                 ("PostToolUseFailure", "Write|Edit|MultiEdit|NotebookEdit|Bash"),
                 ("PostToolBatch", ""),
                 ("UserPromptSubmit", ""),
+                ("SubagentStart", ""),
+                ("SubagentStop", ""),
             ],
             Self::Codex => &[
                 ("SessionStart", ""),
@@ -57,6 +59,8 @@ impl Agent {
                 ("UserPromptSubmit", ""),
                 ("Stop", ""),
                 ("Interrupt", ""),
+                ("SubagentStart", ""),
+                ("SubagentStop", ""),
             ],
             Self::Gemini => &[
                 ("SessionStart", ""),

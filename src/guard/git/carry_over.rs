@@ -13,7 +13,8 @@ use crate::barrier::Level;
 use crate::git::{Conversions, RepoPath, Unfinished};
 use crate::ownership::authorship::{Owner, Purpose};
 use crate::ownership::ledger::{Ledger, Side};
-use crate::printable::{self, some_of};
+use crate::ownership::sweep::Sweep;
+use crate::printable::some_of;
 use crate::repo::entry::Entry;
 use crate::store::operation::{Kind, Mark, Operation};
 use crate::{ApplyOptions, Options, Result};
@@ -22,7 +23,8 @@ use crate::{ApplyOptions, Options, Result};
 pub(super) struct Carried {
     pub(super) path: RepoPath,
     side: Side,
-    actor: String,
+    /// `None` is the user.
+    actor: Option<String>,
     without: Option<Entry>,
     with: Option<Entry>,
 }
@@ -32,15 +34,18 @@ pub(super) fn carried(
     context: &GuardContext<'_>,
     ledger: &Ledger<'_>,
     tree: &Tree,
+    sweep: &Sweep,
 ) -> Result<Vec<Carried>> {
-    let is_other_owner = |owner: Owner<'_>| ledger.is_other_owner(owner, context.actor());
     let (mut conversions, mut carried) = (Conversions::at(&context.repo)?, Vec::new());
     for side in [Side::Disk, Side::Index] {
         let protected = tree.protected.iter().filter(|one| one.is_staged == (side == Side::Index));
         let tracked = protected.map(|one| &one.file).filter(|file| !file.is_untracked);
-        for (file, authorship) in ledger.attribute(&context.git, &Vec::from_iter(tracked), side)? {
-            let owner = authorship.owners().into_iter().find(|&owner| is_other_owner(owner));
-            let Some(actor) = owner.and_then(Owner::name).map(str::to_owned) else { continue };
+        let mut tracked = Vec::from_iter(tracked);
+        tracked.dedup_by_key(|file| &file.path);
+        for (file, authorship) in ledger.attribute(&context.git, &tracked, side)? {
+            let is_other_owner = |owner: Owner<'_>| ledger.protects(sweep, &file.path, owner);
+            let owner = authorship.owners().into_iter().rfind(|&owner| is_other_owner(owner));
+            let Some(actor) = owner.map(|owner| owner.name().map(str::to_owned)) else { continue };
             let without = authorship.split(Purpose::Copy, |owner| !is_other_owner(owner)).chosen;
             let (without, with) = match side {
                 Side::Disk => {
@@ -68,7 +73,7 @@ pub(super) fn carry_over(context: &GuardContext<'_>, carried: &[Carried]) -> Res
             theirs().map(|file| file.path.to_vec()).collect(),
         );
         // It is done in their name, so that it stays theirs.
-        std::sync::Arc::make_mut(&mut request.caller).actor = Some(actor.clone());
+        std::sync::Arc::make_mut(&mut request.caller).actor.clone_from(actor);
         transact(
             &request,
             &context.repo,
@@ -96,7 +101,7 @@ pub(super) fn carry_over(context: &GuardContext<'_>, carried: &[Carried]) -> Res
         if !overlapping.is_empty() {
             caller.tell(&format!(
                 "the changes of {} in {} overlap what was given up, and are only in the checkpoint",
-                printable::text(actor),
+                Owner::of(actor.as_deref()).shown(),
                 some_of(overlapping)
             ));
         }

@@ -16,15 +16,20 @@ use crate::guard::rule;
 use crate::history::checkpoint::CheckpointRecord;
 use crate::ownership::authorship::{Owner, Purpose};
 use crate::ownership::ledger::{Ledger, Side};
+use crate::ownership::sweep::{Standing, Sweep, Taken, USER, is_users};
 use crate::printable::{self, some_of};
 use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Version, is_alike};
+use crate::store::operation::How;
 
 /// Index entries that were made without the others' changes, and so may be committed.
 pub(super) type Approved = HashMap<RepoPath, Option<IndexEntry>>;
 
-/// Other active actors' changes of one file.
+/// A larger file that only the user has is not read, and counts as theirs while it is there.
+const LARGEST_READ: u64 = 16 << 20;
+
+/// Changes of one file that are not the caller's: the user's, or those of actors.
 #[derive(BorshSerialize, BorshDeserialize)]
 pub(super) struct Protected {
     pub(super) file: StatusEntry,
@@ -52,52 +57,96 @@ pub(super) struct Breach {
 }
 
 impl Protected {
-    /// With `keeps`, each holds on to the file that it has seen.
+    /// The changes that have this `standing`. With `keeps`, each holds on to the file that it has seen.
     pub(super) fn among(
         ledger: &Ledger<'_>,
         git: &Repository,
         files: &[StatusEntry],
-        caller: Option<&str>,
+        (sweep, standing): (&Sweep, Standing),
         keeps: bool,
     ) -> Result<Vec<Self>> {
-        let is_other = |owner: Owner<'_>| ledger.is_other_owner(owner, caller);
-        let on_disk: Vec<&StatusEntry> =
-            files.iter().filter(|file| ledger.may_have_other_owner(&file.path, caller)).collect();
+        let is_large = |file: &&StatusEntry| {
+            let found = || ledger.repo.file(&file.path).symlink_metadata();
+            file.is_untracked
+                && !ledger.has_seen(&file.path)
+                && found().is_ok_and(|found| found.len() > LARGEST_READ)
+        };
+        let suspects = files.iter().filter(|file| ledger.may_hold_in(sweep, &file.path, standing));
+        let (large, on_disk): (Vec<&StatusEntry>, Vec<_>) = suspects.partition(is_large);
+        let unread = |file: &StatusEntry| Self {
+            file: file.clone(),
+            actors: vec![USER.into()],
+            is_staged: false,
+            version: None,
+            change: rule::Change::NEW_FILE,
+            seen: None,
+        };
+        let mut protected: Vec<Self> = large.into_iter().map(unread).collect();
         let staged = on_disk
             .iter()
             .copied()
             .filter(|file| file.is_staged() && file.is_unstaged && file.index.len() < 2);
-        let mut protected = Vec::new();
         for (files, is_staged) in [(staged.collect(), true), (on_disk, false)] {
             let side = if is_staged { Side::Index } else { Side::Disk };
             ledger.attribute_each(git, &files, side, |file, authorship| {
-                let actors = authorship.owners().into_iter().filter(|&owner| is_other(owner));
-                let actors: Vec<String> =
-                    actors.filter_map(|owner| Some(owner.name()?.to_owned())).collect();
-                if actors.is_empty() {
-                    return;
+                let mut owners = authorship.owners();
+                owners.retain(|&owner| ledger.standing(sweep, Some(&file.path), owner) == standing);
+                // The user may change their own lines at any moment, so those are judged apart.
+                let groups: (BTreeSet<_>, _) =
+                    owners.into_iter().partition(|&owner| is_users(sweep.title(owner)));
+                for group in [groups.0, groups.1].iter().filter(|group| !group.is_empty()) {
+                    let is_rest = |owner: Owner<'_>| !group.contains(&owner);
+                    let without = authorship.split(Purpose::Copy, is_rest).chosen;
+                    let sides = [authorship.head(), without.as_ref(), authorship.latest()];
+                    let Some(change) = rule::Change::between(sides) else { continue };
+                    let titles: BTreeSet<&str> =
+                        group.iter().map(|&one| sweep.title(one)).collect();
+                    let version =
+                        ledger.repo.open(&file.path).ok().and_then(|found| found.version().ok()?);
+                    protected.push(Self {
+                        file: file.clone(),
+                        actors: titles.into_iter().map(str::to_owned).collect(),
+                        is_staged,
+                        version,
+                        change,
+                        seen: (keeps && !is_staged).then(|| authorship.latest().cloned()),
+                    });
                 }
-                let without = authorship.split(Purpose::Copy, |owner| !is_other(owner)).chosen;
-                let change = rule::Change::between([
-                    authorship.head(),
-                    without.as_ref(),
-                    authorship.latest(),
-                ]);
-                let version =
-                    ledger.repo.open(&file.path).ok().and_then(|found| found.version().ok()?);
-                let seen = (keeps && !is_staged).then(|| authorship.latest().cloned());
-                protected.extend(change.map(|change| Self {
-                    file: file.clone(),
-                    actors,
-                    is_staged,
-                    version,
-                    change,
-                    seen,
-                }));
             })?;
         }
         Ok(protected)
     }
+
+    pub(super) fn is_users(&self) -> bool {
+        self.actors.iter().all(|title| is_users(title))
+    }
+}
+
+/// What a command that stands has taken of the `foreign` changes, or of those in its commit.
+pub(super) fn taken(
+    snapshot: &Snapshot,
+    now: Option<&Observed>,
+    foreign: &[Protected],
+    sweep: &Sweep,
+) -> Result<Option<Taken>> {
+    let (tree, mut found) = (&snapshot.trees[0], Breach::default());
+    match (now, tree.files()) {
+        (Some(now), Some(repo)) => {
+            let (files, none) = (TreeCheck { snapshot, tree, now, repo: &repo }, Approved::new());
+            files.check(foreign, &none, &mut found)?;
+            if !snapshot.is_bulk && !now.changes.is_empty() {
+                let committed = files.protected_afterwards(&none, (sweep, Standing::Foreign))?;
+                files.check(&committed, &none, &mut found)?;
+            }
+        }
+        _ => foreign.iter().for_each(|one| found.add_discarded(tree, one)),
+    }
+    let [discarded, committed] = [&found.discarded, &found.committed].map(|files| {
+        let paths =
+            |paths: &BTreeSet<Vec<u8>>| paths.iter().map(|path| RepoPath::recorded(path)).collect();
+        files.iter().map(|(title, all)| (&title[..], paths(all))).collect()
+    });
+    Ok(Taken::of(sweep, [(How::Discarded, &discarded), (How::Committed, &committed)]))
 }
 
 impl Breach {
@@ -106,7 +155,7 @@ impl Breach {
         snapshot: &Snapshot,
         observed: &[Option<Observed>],
         fates: &[Fate],
-        approved: &Approved,
+        (sweep, approved): (&Sweep, &Approved),
     ) -> Result<Self> {
         let mut breach = Self::default();
         for ((tree, now), fate) in snapshot.trees.iter().zip(observed).zip(fates) {
@@ -125,7 +174,10 @@ impl Breach {
             if snapshot.is_bulk {
                 files.check(&tree.protected, approved, &mut breach)?;
             } else {
-                files.check(&files.protected_afterwards(approved)?, approved, &mut breach)?;
+                let sweep = sweep.within(&tree.prefix);
+                let protected =
+                    files.protected_afterwards(approved, (&sweep, Standing::Protected))?;
+                files.check(&protected, approved, &mut breach)?;
             }
         }
         Ok(breach)
@@ -193,13 +245,17 @@ impl TreeCheck<'_> {
     }
 
     /// The others' changes in the paths that HEAD or the index may have changed, against the old HEAD.
-    fn protected_afterwards(&self, approved: &Approved) -> Result<Vec<Protected>> {
-        let Self { snapshot, tree, now, repo } = self;
+    fn protected_afterwards(
+        &self,
+        approved: &Approved,
+        (sweep, standing): (&Sweep, Standing),
+    ) -> Result<Vec<Protected>> {
+        let Self { tree, now, repo, .. } = self;
         if now.changes.is_empty() && tree.staged.is_empty() {
             return Ok(Vec::new());
         }
-        let (ledger, caller) = (Ledger::read_only(repo)?, snapshot.actor.as_deref());
-        if !ledger.has_other_owners(caller) {
+        let ledger = Ledger::read_only(repo)?;
+        if !ledger.may_hold(sweep, standing) {
             return Ok(Vec::new());
         }
         let mut files: BTreeMap<RepoPath, StatusEntry> = BTreeMap::new();
@@ -212,7 +268,7 @@ impl TreeCheck<'_> {
             }
         }
         let staged =
-            tree.staged.iter().filter(|file| ledger.may_have_other_owner(&file.path, caller));
+            tree.staged.iter().filter(|file| ledger.may_hold_in(sweep, &file.path, standing));
         let staged: Vec<&StatusEntry> = staged
             .filter(|file| approved.get(&file.path) != Some(&file.index.first().cloned()))
             .collect();
@@ -227,7 +283,13 @@ impl TreeCheck<'_> {
                 }
             }
         }
-        Protected::among(&ledger, &now.git, &Vec::from_iter(files.into_values()), caller, true)
+        Protected::among(
+            &ledger,
+            &now.git,
+            &Vec::from_iter(files.into_values()),
+            (sweep, standing),
+            true,
+        )
     }
 
     fn check(
@@ -257,6 +319,7 @@ impl TreeCheck<'_> {
             let staged = index.as_ref().filter(|_| one.is_staged).map(|index| index.at(path));
             let is_untouched = match staged {
                 Some(staged) => staged == one.file.index,
+                None if one.change.is_any_new_file() => repo.file(path).symlink_metadata().is_ok(),
                 None => {
                     one.seen.is_some()
                         || is_alike(repo.open(path)?.version().ok().flatten(), one.version)
@@ -317,11 +380,15 @@ impl TreeCheck<'_> {
             if file.is_none() && arrivals.iter().flatten().any(is_it) {
                 continue;
             }
-            note(
-                if is_pending(&old_head) { &mut breach.committed } else { &mut breach.discarded },
-                tree,
-                one,
-            );
+            if is_pending(&old_head) {
+                note(&mut breach.committed, tree, one);
+                continue;
+            }
+            // Content that Git does not have is the user's own save, made while the command ran.
+            let saved = file.as_ref().filter(|_| one.is_users() && !one.is_staged && file != head);
+            if saved.map_or(Ok(true), |saved| now.git.has_blob_for(&one.file.path, &saved.bytes))? {
+                note(&mut breach.discarded, tree, one);
+            }
         }
         Ok(())
     }

@@ -1,15 +1,19 @@
 //! What the steps around one guarded Git command share.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt as _;
 
 use super::arguments::Arguments;
 use super::need::Invocation;
 use super::plan::LockPlan;
+use super::subcommands::{COMMIT_VALUES, STASH_VALUES};
 use crate::Result;
 use crate::barrier::{Level, Section};
 use crate::git::{Layout, Repository, worktrees};
+use crate::ownership::sweep::{Act, Sweep};
 use crate::repo::paths::RepoPaths;
+use crate::store::presence::parent_of;
 
 pub(super) struct GuardContext<'a> {
     pub(super) section: &'a Section<'a>,
@@ -23,6 +27,7 @@ pub(super) struct GuardContext<'a> {
     pub(super) users_git: Repository,
     pub(super) layout: &'a Layout,
     pub(super) label: &'a str,
+    pub(super) sweep: Sweep,
 }
 
 /// How the command stands to that working tree.
@@ -75,7 +80,38 @@ impl<'a> GuardContext<'a> {
                 (Aim::RefsOnly, repo, git.without_working_tree(&layout.git_dir))
             }
         };
-        Ok(Some(Self { section, locks, repo, git, aim, users_git, layout, label }))
+        let act = match &locks.invocation {
+            Some(typed) if typed.is("add stage commit") => Act::Commit,
+            Some(typed) if typed.is("stash") => Act::Stash,
+            _ => Act::Discard,
+        };
+        let sweep = Sweep::of(&repo, section.caller().actor.as_deref(), act)?;
+        let mut context = Self { section, locks, repo, git, aim, users_git, layout, label, sweep };
+        context.sweep.named = (aim != Aim::Removal).then(|| context.named_files());
+        Ok(Some(context))
+    }
+
+    /// The paths that the command spells out. A misreading can only protect too much.
+    fn named_files(&self) -> HashSet<Vec<u8>> {
+        let Some(typed) = &self.locks.invocation else { return HashSet::new() };
+        let valued = match self.sweep.act {
+            Act::Commit if typed.is("commit") => COMMIT_VALUES,
+            Act::Stash => STASH_VALUES,
+            _ => "-e --exclude -m --message",
+        };
+        let file = |operand: &[u8]| {
+            let from_top = [&b":/"[..], b":(top)", b":(top,literal)"];
+            let from_top = from_top.iter().find_map(|magic| operand.strip_prefix(*magic));
+            let plain = operand.strip_prefix(b":(literal)").unwrap_or(operand);
+            from_top.map(<[u8]>::to_vec).or_else(|| self.below_top(plain))
+        };
+        let is_needed = self.sweep.spares_user || self.actor().and_then(parent_of).is_some();
+        typed.scan(valued).operands.into_iter().filter(|_| is_needed).filter_map(file).collect()
+    }
+
+    /// The same step, for a question that leaves the user out.
+    pub(super) fn among_actors(&self) -> Sweep {
+        Sweep::among_actors(self.actor(), self.sweep.act)
     }
 
     pub(super) fn actor(&self) -> Option<&str> {

@@ -12,6 +12,7 @@ use crate::Result;
 use crate::git::{Depth, RepoPath, Status, StatusEntry, Unfinished};
 use crate::ownership::authorship::Owner;
 use crate::ownership::ledger::{Ledger, Side};
+use crate::ownership::sweep::USER;
 use crate::printable::{self, some_of};
 
 /// For a command that has been refused, or rolled back. `touched` says which paths it was aimed at.
@@ -35,8 +36,18 @@ pub(super) fn after(
         () if context.typed("commit").is_some() => Some(COMMIT_OWN.into()),
         () => for_files(context, touched).ok().flatten(),
     };
-    particular.unwrap_or_else(|| elsewhere(context))
+    let has_users = breach.discarded.keys().any(|title| title == USER);
+    match particular {
+        Some(particular) if has_users => format!("{particular} {NAME_THE_USERS}"),
+        None if has_users && breach.discarded.len() == 1 && breach.has_only_discarded() => {
+            format!("{NAME_THE_USERS} {}", elsewhere(context))
+        }
+        particular => particular.unwrap_or_else(|| elsewhere(context)),
+    }
 }
+
+const NAME_THE_USERS: &str =
+    "If the user wants changes of theirs discarded, restore those files by name.";
 
 pub(super) const COMMIT_OWN: &str = "`interlock commit -m MESSAGE` takes only your own lines.";
 
@@ -89,8 +100,8 @@ fn for_files(
     if let Some(gentler) = gentler_move(context, &status) {
         return Ok(gentler);
     }
-    let (ledger, me) =
-        (Ledger::read(&context.repo, context.section.wait())?, Owner::of(context.actor()));
+    let ledger = Ledger::read(&context.repo, context.section.wait())?;
+    let is_mine = |owner: &Owner<'_>| owner.is_of(context.actor());
     let lately = ledger.paths_of(context.actor());
     let files =
         status.files.iter().filter(|file| lately.contains(&file.path[..]) && touched(&file.path));
@@ -100,11 +111,11 @@ fn for_files(
         &files.collect::<Vec<_>>(),
         Side::Disk,
         |file, authorship| match authorship.owners() {
-            owners if owners == BTreeSet::from([me]) => mine.push(file),
-            owners => shares |= owners.contains(&me),
+            owners if !owners.is_empty() && owners.iter().all(is_mine) => mine.push(file),
+            owners => shares |= owners.iter().any(is_mine),
         },
     )?;
-    let staged_apart = ledger.others_changes(&context.git, &mine, context.actor())?;
+    let staged_apart = ledger.others_changes(&context.git, &mine, &context.among_actors())?;
     mine.retain(|file| staged_apart.values().all(|paths| !paths.contains(&file.path)));
     let command = |start: &str, is_untracked: bool| {
         let files = mine.iter().filter(|file| file.is_untracked == is_untracked).take(MOST_NAMED);

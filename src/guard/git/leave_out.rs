@@ -1,4 +1,4 @@
-//! Keeps other active actors' changes out of a named actor's `add`, `commit` and `stash`.
+//! Keeps others' changes, the user's too, out of a named actor's `add`, `commit` and `stash`.
 //!
 //! Their files on disk are never moved aside. `add` runs as typed and their entries are then put
 //! back; `commit` and [`stash`] get a private index without their changes. So whenever the command
@@ -25,6 +25,7 @@ use crate::git::{
 };
 use crate::ownership::authorship::{Owner, Purpose};
 use crate::ownership::ledger::{self, Ledger, OthersChanges, Side};
+use crate::ownership::sweep::{Standing, Sweep, USER};
 use crate::printable::some_of;
 use crate::repo::paths::RepoPaths;
 use crate::{Error, ErrorKind, Result};
@@ -64,7 +65,7 @@ pub(super) fn plan(
         }
         b"commit" => require_same_branch(context, ledger)
             .and_then(|()| commit(context, ledger, typed, status)),
-        b"stash" if context.is_bulk() && ledger.has_other_owners(context.actor()) => {
+        b"stash" if context.is_bulk() && ledger.may_hold(&context.sweep, Standing::Protected) => {
             match refusals::stash_named(typed) {
                 Some(name) => stash::pop(context, ledger, typed, status, &name),
                 None => stash::push(context, ledger, typed, status),
@@ -85,7 +86,7 @@ impl Rewrite {
 
     pub(super) fn finish(self, context: &GuardContext<'_>, has_succeeded: bool) -> Result<()> {
         match (self.follow_up, &self.index) {
-            (FollowUp::Unstage(before), _) => unstage(context, &before),
+            (FollowUp::Unstage(before), _) => unstage(context, &context.git, &before),
             (FollowUp::FollowCommit(following, original, head), Some(private)) => {
                 let (git, real) = (&context.git, &context.layout.index);
                 let adopt = || {
@@ -104,7 +105,7 @@ impl Rewrite {
 }
 
 fn require_same_branch(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Result<()> {
-    let me = Owner::of(context.actor());
+    let is_mine = |owner: &Owner<'_>| owner.is_of(context.actor());
     let mut elsewhere = ledger.paths_of(context.actor());
     elsewhere.retain(|&path| ledger.require_same_branch(context.actor(), [path]).is_err());
     if elsewhere.is_empty() {
@@ -114,7 +115,8 @@ fn require_same_branch(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Resul
     let dirty: Vec<&StatusEntry> =
         elsewhere.into_iter().filter_map(|path| status.file(path)).collect();
     let attributed = ledger.attribute(&context.git, &dirty, Side::Disk)?;
-    let still_mine = attributed.iter().filter(|(_, authorship)| authorship.owners().contains(&me));
+    let still_mine =
+        attributed.iter().filter(|(_, authorship)| authorship.owners().iter().any(is_mine));
     ledger.require_same_branch(context.actor(), still_mine.map(|(file, _)| &file.path[..]))
 }
 
@@ -129,13 +131,13 @@ fn select_staged<'a>(
     Selection::of(ledger, git, &Vec::from_iter(staged), (Side::Proposal, Purpose::Copy), takes)
 }
 
-/// Those of `files` that another active actor may have changed.
+/// Those of `files` that may hold changes which the step has to leave.
 fn suspects<'a>(
-    context: &GuardContext<'_>,
+    sweep: &Sweep,
     ledger: &Ledger<'_>,
     files: &'a [StatusEntry],
 ) -> Vec<&'a StatusEntry> {
-    files.iter().filter(|file| ledger.may_have_other_owner(&file.path, context.actor())).collect()
+    files.iter().filter(|file| ledger.may_hold_in(sweep, &file.path, Standing::Protected)).collect()
 }
 
 /// The entries that leave only the selected changes staged.
@@ -158,13 +160,21 @@ pub(super) fn tell(
     const MOST_LINES: usize = 10;
     let caller = context.section.caller();
     if !others_changes.is_empty() {
-        caller.tell(&format!("left out the changes of {}", ledger::describe(others_changes)));
+        let way = if others_changes.contains_key(USER) {
+            "; to take the user's, name each file"
+        } else {
+            ""
+        };
+        caller.tell(&format!("left out the changes of {}{way}", ledger::describe(others_changes)));
     }
     let obstacles = selection.obstacles();
     let (named, rest) = obstacles.split_at(obstacles.len().min(MOST_LINES));
     for Obstacle { by, what, why, .. } in named {
-        let name = by.shown();
-        caller.tell(&format!("left out {what} too: it {why}; it stays in the file, so take it again after {name} has committed"));
+        let way = by.name().map_or_else(
+            || "name the file to take both".into(),
+            |_| format!("take it again after {} has committed", by.shown()),
+        );
+        caller.tell(&format!("left out {what} too: it {why}; it stays in the file, so {way}"));
     }
     if !rest.is_empty() {
         let paths = some_of(BTreeSet::from_iter(rest.iter().map(|obstacle| obstacle.path)));
@@ -172,9 +182,9 @@ pub(super) fn tell(
     }
 }
 
-fn unstage(context: &GuardContext<'_>, before: &[StatusEntry]) -> Result<()> {
-    let (git, actor) = (&context.git, context.actor());
-    let now = git.staged()?;
+/// Takes out of `git`'s index what has been added since `before`, and is not the step's to take.
+fn unstage(context: &GuardContext<'_>, git: &Repository, before: &[StatusEntry]) -> Result<()> {
+    let (sweep, now) = (&context.sweep, git.staged()?);
     let was = |path: &RepoPath| {
         before.binary_search_by(|file| file.path.cmp(path)).ok().map(|at| &before[at])
     };
@@ -191,10 +201,10 @@ fn unstage(context: &GuardContext<'_>, before: &[StatusEntry]) -> Result<()> {
     let mut changes = without_others_checkouts(context, &added);
 
     let ledger = Ledger::read(&context.repo, context.section.wait())?;
-    let added = suspects(context, &ledger, &added);
+    let added = suspects(sweep, &ledger, &added);
     let earlier: Vec<&StatusEntry> = added.iter().filter_map(|file| was(&file.path)).collect();
     ledger.note_staging(git, earlier.iter().copied())?;
-    let takes = |_: &[u8], owner: Owner<'_>| !ledger.is_other_owner(owner, actor);
+    let takes = |path: &[u8], owner: Owner<'_>| !ledger.protects(sweep, path, owner);
     let selection = select_staged(&ledger, git, &added, &takes)?;
     let selected =
         without_others(git, &selection)?.into_iter().map(|change| (change.path, change.after));
@@ -212,7 +222,7 @@ fn unstage(context: &GuardContext<'_>, before: &[StatusEntry]) -> Result<()> {
     }
     changes.retain(|change| change.before != change.after);
     git.update_index(&changes)?;
-    tell(context, &selection.others_changes(actor), &selection);
+    tell(context, &selection.others_changes(sweep), &selection);
     Ok(())
 }
 
@@ -223,7 +233,7 @@ fn without_others_checkouts(context: &GuardContext<'_>, added: &[StatusEntry]) -
             inner.common_dir.as_ref().is_some_and(|common_dir| {
                 worktrees::is_same(common_dir, &context.layout.common_dir)
             }) || Ledger::read_only(&inner)
-                .is_ok_and(|ledger| ledger.has_other_owners(context.actor()))
+                .is_ok_and(|ledger| ledger.may_hold(&context.among_actors(), Standing::Protected))
         };
     let is_left_out = |file: &&StatusEntry| {
         let top = context.repo.file(&file.path);
@@ -245,7 +255,7 @@ fn commit(
     typed: &Invocation,
     real: &Status,
 ) -> Result<Rewrite> {
-    if !ledger.has_other_owners(context.actor()) {
+    if !ledger.may_hold(&context.sweep, Standing::Protected) {
         return Ok(Rewrite::default());
     }
     let arguments = typed.scan(COMMIT_VALUES);
@@ -253,7 +263,7 @@ fn commit(
         let specs: Vec<Vec<u8>> = arguments.operands.iter().map(|spec| spec.to_vec()).collect();
         let named = context.users_git.status_matching(Depth::Tracked, &specs).unwrap_or_default();
         let others_changes =
-            ledger.others_changes(&context.git, &Vec::from_iter(&named.files), context.actor())?;
+            ledger.others_changes(&context.git, &Vec::from_iter(&named.files), &context.sweep)?;
         if others_changes.is_empty() {
             return Ok(Rewrite::default());
         }
@@ -264,20 +274,31 @@ fn commit(
     let (index, original) = (private_index(context, "")?, private_index(context, "-original")?);
     let (git, all) = (context.git.with_index(&index), arguments.has("-a --all"));
     let (mut others_changes, mut added) = (OthersChanges::new(), Vec::new());
+    // What the user has staged is meant to be committed.
+    let mut sweep = context.sweep.clone();
+    let staged = real.files.iter().filter(|file| file.is_staged());
+    sweep
+        .named
+        .iter_mut()
+        .for_each(|named| named.extend(staged.clone().map(|file| file.path.to_vec())));
     if all {
         (others_changes, added) = part_unstaged(context, ledger, real)?;
         git.stage_tracked(&added)?;
+        if sweep.spares_user && staged.clone().any(|file| file.is_unstaged) {
+            unstage(context, &git, &Vec::from_iter(staged.cloned()))?;
+        }
     }
     // Read again, since an edit may have been logged that the index has just got.
     let ledger = &Ledger::read(&context.repo, context.section.wait())?;
-    let has_added_others =
-        added.iter().any(|path| ledger.may_have_other_owner(path, context.actor()));
+    let has_added_others = added
+        .iter()
+        .any(|path| sweep.spares_user || ledger.may_hold_in(&sweep, path, Standing::Protected));
     let staged = has_added_others.then(|| git.staged()).transpose()?;
     let (before, now) = (
-        suspects(context, ledger, &real.files),
-        suspects(context, ledger, &staged.as_ref().unwrap_or(real).files),
+        suspects(&sweep, ledger, &real.files),
+        suspects(&sweep, ledger, &staged.as_ref().unwrap_or(real).files),
     );
-    let takes = |_: &[u8], owner: Owner<'_>| !ledger.is_other_owner(owner, context.actor());
+    let takes = |path: &[u8], owner: Owner<'_>| !ledger.protects(&sweep, path, owner);
     ledger.note_staging(&context.git, before.iter().copied())?;
     let selection = select_staged(ledger, &git, &now, &takes)?;
     let changes = without_others(&git, &selection)?;
@@ -292,7 +313,7 @@ fn commit(
     }
     git.update_index(&changes)?;
     let theirs = OthersStaging::among(&context.git, &before, &selection)?;
-    for (actor, paths) in selection.others_changes(context.actor()) {
+    for (actor, paths) in selection.others_changes(&sweep) {
         others_changes.entry(actor).or_default().extend(paths);
     }
     let head = context.git.head_commit(&context.layout.git_dir)?;
@@ -313,15 +334,15 @@ fn part_unstaged<'a>(
     status: &'a Status,
 ) -> Result<(OthersChanges<'a>, Vec<&'a RepoPath>)> {
     let is_unstaged = |file: &&StatusEntry| file.is_unstaged && !file.is_untracked;
-    let mut files = suspects(context, ledger, &status.files);
+    let mut files = suspects(&context.sweep, ledger, &status.files);
     files.retain(|file| is_unstaged(file) && !file.is_staged());
     let (mut others_changes, mut theirs) = (OthersChanges::new(), BTreeSet::new());
     ledger.attribute_each(&context.git, &files, Side::Disk, |file, authorship| {
         let owners = authorship.owners();
         if !owners.is_empty()
-            && owners.iter().all(|&owner| ledger.is_other_owner(owner, context.actor()))
+            && owners.iter().all(|&owner| ledger.protects(&context.sweep, &file.path, owner))
         {
-            ledger.add_others(&mut others_changes, &file.path, owners, context.actor());
+            ledger.add_others(&mut others_changes, &file.path, owners, &context.sweep);
             theirs.insert(&file.path);
         }
     })?;

@@ -30,6 +30,7 @@ use crate::barrier::{Guard, Level, Options, Request, Section, config_lane};
 use crate::git::{index, refs};
 use crate::history::checkpoint::links;
 use crate::history::gc;
+use crate::ownership::sweep::{Act, Sweep};
 use crate::repo::discover::common_dir_of;
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
@@ -56,18 +57,18 @@ pub(super) struct Judgement {
 }
 
 impl Judgement {
-    /// Without `approved`, the rule does not bind the actor, and no breach is looked for.
+    /// Without `rights`, the rule does not bind the actor, and no breach is looked for.
     pub(super) fn of(
         section: &Section<'_>,
         snapshot: &Snapshot,
-        approved: Option<&Approved>,
+        rights: Option<(&Sweep, &Approved)>,
     ) -> Result<Self> {
         const PATIENCE: Duration = Duration::from_secs(5);
         let look = || {
             let observed = snapshot
                 .trees
                 .iter()
-                .map(|tree| tree.observe(approved.is_some() && !snapshot.is_bulk))
+                .map(|tree| tree.observe(rights.is_some() && !snapshot.is_bulk))
                 .collect::<Result<Vec<_>>>()?;
             let fate = |(tree, now): (_, &Option<Observed>)| {
                 now.as_ref().map_or(Ok(Fate::default()), |now| {
@@ -79,7 +80,7 @@ impl Judgement {
             Ok::<_, Error>((observed, fates))
         };
         let (mut observed, mut fates) = look()?;
-        let Some(approved) = approved else {
+        let Some(rights) = rights else {
             return Ok(Self { observed, fates, breach: Breach::default() });
         };
         if let Some(tree) =
@@ -93,7 +94,7 @@ impl Judgement {
             let _lane = Guard::enter(request.with_extras(vec![(lane, Level::Index)]));
             (observed, fates) = look()?;
         }
-        let breach = Breach::find(snapshot, &observed, &fates, approved)?;
+        let breach = Breach::find(snapshot, &observed, &fates, rights)?;
         Ok(Self { observed, fates, breach })
     }
 }
@@ -176,7 +177,10 @@ impl Record {
                 .run(&verdict)
                 .map(|is_whole| Some((verdict.breach, is_whole)));
         }
-        let judgement = Judgement::of(section, snapshot, Some(&Approved::new()))?;
+        // Which files it named is not on record. What it has taken of the user's is in its commit.
+        let act = if snapshot.is_bulk { Act::Discard } else { Act::Commit };
+        let sweep = Sweep::among_actors(snapshot.actor.as_deref(), act);
+        let judgement = Judgement::of(section, snapshot, Some((&sweep, &Approved::new())))?;
         if judgement.breach.is_empty() {
             return Ok(None);
         }

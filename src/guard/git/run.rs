@@ -125,9 +125,9 @@ impl Git<'_> {
             detach_from_pipeline(&mut command, locks)?;
         }
         if let (Plan::Guarded(locks), Mode::Replace) = (&plan, mode)
-            && locks.level >= Some(Level::Bulk)
+            && locks.level.is_some()
         {
-            // What an agent's command has changed so far is its own, before Git takes it away.
+            // What an agent's command has changed so far gets its owner, before Git takes it.
             let mut request = self.request.clone();
             request.path.clone_from(&locks.checkout);
             tools::command::catch_up(&request);

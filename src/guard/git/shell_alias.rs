@@ -9,8 +9,9 @@ use std::os::unix::ffi::{OsStrExt as _, OsStringExt as _};
 use super::command_line::CommandLine;
 use super::need::{Need, Work};
 use super::subcommands::{self, is_listed};
+use crate::guard::shell::{self, Item, Simple};
 
-const PREFIXES: &str = "{ } exec command";
+const PREFIXES: &str = "exec command";
 const ONLY_LOOK: &str = ": [ bat cat cd column cut delta diff-so-fancy echo egrep false fold fzf gitg gitk \
     grep head less ls more nl printf pwd rev rg sleep sort tac tail test tig tr true uniq wc";
 
@@ -20,16 +21,28 @@ pub(super) fn if_it_only_reads(
     appended: &[OsString],
     classify: impl Fn(&[OsString]) -> Need,
 ) -> Option<Need> {
-    let mut commands = simple_commands(script)?;
+    let parsed = Some(shell::parse(script)).filter(|parsed| !parsed.has_gaps)?;
+    let (mut commands, mut functions) = (Vec::new(), Vec::new());
+    for item in parsed.items {
+        match item {
+            Item::Command(Simple { words, .. }) => {
+                commands
+                    .push(Vec::from_iter(words.iter().map(|word| OsString::from_vec(word.text()))));
+            }
+            Item::Function(name) => functions.push(name),
+            Item::Redirect(file) if file.text() != b"/dev/null" => return None,
+            // A variable may change what Git does.
+            Item::Assign(..) => return None,
+            Item::Redirect(_) | Item::Enter | Item::Leave => {}
+        }
+    }
     commands.last_mut()?.extend_from_slice(appended);
-    let (mut functions, mut diffs, mut moves, mut drops_refs) = (Vec::new(), false, false, false);
+    let (mut diffs, mut moves, mut drops_refs) = (false, false, false);
     for command in &commands {
         let mut words = command.iter().skip_while(|word| is_listed(PREFIXES, word.as_bytes()));
         let Some(program) = words.next().map(|word| word.as_bytes()) else { continue };
         let arguments: Vec<OsString> = words.cloned().collect();
-        if let Some(function) = program.strip_suffix(b"()") {
-            functions.push(function);
-        } else if program == b"git" {
+        if program == b"git" {
             let Some(line) = CommandLine::parse(&arguments) else { continue };
             let expands = arguments.iter().any(|word| word.as_bytes().contains(&b'$'));
             let need = classify(&arguments);
@@ -43,7 +56,7 @@ pub(super) fn if_it_only_reads(
             && !(program == b"sort" && arguments.iter().any(names_an_output))
         {
             moves |= is_listed("cd gitg gitk tig", program);
-        } else if !functions.contains(&program) {
+        } else if !functions.iter().any(|name| name == program) {
             return None;
         }
     }
@@ -53,41 +66,6 @@ pub(super) fn if_it_only_reads(
 
 fn names_an_output(word: &OsString) -> bool {
     word.as_bytes().starts_with(b"-") && word.as_bytes().contains(&b'o')
-}
-
-/// The script's commands as words, with `NAME()` for the head of a function. `None` if it
-/// substitutes a command, or redirects to anything but another descriptor or `/dev/null`.
-fn simple_commands(script: &[u8]) -> Option<Vec<Vec<OsString>>> {
-    let (mut commands, mut start, mut quote, mut at) = (Vec::new(), 0, None, 0);
-    while let Some(&byte) = script.get(at) {
-        let rest = &script[at + 1..];
-        match (quote, byte) {
-            (Some(open), _) if byte == open => quote = None,
-            (Some(b'\''), _) => {}
-            (_, b'\\') => at += 1,
-            (_, b'`') => return None,
-            (_, b'$') if rest.starts_with(b"(") => return None,
-            (Some(_), _) => {}
-            (None, b'\'' | b'"') => quote = Some(byte),
-            (None, b'>') if rest.starts_with(b"&") => at += 1,
-            (None, b'>') if !rest.trim_ascii_start().starts_with(b"/dev/null") => return None,
-            (None, b'(') if rest.starts_with(b")") => {
-                commands.push(vec![OsString::from_vec(
-                    [script[start..at].trim_ascii(), b"()"].concat(),
-                )]);
-                at += 1;
-                start = at + 1;
-            }
-            (None, b'|' | b'&' | b';' | b'\n' | b'(' | b')') => {
-                commands.push(split(&script[start..at])?);
-                start = at + 1;
-            }
-            _ => {}
-        }
-        at += 1;
-    }
-    commands.push(split(script.get(start..)?)?);
-    Some(commands)
 }
 
 pub(super) fn split(line: &[u8]) -> Option<Vec<OsString>> {

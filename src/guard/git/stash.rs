@@ -83,7 +83,7 @@ pub(super) fn push(
         _ => context.git.status(depth)?,
     };
     let all: Vec<&StatusEntry> = status.files.iter().collect();
-    let others_changes = ledger.others_changes(&context.git, &all, context.actor())?;
+    let others_changes = ledger.others_changes(&context.git, &all, &context.sweep)?;
     if others_changes.is_empty() {
         return Ok(Rewrite::default());
     }
@@ -111,7 +111,7 @@ pub(super) fn push(
     let is_split =
         |file: &&StatusEntry| splits && file.index.len() < 2 && named.file(&file.path).is_some();
     let theirs: Vec<&StatusEntry> = hidden.iter().filter_map(|path| status.file(path)).collect();
-    let takes = |_: &[u8], owner: Owner<'_>| !ledger.is_other_owner(owner, context.actor());
+    let takes = |path: &[u8], owner: Owner<'_>| !ledger.protects(&context.sweep, path, owner);
     let to_split: Vec<&StatusEntry> = theirs.iter().copied().filter(is_split).collect();
     let mut selection =
         Selection::of(ledger, &context.git, &to_split, (Side::Disk, Purpose::Remove), &takes)?;
@@ -264,7 +264,7 @@ pub(super) fn pop(
     };
     let dirty = stashed.iter().filter_map(|change| status.file(&change.path));
     let dirty: Vec<&StatusEntry> = dirty.filter(|file| !file.is_untracked).collect();
-    let others_changes = ledger.others_changes(&context.git, &dirty, context.actor())?;
+    let others_changes = ledger.others_changes(&context.git, &dirty, &context.sweep)?;
     let hidden: BTreeSet<RepoPath> = others_changes.values().flatten().cloned().collect();
     if hidden.is_empty() || dirty.iter().any(|file| file.index.len() > 1) {
         return Ok(Rewrite::default());

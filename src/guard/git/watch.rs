@@ -15,6 +15,7 @@ use crate::guard::losses::Meaning;
 use crate::history::checkpoint::capture::Scope;
 use crate::history::checkpoint::commits::Refs;
 use crate::ownership::ledger::Ledger;
+use crate::ownership::sweep::Standing;
 use crate::repo::discover::is_checkout_top;
 
 /// Larger ignored folders are passed over: linking `node_modules` would slow every `git pull`.
@@ -101,7 +102,7 @@ fn for_index(context: &GuardContext<'_>, ledger: Option<&Ledger<'_>>) -> Scope {
     };
     // To leave others' changes out of `commit -a`, they have to be found.
     let unstaged = context.typed("commit").is_some()
-        && ledger.is_some_and(|ledger| ledger.has_other_owners(context.actor()));
+        && ledger.is_some_and(|ledger| ledger.may_hold(&context.sweep, Standing::Protected));
     Scope { staging: staging && !context.git.has_own_index(), unstaged, refs, ..Scope::default() }
 }
 
@@ -164,8 +165,11 @@ fn plain_switch(
         return Ok(None);
     };
     // Git takes a deleted file for an unchanged one, and may find staged changes in the target.
-    let is_anothers = |change: &TreeChange| {
-        ledger.is_some_and(|ledger| ledger.may_have_other_owner(&change.path, context.actor()))
+    let actors = context.among_actors();
+    let is_anothers = |TreeChange { path, old, .. }: &TreeChange| {
+        let is_deleted = old.is_some() && context.repo.file(path).symlink_metadata().is_err();
+        let sweep = if is_deleted { &context.sweep } else { &actors };
+        ledger.is_some_and(|ledger| ledger.may_hold_in(sweep, path, Standing::Protected))
     };
     Ok((!changes.iter().any(is_anothers)).then(|| in_the_way(context, &changes)))
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::command::Window;
+use super::window::{FirstWindow, Window};
 use super::write::Pending;
 use crate::apply::journal::entries;
 use crate::barrier::Request;
@@ -17,7 +17,7 @@ use crate::repo::state::State;
 use crate::repo::version::Hash;
 use crate::store::frame;
 use crate::store::log::{self, Bookmark};
-use crate::store::operation::{Change, Kind, Operation};
+use crate::store::operation::{Change, Kind, Mark, Operation};
 use crate::sys::life::Life;
 use crate::{Epoch, Result};
 
@@ -58,7 +58,7 @@ impl Tool<'_> {
 }
 
 /// Tells later what has happened in the meantime.
-#[derive(Clone, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Default, BorshSerialize, BorshDeserialize)]
 pub(super) struct Since {
     pub(super) log: Bookmark,
     epoch: String,
@@ -71,7 +71,11 @@ impl Since {
     }
 
     pub(super) fn saw_bulk_change(&self, repo: &RepoPaths) -> Result<bool> {
-        Ok(Epoch::read(&repo.chain)?.token() != self.epoch)
+        Ok(!self.is_at(&Epoch::read(&repo.chain)?))
+    }
+
+    pub(super) fn is_at(&self, epoch: &Epoch) -> bool {
+        epoch.token() == self.epoch
     }
 }
 
@@ -80,7 +84,7 @@ pub(super) struct Call {
     pub(super) actor: String,
     pub(super) thread: String,
     process: Option<Life>,
-    label: String,
+    pub(super) label: String,
     pub(super) since: Since,
     pub(super) work: Work,
 }
@@ -88,6 +92,7 @@ pub(super) struct Call {
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
 pub(super) enum Work {
     Write(Pending),
+    FirstCommand(FirstWindow),
     Command(Window),
 }
 
@@ -112,14 +117,9 @@ impl Call {
     }
 
     /// In one step, so that no reader misses the call.
-    pub(super) fn replace(
-        &self,
-        state: &State,
-        name: &str,
-        since: Since,
-        work: Work,
-    ) -> Result<()> {
-        super::replace(state, &Self::file(state, name), &Self { since, work, ..self.clone() })
+    pub(super) fn replace(&self, state: &State, name: &str, window: Window) -> Result<()> {
+        let call = Self { work: Work::Command(window), ..self.clone() };
+        super::replace(state, &Self::file(state, name), &call)
     }
 
     pub(super) fn remove(state: &State, name: &str) {
@@ -131,28 +131,28 @@ impl Call {
         self.process.as_ref().is_none_or(|process| process.is_running() != Some(false))
     }
 
-    /// Logs `changes` as the work of this call. `None` if there are none.
+    /// Logs `changes` as the work of this call.
     pub(super) fn log(
         &self,
         request: &Request,
         repo: &RepoPaths,
         changes: Vec<Change>,
-    ) -> Result<Option<Operation>> {
-        if changes.is_empty() {
-            return Ok(None);
-        }
+        marks: Vec<Mark>,
+    ) -> Result<Operation> {
         let operation = Operation {
             actor: Some(self.actor.clone()),
             changes,
+            marks,
             ..Operation::new(Kind::Edit, &self.label, repo, &request.caller)
         };
-        log::append_on_behalf(&repo.shared, &operation).map(|()| Some(operation))
+        log::append_on_behalf(&repo.shared, &operation).map(|()| operation)
     }
 
     pub(super) fn content(&self) -> Vec<Hash> {
         match &self.work {
             Work::Write(pending) => pending.content(),
-            Work::Command(window) => window.content(),
+            Work::FirstCommand(window) => window.content(),
+            Work::Command(_) => Vec::new(),
         }
     }
 }

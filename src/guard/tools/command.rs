@@ -1,96 +1,134 @@
-//! The files that change while an agent's shell command runs.
+//! The files that change while agents' shell commands run.
 //!
-//! A command may run for an hour, so it holds nothing. The uncommitted files are scanned before and
-//! after it, and the time between is its *window*.
+//! A command may run for an hour, so it holds nothing. It has a [`Window`] from its first hook to its
+//! second, and each hook makes a [`scan`]. All scans of a working tree form one sequence.
 //!
-//! **Invariant:** a change is logged as the actor's only if no other actor is known to have been
-//! able to make it. What is in the log already is its author's. A change is *contested*, and stays
-//! nobody's, if it falls into another actor's window or pending write.
+//! **Resource:** the last scan. **Invariant:** each version that a scan has saved, and that a later
+//! one finds changed while a window was open, is the start of a change in the log. That change is an
+//! actor's only on [evidence](super::window::Credit), and is otherwise logged as found.
 //!
-//! A window is published before its command runs, and the others' are read after the scan. So
-//! whoever sees a command's change also sees its window. One that closes with contested paths stays
-//! as a note of them until no window is open, so that the last to close does not take them. So does
-//! one that is abandoned, which contests all that changed in its time.
+//! | A window is | Next |
+//! |---|---|
+//! | open | [`end`] closes it, or moves it to the background; or it is [abandoned](abandon) |
+//! | in the background | The first scan after its jobs have ended closes it |
+//!
+//! Scans take turns under a lock on the file `scan`, and windows open and close only there, after a
+//! scan. So a change between two scans has exactly the open windows as its suspects, and is logged
+//! once. A hook that has waited for a scan which began after its own start needs none of its own, so
+//! it waits for two at most. A scan is stored after its operations, so a kill costs a repeat.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read as _;
+use std::os::unix::fs::FileExt as _;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::call::{Call, Since, Tool, Work};
-use super::scan::{FileState, FileStates, Scan};
-use super::seen::{Seen, hash_of};
-use crate::Result;
-use crate::barrier::{Guard, Request};
-use crate::git::{StatusEntry, is_within};
-use crate::history::committed;
-use crate::ownership::underway;
+use super::compare::{self, Comparison, Interval};
+use super::evidence::{Evidence, Footprint};
+use super::harm;
+use super::listing::{Class, Listing};
+use super::scan;
+use super::window::{Open, Phase, Window};
+use crate::barrier::Request;
+use crate::git::{Config, ObjectId};
 use crate::repo::paths::RepoPaths;
-use crate::repo::version::Hash;
 use crate::store::content::{Batch, Pin};
-use crate::store::operation::Change;
-use crate::sys::host;
+use crate::store::frame;
+use crate::store::operation::Id;
+use crate::store::presence::{is_within, parent_of};
+use crate::sys::life::Life;
+use crate::sys::{Backoff, host, range_lock};
+use crate::{Epoch, Error, Result};
 
-/// A window that has been open for longer is taken to have lost its second hook.
-const LONGEST: Duration = Duration::from_secs(3600);
+const LOCK: &str = "scan";
+/// For other scans, where the caller has no limit of its own.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// A command is not held up for longer by a bulk change.
+const PATIENCE_BEFORE: Duration = Duration::from_secs(2);
 
-#[derive(Clone, BorshSerialize, BorshDeserialize)]
-pub(super) struct Window {
-    opened: i128,
-    closed: Option<i128>,
-    was_abandoned: bool,
-    /// Whether the command itself may make bulk changes and commits.
-    uses_git: bool,
-    files: FileStates,
-    contested: BTreeSet<Vec<u8>>,
+/// What the lock's file says of the last scan.
+#[derive(Default, BorshSerialize, BorshDeserialize)]
+struct Last {
+    began: i128,
+    since: Since,
+    head: Option<ObjectId>,
+    has_put_off: bool,
 }
 
-impl Window {
-    pub(super) fn content(&self) -> Vec<Hash> {
-        let saved = |state: &FileState| match *state {
-            FileState::Saved(version) => hash_of(version),
-            FileState::Unsaved => None,
-        };
-        self.files.values().filter_map(saved).collect()
-    }
-
-    fn is_open(&self) -> bool {
-        self.closed.is_none() && host::file_time() - self.opened < nanos(LONGEST)
-    }
+/// The right to scan, and to open and close windows.
+struct Turn<'a> {
+    request: &'a Request,
+    repo: &'a RepoPaths,
+    /// When it was asked for.
+    arrived: i128,
+    open: Vec<Open>,
+    lock: File,
+    _pin: Pin,
 }
 
-/// Opens the command's window. It waits for nobody.
-pub(crate) fn begin(tool: &Tool<'_>, uses_git: bool) -> Result<()> {
-    let (since, _pin) =
-        (Since::now(&tool.repo)?, Pin::hold(&tool.repo, tool.request.options.wait)?);
-    let (own_name, mut contested) = (tool.name(), BTreeSet::new());
-    for (name, call) in Call::all(&tool.repo.own) {
-        match call.work {
-            // A command that is run again may take the place of its own note.
-            Work::Command(earlier) if name == own_name => contested = earlier.contested,
-            // Its agent ended before this window, and must not contest it.
-            Work::Command(_) if !call.has_agent() => abandon(&tool.repo, &name, &call),
-            _ => {}
+/// Opens the command's window.
+pub(crate) fn begin(tool: &Tool<'_>, footprint: &Footprint) -> Result<()> {
+    let mut turn = Turn::take(&tool.request, &tool.repo, PATIENCE_BEFORE)?;
+    let (name, mut is_overlapped) = (tool.name(), false);
+    for other in &mut turn.open {
+        if other.name == name && other.window.jobs.is_empty() {
+            other.phase = Phase::Abandoned;
+        } else if other.call.actor != tool.actor
+            && other.phase == Phase::Running
+            && other.is_in_foreground()
+        {
+            is_overlapped = true;
+            if !std::mem::replace(&mut other.window.is_overlapped, true) {
+                other.call.replace(&tool.repo.own, &other.name, other.window.clone())?;
+            }
         }
     }
-    let files = Scan::take(&tool.repo, &FileStates::new())?.files;
-    let opened = host::file_time();
-    let window = Window { opened, closed: None, was_abandoned: false, uses_git, files, contested };
-    tool.save(since, Work::Command(window))
+    turn.scan(Some(footprint))?;
+    turn.finish(|| {
+        let (id, opened, footprint) = (Id::new(), host::file_time(), footprint.clone());
+        let window = Window { id, opened, footprint, is_overlapped, jobs: Vec::new() };
+        tool.save(Since::now(&tool.repo)?, Work::Command(window))
+    })
 }
 
-/// Logs what the command changed. Where the agent says how long it `ran`, the time that it waited
-/// for the user's permission does not count.
-pub(crate) fn end(tool: &Tool<'_>, ran: Option<Duration>) -> Result<()> {
+/// How a command has ended, as its agent reports it.
+#[derive(Clone, Copy)]
+pub(crate) struct Ending {
+    /// Without the time that it waited for the user's permission.
+    pub(crate) ran: Option<Duration>,
+    pub(crate) may_have_jobs: bool,
+}
+
+/// What is needed to tell the agent what happened during a command.
+pub(crate) struct Ended {
+    pub(super) since: Since,
+    pub(super) uses_git: bool,
+}
+
+/// Logs what the command changed. `None` if it had no window.
+pub(crate) fn end(tool: &Tool<'_>, ending: Ending) -> Result<Option<Ended>> {
     // For the agent to start this hook.
     const MARGIN: Duration = Duration::from_secs(2);
-    let not_before = ran.map_or(0, |ran| host::file_time() - nanos(ran) - nanos(MARGIN));
-    let (repo, name) = (&tool.repo, tool.name());
-    let outcome = record(&tool.request, repo, &name, not_before, true);
-    if let (Err(_), Some(call)) = (&outcome, Call::load(&repo.own, &name)) {
-        abandon(repo, &name, &call);
+    let (repo, name, now) = (&tool.repo, tool.name(), host::file_time());
+    if !matches!(Call::load(&repo.own, &name), Some(Call { work: Work::Command(_), .. })) {
+        Call::remove(&repo.own, &name);
+        return Ok(None);
     }
-    outcome
+    let mut turn = Turn::take(&tool.request, repo, tool.request.options.wait.unwrap_or(PATIENCE))?;
+    let Some(own) = turn.open.iter_mut().find(|one| one.name == name) else { return Ok(None) };
+    let started = ending.ran.map_or(0, |ran| now - (ran + MARGIN).as_nanos() as i128);
+    own.started = own.started.max(started);
+    let age = Duration::from_nanos((now - own.window.opened).max(0) as u64);
+    let jobs =
+        if ending.may_have_jobs { Life::young_ones_in(repo.root(), age) } else { Vec::new() };
+    own.phase = if jobs.is_empty() { Phase::Ended } else { Phase::Running };
+    let (call, window) = (own.call.clone(), Window { jobs, ..own.window.clone() });
+    turn.scan(None)?;
+    let (is_done, uses_git) = (window.jobs.is_empty(), window.footprint.uses_git);
+    turn.finish(|| if is_done { Ok(()) } else { call.replace(&repo.own, &name, window) })?;
+    Ok(Some(Ended { since: call.since, uses_git }))
 }
 
 /// Closes the window of a call that has turned out to be no shell command.
@@ -98,172 +136,158 @@ pub(crate) fn cancel(tool: &Tool<'_>) {
     Call::remove(&tool.repo.own, &tool.name());
 }
 
-/// Logs what the caller's running commands have changed so far, as in `fmt && interlock commit` or
-/// `fmt && git stash`.
+/// Closes the windows of a thread that is between two steps, and those that are over anyway.
+pub(super) fn abandon(tool: &Tool<'_>) -> Result<()> {
+    let is_left = |one: &Open| {
+        one.call.actor == tool.actor && one.call.thread == tool.thread && one.window.jobs.is_empty()
+    };
+    if !Open::all(&tool.repo.own).iter().any(|one| is_left(one) || one.phase != Phase::Running) {
+        return Ok(());
+    }
+    let mut turn = Turn::take(&tool.request, &tool.repo, Duration::ZERO)?;
+    turn.open.iter_mut().filter(|one| is_left(one)).for_each(|one| one.phase = Phase::Abandoned);
+    turn.scan(None)?;
+    turn.finish(|| Ok(()))
+}
+
+/// Logs what running commands have changed so far, as in `fmt && git add -A`.
 pub(crate) fn catch_up(request: &Request) {
-    let Some(actor) = &request.caller.actor else { return };
     let Ok(repo) = RepoPaths::find(&request.path) else { return };
-    for (name, call) in Call::all(&repo.own).into_iter().filter(|(_, call)| call.actor == *actor) {
-        if matches!(&call.work, Work::Command(window) if window.uses_git && window.is_open())
-            && call.has_agent()
-            && let Err(error) = record(request, &repo, &name, 0, false)
-        {
-            request.caller.tell(&format!("this command's changes could not be recorded: {error}"));
-        }
+    let actor = request.caller.actor.as_deref();
+    let is_callers = |one: &Open| actor == Some(&one.call.actor);
+    let is_needed = |one: &Open| {
+        let (footprint, theirs) = (&one.window.footprint, &one.call.actor[..]);
+        let is_kin =
+            actor.is_some_and(|actor| is_within(theirs, parent_of(actor).unwrap_or(actor)));
+        (is_kin && footprint.may_write()) || footprint.targets().next().is_some()
+    };
+    if let Err(error) = scan_if(request, &repo, is_needed, is_callers) {
+        request.caller.tell(&format!("running commands' changes could not be recorded: {error}"));
     }
 }
 
-/// Closes a window whose command may not have run. What changed in it is nobody's.
-pub(super) fn abandon(repo: &RepoPaths, name: &str, call: &Call) {
-    let mut others = Call::all(&repo.own);
-    others.retain(|(other, _)| other != name);
-    match &call.work {
-        _ if !has_open_window(&others) => Call::remove(&repo.own, name),
-        Work::Command(window @ Window { closed: None, .. }) => {
-            let (closed, files) = (Some(host::file_time()), FileStates::new());
-            let note = Window { closed, was_abandoned: true, files, ..window.clone() };
-            // Should this fail, the window stays open, and contests no less.
-            let _ = call.replace(&repo.own, name, call.since.clone(), Work::Command(note));
-        }
-        _ => {}
-    }
+/// The same, before a tool writes over these files.
+pub(super) fn catch_up_on(tool: &Tool<'_>, paths: &[Vec<u8>]) -> Result<()> {
+    let names = |one: &Open, path| one.evidence(&tool.repo.file(path), None) > Some(Evidence::Time);
+    let is_needed = |one: &Open| tool.may_run_git && paths.iter().any(|path| names(one, path));
+    scan_if(&tool.request, &tool.repo, is_needed, |_| false)
 }
 
-fn record(
+fn scan_if(
     request: &Request,
     repo: &RepoPaths,
-    name: &str,
-    not_before: i128,
-    closes: bool,
+    is_needed: impl Fn(&Open) -> bool,
+    is_paused: impl Fn(&Open) -> bool,
 ) -> Result<()> {
-    if !Call::file(&repo.own, name).exists() {
+    if !Open::all(&repo.own).iter().any(is_needed) {
         return Ok(());
     }
-    // No bulk change is halfway, and the actor's own windows take turns, so each change is logged once.
-    let turn = [b"\0command", request.caller.actor.as_deref().unwrap_or_default().as_bytes()];
-    let _section = Guard::enter(request.edit_of([turn.concat()]))?;
-    let Some(call) = Call::load(&repo.own, name) else { return Ok(()) };
-    let Work::Command(window @ Window { closed: None, .. }) = &call.work else { return Ok(()) };
-
-    let (since, _pin) = (Since::now(repo)?, Pin::hold(repo, request.options.wait)?);
-    let now = Scan::take(repo, &window.files)?;
-    let mut others = Call::all(&repo.own);
-    others.retain(|(other, _)| other != name);
-    let mut contested = window.contested.clone();
-    let mut changed: BTreeMap<&[u8], i128> = BTreeMap::new();
-    for (path, _) in now.files.iter().filter(|&(path, now)| window.files.get(path) != Some(now)) {
-        // A file may also be listed anew because HEAD or the ignore rules have changed.
-        let time = last_change(repo, path);
-        if time >= window.opened.max(not_before) {
-            changed.insert(&path[..], time);
-        }
-    }
-    if !changed.is_empty() {
-        let is_anyones = !window.uses_git && call.since.saw_bulk_change(repo)?;
-        let underway = underway::all(repo);
-        let others = others.iter().map(|(_, other)| other);
-        let others: Vec<&Call> = others.filter(|other| other.actor != call.actor).collect();
-        changed.retain(|path, time| {
-            let mut being_written = underway.iter().flat_map(|underway| &underway.paths);
-            let is_contested = is_anyones
-                || being_written.any(|folder| is_within(path, folder))
-                || others.iter().any(|other| may_have_changed(other, path, *time, window));
-            if is_contested {
-                contested.insert(path.to_vec());
-            }
-            !is_contested
-        });
-        log(request, repo, &call, window, &now, changed.into_keys())?;
-    }
-
-    if closes && (contested.is_empty() || !has_open_window(&others)) {
-        Call::remove(&repo.own, name);
-        return Ok(());
-    }
-    let (files, closed) =
-        if closes { (FileStates::new(), Some(host::file_time())) } else { (now.files, None) };
-    call.replace(
-        &repo.own,
-        name,
-        since,
-        Work::Command(Window { closed, files, contested, ..*window }),
-    )
-}
-
-fn may_have_changed(other: &Call, path: &[u8], time: i128, ours: &Window) -> bool {
-    match &other.work {
-        Work::Write(pending) => {
-            pending.paths().iter().any(|written| written == path) && other.has_agent()
-        }
-        Work::Command(Window { closed: Some(closed), .. }) if *closed < ours.opened => false,
-        Work::Command(theirs) if theirs.contested.contains(path) => true,
-        Work::Command(Window { opened, closed: Some(closed), was_abandoned, .. }) => {
-            *was_abandoned && (*opened..=*closed).contains(&time)
-        }
-        Work::Command(theirs) => theirs.is_open() && theirs.opened <= time,
-    }
-}
-
-/// Logs each path's way from its last known version to the scan's.
-fn log<'p>(
-    request: &Request,
-    repo: &RepoPaths,
-    call: &Call,
-    window: &Window,
-    now: &Scan,
-    paths: impl Iterator<Item = &'p [u8]>,
-) -> Result<()> {
-    let steps = super::steps_since(repo, call.since.log)?;
-    let logged: BTreeMap<&[u8], &Change> =
-        steps.iter().map(|(_, change)| (&change.path[..], change)).collect();
-    let (mut changes, mut were_clean): (Vec<Change>, Vec<(&StatusEntry, _)>) = Default::default();
-    for path in paths {
-        let Some(&FileState::Saved(after)) = now.files.get(path) else { continue };
-        match (logged.get(path), window.files.get(path)) {
-            // A step may have been logged after the scan, which then is out of date.
-            (Some(step), _) if repo.open(path)?.version().ok() == Some(after) => {
-                changes.push(Change { path: path.into(), before: step.after, after });
-            }
-            (Some(_), _) | (None, Some(FileState::Unsaved)) => {}
-            (None, Some(&FileState::Saved(before))) => {
-                changes.push(Change { path: path.into(), before, after });
-            }
-            (None, None) => were_clean.extend(now.status.file(path).map(|file| (file, after))),
-        }
-    }
-    if !were_clean.is_empty() {
-        let (files, afters): (Vec<&StatusEntry>, Vec<_>) = were_clean.into_iter().unzip();
-        let mut batch = Batch::new(&repo.shared);
-        let befores = committed::save(repo, &now.git, &files, &mut batch)?;
-        batch.commit()?;
-        for ((file, before), after) in files.into_iter().zip(befores).zip(afters) {
-            changes.push(Change { path: file.path.to_vec(), before, after });
-        }
-    }
-    changes.retain(|change| change.before != change.after);
-    changes.sort_by(|one, other| one.path.cmp(&other.path));
-    for Change { path, before, after } in
-        call.log(request, repo, changes)?.iter().flat_map(|operation| &operation.changes)
+    let mut turn = match Turn::take(request, repo, Duration::ZERO) {
+        // From a sandbox. The command's second hook does it.
+        Err(error) if error.kind() == crate::ErrorKind::ReadOnly => return Ok(()),
+        turn => turn?,
+    };
+    for one in
+        turn.open.iter_mut().filter(|one| one.phase == Phase::Running && one.window.jobs.is_empty())
     {
-        if Seen::load(repo, &call.actor, path).is_some_and(|seen| seen.is(*before)) {
-            Seen::note(repo, &call.actor, path, *after)?;
-        }
+        one.phase = if is_paused(one) { Phase::Paused } else { Phase::Running };
     }
-    Ok(())
+    turn.scan(None)?;
+    turn.finish(|| Ok(()))
 }
 
-/// For a file that is gone, that of the nearest folder.
-fn last_change(repo: &RepoPaths, path: &[u8]) -> i128 {
-    let found = repo.file(path).ancestors().find_map(|path| path.symlink_metadata().ok());
-    found.map_or(0, |found| host::change_time(&found))
-}
+impl<'a> Turn<'a> {
+    /// Waits `for_bulk` at most for a bulk change, if there are windows whose changes it would blur.
+    fn take(request: &'a Request, repo: &'a RepoPaths, for_bulk: Duration) -> Result<Self> {
+        let arrived = host::file_time();
+        Backoff::up_to(for_bulk).wait_until(|| {
+            !Epoch::read(&repo.chain).is_ok_and(|epoch| epoch.is_changing())
+                || Open::all(&repo.own).is_empty()
+        });
+        let wait = request.options.wait.unwrap_or(PATIENCE);
+        let (_pin, lock) = (Pin::hold(repo, Some(wait))?, repo.own.open(LOCK)?);
+        let backoff =
+            Backoff::up_to(wait).with_pauses(Duration::from_micros(200), Duration::from_millis(2));
+        if !backoff.wait_until(|| range_lock::try_exclude(&lock, range_lock::ALL).unwrap_or(false))
+        {
+            let path = repo.own.path().join(LOCK);
+            return Err(Error::io("lock", &path, std::io::ErrorKind::TimedOut.into()));
+        }
+        Ok(Self { request, repo, arrived, open: Open::all(&repo.own), lock, _pin })
+    }
 
-fn has_open_window(calls: &[(String, Call)]) -> bool {
-    calls.iter().any(|(_, call)| {
-        matches!(&call.work, Work::Command(window) if window.is_open()) && call.has_agent()
-    })
-}
+    /// `coming` is the command that is about to run.
+    fn scan(&self, coming: Option<&Footprint>) -> Result<()> {
+        let (repo, open, mut bytes) = (self.repo, &self.open, Vec::new());
+        let failure = |error| Error::state(repo.own.path(), error);
+        (&self.lock).read_to_end(&mut bytes).map_err(failure)?;
+        let last: Last = frame::decode(&bytes).map(|(last, _)| last).unwrap_or_default();
+        let (began, files) = (host::file_time(), scan::load(&repo.own));
+        let is_hidden = |target: &std::path::Path| {
+            files.keys().any(|path| path.ends_with(b"/") && target.starts_with(repo.file(path)))
+        };
+        if (self.arrived + 1..=began).contains(&last.began)
+            && !last.has_put_off
+            && !coming.is_some_and(|coming| coming.targets().any(is_hidden))
+        {
+            return Ok(());
+        }
 
-fn nanos(duration: Duration) -> i128 {
-    duration.as_nanos() as i128
+        let (since, config) = (Since::now(repo)?, Config::of(repo.chain.own())?);
+        let mut listing = Listing::of(repo, &config, &files)?;
+        let footprints = open.iter().map(|one| &one.window.footprint).chain(coming);
+        listing.add_targets(repo, footprints.flat_map(Footprint::targets));
+        if !open.is_empty() {
+            listing.add_known(files.keys().chain(compare::steps(repo, last.since.log)?.keys()));
+        }
+        let mut batch = Batch::new(&repo.shared);
+        let mut now = scan::take(repo, &config, &listing, &files, &mut batch)?;
+        let (head, mut has_put_off) = (listing.status.head.clone(), false);
+        if open.is_empty() {
+            crate::history::gc::note_growth(repo, batch.size());
+            batch.commit()?;
+        } else {
+            let epoch = Epoch::read(&repo.chain)?;
+            let interval = Interval {
+                log: last.since.log,
+                saw_bulk: !last.since.is_at(&epoch),
+                is_in_bulk: epoch.is_changing() || !since.is_at(&epoch),
+                has_head_moved: head != last.head,
+                end: began,
+            };
+            let comparison =
+                Comparison { request: self.request, repo, listing: &listing, open, interval };
+            has_put_off = comparison.log(&files, &mut now, batch)?;
+        }
+        now.retain(|_, file| file.class != Class::Unlisted);
+        if now != files {
+            scan::store(&repo.own, &now)?;
+        }
+        let last = frame::encode(&Last { began, since, head, has_put_off });
+        last.and_then(|last| self.lock.write_all_at(&last, 0)).map_err(failure)
+    }
+
+    /// Closes the windows that are over, runs `also`, lets go, and puts back what they have taken.
+    fn finish(self, also: impl FnOnce() -> Result<()>) -> Result<()> {
+        let Self { request, repo, open, lock, _pin, .. } = self;
+        for Open { name, call, window, phase, .. } in &open {
+            match phase {
+                Phase::Running => {}
+                // What it does from here on is a step of its own, for an undo.
+                Phase::Paused => {
+                    call.replace(&repo.own, name, Window { id: Id::new(), ..window.clone() })?
+                }
+                Phase::Ended | Phase::Abandoned => Call::remove(&repo.own, name),
+            }
+        }
+        also()?;
+        let _ = range_lock::unlock(&lock, range_lock::ALL);
+        for command in open.iter().filter(|one| one.phase != Phase::Running) {
+            // Both sides are told of the loss either way, with the undo.
+            if let Err(error) = harm::put_back(request, repo, command) {
+                tracing::info!(%error, "files were not put back");
+            }
+        }
+        Ok(())
+    }
 }

@@ -6,10 +6,17 @@
 
 pub(crate) mod call;
 pub(crate) mod command;
+mod compare;
+pub(crate) mod evidence;
+mod harm;
 pub(crate) mod intent;
+mod listing;
+pub(crate) mod news;
 mod rehearsal;
+pub(crate) mod removal;
 mod scan;
-pub(crate) mod seen;
+mod seen;
+mod window;
 pub(crate) mod write;
 
 use std::fs::{self, File};
@@ -20,29 +27,29 @@ use borsh::BorshSerialize;
 
 use self::call::{Call, Tool, Work};
 use crate::apply::journal::entries;
-use crate::barrier::Request;
 use crate::history::gc;
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::repo::version::Hash;
 use crate::store::frame;
 use crate::store::log::{self, Bookmark};
-use crate::store::operation::Change;
+use crate::store::operation::{Change, Kind};
 use crate::sys::{Durability, PendingFile};
 use crate::{Error, Result};
 
-/// Ends the calls whose second hook will not come: those of this `thread` of the caller, which is
+/// Ends the calls whose second hook will not come: those of this thread of the caller, which is
 /// between two steps, and those of agents that have ended.
-pub(crate) fn settle_open_calls(request: &Request, repo: &RepoPaths, thread: &str) -> Result<()> {
-    for (name, call) in Call::all(&repo.own) {
-        let is_ours = Some(&call.actor) == request.caller.actor.as_ref() && call.thread == thread;
+pub(crate) fn settle_open_calls(tool: &Tool<'_>) -> Result<()> {
+    for (name, call) in Call::all(&tool.repo.own) {
+        let is_ours = call.actor == tool.actor && call.thread == tool.thread;
         match call.work {
             _ if !is_ours && call.has_agent() => {}
-            Work::Write(_) => write::abandon(request, repo, &name)?,
-            Work::Command(_) => command::abandon(repo, &name, &call),
+            Work::Write(_) => write::abandon(&tool.request, &tool.repo, &name)?,
+            Work::FirstCommand(_) => Call::remove(&tool.repo.own, &name),
+            Work::Command(_) => {}
         }
     }
-    Ok(())
+    if tool.may_run_git { command::abandon(tool) } else { Ok(()) }
 }
 
 /// As [`tidy_up`](super::tidy_up), for a hook. Returns what the user has to be told.
@@ -56,13 +63,18 @@ pub(crate) fn tidy_up(tool: &Tool<'_>) -> Option<String> {
 /// Drops the records that are older than `age`, and gives the content that the others name.
 pub(super) fn sweep(state: &State, age: Duration) -> Result<Vec<Hash>> {
     let within = |folder: &str| entries(&state.path().join(folder)).unwrap_or_default();
-    let records = [call::FOLDER, seen::FOLDER].into_iter().flat_map(within);
-    for file in records.chain([state.path().join(scan::CACHE)]) {
+    let records = [call::FOLDER, news::FOLDER, seen::FOLDER].into_iter().flat_map(within);
+    for file in records.chain([state.path().join(listing::FOLDERS)]) {
         if gc::is_older(&file, age) {
             let _ = fs::remove_file(file);
         }
     }
-    let mut held = scan::cached_content(state);
+    // The last scan is written only when it differs, so its age says nothing while a command runs.
+    let last = state.path().join(scan::FILE);
+    if within(call::FOLDER).is_empty() && gc::is_older(&last, age) {
+        let _ = fs::remove_file(last);
+    }
+    let mut held: Vec<Hash> = scan::content(&scan::load(state)).collect();
     for file in within(call::FOLDER) {
         match fs::read(&file).map(|bytes| frame::decode::<Call>(&bytes).map(|(call, _)| call)) {
             Ok(Ok(call)) => held.extend(call.content()),
@@ -77,10 +89,12 @@ pub(super) fn sweep(state: &State, age: Duration) -> Result<Vec<Hash>> {
 /// A logged change of one file, and its actor.
 type Step = (Option<String>, Change);
 
-/// What has been logged for this working tree since `bookmark`, oldest first.
+/// What known authors have logged for this working tree since `bookmark`, oldest first.
 fn steps_since(repo: &RepoPaths, bookmark: Bookmark) -> Result<Vec<Step>> {
     let (operations, worktree) = (log::read_since(&repo.shared, bookmark)?, repo.worktree());
-    let here = operations.into_iter().filter(|operation| operation.worktree == worktree);
+    let here = operations
+        .into_iter()
+        .filter(|operation| operation.worktree == worktree && operation.kind != Kind::Found);
     Ok(here
         .flat_map(|operation| {
             operation.changes.into_iter().map(move |change| (operation.actor.clone(), change))

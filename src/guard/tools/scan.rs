@@ -1,14 +1,18 @@
-//! The uncommitted files at one moment, with their content saved.
+//! The files that Git could not bring back, at one moment, with their content saved.
 //!
-//! `scanned` remembers the version of each by what `stat` says, so that only changed files are read.
+//! `scanned` has the last scan. It is what the next one is compared with, and it spares reading a
+//! file of which `stat` says the same.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt as _;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::listing::{Class, Listing};
 use crate::Result;
-use crate::git::{Config, Depth, Repository, Status};
+use crate::git::Config;
+use crate::history::checkpoint::capture::Budget;
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::repo::version::{Hash, Version};
@@ -16,9 +20,7 @@ use crate::store::content::{self, Batch};
 use crate::store::frame;
 use crate::sys::host;
 
-pub(super) const CACHE: &str = "scanned";
-const LARGEST_FILE: u64 = 16 << 20;
-const MOST_BYTES: u64 = 256 << 20;
+pub(super) const FILE: &str = "scanned";
 const MOST_FILES: usize = 5000;
 /// A younger file can change again within its disk's tick, and keep its stamp.
 const SETTLES_IN_NANOS: i128 = 2_000_000_000;
@@ -27,96 +29,111 @@ const SETTLES_IN_NANOS: i128 = 2_000_000_000;
 pub(super) enum FileState {
     /// `None` where there is no file.
     Saved(Option<Version>),
-    /// Past a limit, or unreadable. Its changes are nobody's.
+    /// Past a limit, or unreadable.
     Unsaved,
 }
 
-pub(super) type FileStates = BTreeMap<Vec<u8>, FileState>;
-
 #[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
-struct Stamp {
-    inode: u64,
-    size: u64,
-    changed: i128,
+pub(super) struct Stamp {
+    pub(super) inode: u64,
+    pub(super) size: u64,
+    pub(super) changed: i128,
 }
 
-type Cache = BTreeMap<Vec<u8>, (Stamp, Version)>;
-
-pub(super) struct Scan {
-    pub(super) git: Repository,
-    pub(super) status: Status,
-    pub(super) files: FileStates,
-}
-
-impl Scan {
-    /// Also looks at the `known` paths, which may be clean by now. The caller holds a pin.
-    pub(super) fn take(repo: &RepoPaths, known: &FileStates) -> Result<Self> {
-        let git = Repository::at(repo.root())?;
-        let depth = Depth::Untracked.if_shown(&Config::of(repo.chain.own())?)?;
-        let status = git.status_without_submodules(depth)?;
-        let (untracked, tracked): (Vec<_>, _) = status
-            .files
-            .iter()
-            .filter(|file| !file.is_submodule())
-            .partition(|file| file.is_untracked);
-        let listed = tracked.into_iter().chain(untracked).map(|file| &file.path[..]);
-        let gone: BTreeSet<_> =
-            known.keys().map(Vec::as_slice).filter(|path| status.file(path).is_none()).collect();
-
-        let (cached, mut cache) = (load_cache(&repo.own), Cache::new());
-        let cache_file = repo.own.path().join(CACHE);
-        let cached_at = cache_file.metadata().map_or(0, |file| host::change_time(&file));
-        let mut has_doubted = false;
-        let (mut batch, mut files) = (Batch::new(&repo.shared), FileStates::new());
-        let (settled_before, mut room) = (host::file_time() - SETTLES_IN_NANOS, MOST_BYTES);
-        for (position, path) in listed.chain(gone).enumerate() {
-            let mut examine = || {
-                let Ok(found) = repo.file(path).symlink_metadata() else {
-                    return Ok(FileState::Saved(None));
-                };
-                let stamp = Stamp {
-                    inode: found.ino(),
-                    size: found.len(),
-                    changed: host::change_time(&found),
-                };
-                if stamp.size > LARGEST_FILE.min(room) {
-                    return Ok(FileState::Unsaved);
-                }
-                room -= stamp.size;
-                // The command may destroy the file, so its copy must be as it was when last read.
-                let known = cached.get(path).filter(|(then, _)| *then == stamp);
-                let is_sound = |(_, version): &&(Stamp, Version)| {
-                    content::is_untouched_since(&repo.shared, &version.hash, cached_at)
-                };
-                let sound = known.filter(is_sound);
-                has_doubted |= known.is_some() && sound.is_none();
-                let version = match sound {
-                    Some(&(_, version)) => Some(version),
-                    None => match repo.open(path) {
-                        Ok(found) => batch.add_found(path, &found)?,
-                        Err(_) => return Ok(FileState::Unsaved),
-                    },
-                };
-                let settled = version.filter(|_| stamp.changed < settled_before);
-                cache.extend(settled.map(|version| (path.to_vec(), (stamp, version))));
-                Ok::<_, crate::Error>(FileState::Saved(version))
-            };
-            let state = if position < MOST_FILES { examine()? } else { FileState::Unsaved };
-            files.insert(path.to_vec(), state);
-        }
-        crate::history::gc::note_growth(repo, batch.size());
-        batch.commit()?;
-        if cache != cached || has_doubted {
-            super::replace(&repo.own, &cache_file, &cache)?;
-        }
-        Ok(Self { git, status, files })
+impl Stamp {
+    pub(super) fn at(file: &std::path::Path) -> Option<Self> {
+        let of = |found: Metadata| Self {
+            inode: found.ino(),
+            size: found.len(),
+            changed: host::change_time(&found),
+        };
+        file.symlink_metadata().ok().map(of)
     }
 }
 
-pub(super) fn cached_content(state: &State) -> Vec<Hash> {
-    load_cache(state).into_values().map(|(_, version)| version.hash).collect()
+#[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(super) struct Scanned {
+    pub(super) state: FileState,
+    pub(super) class: Class,
+    pub(super) stamp: Option<Stamp>,
+    /// When it was read, if it had settled by then.
+    read: Option<i128>,
+    /// Whether a command has made it so, as far as can be told.
+    pub(super) is_generated: bool,
 }
 
-fn load_cache(state: &State) -> Cache {
-    frame::load(&state.path().join(CACHE)).ok().flatten().unwrap_or_default()
+impl Scanned {
+    /// For a version that is only known from the log.
+    pub(super) fn logged(version: Option<Version>, class: Class) -> Self {
+        let state = FileState::Saved(version);
+        Self { state, class, stamp: None, read: None, is_generated: true }
+    }
+}
+
+/// By path. A folder that is not looked into ends in a slash.
+pub(super) type Files = BTreeMap<Vec<u8>, Scanned>;
+
+/// One that cannot be read is no worse than a first one.
+pub(super) fn load(state: &State) -> Files {
+    frame::load(&state.path().join(FILE)).ok().flatten().unwrap_or_default()
+}
+
+pub(super) fn store(state: &State, files: &Files) -> Result<()> {
+    super::replace(state, &state.path().join(FILE), files)
+}
+
+pub(super) fn content(files: &Files) -> impl Iterator<Item = Hash> {
+    files.values().filter_map(|file| match file.state {
+        FileState::Saved(version) => Some(version?.hash),
+        FileState::Unsaved => None,
+    })
+}
+
+/// Looks at all that is listed. The caller holds a pin, and commits the `batch`.
+pub(super) fn take(
+    repo: &RepoPaths,
+    config: &Config,
+    listing: &Listing,
+    last: &Files,
+    batch: &mut Batch<'_>,
+) -> Result<Files> {
+    let (began, mut files, mut count) = (host::file_time(), Files::new(), 0);
+    let mut budgets = [Budget::FOR_SCANS, Budget::for_ignored(config)?];
+    // What was saved last time comes first, so that no flood of new files pushes it out.
+    let was_saved = |path: &[u8]| last.get(path).is_some_and(|one| one.state != FileState::Unsaved);
+    let mut paths: Vec<_> = listing.paths.iter().collect();
+    paths.sort_by_key(|&(path, class)| (class.is_ignored(), !was_saved(path), *class));
+    for (path, &class) in paths {
+        let (known, stamp) = (last.get(path), Stamp::at(&repo.file(path)));
+        let same = known.filter(|known| known.stamp == stamp);
+        count += usize::from(stamp.is_some() && !class.is_ignored());
+        let mut fits = |size| {
+            let budget = &mut budgets[usize::from(class.is_ignored())];
+            // A file that has just outgrown the limit is saved once more, so that this can be undone.
+            ((class.is_ignored() || count <= MOST_FILES) && budget.take(size))
+                || (same.is_none() && was_saved(path) && size <= Budget::FOR_SCANS.left())
+        };
+        // A command may destroy the file, so its copy must be as it was when last read.
+        let is_sound = |known: &&Scanned| match (known.state, known.read) {
+            (FileState::Saved(Some(version)), Some(read)) => {
+                content::is_untouched_since(&repo.shared, &version.hash, read)
+            }
+            _ => false,
+        };
+        let (state, read) = match stamp {
+            None => (FileState::Saved(None), None),
+            Some(stamp) if path.ends_with(b"/") || !fits(stamp.size) => (FileState::Unsaved, None),
+            Some(_) if let Some(known) = same.filter(is_sound) => (known.state, known.read),
+            Some(stamp) => match repo.open(path) {
+                Ok(found) => {
+                    let read = (stamp.changed < began - SETTLES_IN_NANOS).then_some(began);
+                    (FileState::Saved(batch.add_found(path, &found)?), read)
+                }
+                Err(_) => (FileState::Unsaved, None),
+            },
+        };
+        let is_generated = known.is_some_and(|known| known.is_generated && known.state == state);
+        files.insert(path.clone(), Scanned { state, class, stamp, read, is_generated });
+    }
+    Ok(files)
 }

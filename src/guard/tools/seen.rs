@@ -29,20 +29,27 @@ pub(super) struct Seen {
     since: Bookmark,
 }
 
-/// Notes that the actor is about to read the file.
-pub(crate) fn note_read(repo: &RepoPaths, actor: &str, path: &[u8]) -> Result<()> {
-    // Hashing a larger one would hold up a look at its first lines.
-    const LARGEST: u64 = 64 << 20;
-    let (since, found) = (Bookmark::now(&repo.shared), repo.open(path)?);
-    if matches!(&found, Found::File(_, file) if file.len() > LARGEST) {
-        return Ok(());
-    }
-    let version = found.version();
-    let version = version.map_err(|error| Error::io("read", &repo.file(path), error))?;
-    Seen { hash: hash_of(version), since }.save(repo, actor, path)
-}
-
 impl Seen {
+    /// The file as it is. `None` for one so large that hashing it would hold up a look at its start.
+    pub(super) fn now(repo: &RepoPaths, path: &[u8]) -> Result<Option<Self>> {
+        const LARGEST: u64 = 64 << 20;
+        let (since, found) = (Bookmark::now(&repo.shared), repo.open(path)?);
+        if matches!(&found, Found::File(_, file) if file.len() > LARGEST) {
+            return Ok(None);
+        }
+        let version =
+            found.version().map_err(|error| Error::io("read", &repo.file(path), error))?;
+        Ok(Some(Self { hash: hash_of(version), since }))
+    }
+
+    pub(super) fn note_read(repo: &RepoPaths, actor: &str, path: &[u8]) -> Result<Option<Self>> {
+        Self::now(repo, path)?.map(|seen| seen.save(repo, actor, path).map(|()| seen)).transpose()
+    }
+
+    pub(super) fn hash(&self) -> Option<Hash> {
+        self.hash
+    }
+
     pub(super) fn load(repo: &RepoPaths, actor: &str, path: &[u8]) -> Option<Self> {
         let name = super::file_name(&[actor.as_bytes(), path]);
         frame::load(&repo.own.path().join(FOLDER).join(name)).ok()?
@@ -64,18 +71,19 @@ impl Seen {
     /// Who else has taken the file from this version to `now`.
     pub(super) fn changers(
         &self,
-        tool: &Tool<'_>,
+        repo: &RepoPaths,
+        actor: &str,
         path: &[u8],
-        now: Option<Version>,
+        now: Option<Hash>,
     ) -> Result<Authors> {
         let (mut authors, mut reached) = (Authors::default(), self.hash);
-        let steps = super::steps_since(&tool.repo, self.since)?;
-        for (actor, change) in steps.iter().filter(|(_, change)| change.path == path) {
+        let steps = super::steps_since(repo, self.since)?;
+        for (author, change) in steps.iter().filter(|(_, change)| change.path == path) {
             authors.has_unknown |= hash_of(change.before) != reached;
-            authors.add(Owner::of(actor.as_deref()), tool.actor);
+            authors.add(Owner::of(author.as_deref()), actor);
             reached = hash_of(change.after);
         }
-        authors.has_unknown |= hash_of(now) != reached;
+        authors.has_unknown |= now != reached;
         Ok(authors)
     }
 
@@ -128,8 +136,10 @@ impl Authors {
 
     pub(super) fn add(&mut self, owner: Owner<'_>, caller: &str) {
         match owner {
-            Owner::Named(name) if name == caller => {}
-            Owner::Named(name) => _ = self.names.insert(printable::text(name)),
+            Owner::Named(name) | Owner::Likely(name) if name == caller => {}
+            Owner::Named(name) | Owner::Likely(name) => {
+                _ = self.names.insert(printable::text(name))
+            }
             Owner::Unnamed => _ = self.names.insert("the user".into()),
             Owner::Nobody => self.has_unknown = true,
         }

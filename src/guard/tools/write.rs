@@ -28,7 +28,7 @@ use bstr::ByteSlice as _;
 use super::call::{Call, Since, Tool, Work};
 use super::intent::Intent;
 use super::seen::{Authors, Seen, hash_of};
-use super::{Step, steps_since};
+use super::{Step, news, steps_since};
 use crate::barrier::{Guard, Request, Section};
 use crate::git::{Depth, Repository};
 use crate::history::{committed, gc};
@@ -38,7 +38,7 @@ use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Hash, Version};
 use crate::state::permit;
 use crate::store::content::{self, Batch, Pin};
-use crate::store::operation::Change;
+use crate::store::operation::{Change, Mark};
 use crate::sys::alarm::{self, Alarm};
 use crate::sys::life::Life;
 use crate::sys::linger;
@@ -107,6 +107,7 @@ fn bell(section: u64) -> u64 {
 pub(crate) fn begin(tool: &Tool<'_>, intents: &[(Vec<u8>, Intent)]) -> Result<Lease> {
     let repo = &tool.repo;
     let paths: Vec<Vec<u8>> = intents.iter().map(|(path, _)| path.clone()).collect();
+    super::command::catch_up_on(tool, &paths)?;
     let section = Guard::enter(tool.request.edit_of(&paths[..]))?.detach();
     permit(section.caller(), repo, paths.iter().map(Vec::as_slice), None)?;
 
@@ -122,7 +123,7 @@ pub(crate) fn begin(tool: &Tool<'_>, intents: &[(Vec<u8>, Intent)]) -> Result<Le
         let (before, bytes) =
             found.map_err(|error| Error::io("read", &repo.file(path), error))?.unzip();
         let bytes = bytes.unwrap_or_default();
-        judge(tool, path, intent, before, &bytes)?;
+        judge(tool, path, intent, before, &bytes).inspect_err(|_| news::note_told(tool, path))?;
         before.map(|before| batch.add_bytes(path, &bytes, before.mode)).transpose()?;
         let (is_whole, expected) = (intent.is_whole(), intent.outcome(&bytes));
         files.push(Target { path: path.clone(), before, is_whole, expected });
@@ -150,7 +151,7 @@ fn judge(
         || (intent.is_whole() && now.is_some() && intent.outcome(bytes) == hash_of(now));
     let authors = match &seen {
         _ if is_harmless => return Ok(()),
-        Some(seen) => seen.changers(tool, path, now)?,
+        Some(seen) => seen.changers(&tool.repo, tool.actor, path, hash_of(now))?,
         None if now.is_some() => Authors::of_uncommitted(tool, path)?,
         None => return Ok(()),
     };
@@ -222,8 +223,10 @@ pub(crate) fn end(
         batch.commit()?;
 
         let changes = landings.iter().filter(|landing| landing.is_unlogged());
-        let changes = changes.map(|landing| landing.change.clone()).collect();
-        let id = call.log(&tool.request, repo, changes)?.map(|operation| operation.id.to_string());
+        let changes: Vec<Change> = changes.map(|landing| landing.change.clone()).collect();
+        let logged = (!changes.is_empty())
+            .then(|| call.log(&tool.request, repo, changes, vec![Mark::Deliberate]));
+        let id = logged.transpose()?.map(|operation| operation.id.to_string());
         for Landing { target, change: Change { path, before, after }, .. } in &landings {
             // An edit beside a change that the actor has not seen does not show it that change.
             let knew_it = |seen: Seen| seen.is(*before);
@@ -233,7 +236,10 @@ pub(crate) fn end(
                 Seen::note(repo, tool.actor, path, *after)?;
             }
         }
-        let report = |landing: &Landing<'_>| landing.report(crossed_bulk, id.as_deref());
+        let report = |landing: &Landing<'_>| {
+            let report = landing.report(crossed_bulk, id.as_deref());
+            report.inspect(|_| news::note_told(tool, &landing.change.path))
+        };
         Ok(landings.iter().filter_map(report).collect())
     })
 }
@@ -254,7 +260,10 @@ pub(super) fn abandon(request: &Request, repo: &RepoPaths, name: &str) -> Result
         if !changes.is_empty() {
             batch.commit()?;
         }
-        call.log(request, repo, changes).map(drop)
+        (!changes.is_empty())
+            .then(|| call.log(request, repo, changes, Vec::new()))
+            .transpose()
+            .map(drop)
     })
 }
 

@@ -95,15 +95,21 @@ pub(crate) struct Captured {
 }
 
 /// How much may be saved of files that are optional.
-pub(super) struct Budget {
+pub(crate) struct Budget {
     each: u64,
     left: u64,
 }
 
 impl Budget {
     const FOR_UNTRACKED: Self = Self { each: 32 * MIB, left: 256 * MIB };
+    /// For the uncommitted files around an agent's shell command, whose hooks wait for it.
+    pub(crate) const FOR_SCANS: Self = Self { each: 16 * MIB, left: 256 * MIB };
 
-    pub(super) fn for_ignored(config: &Config) -> Result<Self> {
+    pub(crate) fn left(&self) -> u64 {
+        self.left
+    }
+
+    pub(crate) fn for_ignored(config: &Config) -> Result<Self> {
         Ok(Self {
             each: config.size("interlock.ignoredfilesize")?.unwrap_or(MIB),
             left: config.size("interlock.ignoredtotalsize")?.unwrap_or(50 * MIB),
@@ -111,7 +117,7 @@ impl Budget {
     }
 
     /// Whether a file of this size fits. It then counts.
-    pub(super) fn take(&mut self, size: u64) -> bool {
+    pub(crate) fn take(&mut self, size: u64) -> bool {
         let fits = size <= self.each.min(self.left);
         if fits {
             self.left -= size;

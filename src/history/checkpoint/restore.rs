@@ -17,11 +17,12 @@ use crate::git::{
     index, is_attributes_file, is_within,
 };
 use crate::ownership::ledger::{self, Ledger};
+use crate::ownership::sweep::{Act, Sweep, Taken};
 use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
 use crate::store::content;
-use crate::store::operation::{Id, Kind, Mark, Operation};
+use crate::store::operation::{How, Id, Kind, Mark, Operation};
 use crate::{ApplyOptions, Error, ErrorKind, FileChange, Options, Receipt, Result};
 
 /// How to restore a checkpoint.
@@ -279,6 +280,7 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
         || blake3::hash(&[]),
         |draft| {
             target.fill(&repo, &git, draft)?;
+            let mut took = None;
             if caller.actor.is_some() && !ledger::is_forced() {
                 let ledger = Ledger::read(&repo, section.wait())?;
                 let changing: Vec<&StatusEntry> = draft
@@ -286,8 +288,12 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
                     .iter()
                     .filter_map(|change| first.status.file(&change.path))
                     .collect();
-                let others_changes =
-                    ledger.others_changes(&git, &changing, caller.actor.as_deref())?;
+                let sweep = Sweep::of(&repo, caller.actor.as_deref(), Act::Discard)?;
+                let sweep = Sweep { named: Some(only.iter().cloned().collect()), ..sweep };
+                let others_changes = ledger.others_changes(&git, &changing, &sweep)?;
+                let unnamed = Sweep { named: Some(Default::default()), ..sweep };
+                let named = ledger.others_changes(&git, &changing, &unnamed)?;
+                took = Taken::of(&unnamed, [(How::Discarded, &named)]).and_then(|taken| taken.mark);
                 if !others_changes.is_empty() {
                     let message = format!(
                         "restoring would discard uncommitted changes of {}",
@@ -306,6 +312,7 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
             let marks = [Mark::Revives, Mark::Checkpoint(first.record.id)]
                 .into_iter()
                 .chain(restage(draft, &target.staging))
+                .chain(took)
                 .collect();
             Ok(Filled::Commit(Operation {
                 marks,

@@ -154,7 +154,7 @@ impl<'f, 'a> Fold<'f, 'a> {
         if is_at(self, after) && (is_logged || self.is_arrival) {
             // It was a move, or was logged twice, or only took back what the log never saw.
             let saved = |version| Saved { operation: Some(operation), version };
-            let is_news = means != Means::Edit && !self.is_arrival && !is_at(self, before);
+            let is_news = !means.is_edit() && !self.is_arrival && !is_at(self, before);
             if is_news
                 && let Some(file) = self.read(saved(before))?
                 && !self.remembers(&file)
@@ -229,14 +229,17 @@ impl<'f, 'a> Fold<'f, 'a> {
         let author = match means {
             _ if is_unlogged && self.is_fresh => Author::Guessed,
             Means::Edit | Means::Bulk if !is_unlogged => Author::Known(owner),
+            Means::Shell => Author::Shell(owner),
+            Means::Tool => Author::Tool(owner),
             _ => Author::Deferring(owner),
         };
         if file != self.difference.tip {
             let (snapshot, old_weights) = (self.snapshot(), self.difference.weights());
             // A stash or an undo takes whole changes away, which a diff may take for others' alike.
-            let reverted = (means != Means::Edit)
-                .then(|| self.difference.reverted_to(&file, &|one| one != owner));
-            let may_revive = file != self.head && (is_unlogged || means != Means::Edit);
+            let reverted =
+                (!means.is_edit()).then(|| self.difference.reverted_to(&file, &|one| one != owner));
+            let may_revive =
+                file != self.head && (is_unlogged || means == Means::Shell || !means.is_edit());
             match reverted.flatten() {
                 Some(reverted) => self.difference = reverted,
                 None if may_revive && self.revive(&file, author, means)? => {}
@@ -248,7 +251,7 @@ impl<'f, 'a> Fold<'f, 'a> {
                 .any(|(owner, old)| weights.get(owner).is_none_or(|now| now < old));
             // Unguarded Git looks like any other change that nothing has logged.
             let has_lost_an_owner = old_weights.keys().any(|owner| !weights.contains_key(owner));
-            let is_displaced = means != Means::Edit || (is_unlogged && has_lost_an_owner);
+            let is_displaced = !means.is_edit() || (is_unlogged && has_lost_an_owner);
             if has_lost || (is_displaced && !old_weights.is_empty()) {
                 let reason = if is_displaced { Reason::Displaced } else { Reason::Edited };
                 self.record.remember(Earlier { reason, operation, snapshot });

@@ -30,14 +30,20 @@ impl Fold<'_, '_> {
     /// Goes on to `file` with the owners of a remembered state, if it brings one back.
     pub(super) fn revive(&mut self, file: &File, author: Author, means: Means) -> Result<bool> {
         if self.is_fresh
+            && means != Means::Shell
             && let Some(uncommitted) = self.uncommitted_again()?
         {
             self.difference.append(author, brought_back(uncommitted, &self.difference.tip, file).0);
             return Ok(true);
         }
         let wanted = digest(file);
-        let is_it =
-            |one: &&Earlier| one.snapshot.digest == wanted && one.reason != Reason::Committed;
+        // A command that writes what was once discarded has written it, unless it restores a copy
+        // of what it has just deleted.
+        let is_it = |one: &&Earlier| {
+            one.snapshot.digest == wanted
+                && one.reason != Reason::Committed
+                && (means != Means::Shell || one.reason == Reason::Edited)
+        };
         if let Some(Earlier { snapshot, .. }) = &self.record.earlier.iter().rfind(is_it).cloned()
             && let Some(mut then) = self.load(snapshot, Some(file.clone()))?
         {
@@ -55,6 +61,7 @@ impl Fold<'_, '_> {
         }
 
         let is_candidate = |earlier: &Earlier| match means {
+            Means::Shell => false,
             Means::Undo(undone) => earlier.operation == undone,
             _ => earlier.reason == Reason::Displaced,
         };

@@ -11,10 +11,12 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::explain::{Likely, UNSURE};
+use super::reformat::{Removed, matching_runs, refined};
 use super::{
     Cursor, GUESSED, Layer, Lines, OwnerId, Piece, Weave, base_of, changes, compact, has_words,
     levels_giving, owned, split, tip_of,
 };
+use crate::apply::merge::Change;
 
 /// Who makes an edit, and how sure that is.
 #[derive(Clone, Copy)]
@@ -25,6 +27,22 @@ pub(in crate::ownership) enum Author {
     Deferring(OwnerId),
     /// Nobody, and the edit may only be an effect of comparing versions from different times.
     Guessed,
+    /// Lines that only change their form or their place stay their owners'.
+    Shell(OwnerId),
+    /// The user's lines that it changes become its own.
+    Tool(OwnerId),
+}
+
+impl Author {
+    pub(in crate::ownership) fn owner(self) -> OwnerId {
+        match self {
+            Self::Known(owner)
+            | Self::Deferring(owner)
+            | Self::Shell(owner)
+            | Self::Tool(owner) => owner,
+            Self::Guessed => OwnerId::NOBODY,
+        }
+    }
 }
 
 /// Lines of the tip, and who wrote what in their place, one over the other.
@@ -36,10 +54,21 @@ struct Edit {
 impl Weave {
     pub(in crate::ownership) fn edit(&mut self, author: Author, text: &[u8]) {
         let new = split(text);
-        let hunks = changes(&tip_of(&self.pieces), &new).into_iter();
-        let edits = hunks
-            .map(|hunk| Edit { range: hunk.old, layers: vec![(author, owned(&new[hunk.new]))] });
-        let edits = edits.collect();
+        let (old, mut removed) = (tip_of(&self.pieces), None);
+        let mut hunks = changes(&old, &new);
+        let mut layers = self.pieces.iter().flat_map(|piece| &piece.layers);
+        if matches!(author, Author::Shell(own) if layers.any(|layer| layer.owner != own)) {
+            hunks = hunks.into_iter().flat_map(|hunk| refined(hunk, &old, &new)).collect();
+            removed = Some(Removed::by(&hunks, &self.pieces));
+        }
+        let edit = |hunk: Change| {
+            let lines = &new[hunk.new];
+            let moved = removed.as_ref().filter(|_| hunk.old.is_empty());
+            let author =
+                moved.and_then(|moved| moved.owner_of(lines)).map_or(author, Author::Known);
+            Edit { range: hunk.old, layers: vec![(author, owned(lines))] }
+        };
+        let edits = hunks.into_iter().map(edit).collect();
         self.apply(edits);
     }
 
@@ -134,6 +163,22 @@ impl Weave {
             hunk.iter_mut().zip(levels).for_each(|(piece, level)| piece.revert(level));
             return hunk;
         }
+        let top_of = |piece: &Piece| Some(piece.layers.last()?.owner);
+        let other =
+            |run: &[Piece]| run.iter().filter_map(top_of).find(|&top| top != author.owner());
+        if matches!(author, Author::Shell(_))
+            && other(&hunk).is_some()
+            && let Some(ends) = matching_runs(&hunk, &new)
+        {
+            let (mut cursor, mut done, mut start) = (Cursor::new(hunk), Vec::new(), 0);
+            for (old_end, new_end) in ends {
+                let (run, lines) = (cursor.take_through(old_end), new.range(start..new_end));
+                let owner = Author::Known(other(&run).unwrap_or(author.owner()));
+                done.extend(self.rewrite(run, owner, lines.cloned().collect(), None));
+                start = new_end;
+            }
+            return done;
+        }
         if new.len() > 1 && new.len() == hunk.iter().map(|piece| piece.top().len()).sum::<usize>() {
             let (mut cursor, mut done) = (Cursor::new(hunk), Vec::new());
             for (index, line) in new.into_iter().enumerate() {
@@ -145,7 +190,21 @@ impl Weave {
 
         let mut old: Vec<&mut Piece> =
             hunk.iter_mut().filter(|piece| !piece.top().is_empty()).collect();
-        let owner = owner_of(author, &old);
+        let owner = match (author, around) {
+            // A formatter has put a blank line or a bracket among another's lines.
+            (Author::Shell(_), Some((theirs, _)))
+                if old.is_empty() && !new.iter().any(|line| has_words(line)) =>
+            {
+                theirs
+            }
+            _ => owner_of(author, &old),
+        };
+        if matches!(author, Author::Tool(_)) {
+            let users = old.iter_mut().filter_map(|piece| piece.layers.last_mut());
+            for layer in users.filter(|top| top.owner <= OwnerId::UNNAMED) {
+                (layer.owner, layer.change, layer.is_part) = (owner, self.next_change(), false);
+            }
+        }
         let mut layer = Layer {
             owner,
             change: if matches!(author, Author::Guessed) { GUESSED } else { self.next_change() },
@@ -245,11 +304,8 @@ impl Piece {
 fn owner_of(author: Author, old: &[&mut Piece]) -> OwnerId {
     let mut owners = old.iter().map(|piece| Some(piece.layers.last()?.owner));
     let sole = owners.next().flatten().filter(|&first| owners.all(|owner| owner == Some(first)));
-    match author {
-        Author::Known(owner) => owner,
-        Author::Deferring(owner) => sole.unwrap_or(owner),
-        Author::Guessed => sole.unwrap_or(OwnerId::NOBODY),
-    }
+    let defers = matches!(author, Author::Deferring(_) | Author::Guessed);
+    sole.filter(|_| defers).unwrap_or(author.owner())
 }
 
 fn has_line_in_common(run: &[Piece]) -> bool {

@@ -13,6 +13,7 @@
 mod edit;
 mod explain;
 mod rebase;
+mod reformat;
 mod stored;
 #[cfg(test)]
 mod tests;

@@ -140,7 +140,7 @@ fn no_edit_and_no_rebase_loses_or_invents_a_line() {
         for _ in 0..random.usize(1..3) {
             let start = random.usize(..=text.len());
             let end = (start + random.usize(..3)).min(text.len());
-            let new: String = (0..random.usize(..4)).map(|_| random.char('a'..='f')).collect();
+            let new: String = (0..random.usize(..4)).map(|_| random.char('_'..='f')).collect();
             text.replace_range(start..end, &new);
         }
         text
@@ -155,10 +155,13 @@ fn no_edit_and_no_rebase_loses_or_invents_a_line() {
                 1 => base = vary(&mut random, [&base, &tip][owner.0 as usize % 2]),
                 kind => {
                     tip = vary(&mut random, &tip);
-                    weave.edit(
-                        if kind == 2 { Author::Guessed } else { Author::Known(owner) },
-                        &spell(&tip),
-                    );
+                    let author = match kind {
+                        2 => Author::Guessed,
+                        3 | 4 => Author::Shell(owner),
+                        5 => Author::Tool(owner),
+                        _ => Author::Known(owner),
+                    };
+                    weave.edit(author, &spell(&tip));
                     weave.confirm_guesses();
                 }
             }

@@ -84,7 +84,10 @@ pub(crate) fn status(path: &Path, period: Duration) -> Result<Vec<Shared>> {
 fn count(operations: Vec<Operation>, incidents: Vec<Incident>) -> BTreeMap<Resource, Tally> {
     let mut tallies: BTreeMap<Resource, Tally> = BTreeMap::new();
     // What Git changes by a switch or a reset is nobody's writing.
-    for operation in operations.into_iter().filter(|operation| operation.kind != Kind::Git) {
+    for operation in operations
+        .into_iter()
+        .filter(|operation| !matches!(operation.kind, Kind::Git | Kind::Found))
+    {
         for change in operation.changes {
             let tally = tallies.entry(Resource::File(change.path)).or_default();
             tally.actors.insert(operation.actor.clone());

@@ -96,7 +96,12 @@ impl Kit {
     ) -> Result<Vec<(&'static str, Option<OsString>)>> {
         let temp = as_path(&record.temp);
         let (first_port, port_count) = registry.settings.ports()?;
-        presence::register(&registry.repo.shared, &record.name, "worker", &record.supervisor)?;
+        presence::register(
+            &registry.repo.shared,
+            &record.name,
+            presence::WORKER,
+            &record.supervisor,
+        )?;
         DirBuilder::new()
             .mode(0o700)
             .create(temp)

@@ -3,7 +3,7 @@
 use super::*;
 
 /// So that what has changed so far is older than the next command, on the disk's coarse clock.
-fn pass_a_tick(repo: &Dir) {
+pub(super) fn pass_a_tick(repo: &Dir) {
     let stamp = || {
         repo.write("../tick", "x");
         repo.path.join("../tick").metadata().unwrap().modified().unwrap()
@@ -18,7 +18,9 @@ fn what_a_command_changes_is_its_actors_and_can_be_undone() {
     let ann = Player::claude(&repo, "ann");
     repo.sh("sed -i s/9/typed/ f && echo draft > notes && echo old > build.log").ok();
     let before = repo.snapshot();
-    ann.runs("sed -i s/1/A/ f && rm a.txt build.log && echo x > new && ln -s f link");
+    let (_, told) =
+        ann.does("sed -i s/1/A/ f && rm a.txt build.log && echo x > new && ln -s f link");
+    assert_says(&told.user, &["deleted uncommitted changes of yours in build.log."]);
     assert_eq!(owners(&repo), "ann: a.txt f link new; nobody: f notes");
     ann.shell("interlock undo").ok();
     assert_eq!(repo.snapshot(), before);
@@ -57,7 +59,7 @@ fn a_write_that_is_yet_to_be_recorded_is_not_the_commands() {
 }
 
 #[test]
-fn a_change_during_two_actors_commands_is_nobodys() {
+fn what_overlapping_commands_do_not_name_is_nobodys() {
     let repo = stage();
     let (ann, bo) = (Player::claude(&repo, "ann"), Player::claude(&repo, "bo"));
     ann.begin(&bash("make"));
@@ -65,11 +67,11 @@ fn a_change_during_two_actors_commands_is_nobodys() {
     pass_a_tick(&repo);
     bo.begin(&bash("make"));
     repo.write("both", "x");
-    ann.end(&bash("make"));
+    assert_says(&Told::of(&ann.after(&bash("make"))).model, &["not credited to you: both, early."]);
     ann.hook("PostToolBatch", json!({}));
     repo.write("late", "x");
-    bo.end(&bash("make"));
-    assert_eq!(owners(&repo), "ann: early; bo: late; nobody: both");
+    assert_says(&Told::of(&bo.after(&bash("make"))).model, &["not credited to you: both, late."]);
+    assert_eq!(owners(&repo), "nobody: both early late");
     ann.hook("PostToolBatch", json!({}));
     assert_eq!(repo.sh("ls .git/interlock/calls").ok(), "");
 }
@@ -78,18 +80,18 @@ fn a_change_during_two_actors_commands_is_nobodys() {
 fn what_an_interrupted_or_repeated_command_may_have_changed_is_not_anothers() {
     let repo = stage();
     let [ann, bo, cy, di] = ["ann", "bo", "cy", "di"].map(|name| Player::claude(&repo, name));
-    ann.begin(&bash("test"));
+    ann.begin(&bash("pytest"));
     bo.begin(&bash("make"));
     repo.write("interrupted", "x");
     bo.hook("UserPromptSubmit", json!({}));
     pass_a_tick(&repo);
-    cy.uses(&bash("make"), "echo x > repeated");
+    cy.hears(&bash("make"), "echo x > repeated");
     pass_a_tick(&repo);
     cy.uses(&bash("make"), "true");
     di.begin(&bash("make"));
     repo.write("killed", "x");
     drop(di);
-    ann.end(&bash("test"));
+    ann.after(&bash("pytest"));
     assert_eq!(owners(&repo), "nobody: interrupted killed repeated");
 }
 
@@ -103,7 +105,7 @@ fn the_wait_for_permission_is_not_part_of_a_command() {
     eventually("the prompt has stood for a while", || typed.elapsed().as_millis() > 2100);
     repo.write("made", "x");
     make["duration_ms"] = 0.into();
-    ann.end(&make);
+    ann.after(&make);
     // On a busy machine the hook may come so late that `made` is nobody's too.
     assert_says(owners(&repo).split("nobody:").nth(1).unwrap_or_default(), &["typed"]);
 }
@@ -134,7 +136,7 @@ fn what_git_brings_or_uncovers_is_not_the_commands_work() {
 
     ann.begin(&bash("make"));
     repo.wrap("bulk", "echo x > generated").ok();
-    ann.end(&bash("make"));
+    ann.after(&bash("make"));
     assert_eq!(owners(&repo), "ann: .gitignore; nobody: .env f generated");
 }
 
@@ -217,13 +219,15 @@ fn a_damaged_copy_of_an_unchanged_file_is_saved_afresh_before_a_command() {
     let repo = stage();
     let ann = Player::claude(&repo, "ann");
     repo.write("notes", "only here");
-    // A scan remembers a file only once it has not changed for a while.
-    eventually("the scan remembers the file", || {
+    // A scan trusts a stamp only once the file has not changed for a while.
+    let written = std::time::Instant::now();
+    eventually("the file has settled", || written.elapsed().as_millis() > 2100);
+    for _ in 0..3 {
+        pass_a_tick(&repo);
         ann.runs("touch a.txt");
-        repo.has(".git/interlock/scanned")
-    });
+    }
     repo.sh("truncate -s 0 .git/interlock/content/*").ok();
-    ann.runs("rm notes");
+    ann.does("rm notes");
     repo.by("ann", "undo").ok();
     assert_eq!(repo.read("notes"), "only here");
 }

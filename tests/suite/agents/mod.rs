@@ -4,11 +4,17 @@ mod commands;
 mod leases;
 mod model;
 mod names;
+mod news;
+mod overlap;
 mod real;
 mod setup;
+mod subagents;
+mod takings;
+mod user;
 mod writes;
 
 use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
 
 use serde_json::{Value, json};
 
@@ -21,7 +27,26 @@ pub struct Player {
     session: String,
     /// Empty where Interlock is to choose one.
     name: &'static str,
-    process: Child,
+    /// Its subagent's id, or empty.
+    thread: &'static str,
+    process: Rc<Process>,
+}
+
+struct Process(Child);
+
+/// What a hook has said to the model, and to the user.
+#[derive(Debug, Default, PartialEq)]
+struct Told {
+    model: String,
+    user: String,
+}
+
+impl Told {
+    fn of(answer: &Value) -> Self {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let model = text(&answer["hookSpecificOutput"]["additionalContext"]);
+        Self { model, user: text(&answer["systemMessage"]) }
+    }
 }
 
 /// A project in which no lease lapses by itself.
@@ -34,26 +59,44 @@ fn stage() -> Dir {
 impl Player {
     pub fn new(repo: &Dir, kind: &'static str, name: &'static str, session: &str) -> Self {
         let process = repo.command("cat").stdin(Stdio::piped()).spawn().unwrap();
-        Self { repo: repo.clone(), kind, session: session.into(), name, process }
+        let process = Rc::new(Process(process));
+        Self { repo: repo.clone(), kind, session: session.into(), name, thread: "", process }
+    }
+
+    /// One of its subagents, at work in `repo`.
+    fn child(&self, thread: &'static str, repo: &Dir) -> Self {
+        let (session, process) = (self.session.clone(), Rc::clone(&self.process));
+        Self { repo: repo.clone(), session, thread, process, ..*self }
     }
 
     pub fn claude(repo: &Dir, name: &'static str) -> Self {
         Self::new(repo, "claude", name, name)
     }
 
-    fn start_hook(&self, event: &str, mut fields: Value) -> Running {
+    fn start_hook(&self, event: &str, fields: Value) -> Running {
+        self.start_faulty_hook(event, &fields, "")
+    }
+
+    fn start_faulty_hook(&self, event: &str, fields: &Value, fault: &str) -> Running {
+        let mut fields = fields.clone();
         let common =
             [("hook_event_name", event), ("session_id", &self.session), ("cwd", self.repo.text())];
-        for (key, value) in common {
+        let thread = Some(("agent_id", self.thread)).filter(|_| !self.thread.is_empty());
+        for (key, value) in common.into_iter().chain(thread) {
             fields.as_object_mut().unwrap().entry(key).or_insert(value.into());
         }
-        self.start_with_input(&fields.to_string())
+        self.hook_command(&fields.to_string()).env("INTERLOCK_FAULT", fault).start()
     }
 
     fn start_with_input(&self, input: &str) -> Running {
+        self.hook_command(input).start()
+    }
+
+    fn hook_command(&self, input: &str) -> Command {
         let mut hook = self.repo.sh("printf %s \"$1\" | interlock hook $0");
         hook.args([self.kind, input]).env("INTERLOCK_ACTOR", self.name);
-        hook.env("CLAUDE_PID", self.process.id().to_string()).start()
+        hook.env("CLAUDE_PID", self.process.0.id().to_string());
+        hook
     }
 
     #[track_caller]
@@ -89,6 +132,35 @@ impl Player {
         self.end(call);
     }
 
+    /// The same, where the second hook may speak.
+    #[track_caller]
+    fn hears(&self, call: &Value, script: &str) -> Told {
+        self.begin(call);
+        self.shell(script).ok();
+        Told::of(&self.after(call))
+    }
+
+    /// A command with guarded Git, which may fail.
+    #[track_caller]
+    fn tries(&self, script: &str) -> (Outcome, Told) {
+        self.begin(&bash(script));
+        let outcome = self.shell(&format!("git() {{ interlock git \"$@\"; }}; {script}")).run();
+        (outcome, Told::of(&self.after(&bash(script))))
+    }
+
+    /// The same, for one that must succeed. Returns its notices.
+    #[track_caller]
+    fn does(&self, script: &str) -> (String, Told) {
+        let (outcome, told) = self.tries(script);
+        outcome.ok();
+        (outcome.stderr, told)
+    }
+
+    /// What it is told when its user next speaks.
+    fn news(&self) -> Told {
+        Told::of(&self.hook("UserPromptSubmit", json!({})))
+    }
+
     #[track_caller]
     fn reads(&self, path: &str) {
         self.begin(&call("Read", json!({ "file_path": path })));
@@ -122,14 +194,15 @@ impl Player {
         let variable =
             if self.kind == "codex" { "CODEX_SESSION_ID" } else { "CLAUDE_CODE_SESSION_ID" };
         shell.env(variable, &self.session);
+        shell.envs((self.kind == "codex").then_some(("CODEX_THREAD_ID", self.thread)));
         shell
     }
 }
 
-impl Drop for Player {
+impl Drop for Process {
     fn drop(&mut self) {
-        self.process.kill().unwrap();
-        self.process.wait().unwrap();
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
     }
 }
 
@@ -177,6 +250,13 @@ pub fn owners(repo: &Dir) -> String {
     let actors = status["actors"].as_array().unwrap().iter();
     let named = actors.filter_map(|actor| line(&actor["actor"], &actor["files"]));
     named.chain(line(&Value::Null, &status["unowned"])).collect::<Vec<_>>().join("; ")
+}
+
+/// Runs, as the user, the `interlock undo` that a notice offers.
+#[track_caller]
+fn follow_undo(repo: &Dir, notice: &str) {
+    let undo = notice.split('`').find(|part| part.starts_with("interlock undo ")).expect(notice);
+    repo.sh(undo).ok();
 }
 
 #[track_caller]

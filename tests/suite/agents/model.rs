@@ -10,19 +10,26 @@ use serde_json::{Value, json};
 /// A tool and its input, or `None` to end the turn.
 pub type Step = Option<(String, Value)>;
 
+/// A conversation whose first prompt has one of these words gets a script of its own.
+pub const LANES: [&str; 3] = ["", "lane-one", "lane-two"];
+
 pub struct Model {
     pub url: String,
-    /// For each request: the newest part of the conversation, from the last tool's result on.
-    pub heard: Receiver<String>,
-    pub say: Sender<Step>,
+    /// They go with [`LANES`].
+    pub lanes: Vec<Lane>,
     /// It is the agent's proxy too, and refuses. These are the requests that were meant for others.
     pub strays: Arc<Mutex<Vec<String>>>,
 }
 
+pub struct Lane {
+    /// For each request: the newest part of the conversation, from the last tool's result on.
+    pub heard: Receiver<String>,
+    pub say: Sender<Step>,
+}
+
 struct Server {
     kind: &'static str,
-    heard: Sender<String>,
-    steps: Mutex<Receiver<Step>>,
+    lanes: Vec<(Sender<String>, Mutex<Receiver<Step>>)>,
     strays: Arc<Mutex<Vec<String>>>,
 }
 
@@ -30,20 +37,19 @@ impl Model {
     pub fn serve(kind: &'static str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let ((tell, heard), (say, steps), strays) = (channel(), channel(), Arc::default());
-        let server = Arc::new(Server {
-            kind,
-            heard: tell,
-            steps: steps.into(),
-            strays: Arc::clone(&strays),
-        });
+        let lane = |_| {
+            let ((tell, heard), (say, steps)) = (channel(), channel());
+            (Lane { heard, say }, (tell, steps.into()))
+        };
+        let ((lanes, ends), strays) = (LANES.into_iter().map(lane).unzip(), Arc::default());
+        let server = Arc::new(Server { kind, lanes: ends, strays: Arc::clone(&strays) });
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let server = Arc::clone(&server);
                 std::thread::spawn(move || server.answer(&stream));
             }
         });
-        Self { url, heard, say, strays }
+        Self { url, lanes, strays }
     }
 }
 
@@ -87,8 +93,12 @@ impl Server {
                     || turn["type"].as_str().is_some_and(|kind| kind.ends_with("_call"))
             };
             let news: Vec<&Value> = turns.iter().rev().take_while(|turn| !is_ours(turn)).collect();
-            self.heard.send(json!(news).to_string()).ok()?;
-            step = self.steps.lock().unwrap().recv().ok()?;
+            let start =
+                json!(Vec::from_iter(turns.iter().take_while(|turn| !is_ours(turn)))).to_string();
+            let (heard, steps) =
+                &self.lanes[LANES.iter().rposition(|word| start.contains(word))?];
+            heard.send(json!(news).to_string()).ok()?;
+            step = steps.lock().unwrap().recv().ok()?;
         }
         let id = format!("call_{:x}", fastrand::u64(..));
         let events = match self.kind {

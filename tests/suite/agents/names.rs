@@ -11,7 +11,8 @@ impl Player {
 
     fn starts(&mut self, session: &str, source: &str) {
         self.session = session.into();
-        assert_eq!(self.hook("SessionStart", json!({ "source": source })), Value::Null);
+        let told = Told::of(&self.hook("SessionStart", json!({ "source": source })));
+        assert_says(&told.model, &[&format!("you are {}.", self.actor())]);
     }
 
     fn actor(&self) -> String {
@@ -39,7 +40,7 @@ fn the_live_view_shows_an_agent_while_it_runs() {
     let repo = stage();
     let agent = Player::claude(&repo, "ann");
     agent.hook("SessionStart", json!({ "source": "startup" }));
-    let row = format!("ann  running (claude, pid {})", agent.process.id());
+    let row = format!("ann  running (claude, pid {})", agent.process.0.id());
     assert!(repo.interlock("watch").ok().contains(&row));
     drop(agent);
     assert!(!repo.interlock("watch").ok().contains("ann"));

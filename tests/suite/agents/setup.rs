@@ -134,7 +134,7 @@ fn doctor_says_whether_the_hooks_are_really_active() {
     home.write(".claude/settings.json", installed.replace("/bin/interlock", "/old/interlock"));
     assert_says(&finding(&home, "claude"), &["warning", "which is gone"]);
     home.interlock("setup claude").ok();
-    assert_eq!(home.read(".claude/settings.json").matches("interlock hook").count(), 6);
+    assert_eq!(home.read(".claude/settings.json").matches("interlock hook").count(), 8);
     assert_says(&finding(&home, "claude"), &["have not run yet"]);
 }
 

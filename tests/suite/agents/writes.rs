@@ -9,8 +9,9 @@ fn edits_of_one_file_are_each_their_authors() {
     ann.reads("f");
     bo.reads("f");
     ann.edits("f", "1", "A");
-    bo.edits("f", "9", "B");
-    ann.uses(&write("new/file", "x"), "mkdir new && printf x > new/file");
+    assert_says(&bo.hears(&edit("f", "9", "B"), "sed -i s/9/B/ f").model, &["Changed by ann"]);
+    let told = ann.hears(&write("new/file", "x"), "mkdir new && printf x > new/file");
+    assert_says(&told.model, &["Changed by bo since you read it: f."]);
     assert_eq!(owners(&repo), "ann: f new/file; bo: f");
     bo.shell("interlock git reset --hard").run().fails(77, "owned");
     bo.shell("interlock commit -m mine").ok();

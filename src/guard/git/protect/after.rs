@@ -15,7 +15,7 @@ use crate::store::operation::{Kind, Mark};
 
 impl Protection<'_> {
     /// Without a `judgement`, each checkpoint finds out for itself what was lost.
-    pub(super) fn log(self, judgement: Option<Judgement>, has_succeeded: bool) {
+    pub(super) fn log(self, judgement: Option<Judgement>, took: Option<Mark>, has_succeeded: bool) {
         let (context, caller) = (&self.context, self.context.section.caller());
         let (observed, fates) =
             judgement.map(|found| (found.observed, found.fates)).unwrap_or_default();
@@ -60,6 +60,7 @@ impl Protection<'_> {
         };
         let files = if self.folder.is_some() { &mut of_files } else { &mut steps[0].1 };
         (files.creates, files.beside_edits) = (self.watch.creates, !context.is_bulk());
+        files.marks.extend(took);
         let around = Chain::find(&context.users_git.locate(b"."));
         files.is_elsewhere = around.is_ok_and(|around| around.own().path != context.repo.root());
         if context.typed("stash").is_some_and(watch::is_pop) {

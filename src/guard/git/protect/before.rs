@@ -7,13 +7,14 @@ use crate::guard::git::check::Protected;
 use crate::guard::git::context::{Aim, GuardContext};
 use crate::guard::git::recovery::{self, Record};
 use crate::guard::git::snapshot::{Snapshot, Tree, as_bytes};
-use crate::guard::git::watch::Watch;
+use crate::guard::git::watch::{MAKE_COMMITS, Watch};
 use crate::guard::git::{carry_over, leave_out, refusals};
 use crate::guard::in_use;
 use crate::guard::safeguard::Safeguard;
 use crate::history::checkpoint::capture::Scope;
 use crate::history::checkpoint::commits::Refs;
 use crate::ownership::ledger::Ledger;
+use crate::ownership::sweep::Standing;
 use crate::repo::paths::RepoPaths;
 use crate::store::operation::Mark;
 use crate::{ErrorKind, Result};
@@ -78,8 +79,20 @@ impl<'a> Protection<'a> {
             trees,
         };
         let safeguards = [own].into_iter().chain(others).collect();
-        let (rewrite, record, carried) = Default::default();
-        Ok(Self { context, watch, snapshot, safeguards, folder, rewrite, record, carried })
+        let ((rewrite, record, carried, foreign), sweep) =
+            (Default::default(), context.sweep.clone());
+        Ok(Self {
+            context,
+            watch,
+            snapshot,
+            safeguards,
+            folder,
+            rewrite,
+            record,
+            carried,
+            sweep,
+            foreign,
+        })
     }
 
     /// `ledger` is there for an actor whom the rule binds.
@@ -127,7 +140,7 @@ impl<'a> Protection<'a> {
     fn note_others_work(&mut self, ledger: &Ledger<'_>) -> Result<()> {
         let (context, actor) = (&self.context, self.context.actor());
         let files = &self.folder.as_ref().unwrap_or(&self.safeguards[0]).captured;
-        let has_others = ledger.has_other_owners(actor);
+        let has_others = ledger.may_hold(&context.sweep, Standing::Protected);
         if files.is_blind && has_others && context.is_bulk() {
             return Err(refusals::of_unreadable(context));
         }
@@ -145,6 +158,15 @@ impl<'a> Protection<'a> {
             () => context.git.staged()?,
         };
         let status = if needs_status { &staged } else { &files.status };
+
+        // What is staged is meant to be committed. During a merge it is also that merge's work.
+        if context.typed(MAKE_COMMITS).is_some() || self.snapshot.trees[0].unfinished.is_some() {
+            let staged = status.files.iter().filter(|file| file.is_staged());
+            self.sweep.named.iter_mut().for_each(|named| {
+                named.extend(staged.clone().map(|file| file.path.to_vec()));
+            });
+        }
+        let (sweep, protected) = (&self.sweep, Standing::Protected);
 
         let holds_config = context
             .locks
@@ -178,13 +200,22 @@ impl<'a> Protection<'a> {
             tree.state = StateFiles::read(&git, tree.is_held.then(|| tree.git_dir()), &further)?;
             match inner {
                 Some(status) => {
+                    let rights = (&sweep.within(&tree.prefix), protected);
                     tree.protected =
-                        Protected::among(own_ledger, &git, &status.files, actor, false)?
+                        Protected::among(own_ledger, &git, &status.files, rights, false)?
                 }
                 None if position > 0 => {}
                 None if context.is_bulk() => {
-                    tree.protected =
-                        Protected::among(ledger, &context.git, &status.files, actor, false)?
+                    let among = |standing| {
+                        Protected::among(
+                            ledger,
+                            &context.git,
+                            &status.files,
+                            (sweep, standing),
+                            false,
+                        )
+                    };
+                    (tree.protected, self.foreign) = (among(protected)?, among(Standing::Foreign)?);
                 }
                 None => {
                     tree.staged = status
@@ -205,7 +236,7 @@ impl<'a> Protection<'a> {
             refusals::of_files(context, own, status)?;
             self.rewrite = leave_out::plan(context, ledger, status)?;
             if own.unfinished.is_some() && !own.is_anothers && !own.protected.is_empty() {
-                self.carried = carry_over::carried(context, ledger, own)?;
+                self.carried = carry_over::carried(context, ledger, own, sweep)?;
             }
         }
         Ok(())

@@ -20,6 +20,7 @@ use std::process::ExitStatus;
 use std::time::SystemTime;
 
 use super::carry_over::{self, Carried};
+use super::check::{self, Protected};
 use super::context::{Aim, GuardContext};
 use super::leave_out::Rewrite;
 use super::recovery::{self, Judgement, Record};
@@ -28,6 +29,7 @@ use super::watch::Watch;
 use super::{hints, refusals};
 use crate::guard::safeguard::Safeguard;
 use crate::ownership::ledger::{self, Ledger};
+use crate::ownership::sweep::Sweep;
 use crate::sys::disk;
 use crate::sys::keeper::FileMonitor;
 use crate::{Error, ErrorKind, Result};
@@ -44,6 +46,10 @@ pub(super) struct Protection<'a> {
     /// Only for an actor whom the rule binds.
     record: Option<(Record, FileMonitor)>,
     carried: Vec<Carried>,
+    /// The context's, which also counts as named what the command is there to commit.
+    sweep: Sweep,
+    /// What it may take and has to tell of. Only before a bulk change.
+    foreign: Vec<Protected>,
 }
 
 impl<'a> Protection<'a> {
@@ -104,9 +110,9 @@ impl<'a> Protection<'a> {
         let ended = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as i128);
         let judged =
             disk::milestone("judge").map_err(|error| Error::state(context.repo.own.path(), error));
-        let approved = self.record.as_ref().map(|_| &approved);
+        let rights = self.record.as_ref().map(|_| (&self.sweep, &approved));
         let judgement = match judged
-            .and_then(|()| Judgement::of(context.section, &self.snapshot, approved))
+            .and_then(|()| Judgement::of(context.section, &self.snapshot, rights))
         {
             Ok(judgement) => Some(judgement),
             Err(error) if self.record.is_some() => {
@@ -128,8 +134,14 @@ impl<'a> Protection<'a> {
                 ));
             }
         }
-        self.record.take().into_iter().for_each(|(record, _)| record.end());
-        self.log(judgement, has_succeeded);
+        let is_bound = self.record.take().map(|(record, _)| record.end()).is_some();
+        let taken = judgement.as_ref().filter(|_| is_bound || !self.foreign.is_empty());
+        let taken = taken.and_then(|found| {
+            check::taken(&self.snapshot, found.observed[0].as_ref(), &self.foreign, &self.sweep)
+                .ok()?
+        });
+        let took = taken.inspect(|taken| caller.tell(&taken.notice)).and_then(|taken| taken.mark);
+        self.log(judgement, took, has_succeeded);
         Ok(())
     }
 

@@ -178,8 +178,9 @@ fn files_of(
         .filter_map(|(_, before, _)| Some(before.ok()??.hash))
         .collect();
     let on_disk = tree.protected.iter().filter(|one| !one.is_staged);
-    let protected: BTreeMap<&RepoPath, _> = on_disk.map(|one| (&one.file.path, one)).collect();
-    let protected = |path: &RepoPath| protected.get(path).copied();
+    let mut by_path: BTreeMap<&RepoPath, Vec<_>> = BTreeMap::new();
+    on_disk.for_each(|one| by_path.entry(&one.file.path).or_default().push(one));
+    let protected = |path: &RepoPath| by_path.get(path).map(|all| all[0]);
     let base_of = |path: &RepoPath| match (restaged.get(&path[..]), protected(path)) {
         (Some(change), _) if !keeps_head => Some(change.after.first()),
         (_, Some(one)) if keeps_head => Some(one.file.head.as_ref()),
@@ -201,7 +202,11 @@ fn files_of(
                 let head = blobs.file(one.file.head.as_ref());
                 let file =
                     repo.read(path)?.map(|file| conversions.for_git(path, file, head.as_ref()));
-                !one.change.is_pending(head.as_ref(), file.transpose()?.as_ref())
+                let file = file.transpose()?;
+                // The user may have saved over their own lines, and is never rolled back.
+                let is_gits = file.is_none() || !unknown.contains(path);
+                let mut all = by_path[path].iter().filter(|one| is_gits || !one.is_users());
+                all.any(|one| !one.change.is_pending(head.as_ref(), file.as_ref()))
             }
             None => false,
         };

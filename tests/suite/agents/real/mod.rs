@@ -2,10 +2,12 @@
 //!
 //! `INTERLOCK_TEST_AGENTS` names the folder that has their commands.
 
+mod shell;
+
 use std::io::{BufRead as _, BufReader, Write as _};
 use std::path::PathBuf;
 
-use super::model::Model;
+use super::model::{LANES, Model, Step};
 use super::setup::finding;
 use super::*;
 
@@ -121,8 +123,15 @@ impl Desk {
             _ => &mut command,
         };
         let process = command.args(shlex::split(arguments).unwrap()).start();
-        let mut agent = Real { kind, repo: self.repo.clone(), model, process };
-        agent.listen();
+        let mut agent = Real {
+            kind,
+            repo: self.repo.clone(),
+            model,
+            process,
+            lane: 0,
+            greeting: String::new(),
+        };
+        agent.greeting = agent.listen();
         agent
     }
 }
@@ -137,13 +146,18 @@ struct Real {
     repo: Dir,
     model: Model,
     process: Running,
+    /// The conversation that the test is speaking in.
+    lane: usize,
+    /// Its first request.
+    greeting: String,
 }
 
 impl Real {
     fn listen(&mut self) -> String {
         // These are large programs, and slow to start on a busy machine.
         for _ in 0..5 * PATIENCE.as_secs() {
-            match self.model.heard.recv_timeout(std::time::Duration::from_secs(1)) {
+            match self.model.lanes[self.lane].heard.recv_timeout(std::time::Duration::from_secs(1))
+            {
                 Ok(heard) => return heard,
                 Err(_) if self.process.is_running() => {}
                 Err(_) => break,
@@ -153,16 +167,45 @@ impl Real {
     }
 
     fn tool(&mut self, name: &str, input: Value) -> String {
-        self.model.say.send(Some((name.into(), input))).unwrap();
+        self.say(Some((name.into(), input)));
         self.listen()
     }
 
-    fn run(&mut self, script: &str) -> String {
+    fn say(&self, step: Step) {
+        self.model.lanes[self.lane].say.send(step).unwrap();
+    }
+
+    fn on(&mut self, lane: usize) -> &mut Self {
+        self.lane = lane;
+        self
+    }
+
+    /// Starts a subagent on that lane beside its parent, and gives its first request.
+    fn spawn(&mut self, lane: usize, has_worktree: bool) -> String {
+        let (prompt, mut input) =
+            (LANES[lane], json!({ "description": "help", "run_in_background": true }));
+        (input["subagent_type"], input["prompt"]) = ("general-purpose".into(), prompt.into());
+        has_worktree.then(|| input["isolation"] = "worktree".into());
         match self.kind {
-            "claude" => self.tool("Bash", json!({ "command": script })),
-            "codex" => self.tool("exec_command", json!({ "cmd": script, "yield_time_ms": 30_000 })),
-            _ => self.tool("run_shell_command", json!({ "command": script })),
-        }
+            "claude" => self.on(0).tool("Agent", input),
+            _ => self.on(0).tool("multi_agent_v1.spawn_agent", json!({ "message": prompt })),
+        };
+        self.on(lane).listen()
+    }
+
+    fn run(&mut self, script: &str) -> String {
+        self.launch(script);
+        self.listen()
+    }
+
+    /// Does not wait for the command.
+    fn launch(&self, script: &str) {
+        let (tool, input) = match self.kind {
+            "claude" => ("Bash", json!({ "command": script })),
+            "codex" => ("exec_command", json!({ "cmd": script, "yield_time_ms": 30_000 })),
+            _ => ("run_shell_command", json!({ "command": script })),
+        };
+        self.say(Some((tool.into(), input)));
     }
 
     fn read(&mut self, path: &str) -> String {
@@ -209,7 +252,8 @@ impl Real {
     }
 
     fn finish(self) {
-        self.model.say.send(None).unwrap();
+        // The end of a subagent wakes its parent once more.
+        (0..LANES.len()).for_each(|_| self.model.lanes[0].say.send(None).unwrap());
         self.process.ok();
         assert_eq!(
             *self.model.strays.lock().unwrap(),

@@ -1,0 +1,126 @@
+//! The two hooks of a shell command.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::Path;
+
+use super::event::{Report, Use};
+use super::reply::Reply;
+use super::script::Script;
+use super::{Hook, after_failure, locate, where_writable};
+use crate::agents::steps::{self, Step};
+use crate::agents::{Agent, shells};
+use crate::guard::tools::command::{self, Ending};
+use crate::guard::tools::news::News;
+use crate::guard::tools::removal;
+use crate::repo::paths::RepoPaths;
+use crate::{ErrorKind, Options, Result, printable};
+
+/// In how many folders a command's checkouts are looked for.
+const MOST_FOLDERS: usize = 64;
+
+impl Hook<'_> {
+    pub(super) fn before_command(
+        &self,
+        call: &Use,
+        text: &[u8],
+        folder: &Path,
+        is_background: bool,
+    ) -> Result<Reply> {
+        let mut script = Script::read(text, folder);
+        script.has_background |= is_background;
+        self.note_reads(script.shows.iter().filter(|file| file.is_file()));
+        if !script.may_write {
+            return Ok(Reply::Silence);
+        }
+        let opened = match self.open_windows(call, text, &script) {
+            Err(error) if error.kind() == ErrorKind::Owned => {
+                return Ok(Reply::Deny(format!(
+                    "Interlock: {error}. Nothing was run. {}",
+                    error.hint()
+                )));
+            }
+            opened => opened,
+        };
+        if self.caller.agent != Agent::Gemini || !script.footprint.uses_git || shells::are_guarded()
+        {
+            return opened.map(|()| Reply::Silence);
+        }
+        let guarded = [&shells::prefix()?[..], text].concat();
+        // Guarded Git matters more than a warning, for which the answer has no room.
+        match opened.map_err(|error| after_failure(&error, Some(folder))) {
+            Err(denial @ Reply::Deny(_)) => Ok(denial),
+            _ => Ok(Reply::Rewrite(String::from_utf8_lossy(&guarded).into())),
+        }
+    }
+
+    /// In each checkout that the command runs in or names a file of.
+    fn open_windows(&self, call: &Use, text: &[u8], script: &Script) -> Result<()> {
+        let label: String = printable::text(text).chars().take(200).collect();
+        if !script.removes.is_empty() {
+            let home = locate(self.start_folder())?.map(|(repo, _)| repo);
+            let request = self.request(&self.event.folder, Options::new().label(&label));
+            removal::check(&request, &script.removes, home.as_ref(), |repo| {
+                self.may_run_git(repo)
+            })?;
+        }
+        let named: BTreeSet<&Path> = script.footprint.folders().collect();
+        let folders =
+            [&self.event.folder].into_iter().chain(&script.folders).map(|folder| &**folder);
+        let mut repos = checkouts(folders.chain(named).take(MOST_FOLDERS));
+        repos.retain(|repo| self.may_run_git(repo));
+        let step = Step {
+            actor: self.actor.clone(),
+            text: steps::letters(text),
+            uses_git: script.footprint.uses_git,
+            has_background: script.has_background,
+            is_over: false,
+            checkouts: repos
+                .iter()
+                .map(|repo| repo.root().as_os_str().as_bytes().to_vec())
+                .collect(),
+        };
+        self.steps.put(&call.id, &step)?;
+        repos.into_iter().try_for_each(|repo| {
+            let is_here = self.event.folder.starts_with(repo.root());
+            let tool = self.tool(repo, &call.id, label.clone());
+            let opened = tool.and_then(|(tool, _)| command::begin(&tool, &script.footprint));
+            if is_here { opened } else { where_writable(opened) }
+        })
+    }
+
+    pub(super) fn after_command(&self, call: &Use, report: &Report, news: &mut News) -> Result<()> {
+        let step = self.steps.take(&self.actor, &call.id);
+        let may_have_jobs = report.goes_on || step.as_ref().is_some_and(|step| step.has_background);
+        for repo in self.checkouts_of(step.as_slice()) {
+            where_writable(self.tool(repo, &call.id, call.tool.clone()).and_then(|(tool, _)| {
+                let ended = command::end(&tool, Ending { ran: report.ran, may_have_jobs })?;
+                self.gather(&tool, ended.as_ref(), news)
+            }))?;
+        }
+        // Its jobs may yet ask who they are.
+        let step = step.filter(|_| may_have_jobs && self.actor != self.identity.actor);
+        step.map_or(Ok(()), |step| self.steps.put(&call.id, &Step { is_over: true, ..step }))
+    }
+
+    /// Those of the steps, and the one that the agent is in.
+    pub(super) fn checkouts_of(&self, steps: &[Step]) -> Vec<RepoPaths> {
+        let tops = steps.iter().flat_map(|step| &step.checkouts);
+        let tops = tops.map(|top| Path::new(OsStr::from_bytes(top)));
+        checkouts([&*self.event.folder].into_iter().chain(tops))
+    }
+}
+
+/// A folder that cannot be looked up is for the command to report.
+fn checkouts<'p>(folders: impl Iterator<Item = &'p Path>) -> Vec<RepoPaths> {
+    let (mut repos, mut seen): (Vec<RepoPaths>, BTreeSet<&Path>) = Default::default();
+    for (repo, _) in
+        folders.filter(|folder| seen.insert(folder)).filter_map(|folder| locate(folder).ok()?)
+    {
+        if repos.iter().all(|known| known.root() != repo.root()) {
+            repos.push(repo);
+        }
+    }
+    repos
+}

@@ -1,0 +1,308 @@
+//! Logs what has changed between two scans, each change as its author's or as found.
+//!
+//! Files are read first, then what is under way, and then the log. So whoever else has written what
+//! the scan saw is known. A path that may be half written is put off: it keeps its last version, and
+//! the next scan compares with that.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::call::{Call, Work};
+use super::harm;
+use super::listing::{Class, Listing};
+use super::scan::{FileState, Files, Scanned, Stamp};
+use super::seen::Seen;
+use super::window::{Credit, Open, Phase};
+use crate::barrier::Request;
+use crate::git::{StatusEntry, is_within};
+use crate::history::committed;
+use crate::ownership::underway;
+use crate::ownership::versions::Versions;
+use crate::repo::paths::RepoPaths;
+use crate::repo::version::{Version, is_alike};
+use crate::store::content::Batch;
+use crate::store::log::{self, Bookmark};
+use crate::store::operation::{Change, How, Id, Kind, Mark, Operation, Taking};
+use crate::sys::disk;
+use crate::{Error, Result};
+
+/// What has happened since the last scan, apart from the files.
+pub(super) struct Interval {
+    pub(super) log: Bookmark,
+    pub(super) saw_bulk: bool,
+    /// Whether one was running during this scan, which then shows half of its work.
+    pub(super) is_in_bulk: bool,
+    pub(super) has_head_moved: bool,
+    /// When this scan began.
+    pub(super) end: i128,
+}
+
+pub(super) struct Comparison<'a> {
+    pub(super) request: &'a Request,
+    pub(super) repo: &'a RepoPaths,
+    pub(super) listing: &'a Listing,
+    pub(super) open: &'a [Open],
+    pub(super) interval: Interval,
+}
+
+/// One changed file.
+pub(super) struct Found<'a> {
+    pub(super) change: Change,
+    pub(super) credit: Credit<'a>,
+    /// As it was, unless that was as in HEAD.
+    pub(super) then: Option<Scanned>,
+    pub(super) class: Class,
+}
+
+impl Found<'_> {
+    pub(super) fn is_deletion(&self) -> bool {
+        let size = |version: Option<Version>| version.map(|version| version.size);
+        self.change.before.is_some()
+            && size(self.change.after) < size(self.change.before).min(Some(1))
+    }
+}
+
+/// What has been logged for each path, oldest first, each change with its operation.
+pub(super) type Steps = BTreeMap<Vec<u8>, Vec<(Id, Change)>>;
+
+pub(super) fn steps(repo: &RepoPaths, since: Bookmark) -> Result<Steps> {
+    let (mut steps, worktree) = (Steps::new(), repo.worktree());
+    for operation in log::read_since(&repo.shared, since)? {
+        // Neither of these starts from where the step before it has ended.
+        if operation.worktree == worktree && !matches!(operation.kind, Kind::Found | Kind::Rollback)
+        {
+            for change in operation.changes {
+                steps.entry(change.path.clone()).or_default().push((operation.id, change));
+            }
+        }
+    }
+    Ok(steps)
+}
+
+/// What is to be done about a path that has changed.
+enum Verdict<'a> {
+    PutOff,
+    Log(Found<'a>),
+    /// Content that was not saved is gone, perhaps by this author.
+    Unsaved(Option<&'a Open>),
+    Nothing,
+}
+
+impl<'a> Comparison<'a> {
+    /// Gives the paths that are put off their old state in `now`, and returns whether there are any.
+    pub(super) fn log(&self, last: &Files, now: &mut Files, mut batch: Batch<'_>) -> Result<bool> {
+        let repo = self.repo;
+        let (busy, steps) = (self.busy_paths(), steps(repo, self.interval.log)?);
+        let (mut found, mut rows, mut has_put_off) = (Vec::new(), BTreeMap::new(), false);
+        now.retain(|path, scanned| {
+            let mut then = last.get(path).copied();
+            if let Some(steps) = steps.get(path) {
+                if let Some(change) = then.and_then(|then| self.gap(then.state, steps, &mut batch))
+                {
+                    Row::of(&mut rows, None).changes.push(change);
+                }
+                let class = then.map_or(scanned.class, |then| then.class);
+                then = steps.last().map(|(_, step)| Scanned::logged(step.after, class));
+            }
+            if !has_changed(then, scanned)
+                || (then.is_none() && self.is_only_listed_anew(path, last))
+            {
+                return true;
+            }
+            let is_outdated =
+                steps.contains_key(path) && Stamp::at(&repo.file(path)) != scanned.stamp;
+            let is_busy = is_outdated || busy.iter().any(|folder| is_within(path, folder));
+            match if is_busy { Verdict::PutOff } else { self.judge(path, then, scanned) } {
+                Verdict::PutOff => {
+                    has_put_off = true;
+                    return then.map(|then| *scanned = then).is_some();
+                }
+                Verdict::Log(one) => found.push(one),
+                Verdict::Unsaved(author) => {
+                    let taking = Taking { from: None, how: How::Unsaved, path: path.clone() };
+                    Row::of(&mut rows, author).takings.push(taking);
+                }
+                Verdict::Nothing => {}
+            }
+            true
+        });
+        self.find_committed(&mut found, &mut batch)?;
+        crate::history::gc::note_growth(repo, batch.size());
+        batch.commit()?;
+        found.retain(|one| one.change.before != one.change.after);
+
+        let harms = match self.interval.is_in_bulk {
+            true => vec![Vec::new(); found.len()],
+            false => harm::assess(self, &mut found)?,
+        };
+        for (Found { change, credit, .. }, harm) in found.into_iter().zip(harms) {
+            let row = Row::of(&mut rows, credit.author);
+            row.takings.extend(harm);
+            row.likely.extend(credit.is_likely.then(|| change.path.clone()));
+            row.changes.push(change);
+        }
+        disk::milestone("compared").map_err(|error| Error::state(repo.own.path(), error))?;
+        rows.into_values().try_for_each(|row| self.append(row)).map(|()| has_put_off)
+    }
+
+    /// Without `then`, the file was as in HEAD, or was not there.
+    fn judge(&self, path: &[u8], then: Option<Scanned>, now: &mut Scanned) -> Verdict<'a> {
+        let Self { repo, open, interval, .. } = self;
+        let (file, time) = (repo.file(path), last_change(repo, path));
+        // A new file has an old time if its folder was moved here.
+        let has_moved_in = |one: &Open| {
+            then.is_none()
+                && one.window.footprint.targets().any(|name| name != file && file.starts_with(name))
+        };
+        let written = (!open.iter().any(has_moved_in)).then_some(time);
+        let mut credit = Credit::of(open, &file, written, interval.saw_bulk);
+        if credit.suspects.iter().any(|one| one.phase == Phase::Running)
+            && (time >= interval.end || now.stamp.is_some_and(|stamp| stamp.size == 0))
+        {
+            return Verdict::PutOff;
+        }
+        credit.author.take_if(|_| interval.is_in_bulk);
+        let is_suspected = !credit.suspects.is_empty();
+        now.is_generated =
+            credit.author.is_some() || (is_suspected && now.class == Class::InIgnoredFolder);
+        let class = then.map_or(now.class, |then| then.class);
+        let (before, after) = match (then, now.state) {
+            (None, FileState::Saved(after)) if !class.is_ignored() => (None, after),
+            (Some(Scanned { state: FileState::Saved(before), .. }), FileState::Saved(after)) => {
+                (before, after)
+            }
+            (Some(then), _)
+                if is_suspected && !then.is_generated && is_replaced(then.stamp, now.stamp) =>
+            {
+                // Git and the first hook save a worktree that is removed in plain words.
+                let is_plain = |one: &&Open| {
+                    one.window.footprint.uses_git || one.window.footprint.removes(&file)
+                };
+                let is_saved = class == Class::Worktree && credit.suspects.iter().any(is_plain);
+                return if is_saved { Verdict::Nothing } else { Verdict::Unsaved(credit.author) };
+            }
+            _ => return Verdict::Nothing,
+        };
+        Verdict::Log(Found {
+            change: Change { path: path.to_vec(), before, after },
+            credit,
+            then,
+            class,
+        })
+    }
+
+    /// The way from the last scan to where the log took over, if a file's content was lost on it.
+    fn gap(
+        &self,
+        then: FileState,
+        steps: &[(Id, Change)],
+        batch: &mut Batch<'_>,
+    ) -> Option<Change> {
+        let (FileState::Saved(before @ Some(_)), (id, first)) = (then, steps.first()?) else {
+            return None;
+        };
+        if steps
+            .iter()
+            .any(|(_, step)| is_alike(step.before, before) || is_alike(step.after, before))
+        {
+            return None;
+        }
+        // An undo merges from that version, which an apply keeps only under its own id.
+        if let Some(version) = &first.before
+            && let Ok(file) = Versions::new(self.repo).read(*id, &first.path, version)
+        {
+            let _ = batch.add_bytes(&first.path, &file.bytes, version.mode);
+        }
+        Some(Change { path: first.path.clone(), before, after: first.before })
+    }
+
+    /// The files and folders that an edit, an apply or an agent's tool is writing.
+    fn busy_paths(&self) -> Vec<Vec<u8>> {
+        let writes =
+            Call::all(&self.repo.own).into_iter().filter_map(|(_, call)| match &call.work {
+                Work::Write(pending) if call.has_agent() => Some(pending.paths()),
+                _ => None,
+            });
+        writes.chain(underway::all(self.repo).into_iter().map(|one| one.paths)).flatten().collect()
+    }
+
+    /// A file is also listed anew if HEAD has moved, or its folder is no longer ignored.
+    fn is_only_listed_anew(&self, path: &[u8], last: &Files) -> bool {
+        let mut folders = memchr::memchr_iter(b'/', path).map(|slash| &path[..=slash]);
+        (self.interval.has_head_moved || folders.any(|folder| last.contains_key(folder)))
+            && self.open.iter().all(|one| last_change(self.repo, path) < one.window.opened)
+    }
+
+    /// Fills in the old version of the files that were clean.
+    fn find_committed(&self, found: &mut [Found<'_>], batch: &mut Batch<'_>) -> Result<()> {
+        let Listing { git, status, .. } = self.listing;
+        let clean = found.iter_mut().filter(|one| one.then.is_none());
+        let (files, clean): (Vec<&StatusEntry>, Vec<_>) =
+            clean.filter_map(|one| Some((status.file(&one.change.path)?, one))).unzip();
+        if !files.is_empty() {
+            let befores = committed::save(self.repo, git, &files, batch)?;
+            clean.into_iter().zip(befores).for_each(|(one, before)| one.change.before = before);
+        }
+        Ok(())
+    }
+
+    fn append(&self, Row { author, mut changes, likely, takings }: Row<'_>) -> Result<()> {
+        let Self { request, repo, .. } = self;
+        // Undo goes through them in this order, so the later of two steps of one file comes first.
+        changes.reverse();
+        changes.sort_by(|one, other| one.path.cmp(&other.path));
+        let mut marks = Vec::from_iter((!takings.is_empty()).then_some(Mark::Took(takings)));
+        let Some(Open { call, window, .. }) = author else {
+            let labels: BTreeSet<&str> = self.open.iter().map(|one| &one.call.label[..]).collect();
+            let label = format!("during {}", crate::printable::some_of(labels));
+            let operation = Operation::new(Kind::Found, label, repo, &request.caller);
+            return log::append_on_behalf(
+                &repo.shared,
+                &Operation { actor: None, changes, marks, ..operation },
+            );
+        };
+        marks.push(Mark::PartOf(window.id));
+        marks.extend((!likely.is_empty()).then_some(Mark::Likely(likely)));
+        let operation = call.log(request, repo, changes, marks)?;
+        for Change { path, before, after } in &operation.changes {
+            if Seen::load(repo, &call.actor, path).is_some_and(|seen| seen.is(*before)) {
+                Seen::note(repo, &call.actor, path, *after)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What becomes one operation.
+#[derive(Default)]
+struct Row<'a> {
+    author: Option<&'a Open>,
+    changes: Vec<Change>,
+    likely: Vec<Vec<u8>>,
+    takings: Vec<Taking>,
+}
+
+impl<'a> Row<'a> {
+    fn of<'r>(
+        rows: &'r mut BTreeMap<Option<&'a str>, Self>,
+        author: Option<&'a Open>,
+    ) -> &'r mut Self {
+        rows.entry(author.map(|one| &one.name[..])).or_insert(Self { author, ..Self::default() })
+    }
+}
+
+fn has_changed(then: Option<Scanned>, now: &Scanned) -> bool {
+    then.is_none_or(|then| match (then.state, now.state) {
+        (FileState::Saved(then), FileState::Saved(now)) => then != now,
+        _ => then.stamp != now.stamp,
+    })
+}
+
+/// Whether what a file held is gone, as far as `stat` can tell. One that grows keeps it.
+fn is_replaced(then: Option<Stamp>, now: Option<Stamp>) -> bool {
+    then.is_some_and(|then| now.is_none_or(|now| now.inode != then.inode || now.size < then.size))
+}
+
+/// For a file that is gone, that of the nearest folder.
+fn last_change(repo: &RepoPaths, path: &[u8]) -> i128 {
+    repo.file(path).ancestors().find_map(Stamp::at).map_or(0, |stamp| stamp.changed)
+}

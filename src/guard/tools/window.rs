@@ -1,0 +1,140 @@
+//! The time in which an agent's shell command may be running, and who is credited with a change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::Duration;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::call::{Call, Work};
+use super::evidence::{Evidence, Footprint};
+use super::scan::FileState;
+use crate::repo::state::State;
+use crate::repo::version::Hash;
+use crate::store::operation::Id;
+use crate::sys::host;
+use crate::sys::life::Life;
+
+/// A window that has been open for longer may have lost its second hook, and is credited no more.
+const LONGEST: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+pub(super) struct Window {
+    /// What the operations with its changes are marked with.
+    pub(super) id: Id,
+    /// As [`host::file_time`] counts.
+    pub(super) opened: i128,
+    pub(super) footprint: Footprint,
+    /// Whether another actor's command has run beside it.
+    pub(super) is_overlapped: bool,
+    /// What it has left running. It is in the background if there is any.
+    pub(super) jobs: Vec<Life>,
+}
+
+/// A window of the first release, which only has content to keep.
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+pub(super) struct FirstWindow {
+    times: (i128, Option<i128>),
+    flags: [bool; 2],
+    files: BTreeMap<Vec<u8>, FileState>,
+    contested: BTreeSet<Vec<u8>>,
+}
+
+impl FirstWindow {
+    pub(super) fn content(&self) -> Vec<Hash> {
+        let saved = |state: &FileState| match state {
+            FileState::Saved(version) => Some((*version)?.hash),
+            FileState::Unsaved => None,
+        };
+        self.files.values().filter_map(saved).collect()
+    }
+}
+
+/// How a command stands when a scan is made.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Phase {
+    /// It may be in the middle of a write.
+    Running,
+    /// It has asked for the scan, and goes on afterwards.
+    Paused,
+    Ended,
+    /// Its end will not be reported, and it may never have run.
+    Abandoned,
+}
+
+pub(super) struct Open {
+    /// Of its record.
+    pub(super) name: String,
+    pub(super) call: Call,
+    pub(super) window: Window,
+    pub(super) phase: Phase,
+    /// It was waiting for the user's permission until then.
+    pub(super) started: i128,
+}
+
+impl Open {
+    pub(super) fn all(state: &State) -> Vec<Self> {
+        let open = |(name, call): (String, Call)| {
+            let Work::Command(window) = call.work.clone() else { return None };
+            let has_ended = |job: &Life| job.is_running() == Some(false);
+            let phase = match &window.jobs[..] {
+                [] if !call.has_agent() => Phase::Abandoned,
+                jobs @ [_, ..] if jobs.iter().all(has_ended) => Phase::Ended,
+                _ => Phase::Running,
+            };
+            Some(Self { name, call, phase, started: window.opened, window })
+        };
+        Call::all(state).into_iter().filter_map(open).collect()
+    }
+
+    /// Whether its agent is waiting for it, as far as is known.
+    pub(super) fn is_in_foreground(&self) -> bool {
+        let is_recent = host::file_time() - self.window.opened < LONGEST.as_nanos() as i128;
+        self.window.jobs.is_empty() && (is_recent || self.phase != Phase::Running)
+    }
+
+    /// `changed` is when the file last did, where that tells when it was written.
+    pub(super) fn evidence(&self, file: &Path, changed: Option<i128>) -> Option<Evidence> {
+        let evidence = self.window.footprint.evidence(file)?;
+        let is_in_time =
+            self.started == self.window.opened || changed.is_none_or(|time| time >= self.started);
+        (is_in_time && (evidence == Evidence::Target || self.is_in_foreground()))
+            .then_some(evidence)
+    }
+}
+
+/// Who may have made a change.
+pub(super) struct Credit<'a> {
+    /// The commands with the strongest evidence.
+    pub(super) suspects: Vec<&'a Open>,
+    pub(super) author: Option<&'a Open>,
+    /// Whether the user may just as well have made it.
+    pub(super) is_likely: bool,
+    pub(super) is_named: bool,
+}
+
+impl<'a> Credit<'a> {
+    /// `saw_bulk` says that a bulk change has come since the last scan.
+    pub(super) fn of(open: &'a [Open], file: &Path, changed: Option<i128>, saw_bulk: bool) -> Self {
+        // Among equals, a deletion is the work of the command that deletes, and a write is not. What a
+        // running command says beats what one in the background once said.
+        let is_gone = file.symlink_metadata().is_err();
+        let rank = |one: &Open| {
+            let fits = one.window.footprint.removes(file) == is_gone;
+            Some((one.evidence(file, changed)?, fits, one.is_in_foreground()))
+        };
+        let best = open.iter().filter_map(rank).max();
+        let suspects: Vec<&Open> =
+            open.iter().filter(|one| best.is_some() && rank(one) == best).collect();
+        let (evidence, _, is_in_foreground) = best.unwrap_or((Evidence::Time, false, false));
+        let is_likely = evidence < Evidence::Mention || !is_in_foreground;
+        let is_it = |one: &&Open| {
+            one.phase != Phase::Abandoned
+                && suspects.iter().all(|other| other.call.actor == one.call.actor)
+                && !(evidence == Evidence::Time && one.window.is_overlapped)
+                && !(is_likely && saw_bulk && !one.window.footprint.uses_git)
+        };
+        let author = suspects.iter().copied().filter(is_it).max_by_key(|one| one.window.opened);
+        Self { suspects, author, is_likely, is_named: evidence > Evidence::Time }
+    }
+}

@@ -1,0 +1,262 @@
+//! Commands that run side by side: who is credited, and that all they destroy can be had back.
+
+use super::*;
+
+fn pair(repo: &Dir) -> [Player; 2] {
+    ["ann", "bo"].map(|name| Player::claude(repo, name))
+}
+
+fn rows(repo: &Dir) -> Vec<String> {
+    let history = repo.json("history");
+    let row = |event: &Value| format!("{} {}", event["kind"], event["actor"]).replace('"', "");
+    history.as_array().unwrap().iter().map(row).collect()
+}
+
+#[test]
+fn a_named_file_is_its_writers_beside_a_long_command() {
+    let repo = stage();
+    let [ann, bo] = pair(&repo);
+    bo.begin(&bash("cargo test"));
+    repo.write("typed", "x");
+    for script in [
+        "mkdir d && cd d && cat > a <<END\nx\nEND",
+        "seq 3 | tee d/b.c d/c.c > /dev/null",
+        "for file in d/*.c; do sed -i 1d \"$file\"; done",
+        "python3 -c \"open('p', 'w').write('x')\"",
+        "mv d e",
+    ] {
+        ann.runs(script);
+    }
+    assert_says(&Told::of(&bo.after(&bash("cargo test"))).model, &["not credited to you: typed."]);
+    assert_eq!(owners(&repo), "ann: e/a e/b.c e/c.c p; nobody: typed");
+}
+
+#[test]
+fn a_file_that_two_commands_name_is_neithers_until_one_takes_it() {
+    let repo = stage();
+    let ([ann, bo], call) = (pair(&repo), bash("echo x >> f"));
+    bo.begin(&call);
+    let told = ann.hears(&call, "echo x >> f");
+    assert_says(&told.model, &["not credited to you: f.", "`git add FILE`"]);
+    bo.after(&call);
+    assert_eq!(owners(&repo), "nobody: f");
+    ann.does("git add f && git commit -qm taken");
+    assert_eq!(repo.changes(), "");
+}
+
+#[test]
+fn a_file_that_is_named_beats_a_folder_and_a_folder_beats_time() {
+    let repo = stage();
+    let ([ann, bo], cy) = (pair(&repo), Player::claude(&repo, "cy"));
+    repo.mkdir("src");
+    bo.begin(&bash("generate src"));
+    cy.begin(&bash("make"));
+    repo.write("src/generated", "x");
+    ann.runs("echo x > src/own");
+    bo.end(&bash("generate src"));
+    assert_eq!(owners(&repo), "ann: src/own; bo: src/generated");
+}
+
+#[test]
+fn what_is_destroyed_by_nobody_known_can_be_undone() {
+    let repo = stage();
+    let [ann, bo] = pair(&repo);
+    bo.begin(&bash("make"));
+    repo.sh("echo typed >> f; echo draft > notes; mkdir build; echo x | tee .env > build/out").ok();
+    ann.begin(&bash("./clean"));
+    let before = repo.snapshot();
+    repo.sh("rm -r f a.txt notes .env build").ok();
+    let told = Told::of(&ann.after(&bash("./clean")));
+    assert_says(&told.user, &["Deleted during a command of ann: f, notes"]);
+    bo.after(&bash("make"));
+    assert_eq!(rows(&repo), ["found null"; 2]);
+    repo.by("", "undo").run().fails(65, "invalid");
+    follow_undo(&repo, &told.user);
+    assert_eq!(repo.snapshot(), before);
+}
+
+#[test]
+fn what_a_command_destroys_before_its_end_is_reported_can_be_undone() {
+    for ending in ["UserPromptSubmit", "a kill"] {
+        let repo = stage();
+        let [ann, bo] = pair(&repo);
+        repo.write("notes", "only here");
+        ann.begin(&bash("rm notes"));
+        repo.sh("rm notes").ok();
+        if ending == "a kill" {
+            drop(ann)
+        } else {
+            drop(ann.news())
+        }
+        bo.news();
+        assert_eq!(rows(&repo), ["found null"], "{ending}");
+        repo.interlock(&format!("undo {}", repo.json("history")[0]["id"])).ok();
+        assert_eq!(repo.read("notes"), "only here");
+    }
+}
+
+#[test]
+fn what_a_command_overwrites_just_before_anothers_edit_can_be_undone() {
+    let repo = stage();
+    let ann = Player::claude(&repo, "ann");
+    repo.sh("sed -i s/1/typed/ f").ok();
+    ann.begin(&bash("git show HEAD:f > f"));
+    repo.sh("git show HEAD:f > f").ok();
+    repo.replace_as("bo", "f", "9", "B");
+    ann.after(&bash("git show HEAD:f > f"));
+    repo.interlock(&format!("undo {}", repo.json("history")[1]["id"])).ok();
+    assert_eq!(repo.squeezed("f"), "typed2345678B");
+}
+
+#[test]
+fn a_command_that_is_recorded_in_parts_is_undone_whole() {
+    let repo = stage();
+    let ([ann, bo], call) = (pair(&repo), bash("sed -i s/1/A/ f; sleep 9; rm a.txt"));
+    ann.begin(&call);
+    repo.sh("sed -i s/1/A/ f").ok();
+    super::commands::pass_a_tick(&repo);
+    bo.edits("f", "9", "B");
+    repo.sh("rm a.txt").ok();
+    ann.end(&call);
+    assert_eq!(rows(&repo), ["edit ann", "edit bo", "edit ann"]);
+    assert_eq!(owners(&repo), "ann: a.txt f; bo: f");
+    ann.does("interlock undo");
+    assert_eq!((repo.changes(), repo.squeezed("f")), (" M f".into(), "12345678B".into()));
+}
+
+#[test]
+fn a_file_that_is_empty_while_it_is_being_rewritten_has_lost_nothing() {
+    let repo = stage();
+    let ([ann, bo], call) = (pair(&repo), bash("slow-filter > f"));
+    bo.edits("f", "9", "B");
+    let text = repo.read("f");
+    ann.begin(&call);
+    repo.write("f", "");
+    super::commands::pass_a_tick(&repo);
+    bo.runs("echo x > other");
+    repo.write("f", text + "10\n");
+    ann.end(&call);
+    assert_eq!(owners(&repo), "ann: f; bo: f other");
+}
+
+#[test]
+fn a_job_in_the_background_is_credited_with_what_it_names_until_it_ends() {
+    let repo = stage();
+    let ([ann, bo], gate) = (pair(&repo), repo.gate("job"));
+    let call = bash("(slow-tool; echo late > made) &");
+    ann.begin(&call);
+    let job = repo.sh(&format!("{gate}; echo late > made")).start();
+    gate.reached();
+    ann.end(&call);
+    ann.news();
+    repo.write("typed", "x");
+    gate.open();
+    job.ok();
+    bo.runs("echo x > other");
+    assert_eq!(owners(&repo), "ann: made; bo: other; nobody: typed");
+    assert_eq!(repo.sh("ls .git/interlock/calls").ok(), "");
+}
+
+#[test]
+fn small_ignored_files_come_back_and_large_ones_are_named() {
+    for cache in ["false", "true"] {
+        let repo = stage();
+        repo.set("core.untrackedCache", cache);
+        repo.sh("mkdir -p d/e && echo x > d/e/tracked && echo big >> .gitignore && git add . && git commit -qm d").ok();
+        let ann = Player::claude(&repo, "ann");
+        ann.runs("touch f");
+        repo.sh("mkdir -p build new big; echo secret | tee d/e/.env new/.env new/x > build/out; git status
+            head -c 2000000 /dev/zero > .env; cd big; seq 1001 | xargs touch; echo patched > 7")
+            .ok();
+        let (_, told) = ann.does("rm -r d build new .env big/7 big");
+        assert_says(
+            &told.user,
+            &["destroyed .env, big/. That was too large", "build/out, d/e/.env, new/.env"],
+        );
+        ann.does("interlock undo");
+        assert_eq!(
+            repo.sh("cat d/e/.env new/.env new/x build/out big/7").ok(),
+            "secret\n".repeat(4) + "patched"
+        );
+    }
+}
+
+#[test]
+fn a_builds_output_is_neither_news_nor_the_last_step() {
+    let repo = stage();
+    let ann = Player::claude(&repo, "ann");
+    ann.uses(&bash("make"), "mkdir build && echo 1 > build/out");
+    ann.edits("f", "1", "A");
+    ann.uses(&bash("make"), "echo 2 > build/out");
+    ann.does("interlock undo");
+    assert_eq!((repo.changes(), repo.read("build/out")), ("".into(), "2\n".into()));
+    ann.runs("rm -r build");
+}
+
+#[test]
+fn the_untracked_cache_is_used_until_something_new_may_be_ignored() {
+    let repo = stage();
+    repo.set("core.untrackedCache", "true");
+    repo.home().script(
+        "bin/git",
+        &format!("echo \"$*\" >> ~/asked; exec {} \"$@\"", repo.sh("command -v git").ok()),
+    );
+    let ann = Player::claude(&repo, "ann");
+    let full_listings = || repo.home().read("asked").matches("--ignored").count();
+    super::commands::pass_a_tick(&repo);
+    ann.runs("sed -i s/1/A/ f && echo x > new");
+    assert_eq!((full_listings(), owners(&repo)), (1, "ann: f new".into()));
+    repo.write(".env", "x");
+    ann.does("rm .env");
+    assert!(full_listings() > 1);
+}
+
+#[cfg(debug_assertions)]
+#[test]
+fn hooks_that_end_together_log_each_change_once() {
+    let repo = stage();
+    let ([ann, bo], gate) = (pair(&repo), repo.gate("scan"));
+    let calls = [bash("echo x > anns"), bash("echo x > bos")];
+    ann.begin(&calls[0]);
+    bo.begin(&calls[1]);
+    repo.sh("echo x | tee anns bos typed").ok();
+    super::commands::pass_a_tick(&repo);
+    let first = ann.start_faulty_hook("PostToolUse", &calls[0], &format!("run compared#1 {gate}"));
+    gate.reached();
+    // It pauses only while it waits for the first one's turn to end.
+    let second = bo.start_faulty_hook("PostToolUse", &calls[1], "run pause#1 touch ~/waiting");
+    eventually("the second hook waits", || repo.home().has("waiting"));
+    gate.open();
+    for hook in [first, second] {
+        assert_says(&Told::of(&answer(hook)).model, &["not credited to you: typed."]);
+    }
+    let mut rows = rows(&repo);
+    rows.sort();
+    assert_eq!(rows, ["edit ann", "edit bo", "found null"]);
+}
+
+#[cfg(debug_assertions)]
+#[test]
+fn a_second_hook_that_is_killed_at_any_step_loses_nothing() {
+    for step in 1.. {
+        let repo = stage();
+        let ([ann, bo], call) = (pair(&repo), bash("rm notes bos"));
+        bo.runs("echo bo > bos");
+        repo.write("notes", "only here");
+        ann.begin(&call);
+        repo.sh("rm notes bos").ok();
+        let outcome = ann.start_faulty_hook("PostToolUse", &call, &format!("kill {step}")).finish();
+        ann.news();
+        let history = repo.json("history");
+        repo.interlock(&format!("undo {}", history[1]["id"])).ok();
+        assert_eq!(
+            [repo.read("notes"), repo.read("bos")],
+            ["only here", "bo\n"],
+            "step {step}: {history}"
+        );
+        if outcome.code() == Some(0) {
+            assert!(step > 5);
+            break;
+        }
+    }
+}
