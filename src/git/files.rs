@@ -1,10 +1,16 @@
 //! Which files of the working tree Git tracks or ignores.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use super::command::{GitCommand, fields};
-use super::{ObjectId, RepoPath, Repository};
+use super::{RepoPath, Repository};
 use crate::Result;
+
+/// The repository's own list of files to ignore.
+pub(crate) fn exclude_file(common_dir: &Path) -> PathBuf {
+    common_dir.join("info/exclude")
+}
 
 impl Repository {
     /// False also outside a repository.
@@ -29,12 +35,6 @@ impl Repository {
     /// The untracked files that the patterns in the file `list` match, in the same form.
     pub(crate) fn untracked_matching(&self, list: &str) -> Result<Vec<RepoPath>> {
         paths(self.command("ls-files -z --others --ignored --exclude-from").arg(list))
-    }
-
-    /// All the folders of a commit.
-    pub(crate) fn folders(&self, commit: Option<&ObjectId>) -> Result<Vec<RepoPath>> {
-        let list = |commit| paths(self.command("ls-tree -rdz --name-only --full-tree").arg(commit));
-        commit.map_or(Ok(Vec::new()), list)
     }
 
     /// Those of `paths` that are ignored. A tracked file never is.

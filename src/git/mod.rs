@@ -37,6 +37,7 @@ pub(crate) use config::Config;
 pub(crate) use config::{may_name_commands, parse_size};
 pub(crate) use convert::attributes::Conversions;
 pub(crate) use convert::sources::is_attributes_file;
+pub(crate) use files::exclude_file;
 pub(crate) use index::{IndexEntry, Restaging};
 pub(crate) use layout::{HooksFolder, Layout, config_file, is_repository_config};
 pub(crate) use names::{ObjectId, RefName};

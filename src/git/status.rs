@@ -114,25 +114,12 @@ impl Repository {
 
     /// Starts no Git in submodules.
     pub(crate) fn status_without_submodules(&self, depth: Depth) -> Result<Status> {
-        self.ask_status(depth, "--ignore-submodules=all", &[])
+        self.status_of_files(depth, &[])
     }
 
-    /// The same at [`Depth::Untracked`], in the one way that lets Git use its untracked cache. It has
-    /// the ignored files of untracked folders too.
-    pub(crate) fn status_through_cache(&self, config: &Config) -> Result<Status> {
-        let lists_all = config.get("status.showuntrackedfiles")? == Some(b"all");
-        let wanted = [if lists_all { "-uall" } else { "-unormal" }];
-        let mut status = self.run_status(&wanted, "--ignore-submodules=all", &[])?;
-        if !lists_all && !status.nested.is_empty() {
-            let literal = |folder: &RepoPath| [b":(literal)", &folder[..]].concat();
-            let folders = Vec::from_iter(status.nested.iter().map(literal));
-            let inside = self.ask_status(Depth::Ignored, "--ignore-submodules=all", &folders)?;
-            (status.nested, status.ignored) = (inside.nested, inside.ignored);
-            status.files.splice(..0, inside.files);
-            status.files.sort_by(|one, other| one.path.cmp(&other.path));
-            status.files.dedup_by(|one, other| one.path == other.path);
-        }
-        Ok(status)
+    /// The same, of what these pathspecs match.
+    pub(crate) fn status_of_files(&self, depth: Depth, pathspecs: &[Vec<u8>]) -> Result<Status> {
+        self.ask_status(depth, "--ignore-submodules=all", pathspecs)
     }
 
     fn ask_status(&self, depth: Depth, submodules: &str, pathspecs: &[Vec<u8>]) -> Result<Status> {
@@ -141,15 +128,6 @@ impl Repository {
             Depth::Untracked => &["-uall"],
             Depth::Ignored => &["-uall", "--ignored=matching"],
         };
-        self.run_status(wanted, submodules, pathspecs)
-    }
-
-    fn run_status(
-        &self,
-        wanted: &[&str],
-        submodules: &str,
-        pathspecs: &[Vec<u8>],
-    ) -> Result<Status> {
         let status =
             self.command("status --porcelain=v2 -z --branch --no-ahead-behind --no-renames");
         Ok(Status::parse(&status.arg(submodules).args(wanted).arg("--").args(pathspecs).output()?))

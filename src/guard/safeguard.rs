@@ -16,7 +16,7 @@ use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
 use crate::store::content::{Batch, Pin};
 use crate::store::log::{self, Bookmark};
-use crate::store::operation::{Change, Kind, Mark, Operation};
+use crate::store::operation::{Change, How, Kind, Mark, Operation, Taking};
 use crate::{Error, Result};
 
 pub(crate) struct Safeguard {
@@ -39,6 +39,8 @@ pub(crate) struct Effects {
     pub(crate) beside_edits: bool,
     /// Whether the user is in another checkout than the one that has the record.
     pub(crate) is_elsewhere: bool,
+    /// Whether the user is to hear of ignored files that are lost.
+    pub(crate) tells_user: bool,
     /// Where the caller has worked that out already.
     pub(crate) dropped: Option<Dropped>,
     /// A stash that the command has made.
@@ -236,6 +238,14 @@ impl Safeguard {
         };
         let lost = losses.among(&changes, &staging[..lost_staging]);
 
+        let ignored = lost.iter().filter(|path| effects.tells_user && status.file(path).is_none());
+        let taking =
+            |path: &Vec<u8>| Taking { from: None, how: How::Discarded, path: path.clone() };
+        effects.marks.extend(
+            Some(ignored.map(taking).collect::<Vec<_>>())
+                .filter(|all| !all.is_empty())
+                .map(Mark::Took),
+        );
         let mut operation = Operation {
             changes,
             marks: effects.marks,

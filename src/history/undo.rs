@@ -127,7 +127,7 @@ pub(crate) fn run(request: &Request, which: &Which) -> Result<Receipt> {
 
 /// The commit that an operation has made, if that took changes of the user's.
 fn commit_of_the_users(operation: &Operation) -> Option<&ObjectId> {
-    operation.commit().filter(|_| operation.takings().iter().any(|one| one.how == How::Committed))
+    operation.commit().filter(|_| operation.takings().any(|one| one.how == How::Committed))
 }
 
 /// The operation, with the other parts of its shell command.

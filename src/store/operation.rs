@@ -237,12 +237,8 @@ impl Operation {
             .find_map(|mark| if let Mark::Committed(id) = mark { Some(id) } else { None })
     }
 
-    pub(crate) fn takings(&self) -> &[Taking] {
-        let found = self
-            .marks
-            .iter()
-            .find_map(|mark| if let Mark::Took(all) = mark { Some(&all[..]) } else { None });
-        found.unwrap_or_default()
+    pub(crate) fn takings(&self) -> impl Iterator<Item = &Taking> {
+        self.marks.iter().flat_map(|mark| if let Mark::Took(all) = mark { &all[..] } else { &[] })
     }
 
     pub(crate) fn restagings(&self) -> &[Restaging] {

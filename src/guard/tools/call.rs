@@ -106,6 +106,10 @@ impl Call {
         frame::load(&Self::file(state, name)).ok()?
     }
 
+    pub(super) fn has_any(state: &State) -> bool {
+        fs::read_dir(state.path().join(FOLDER)).is_ok_and(|mut calls| calls.next().is_some())
+    }
+
     /// Each with its name.
     pub(super) fn all(state: &State) -> Vec<(String, Self)> {
         let load = |file: PathBuf| {

@@ -18,22 +18,22 @@
 //! it waits for two at most. A scan is stored after its operations, so a kill costs a repeat.
 
 use std::fs::File;
-use std::io::Read as _;
 use std::os::unix::fs::FileExt as _;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::call::{Call, Since, Tool, Work};
-use super::compare::{self, Comparison, Interval};
+use super::compare::{self, Comparison};
 use super::evidence::{Evidence, Footprint};
 use super::harm;
 use super::listing::{Class, Listing};
 use super::scan;
-use super::window::{Open, Phase, Window};
-use crate::barrier::Request;
+use super::window::{Interval, Open, Phase, Window};
+use crate::barrier::{Guard, Request};
 use crate::git::{Config, ObjectId};
 use crate::repo::paths::RepoPaths;
+use crate::repo::state::State;
 use crate::store::content::{Batch, Pin};
 use crate::store::frame;
 use crate::store::operation::Id;
@@ -45,8 +45,8 @@ use crate::{Epoch, Error, Result};
 const LOCK: &str = "scan";
 /// For other scans, where the caller has no limit of its own.
 const PATIENCE: Duration = Duration::from_secs(20);
-/// A command is not held up for longer by a bulk change.
-const PATIENCE_BEFORE: Duration = Duration::from_secs(2);
+/// No hook is held up for longer by a bulk change.
+const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What the lock's file says of the last scan.
 #[derive(Default, BorshSerialize, BorshDeserialize)]
@@ -55,6 +55,12 @@ struct Last {
     since: Since,
     head: Option<ObjectId>,
     has_put_off: bool,
+}
+
+impl Last {
+    fn of(state: &State) -> Self {
+        frame::load(&state.path().join(LOCK)).ok().flatten().unwrap_or_default()
+    }
 }
 
 /// The right to scan, and to open and close windows.
@@ -66,11 +72,13 @@ struct Turn<'a> {
     open: Vec<Open>,
     lock: File,
     _pin: Pin,
+    /// It keeps bulk changes away, unless it could not be had in time.
+    section: Option<Guard<'static>>,
 }
 
 /// Opens the command's window.
 pub(crate) fn begin(tool: &Tool<'_>, footprint: &Footprint) -> Result<()> {
-    let mut turn = Turn::take(&tool.request, &tool.repo, PATIENCE_BEFORE)?;
+    let mut turn = Turn::take(&tool.request, &tool.repo, SHORT_PATIENCE)?;
     let (name, mut is_overlapped) = (tool.name(), false);
     for other in &mut turn.open {
         if other.name == name && other.window.jobs.is_empty() {
@@ -116,7 +124,7 @@ pub(crate) fn end(tool: &Tool<'_>, ending: Ending) -> Result<Option<Ended>> {
         Call::remove(&repo.own, &name);
         return Ok(None);
     }
-    let mut turn = Turn::take(&tool.request, repo, tool.request.options.wait.unwrap_or(PATIENCE))?;
+    let mut turn = Turn::take(&tool.request, repo, SHORT_PATIENCE)?;
     let Some(own) = turn.open.iter_mut().find(|one| one.name == name) else { return Ok(None) };
     let started = ending.ran.map_or(0, |ran| now - (ran + MARGIN).as_nanos() as i128);
     own.started = own.started.max(started);
@@ -141,10 +149,13 @@ pub(super) fn abandon(tool: &Tool<'_>) -> Result<()> {
     let is_left = |one: &Open| {
         one.call.actor == tool.actor && one.call.thread == tool.thread && one.window.jobs.is_empty()
     };
-    if !Open::all(&tool.repo.own).iter().any(|one| is_left(one) || one.phase != Phase::Running) {
+    let open = Open::all(&tool.repo.own);
+    if !(open.iter().any(|one| is_left(one) || one.phase != Phase::Running)
+        || (open.is_empty() && Last::of(&tool.repo.own).has_put_off))
+    {
         return Ok(());
     }
-    let mut turn = Turn::take(&tool.request, &tool.repo, Duration::ZERO)?;
+    let mut turn = Turn::take(&tool.request, &tool.repo, SHORT_PATIENCE)?;
     turn.open.iter_mut().filter(|one| is_left(one)).for_each(|one| one.phase = Phase::Abandoned);
     turn.scan(None)?;
     turn.finish(|| Ok(()))
@@ -182,11 +193,15 @@ fn scan_if(
     if !Open::all(&repo.own).iter().any(is_needed) {
         return Ok(());
     }
-    let mut turn = match Turn::take(request, repo, Duration::ZERO) {
+    let mut turn = match Turn::take(request, repo, request.options.wait.unwrap_or(PATIENCE)) {
         // From a sandbox. The command's second hook does it.
         Err(error) if error.kind() == crate::ErrorKind::ReadOnly => return Ok(()),
         turn => turn?,
     };
+    // The caller is about to wait for the same bulk change.
+    if turn.section.is_none() {
+        return Ok(());
+    }
     for one in
         turn.open.iter_mut().filter(|one| one.phase == Phase::Running && one.window.jobs.is_empty())
     {
@@ -200,10 +215,9 @@ impl<'a> Turn<'a> {
     /// Waits `for_bulk` at most for a bulk change, if there are windows whose changes it would blur.
     fn take(request: &'a Request, repo: &'a RepoPaths, for_bulk: Duration) -> Result<Self> {
         let arrived = host::file_time();
-        Backoff::up_to(for_bulk).wait_until(|| {
-            !Epoch::read(&repo.chain).is_ok_and(|epoch| epoch.is_changing())
-                || Open::all(&repo.own).is_empty()
-        });
+        let mut edit = request.edit_of([]);
+        edit.options.wait = Some(for_bulk);
+        let section = Call::has_any(&repo.own).then(|| Guard::enter(edit).ok()).flatten();
         let wait = request.options.wait.unwrap_or(PATIENCE);
         let (_pin, lock) = (Pin::hold(repo, Some(wait))?, repo.own.open(LOCK)?);
         let backoff =
@@ -213,15 +227,12 @@ impl<'a> Turn<'a> {
             let path = repo.own.path().join(LOCK);
             return Err(Error::io("lock", &path, std::io::ErrorKind::TimedOut.into()));
         }
-        Ok(Self { request, repo, arrived, open: Open::all(&repo.own), lock, _pin })
+        Ok(Self { request, repo, arrived, open: Open::all(&repo.own), lock, _pin, section })
     }
 
     /// `coming` is the command that is about to run.
     fn scan(&self, coming: Option<&Footprint>) -> Result<()> {
-        let (repo, open, mut bytes) = (self.repo, &self.open, Vec::new());
-        let failure = |error| Error::state(repo.own.path(), error);
-        (&self.lock).read_to_end(&mut bytes).map_err(failure)?;
-        let last: Last = frame::decode(&bytes).map(|(last, _)| last).unwrap_or_default();
+        let (repo, open, last) = (self.repo, &self.open, Last::of(&self.repo.own));
         let (began, files) = (host::file_time(), scan::load(&repo.own));
         let is_hidden = |target: &std::path::Path| {
             files.keys().any(|path| path.ends_with(b"/") && target.starts_with(repo.file(path)))
@@ -237,13 +248,15 @@ impl<'a> Turn<'a> {
         let mut listing = Listing::of(repo, &config, &files)?;
         let footprints = open.iter().map(|one| &one.window.footprint).chain(coming);
         listing.add_targets(repo, footprints.flat_map(Footprint::targets));
-        if !open.is_empty() {
+        // What was put off may have changed in a window that has closed since.
+        let compares = !open.is_empty() || last.has_put_off;
+        if compares {
             listing.add_known(files.keys().chain(compare::steps(repo, last.since.log)?.keys()));
         }
         let mut batch = Batch::new(&repo.shared);
         let mut now = scan::take(repo, &config, &listing, &files, &mut batch)?;
         let (head, mut has_put_off) = (listing.status.head.clone(), false);
-        if open.is_empty() {
+        if !compares {
             crate::history::gc::note_growth(repo, batch.size());
             batch.commit()?;
         } else {
@@ -264,12 +277,13 @@ impl<'a> Turn<'a> {
             scan::store(&repo.own, &now)?;
         }
         let last = frame::encode(&Last { began, since, head, has_put_off });
-        last.and_then(|last| self.lock.write_all_at(&last, 0)).map_err(failure)
+        last.and_then(|last| self.lock.write_all_at(&last, 0))
+            .map_err(|error| Error::state(repo.own.path(), error))
     }
 
     /// Closes the windows that are over, runs `also`, lets go, and puts back what they have taken.
     fn finish(self, also: impl FnOnce() -> Result<()>) -> Result<()> {
-        let Self { request, repo, open, lock, _pin, .. } = self;
+        let Self { request, repo, open, lock, _pin, section, .. } = self;
         for Open { name, call, window, phase, .. } in &open {
             match phase {
                 Phase::Running => {}
@@ -282,6 +296,7 @@ impl<'a> Turn<'a> {
         }
         also()?;
         let _ = range_lock::unlock(&lock, range_lock::ALL);
+        drop(section);
         for command in open.iter().filter(|one| one.phase != Phase::Running) {
             // Both sides are told of the loss either way, with the undo.
             if let Err(error) = harm::put_back(request, repo, command) {

@@ -11,7 +11,7 @@ use super::harm;
 use super::listing::{Class, Listing};
 use super::scan::{FileState, Files, Scanned, Stamp};
 use super::seen::Seen;
-use super::window::{Credit, Open, Phase};
+use super::window::{Credit, Interval, Open, Phase};
 use crate::barrier::Request;
 use crate::git::{StatusEntry, is_within};
 use crate::history::committed;
@@ -24,17 +24,6 @@ use crate::store::log::{self, Bookmark};
 use crate::store::operation::{Change, How, Id, Kind, Mark, Operation, Taking};
 use crate::sys::disk;
 use crate::{Error, Result};
-
-/// What has happened since the last scan, apart from the files.
-pub(super) struct Interval {
-    pub(super) log: Bookmark,
-    pub(super) saw_bulk: bool,
-    /// Whether one was running during this scan, which then shows half of its work.
-    pub(super) is_in_bulk: bool,
-    pub(super) has_head_moved: bool,
-    /// When this scan began.
-    pub(super) end: i128,
-}
 
 pub(super) struct Comparison<'a> {
     pub(super) request: &'a Request,
@@ -91,7 +80,7 @@ impl<'a> Comparison<'a> {
     /// Gives the paths that are put off their old state in `now`, and returns whether there are any.
     pub(super) fn log(&self, last: &Files, now: &mut Files, mut batch: Batch<'_>) -> Result<bool> {
         let repo = self.repo;
-        let (busy, steps) = (self.busy_paths(), steps(repo, self.interval.log)?);
+        let ((busy, to_be_written), steps) = (self.busy_paths(), steps(repo, self.interval.log)?);
         let (mut found, mut rows, mut has_put_off) = (Vec::new(), BTreeMap::new(), false);
         now.retain(|path, scanned| {
             let mut then = last.get(path).copied();
@@ -110,7 +99,10 @@ impl<'a> Comparison<'a> {
             }
             let is_outdated =
                 steps.contains_key(path) && Stamp::at(&repo.file(path)) != scanned.stamp;
-            let is_busy = is_outdated || busy.iter().any(|folder| is_within(path, folder));
+            // A tool that may be waiting for permission has not deleted the file that it is to write.
+            let is_deleted = scanned.stamp.is_none() && to_be_written.contains(path);
+            let is_busy =
+                is_outdated || (!is_deleted && busy.iter().any(|folder| is_within(path, folder)));
             match if is_busy { Verdict::PutOff } else { self.judge(path, then, scanned) } {
                 Verdict::PutOff => {
                     has_put_off = true;
@@ -130,10 +122,7 @@ impl<'a> Comparison<'a> {
         batch.commit()?;
         found.retain(|one| one.change.before != one.change.after);
 
-        let harms = match self.interval.is_in_bulk {
-            true => vec![Vec::new(); found.len()],
-            false => harm::assess(self, &mut found)?,
-        };
+        let harms = harm::assess(self, &mut found)?;
         for (Found { change, credit, .. }, harm) in found.into_iter().zip(harms) {
             let row = Row::of(&mut rows, credit.author);
             row.takings.extend(harm);
@@ -154,13 +143,12 @@ impl<'a> Comparison<'a> {
                 && one.window.footprint.targets().any(|name| name != file && file.starts_with(name))
         };
         let written = (!open.iter().any(has_moved_in)).then_some(time);
-        let mut credit = Credit::of(open, &file, written, interval.saw_bulk);
+        let credit = Credit::of(open, &file, written, interval);
         if credit.suspects.iter().any(|one| one.phase == Phase::Running)
             && (time >= interval.end || now.stamp.is_some_and(|stamp| stamp.size == 0))
         {
             return Verdict::PutOff;
         }
-        credit.author.take_if(|_| interval.is_in_bulk);
         let is_suspected = !credit.suspects.is_empty();
         now.is_generated =
             credit.author.is_some() || (is_suspected && now.class == Class::InIgnoredFolder);
@@ -215,14 +203,20 @@ impl<'a> Comparison<'a> {
         Some(Change { path: first.path.clone(), before, after: first.before })
     }
 
-    /// The files and folders that an edit, an apply or an agent's tool is writing.
-    fn busy_paths(&self) -> Vec<Vec<u8>> {
-        let writes =
-            Call::all(&self.repo.own).into_iter().filter_map(|(_, call)| match &call.work {
-                Work::Write(pending) if call.has_agent() => Some(pending.paths()),
-                _ => None,
-            });
-        writes.chain(underway::all(self.repo).into_iter().map(|one| one.paths)).flatten().collect()
+    /// The files and folders that an edit, an apply or an agent's tool is writing, and those of them
+    /// that a tool will surely leave in place.
+    fn busy_paths(&self) -> (Vec<Vec<u8>>, Vec<Vec<u8>>) {
+        let (mut busy, mut to_be_written) = (Vec::new(), Vec::new());
+        for (_, call) in Call::all(&self.repo.own) {
+            if let Work::Write(pending) = &call.work
+                && call.has_agent()
+            {
+                busy.extend(pending.paths());
+                to_be_written.extend(pending.paths_with_content());
+            }
+        }
+        busy.extend(underway::all(self.repo).into_iter().flat_map(|one| one.paths));
+        (busy, to_be_written)
     }
 
     /// A file is also listed anew if HEAD has moved, or its folder is no longer ignored.
@@ -253,7 +247,9 @@ impl<'a> Comparison<'a> {
         let mut marks = Vec::from_iter((!takings.is_empty()).then_some(Mark::Took(takings)));
         let Some(Open { call, window, .. }) = author else {
             let labels: BTreeSet<&str> = self.open.iter().map(|one| &one.call.label[..]).collect();
-            let label = format!("during {}", crate::printable::some_of(labels));
+            let labels =
+                Some(crate::printable::some_of(labels)).filter(|labels| !labels.is_empty());
+            let label = format!("during {}", labels.as_deref().unwrap_or("a command"));
             let operation = Operation::new(Kind::Found, label, repo, &request.caller);
             return log::append_on_behalf(
                 &repo.shared,

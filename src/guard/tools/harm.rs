@@ -204,9 +204,7 @@ pub(super) fn put_back(request: &Request, repo: &RepoPaths, command: &Open) -> R
     let mut by_owner: BTreeMap<String, BTreeMap<Vec<u8>, Change>> = BTreeMap::new();
     let operations = log::read_since(&repo.shared, call.since.log)?;
     for operation in operations.iter().filter(|one| one.command() == Some(window.id)) {
-        for Taking { from, path, .. } in
-            operation.takings().iter().filter(|one| one.how == How::Deleted)
-        {
+        for Taking { from, path, .. } in operation.takings().filter(|one| one.how == How::Deleted) {
             let is_named = window.footprint.evidence(&repo.file(path)) > Some(Evidence::Time);
             let change = operation.changes.iter().find(|change| change.path == *path);
             if let (Some(owner), Some(change), true) = (from, change, is_named) {

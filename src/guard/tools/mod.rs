@@ -12,6 +12,7 @@ mod harm;
 pub(crate) mod intent;
 mod listing;
 pub(crate) mod news;
+mod others;
 mod rehearsal;
 pub(crate) mod removal;
 mod scan;
@@ -64,7 +65,7 @@ pub(crate) fn tidy_up(tool: &Tool<'_>) -> Option<String> {
 pub(super) fn sweep(state: &State, age: Duration) -> Result<Vec<Hash>> {
     let within = |folder: &str| entries(&state.path().join(folder)).unwrap_or_default();
     let records = [call::FOLDER, news::FOLDER, seen::FOLDER].into_iter().flat_map(within);
-    for file in records.chain([state.path().join(listing::FOLDERS)]) {
+    for file in records.chain([state.path().join(others::FILE)]) {
         if gc::is_older(&file, age) {
             let _ = fs::remove_file(file);
         }

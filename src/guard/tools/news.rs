@@ -199,13 +199,11 @@ impl News {
             });
         }
         if operation.actor.as_deref() == Some(tool.actor) {
-            let owners: BTreeSet<_> =
-                operation.takings().iter().map(|taking| &taking.from).collect();
+            let owners: BTreeSet<_> = operation.takings().map(|taking| &taking.from).collect();
             for from in owners {
                 let owner = from.as_ref().map_or(sweep::USER.into(), printable::text);
                 let back = operation
                     .takings()
-                    .iter()
                     .filter(|one| one.from == *from && one.how == How::Deleted && is_back(one));
                 let back = some_of(back.map(|taking| &taking.path));
                 if !back.is_empty() {
@@ -235,7 +233,7 @@ impl News {
                 }
             }
         }
-        operation.takings().iter().filter(|one| is_mine(one)).map(|one| one.path.clone()).collect()
+        operation.takings().filter(|one| is_mine(one)).map(|one| one.path.clone()).collect()
     }
 
     fn add_strays(&mut self, tool: &Tool<'_>, own: &RepoPaths, operations: &[Operation]) {
@@ -319,7 +317,7 @@ fn is_writing(call: &Call, path: &Vec<u8>, file: &Path) -> bool {
 /// The paths of the wanted takings, for each way of taking.
 fn grouped(operation: &Operation, is_wanted: impl Fn(&Taking) -> bool) -> Vec<(How, String)> {
     let mut groups: BTreeMap<How, Vec<&Vec<u8>>> = BTreeMap::new();
-    for taking in operation.takings().iter().filter(|taking| is_wanted(taking)) {
+    for taking in operation.takings().filter(|taking| is_wanted(taking)) {
         groups.entry(taking.how).or_default().push(&taking.path);
     }
     groups.into_iter().map(|(how, paths)| (how, some_of(paths))).collect()

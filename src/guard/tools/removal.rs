@@ -9,9 +9,10 @@ use crate::barrier::Request;
 use crate::git::{Depth, Repository, worktrees};
 use crate::history::checkpoint::{self, CheckpointOptions};
 use crate::ownership::ledger::{self, Ledger};
-use crate::ownership::sweep::{Act, Standing, Sweep};
+use crate::ownership::sweep::{Act, Standing, Sweep, is_users};
 use crate::repo::discover::is_checkout_top;
 use crate::repo::paths::RepoPaths;
+use crate::store::log;
 use crate::{Error, ErrorKind, Result, printable};
 
 /// `home` is the checkout that the agent started in. Fails as `owned`.
@@ -23,19 +24,7 @@ pub(crate) fn check(
 ) -> Result<()> {
     let is_removed = |path: &Path| removed.iter().any(|name| name.covers(path));
     let common_dir = home.and_then(|home| home.common_dir.as_deref());
-    if let Some((home, common_dir)) = home.zip(common_dir)
-        && (is_removed(&common_dir.join("objects")) || is_removed(home.shared.path()))
-    {
-        let message = format!(
-            "this would delete {}, or a part of it that holds the commits or all saved copies",
-            printable::path(common_dir)
-        );
-        return Err(Error::new(
-            ErrorKind::Owned,
-            message,
-            "If the user wants that, ask them to run it.",
-        ));
-    }
+    home.filter(|home| has_store_in(home, is_removed)).map_or(Ok(()), |home| Err(refusal(home)))?;
     let linked = common_dir.into_iter().flat_map(worktrees::linked);
     let linked = linked.filter(|one| is_removed(&one.top.join(".git")) || is_removed(&one.git_dir));
     let named =
@@ -45,6 +34,10 @@ pub(crate) fn check(
         linked.map(|one| one.top).chain(named.map(PathBuf::from)).collect();
     for top in tops.iter().filter(|top| is_checkout_top(top)) {
         let (repo, actor) = (RepoPaths::find(top)?, request.caller.actor.as_deref());
+        // Elsewhere a repository is the agent's to delete, as a whole or before it has a history here.
+        if has_store_in(&repo, is_removed) && !is_removed(top) && log::length(&repo.shared) > 0 {
+            return Err(refusal(&repo));
+        }
         let is_worktree = repo.git_dir != repo.common_dir;
         let is_homes = repo
             .common_dir
@@ -66,9 +59,7 @@ pub(crate) fn check(
         if !theirs.is_empty() {
             let (shown, whose) = (printable::path(top), ledger::describe(&theirs));
             let message = format!("this would delete {shown}, with uncommitted changes of {whose}");
-            let hint = match is_worktree
-                && theirs.keys().all(|title| crate::ownership::sweep::is_users(title))
-            {
+            let hint = match is_worktree && theirs.keys().all(|title| is_users(title)) {
                 true => format!(
                     "If they may go, `git worktree remove --force {}` saves them first.",
                     printable::pasteable(top)
@@ -86,4 +77,18 @@ pub(crate) fn check(
         }
     }
     Ok(())
+}
+
+/// Whether the repository's commits or its saved copies are among what is removed.
+fn has_store_in(repo: &RepoPaths, is_removed: impl Fn(&Path) -> bool) -> bool {
+    let objects = repo.common_dir.iter().map(|common_dir| common_dir.join("objects"));
+    objects.chain([repo.shared.path().to_owned()]).any(|store| is_removed(&store))
+}
+
+fn refusal(repo: &RepoPaths) -> Error {
+    let message = format!(
+        "this would delete {}, or a part of it that holds the commits or all saved copies",
+        printable::path(repo.common_dir.as_deref().unwrap_or(repo.root()))
+    );
+    Error::new(ErrorKind::Owned, message, "If the user wants that, ask them to run it.")
 }

@@ -22,8 +22,8 @@ use crate::sys::host;
 
 pub(super) const FILE: &str = "scanned";
 const MOST_FILES: usize = 5000;
-/// A younger file can change again within its disk's tick, and keep its stamp.
-const SETTLES_IN_NANOS: i128 = 2_000_000_000;
+/// The longest tick of any disk's clock.
+pub(super) const SETTLES_IN_NANOS: i128 = 2_000_000_000;
 
 #[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(super) enum FileState {
@@ -48,6 +48,12 @@ impl Stamp {
             changed: host::change_time(&found),
         };
         file.symlink_metadata().ok().map(of)
+    }
+
+    /// A younger file can change again within its disk's tick, and keep its stamp.
+    fn has_settled(self, now: i128) -> bool {
+        let counts_seconds = self.changed % 1_000_000_000 == 0;
+        now - self.changed > if counts_seconds { SETTLES_IN_NANOS } else { SETTLES_IN_NANOS / 40 }
     }
 }
 
@@ -126,7 +132,7 @@ pub(super) fn take(
             Some(_) if let Some(known) = same.filter(is_sound) => (known.state, known.read),
             Some(stamp) => match repo.open(path) {
                 Ok(found) => {
-                    let read = (stamp.changed < began - SETTLES_IN_NANOS).then_some(began);
+                    let read = stamp.has_settled(began).then_some(began);
                     (FileState::Saved(batch.add_found(path, &found)?), read)
                 }
                 Err(_) => (FileState::Unsaved, None),

@@ -11,6 +11,7 @@ use super::evidence::{Evidence, Footprint};
 use super::scan::FileState;
 use crate::repo::state::State;
 use crate::repo::version::Hash;
+use crate::store::log::Bookmark;
 use crate::store::operation::Id;
 use crate::sys::host;
 use crate::sys::life::Life;
@@ -103,6 +104,17 @@ impl Open {
     }
 }
 
+/// What has happened since the last scan, apart from the files.
+pub(super) struct Interval {
+    pub(super) log: Bookmark,
+    pub(super) saw_bulk: bool,
+    /// Whether one was running during this scan, which then shows half of its work.
+    pub(super) is_in_bulk: bool,
+    pub(super) has_head_moved: bool,
+    /// When this scan began.
+    pub(super) end: i128,
+}
+
 /// Who may have made a change.
 pub(super) struct Credit<'a> {
     /// The commands with the strongest evidence.
@@ -114,8 +126,12 @@ pub(super) struct Credit<'a> {
 }
 
 impl<'a> Credit<'a> {
-    /// `saw_bulk` says that a bulk change has come since the last scan.
-    pub(super) fn of(open: &'a [Open], file: &Path, changed: Option<i128>, saw_bulk: bool) -> Self {
+    pub(super) fn of(
+        open: &'a [Open],
+        file: &Path,
+        changed: Option<i128>,
+        interval: &Interval,
+    ) -> Self {
         // Among equals, a deletion is the work of the command that deletes, and a write is not. What a
         // running command says beats what one in the background once said.
         let is_gone = file.symlink_metadata().is_err();
@@ -124,6 +140,8 @@ impl<'a> Credit<'a> {
             Some((one.evidence(file, changed)?, fits, one.is_in_foreground()))
         };
         let best = open.iter().filter_map(rank).max();
+        let best =
+            best.filter(|&(evidence, ..)| evidence == Evidence::Target || !interval.is_in_bulk);
         let suspects: Vec<&Open> =
             open.iter().filter(|one| best.is_some() && rank(one) == best).collect();
         let (evidence, _, is_in_foreground) = best.unwrap_or((Evidence::Time, false, false));
@@ -132,7 +150,7 @@ impl<'a> Credit<'a> {
             one.phase != Phase::Abandoned
                 && suspects.iter().all(|other| other.call.actor == one.call.actor)
                 && !(evidence == Evidence::Time && one.window.is_overlapped)
-                && !(is_likely && saw_bulk && !one.window.footprint.uses_git)
+                && !(is_likely && interval.saw_bulk && !one.window.footprint.uses_git)
         };
         let author = suspects.iter().copied().filter(is_it).max_by_key(|one| one.window.opened);
         Self { suspects, author, is_likely, is_named: evidence > Evidence::Time }

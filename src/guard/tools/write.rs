@@ -64,6 +64,10 @@ impl Pending {
         self.files.iter().map(|file| file.path.clone()).collect()
     }
 
+    pub(super) fn paths_with_content(&self) -> impl Iterator<Item = Vec<u8>> {
+        self.files.iter().filter(|file| file.expected.is_some()).map(|file| file.path.clone())
+    }
+
     pub(super) fn content(&self) -> Vec<Hash> {
         self.files.iter().filter_map(|file| hash_of(file.before)).collect()
     }

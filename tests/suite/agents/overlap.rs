@@ -67,7 +67,7 @@ fn what_is_destroyed_by_nobody_known_can_be_undone() {
     let before = repo.snapshot();
     repo.sh("rm -r f a.txt notes .env build").ok();
     let told = Told::of(&ann.after(&bash("./clean")));
-    assert_says(&told.user, &["Deleted during a command of ann: f, notes"]);
+    assert_says(&told.user, &["Deleted during a command of ann: .env, f, notes"]);
     bo.after(&bash("make"));
     assert_eq!(rows(&repo), ["found null"; 2]);
     repo.by("", "undo").run().fails(65, "invalid");
@@ -106,6 +106,31 @@ fn what_a_command_overwrites_just_before_anothers_edit_can_be_undone() {
     ann.after(&bash("git show HEAD:f > f"));
     repo.interlock(&format!("undo {}", repo.json("history")[1]["id"])).ok();
     assert_eq!(repo.squeezed("f"), "typed2345678B");
+}
+
+#[test]
+fn what_is_destroyed_while_anothers_edit_waits_for_permission_can_be_undone() {
+    for script in ["rm f", "echo x > f"] {
+        let repo = stage();
+        repo.set("interlock.hookLease", "1ms");
+        let [ann, bo] = pair(&repo);
+        repo.sh("sed -i s/1/typed/ f").ok();
+        bo.begin(&edit("f", "9", "B"));
+        ann.does(script);
+        repo.edit_as("cy", "f", "true");
+        bo.news();
+        repo.interlock(&format!("undo {}", repo.json("history")[0]["id"])).ok();
+        assert_eq!(repo.squeezed("f"), "typed23456789", "{script}");
+    }
+}
+
+#[test]
+fn a_long_bulk_change_holds_no_command_up_and_takes_no_named_write_from_it() {
+    let repo = stage();
+    let (ann, bulk) = (Player::claude(&repo, "ann"), repo.hold("bulk"));
+    ann.hears(&bash("echo x > named; make"), "echo x | tee named unnamed");
+    bulk.release();
+    assert_eq!(owners(&repo), "ann: named; nobody: unnamed");
 }
 
 #[test]
@@ -159,26 +184,25 @@ fn a_job_in_the_background_is_credited_with_what_it_names_until_it_ends() {
 
 #[test]
 fn small_ignored_files_come_back_and_large_ones_are_named() {
-    for cache in ["false", "true"] {
-        let repo = stage();
-        repo.set("core.untrackedCache", cache);
-        repo.sh("mkdir -p d/e && echo x > d/e/tracked && echo big >> .gitignore && git add . && git commit -qm d").ok();
-        let ann = Player::claude(&repo, "ann");
-        ann.runs("touch f");
-        repo.sh("mkdir -p build new big; echo secret | tee d/e/.env new/.env new/x > build/out; git status
-            head -c 2000000 /dev/zero > .env; cd big; seq 1001 | xargs touch; echo patched > 7")
-            .ok();
-        let (_, told) = ann.does("rm -r d build new .env big/7 big");
-        assert_says(
-            &told.user,
-            &["destroyed .env, big/. That was too large", "build/out, d/e/.env, new/.env"],
-        );
-        ann.does("interlock undo");
-        assert_eq!(
-            repo.sh("cat d/e/.env new/.env new/x build/out big/7").ok(),
-            "secret\n".repeat(4) + "patched"
-        );
-    }
+    let repo = stage();
+    repo.sh("mkdir -p d/e && echo x > d/e/tracked && echo big >> .gitignore && git add . && git commit -qm d").ok();
+    let ann = Player::claude(&repo, "ann");
+    ann.runs("touch f");
+    repo.sh(
+        "mkdir -p build new big; echo secret | tee d/e/.env new/.env new/x > build/out; git status
+            head -c 2000000 /dev/zero > .env; cd big; seq 1001 | xargs touch; echo patched > 7",
+    )
+    .ok();
+    let (_, told) = ann.does("rm -r d build new .env big/7 big");
+    assert_says(
+        &told.user,
+        &["destroyed .env, big/. That was too large", "build/out, d/e/.env, new/.env"],
+    );
+    ann.does("interlock undo");
+    assert_eq!(
+        repo.sh("cat d/e/.env new/.env new/x build/out big/7").ok(),
+        "secret\n".repeat(4) + "patched"
+    );
 }
 
 #[test]
@@ -194,21 +218,70 @@ fn a_builds_output_is_neither_news_nor_the_last_step() {
 }
 
 #[test]
-fn the_untracked_cache_is_used_until_something_new_may_be_ignored() {
+fn git_searches_the_whole_tree_only_when_what_it_ignores_may_have_changed() {
     let repo = stage();
-    repo.set("core.untrackedCache", "true");
-    repo.home().script(
-        "bin/git",
-        &format!("echo \"$*\" >> ~/asked; exec {} \"$@\"", repo.sh("command -v git").ok()),
-    );
+    let real = repo.sh("command -v git").ok();
+    repo.home().script("bin/git", &format!("echo \"$*\" >> ~/asked; exec {real} \"$@\""));
     let ann = Player::claude(&repo, "ann");
-    let full_listings = || repo.home().read("asked").matches("--ignored").count();
-    super::commands::pass_a_tick(&repo);
-    ann.runs("sed -i s/1/A/ f && echo x > new");
-    assert_eq!((full_listings(), owners(&repo)), (1, "ann: f new".into()));
-    repo.write(".env", "x");
-    ann.does("rm .env");
-    assert!(full_listings() > 1);
+    let searches = || repo.home().read("asked").matches("--ignored=matching --\n").count();
+    repo.mkdir("empty/deep");
+    ann.runs("sed -i s/1/A/ f && echo x > empty/deep/new && mkdir d");
+    ann.runs("echo x > d/new && echo x > d/.env");
+    assert_eq!((searches(), owners(&repo)), (1, "ann: d/new empty/deep/new f".into()));
+    ann.runs("echo d > .gitignore");
+    assert_eq!(searches(), 2);
+}
+
+#[test]
+fn old_files_in_a_folder_that_takes_anothers_place_are_saved() {
+    let repo = stage();
+    repo.sh("mkdir d ../outside && echo old > ../outside/notes").ok();
+    let written = std::time::Instant::now();
+    eventually("the file is old", || written.elapsed().as_millis() > 2100);
+    let ann = Player::claude(&repo, "ann");
+    ann.runs("touch f");
+    repo.sh("rmdir d && mv ../outside d").ok();
+    ann.does("rm -r d");
+    ann.does("interlock undo");
+    assert_eq!(repo.read("d/notes"), "old\n");
+}
+
+/// Whatever has been done to the tree, a command that then deletes everything can be undone.
+#[test]
+fn no_earlier_step_hides_a_file_from_the_next_scan() {
+    let steps = [
+        "mkdir -p d/e",
+        "echo $0 > d/e/new",
+        "echo $0 > d/.env",
+        "mv d moved$0",
+        "mv moved* d",
+        "rm -rf d",
+        "mkdir -p build; echo $0 > build/out",
+        "echo d >> .gitignore",
+        "git checkout -q .gitignore",
+        "git add -A",
+        "git reset -q",
+        "git commit -qm x",
+        "git rm -q --cached f",
+        "rm -rf d; echo $0 > d",
+        "echo $0 > .env",
+        "echo '*' > d/.gitignore",
+        "echo $0 >> f",
+        "mv f d/f",
+    ];
+    for seed in 0..6 {
+        let (repo, mut random) = (stage(), fastrand::Rng::with_seed(seed));
+        let (ann, mut done) = (Player::claude(&repo, "ann"), Vec::new());
+        for number in 0..20 {
+            done.push(*random.choice(&steps).unwrap());
+            repo.sh(done[number]).arg(number.to_string()).run();
+            ann.hears(&bash("make"), "true");
+        }
+        let before = repo.snapshot();
+        ann.hears(&bash("rm -rf ./* .env"), "rm -rf ./* .env");
+        repo.by("ann", "undo").ok();
+        assert_eq!(repo.snapshot(), before, "{done:?}");
+    }
 }
 
 #[cfg(debug_assertions)]

@@ -108,9 +108,10 @@ fn deleting_the_git_folder_is_denied() {
     ] {
         assert_says(&ann.is_denied(&bash(script)), &["would delete", ".git", "Nothing was run"]);
     }
+    repo.home().init("other").replace_as("ann", "a.txt", "one", "two");
+    ann.is_denied(&bash("rm -rf ../other/.git"));
     repo.home().init("scratch");
-    for script in ["rm -f .git/index.lock", "echo rm -rf .git", "rm -rf ../scratch/.git ../scratch"]
-    {
+    for script in ["rm -f .git/index.lock", "echo rm -rf .git", "rm -rf ../scratch/.git ../other"] {
         ann.runs(script);
     }
     ann.does("rm -rf *");

@@ -71,10 +71,12 @@ fn what_an_agent_takes_by_name_is_told_to_the_user_with_the_undo() {
         ("git add notes && git commit -qm x", "committed", "notes"),
         ("git commit -qm x a.txt", "committed", "a.txt"),
         ("interlock commit -m x a.txt", "committed", "a.txt"),
+        ("git clean -fx .env", "discarded", ".env"),
         ("rm notes", "deleted", "notes"),
         ("echo x > a.txt", "replaced", "a.txt"),
     ] {
         let (repo, ann) = shared();
+        repo.write(".env", "secret");
         let before = (repo.snapshot(), repo.git("rev-parse HEAD"));
         let (_, told) = ann.does(script);
         assert_says(&told.user, &[&format!("ann {verb} uncommitted changes of yours in {file}.")]);

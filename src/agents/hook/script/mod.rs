@@ -108,7 +108,12 @@ impl Script {
     ) -> Option<Vec<PathBuf>> {
         let (program, arguments) = words.split_first()?;
         let path = program.text();
-        let name = path.rsplit_str("/").next()?;
+        // A project's own `./test` is not the system's.
+        let name = match path.rsplit_once_str("/") {
+            Some((folder, name)) if folder.ends_with(b"bin") && folder.starts_with(b"/") => name,
+            Some((_, name)) if name.starts_with(b"python") => name,
+            _ => &path,
+        };
         self.has_background |= programs::is_among("nohup setsid", name);
         if programs::is_among("cd pushd popd", name) {
             scope.enter(arguments.last());

@@ -1,6 +1,7 @@
 //! What the common programs do to the files that they are given.
 //!
-//! A wrong entry costs an attribution, and never data: all that a command destroys is saved anyway.
+//! A wrong entry costs an attribution, and never data, unless it says that a program writes nothing:
+//! a command that has only such programs gets no scans.
 
 use std::path::Path;
 
@@ -124,8 +125,14 @@ pub(super) fn effect<'a>(
         b"sed" if line.has("n") && first.iter().all(|byte| b"0123456789,$p; ".contains(byte)) => {
             Effect::Shows(operands.into_iter().skip(1).collect())
         }
-        b"sed" if !line.texts.iter().any(|word| word.contains_str("w ")) => Effect::Nothing,
-        b"awk" if !line.has("if") && !first.contains(&b'>') && !first.contains_str("system") => {
+        b"sed" if !line.has("f") && !line.texts.iter().any(|word| word.contains_str("w ")) => {
+            Effect::Nothing
+        }
+        b"awk"
+            if !line.has("if")
+                && first.find_byteset(b">|").is_none()
+                && !first.contains_str("system") =>
+        {
             Effect::Nothing
         }
         b"sort" if !line.has("o") && !line.has_start("--o") => Effect::Nothing,

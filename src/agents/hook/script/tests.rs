@@ -28,6 +28,8 @@ fn only_plain_reads_write_nothing() {
         "sed -n 'w out' f",
         "git diff --output=f",
         "git stash",
+        "./test",
+        "scripts/ls",
         "find . -delete",
         "echo 'open",
         "echo \\",

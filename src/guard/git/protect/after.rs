@@ -61,6 +61,7 @@ impl Protection<'_> {
         let files = if self.folder.is_some() { &mut of_files } else { &mut steps[0].1 };
         (files.creates, files.beside_edits) = (self.watch.creates, !context.is_bulk());
         files.marks.extend(took);
+        files.tells_user = context.sweep.spares_user;
         let around = Chain::find(&context.users_git.locate(b"."));
         files.is_elsewhere = around.is_ok_and(|around| around.own().path != context.repo.root());
         if context.typed("stash").is_some_and(watch::is_pop) {
