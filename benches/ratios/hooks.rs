@@ -52,6 +52,13 @@ pub fn run(bench: &Bench) {
             medians(rounds, || floor(&top), status),
         );
         report("The same: it changes a clean file", medians(rounds, changing, status), target);
+        let making = || {
+            both_hooks(&top, || {
+                fs::write(top.join(format!("new-{}", next.replace(next.get() + 1))), "new").unwrap()
+            })
+        };
+        report("The same: it makes a file", medians(rounds.min(31), making, status), target);
+        shell(&top, "rm new-*");
         if files == 2_000 {
             beside_agents(&top, rounds);
             continue;
@@ -101,7 +108,7 @@ fn beside_agents(top: &Path, rounds: usize) {
 
 /// Only Git can tell what is uncommitted, before and after.
 fn floor(top: &Path) -> Duration {
-    let status = ["--no-optional-locks", "status", "--porcelain=v2", "-uall", "--ignored=matching"];
+    let status = ["--no-optional-locks", "status", "--porcelain=v2", "-uno"];
     let scan = || hook(top, "Unknown", &json!({})) + time(&mut command(top, "git", status));
     scan() + scan()
 }

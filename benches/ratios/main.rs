@@ -5,6 +5,7 @@
 #![allow(clippy::disallowed_methods)]
 
 mod apply;
+mod attribution;
 mod barrier;
 mod git;
 mod harness;
@@ -28,6 +29,7 @@ fn main() {
         ("state", state::run),
         ("workers", workers::run),
         ("hooks", hooks::run),
+        ("attribution", attribution::run),
     ];
     let Some(bench) = Bench::enter() else { return };
     let chosen: Vec<String> =

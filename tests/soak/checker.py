@@ -23,6 +23,7 @@ REFUSALS = {
     "undo": '"(conflict|invalid)"',
     "commit": '"(claimed|stale|conflict|invalid)"',
     "git-commit": '"(stale|conflict)"|nothing (added )?to commit|no changes added',
+    "sweep": "nothing (added )?to commit|no changes added",
     "switch": '"owned"|would be overwritten',
     "switch back": '"owned"|would be overwritten',
     "own-reset": '"owned"',

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from random import randrange
 
@@ -15,11 +16,13 @@ import family
 from actor import GUARDED_ONLY, OPERATIONS, Actor
 from checker import Checker
 from commands import Guarded, Unguarded
+from desk import Desk
 from world import Violation, World
 
 ROUND = 30
 # A run in which one of these never succeeded has proved nothing about it.
 NEEDED = {"apply", "commit", "switch", "reset", "look", "lock", "claim", "land", "ack"}
+NEEDED_AT_THE_DESK = {"credited", "put back", "undone"}
 NEEDS = {"worker": "land", "inbox": "ack"}
 EXPECTED_UNGUARDED = {"lost write", "half apply"}
 
@@ -44,17 +47,19 @@ def soak(world: World, options: argparse.Namespace) -> list[Violation]:
     needed = NEEDED - {NEEDS.get(name, name) for name in left_out}
     actors = [Actor(number, options.seed, world, commands) for number in range(options.actors)]
     checker, done, violations = Checker(world), 0.0, list[Violation]()
+    desk = None if options.unguarded else Desk(world, options.seed)
+    jobs = [partial(actor.work, operations) for actor in actors]
 
     def untried() -> set[str]:
-        return needed - {step.kind for step in world.steps if step.acknowledged}
+        unseen = NEEDED_AT_THE_DESK - set(+desk.outcomes) if desk else set()
+        return needed - {step.kind for step in world.steps if step.acknowledged} | unseen
 
     def play(seconds: float) -> None:
         end = time.monotonic() + seconds
-        with ThreadPoolExecutor(len(actors)) as pool:
+        everyone = [*jobs, *(desk.jobs() if desk else [])]
+        with ThreadPoolExecutor(len(everyone)) as pool:
             try:
-                list(
-                    pool.map(lambda it: it.work(operations, lambda: time.monotonic() < end), actors)
-                )
+                list(pool.map(lambda job: job(lambda: time.monotonic() < end), everyone))
             except BaseException:
                 world.is_ending = True
                 raise
@@ -64,8 +69,10 @@ def soak(world: World, options: argparse.Namespace) -> list[Violation]:
         seconds = min(ROUND, options.seconds - done) if done < options.seconds else ROUND / 3
         play(seconds)
         done += seconds
-        violations = list(checker.check())
+        violations = [*(desk.check() if desk else []), *checker.check()]
         print(f"{done:.0f} s: {len(world.steps)} steps, {len(violations)} violations", flush=True)
+    if desk:
+        print(f"at the desk: {dict(desk.outcomes)}")
     return violations or [Violation("untried", name) for name in untried()]
 
 
