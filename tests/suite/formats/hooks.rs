@@ -25,3 +25,15 @@ fn an_agent_goes_on_where_it_was() {
     repo.by(&name, "undo").ok();
     assert_eq!(repo.read("g"), "unsaved\n");
 }
+
+#[test]
+fn shell_commands_keep_their_rows_and_an_open_one_gets_its_own() {
+    let repo = stored("shell-1");
+    assert_eq!(owners(&repo), "ann: likely; bo: f");
+    Player::claude(&repo, "cy").hook("PostToolBatch", json!({}));
+    let history = repo.json("history");
+    let rows = ["edit bo/child", "edit ann", "edit ann", "restore null", "found null", "found null"];
+    assert_eq!(table(&history, &["kind", "actor"]), rows);
+    repo.interlock(&format!("undo {}", history[5]["id"])).ok();
+    assert_eq!(repo.read("notes"), "typed\n");
+}
