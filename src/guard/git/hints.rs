@@ -40,7 +40,7 @@ pub(super) fn after(
     match particular {
         Some(particular) if has_users => format!("{particular} {NAME_THE_USERS}"),
         None if has_users && breach.discarded.len() == 1 && breach.has_only_discarded() => {
-            format!("{NAME_THE_USERS} {}", elsewhere(context))
+            format!("{NAME_THE_USERS} Otherwise {}", own_worktree(context))
         }
         particular => particular.unwrap_or_else(|| elsewhere(context)),
     }
@@ -53,6 +53,10 @@ pub(super) const COMMIT_OWN: &str = "`interlock commit -m MESSAGE` takes only yo
 
 /// The way that is always open.
 fn elsewhere(context: &GuardContext<'_>) -> String {
+    format!("Leave that until they have finished, or {}", own_worktree(context))
+}
+
+fn own_worktree(context: &GuardContext<'_>) -> String {
     let top = context.layout.top.as_ref().unwrap_or(&context.layout.git_dir);
     let name: String = context
         .actor()
@@ -68,9 +72,7 @@ fn elsewhere(context: &GuardContext<'_>) -> String {
     let free =
         (1..).map(folder).find(|folder| folder.symlink_metadata().is_err()).unwrap_or_default();
     let free = printable::pasteable(free);
-    format!(
-        "Leave that until they have finished, or go on in a worktree of your own: `git worktree add {free}`."
-    )
+    format!("go on in a worktree of your own: `git worktree add {free}`.")
 }
 
 fn for_commits(context: &GuardContext<'_>) -> Option<String> {

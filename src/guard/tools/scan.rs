@@ -103,21 +103,27 @@ pub(super) fn take(
     last: &Files,
     batch: &mut Batch<'_>,
 ) -> Result<Files> {
-    let (began, mut files, mut count) = (host::file_time(), Files::new(), 0);
-    let mut budgets = [Budget::FOR_SCANS, Budget::for_ignored(config)?];
-    // What was saved last time comes first, so that no flood of new files pushes it out.
+    let (began, mut files) = (host::file_time(), Files::new());
+    let (mut budgets, mut saved, mut newly_saved) =
+        ([Budget::FOR_SCANS, Budget::for_ignored(config)?], 0, 0);
+    // What was saved last time comes before what is new, so that no flood of files pushes it out.
     let was_saved = |path: &[u8]| last.get(path).is_some_and(|one| one.state != FileState::Unsaved);
     let mut paths: Vec<_> = listing.paths.iter().collect();
-    paths.sort_by_key(|&(path, class)| (class.is_ignored(), !was_saved(path), *class));
+    paths.sort_by_cached_key(|&(path, &class)| {
+        (class.is_ignored(), class != Class::Tracked, !was_saved(path), class)
+    });
     for (path, &class) in paths {
         let (known, stamp) = (last.get(path), Stamp::at(&repo.file(path)));
         let same = known.filter(|known| known.stamp == stamp);
-        count += usize::from(stamp.is_some() && !class.is_ignored());
         let mut fits = |size| {
-            let budget = &mut budgets[usize::from(class.is_ignored())];
+            // Files that were left out before do not keep a new change from being saved.
+            let count = if same.is_some() { saved } else { newly_saved };
+            let has_room = class.is_ignored() || was_saved(path) || count < MOST_FILES;
+            let fits = has_room && budgets[usize::from(class.is_ignored())].take(size);
+            (saved, newly_saved) =
+                (saved + usize::from(fits), newly_saved + usize::from(fits && !was_saved(path)));
             // A file that has just outgrown the limit is saved once more, so that this can be undone.
-            ((class.is_ignored() || count <= MOST_FILES) && budget.take(size))
-                || (same.is_none() && was_saved(path) && size <= Budget::FOR_SCANS.left())
+            fits || (same.is_none() && was_saved(path) && size <= Budget::FOR_SCANS.left())
         };
         // A command may destroy the file, so its copy must be as it was when last read.
         let is_sound = |known: &&Scanned| match (known.state, known.read) {

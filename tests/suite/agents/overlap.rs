@@ -206,6 +206,15 @@ fn small_ignored_files_come_back_and_large_ones_are_named() {
 }
 
 #[test]
+fn a_flood_of_untracked_files_does_not_crowd_out_an_agents_changes() {
+    let repo = stage();
+    repo.sh("mkdir data && cd data && seq 5100 | xargs touch").ok();
+    let ann = Player::claude(&repo, "ann");
+    ann.runs("sed -i s/1/A/ f && echo x > new");
+    assert_says(&owners(&repo), &["ann: f new; nobody: data/"]);
+}
+
+#[test]
 fn a_builds_output_is_neither_news_nor_the_last_step() {
     let repo = stage();
     let ann = Player::claude(&repo, "ann");

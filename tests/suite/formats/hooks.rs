@@ -32,7 +32,8 @@ fn shell_commands_keep_their_rows_and_an_open_one_gets_its_own() {
     assert_eq!(owners(&repo), "ann: likely; bo: f");
     Player::claude(&repo, "cy").hook("PostToolBatch", json!({}));
     let history = repo.json("history");
-    let rows = ["edit bo/child", "edit ann", "edit ann", "restore null", "found null", "found null"];
+    let rows =
+        ["edit bo/child", "edit ann", "edit ann", "restore null", "found null", "found null"];
     assert_eq!(table(&history, &["kind", "actor"]), rows);
     repo.interlock(&format!("undo {}", history[5]["id"])).ok();
     assert_eq!(repo.read("notes"), "typed\n");
