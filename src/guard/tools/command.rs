@@ -170,7 +170,9 @@ pub(crate) fn catch_up(request: &Request) {
         let (footprint, theirs) = (&one.window.footprint, &one.call.actor[..]);
         let is_kin =
             actor.is_some_and(|actor| is_within(theirs, parent_of(actor).unwrap_or(actor)));
-        (is_kin && footprint.may_write()) || footprint.targets().next().is_some()
+        (is_kin && footprint.may_write())
+            || footprint.targets().next().is_some()
+            || one.phase != Phase::Running
     };
     if let Err(error) = scan_if(request, &repo, is_needed, is_callers) {
         request.caller.tell(&format!("running commands' changes could not be recorded: {error}"));
@@ -268,8 +270,14 @@ impl<'a> Turn<'a> {
                 has_head_moved: head != last.head,
                 end: began,
             };
-            let comparison =
-                Comparison { request: self.request, repo, listing: &listing, open, interval };
+            let comparison = Comparison {
+                request: self.request,
+                repo,
+                listing: &listing,
+                open,
+                coming,
+                interval,
+            };
             has_put_off = comparison.log(&files, &mut now, batch)?;
         }
         now.retain(|_, file| file.class != Class::Unlisted);

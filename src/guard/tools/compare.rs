@@ -2,11 +2,12 @@
 //!
 //! Files are read first, then what is under way, and then the log. So whoever else has written what
 //! the scan saw is known. A path that may be half written is put off: it keeps its last version, and
-//! the next scan compares with that.
+//! the next scan compares with that. Content that a command is about to destroy is never put off.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::call::{Call, Work};
+use super::evidence::Footprint;
 use super::harm;
 use super::listing::{Class, Listing};
 use super::scan::{FileState, Files, Scanned, Stamp};
@@ -30,6 +31,8 @@ pub(super) struct Comparison<'a> {
     pub(super) repo: &'a RepoPaths,
     pub(super) listing: &'a Listing,
     pub(super) open: &'a [Open],
+    /// The command that is about to run.
+    pub(super) coming: Option<&'a Footprint>,
     pub(super) interval: Interval,
 }
 
@@ -70,7 +73,7 @@ pub(super) fn steps(repo: &RepoPaths, since: Bookmark) -> Result<Steps> {
 /// What is to be done about a path that has changed.
 enum Verdict<'a> {
     PutOff,
-    Log(Found<'a>),
+    Log(Box<Found<'a>>),
     /// Content that was not saved is gone, perhaps by this author.
     Unsaved(Option<&'a Open>),
     Nothing,
@@ -81,7 +84,12 @@ impl<'a> Comparison<'a> {
     pub(super) fn log(&self, last: &Files, now: &mut Files, mut batch: Batch<'_>) -> Result<bool> {
         let repo = self.repo;
         let ((busy, to_be_written), steps) = (self.busy_paths(), steps(repo, self.interval.log)?);
-        let (mut found, mut rows, mut has_put_off) = (Vec::new(), BTreeMap::new(), false);
+        let (mut found, mut rows, mut put_off) = (Vec::new(), BTreeMap::new(), Vec::new());
+        let arrived: HashSet<(u64, u64)> = now
+            .iter()
+            .filter(|(path, _)| !last.contains_key(*path))
+            .filter_map(|(_, new)| new.stamp.map(|new| (new.inode, new.size)))
+            .collect();
         now.retain(|path, scanned| {
             let mut then = last.get(path).copied();
             if let Some(steps) = steps.get(path) {
@@ -103,19 +111,29 @@ impl<'a> Comparison<'a> {
             let is_deleted = scanned.stamp.is_none() && to_be_written.contains(path);
             let is_busy =
                 is_outdated || (!is_deleted && busy.iter().any(|folder| is_within(path, folder)));
-            match if is_busy { Verdict::PutOff } else { self.judge(path, then, scanned) } {
+            let has_moved = then
+                .and_then(|then| then.stamp)
+                .is_some_and(|old| arrived.contains(&(old.inode, old.size)));
+            match self.judge(path, then, scanned, is_busy) {
                 Verdict::PutOff => {
-                    has_put_off = true;
+                    put_off.push(then.filter(|_| scanned.stamp.is_none()).map(|then| then.state));
                     return then.map(|then| *scanned = then).is_some();
                 }
-                Verdict::Log(one) => found.push(one),
-                Verdict::Unsaved(author) => {
+                Verdict::Log(one) => found.push(*one),
+                Verdict::Unsaved(author) if !has_moved => {
                     let taking = Taking { from: None, how: How::Unsaved, path: path.clone() };
                     Row::of(&mut rows, author).takings.push(taking);
                 }
-                Verdict::Nothing => {}
+                Verdict::Unsaved(_) | Verdict::Nothing => {}
             }
             true
+        });
+        // Both halves of a move belong in one operation.
+        found.retain(|one| {
+            let is_other_half = one.then.is_none()
+                && one.change.after.is_some()
+                && put_off.contains(&Some(FileState::Saved(one.change.after)));
+            !(is_other_half && now.remove(&one.change.path).is_some())
         });
         self.find_committed(&mut found, &mut batch)?;
         crate::history::gc::note_growth(repo, batch.size());
@@ -130,11 +148,18 @@ impl<'a> Comparison<'a> {
             row.changes.push(change);
         }
         disk::milestone("compared").map_err(|error| Error::state(repo.own.path(), error))?;
-        rows.into_values().try_for_each(|row| self.append(row)).map(|()| has_put_off)
+        rows.into_values().try_for_each(|row| self.append(row)).map(|()| !put_off.is_empty())
     }
 
-    /// Without `then`, the file was as in HEAD, or was not there.
-    fn judge(&self, path: &[u8], then: Option<Scanned>, now: &mut Scanned) -> Verdict<'a> {
+    /// Without `then`, the file was as in HEAD, or was not there. One that `is_busy` has a writer who
+    /// will log it.
+    fn judge(
+        &self,
+        path: &[u8],
+        then: Option<Scanned>,
+        now: &mut Scanned,
+        is_busy: bool,
+    ) -> Verdict<'a> {
         let Self { repo, open, interval, .. } = self;
         let (file, time) = (repo.file(path), last_change(repo, path));
         // A new file has an old time if its folder was moved here.
@@ -143,10 +168,12 @@ impl<'a> Comparison<'a> {
                 && one.window.footprint.targets().any(|name| name != file && file.starts_with(name))
         };
         let written = (!open.iter().any(has_moved_in)).then_some(time);
-        let credit = Credit::of(open, &file, written, interval);
-        if credit.suspects.iter().any(|one| one.phase == Phase::Running)
-            && (time >= interval.end || now.stamp.is_some_and(|stamp| stamp.size == 0))
-        {
+        let credit = Credit::of(if is_busy { &[] } else { open }, &file, written, interval);
+        let is_at_risk = self.coming.is_some_and(|coming| coming.evidence(&file).is_some());
+        // A file that has only just gone may have been moved to where Git had already looked.
+        let is_half_written = credit.suspects.iter().any(|one| one.phase == Phase::Running)
+            && now.stamp.map_or(time >= interval.end, |stamp| stamp.size == 0);
+        if is_half_written || (is_busy && !is_at_risk) {
             return Verdict::PutOff;
         }
         let is_suspected = !credit.suspects.is_empty();
@@ -170,12 +197,8 @@ impl<'a> Comparison<'a> {
             }
             _ => return Verdict::Nothing,
         };
-        Verdict::Log(Found {
-            change: Change { path: path.to_vec(), before, after },
-            credit,
-            then,
-            class,
-        })
+        let change = Change { path: path.to_vec(), before, after };
+        Verdict::Log(Box::new(Found { change, credit, then, class }))
     }
 
     /// The way from the last scan to where the log took over, if a file's content was lost on it.

@@ -125,6 +125,26 @@ fn what_is_destroyed_while_anothers_edit_waits_for_permission_can_be_undone() {
 }
 
 #[test]
+fn a_save_beside_a_waiting_edit_is_kept_from_the_next_command() {
+    let repo = stage();
+    let ([ann, bo], cy) = (pair(&repo), Player::claude(&repo, "cy"));
+    cy.begin(&bash("make"));
+    bo.begin(&edit("f", "9", "B"));
+    repo.sh("sed -i s/1/typed/ f").ok();
+    let (_, told) = ann.does("rm f");
+    bo.news();
+    follow_undo(&repo, &told.user);
+    assert_eq!(repo.squeezed("f"), "typed23456789");
+}
+
+#[test]
+fn a_large_file_that_is_moved_is_not_called_destroyed() {
+    let repo = stage();
+    repo.sh("truncate -s 17M data").ok();
+    Player::claude(&repo, "ann").runs("mv data moved");
+}
+
+#[test]
 fn a_long_bulk_change_holds_no_command_up_and_takes_no_named_write_from_it() {
     let repo = stage();
     let (ann, bulk) = (Player::claude(&repo, "ann"), repo.hold("bulk"));
