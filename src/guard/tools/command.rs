@@ -39,7 +39,7 @@ use crate::store::frame;
 use crate::store::operation::Id;
 use crate::store::presence::{is_within, parent_of};
 use crate::sys::life::Life;
-use crate::sys::{Backoff, host, range_lock};
+use crate::sys::{Backoff, disk, host, range_lock};
 use crate::{Epoch, Error, Result};
 
 const LOCK: &str = "scan";
@@ -248,6 +248,7 @@ impl<'a> Turn<'a> {
 
         let (since, config) = (Since::now(repo)?, Config::of(repo.chain.own())?);
         let mut listing = Listing::of(repo, &config, &files)?;
+        disk::milestone("listed").map_err(|error| Error::state(repo.own.path(), error))?;
         let footprints = open.iter().map(|one| &one.window.footprint).chain(coming);
         listing.add_targets(repo, footprints.flat_map(Footprint::targets));
         // What was put off may have changed in a window that has closed since.

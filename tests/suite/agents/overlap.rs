@@ -362,3 +362,30 @@ fn a_second_hook_that_is_killed_at_any_step_loses_nothing() {
         }
     }
 }
+
+#[cfg(debug_assertions)]
+#[test]
+fn a_bulk_change_waits_for_a_scan() {
+    let repo = stage();
+    let (ann, gate) = (Player::claude(&repo, "ann"), repo.gate("scan"));
+    ann.begin(&bash("make"));
+    repo.write("made", "x");
+    let hook = ann.start_faulty_hook("PostToolUse", &bash("make"), &format!("run listed#1 {gate}"));
+    gate.reached();
+    let bulk = repo.queue(1, &mut repo.interlock("bulk --wait 60 -- true"));
+    gate.open();
+    bulk.ok();
+    assert_eq!((answer(hook), owners(&repo)), (Value::Null, "ann: made".into()));
+}
+
+#[cfg(debug_assertions)]
+#[test]
+fn a_move_in_the_middle_of_anothers_scan_is_no_deletion() {
+    let repo = stage();
+    let ([ann, bo], call) = (pair(&repo), bash("mv f moved && make"));
+    bo.edits("f", "9", "B");
+    ann.begin(&call);
+    answer(bo.start_faulty_hook("PreToolUse", &bash("touch x"), "run listed#1 mv f moved"));
+    ann.end(&call);
+    assert_eq!(owners(&repo), "ann: f moved; bo: moved");
+}
