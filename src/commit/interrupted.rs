@@ -21,6 +21,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::FileExt as _;
 use std::path::{Path, PathBuf};
 
+use super::ref_locks;
 use crate::barrier::{Caller, Section};
 use crate::git::index::{self, lock_of};
 use crate::git::worktrees;
@@ -156,13 +157,30 @@ impl Killed {
         self.left.is_some_and(|left| left == file_state(&self.lock))
     }
 
+    /// The record is made before Git starts, and last written when it has ended.
+    fn clear_ref_locks(&self, git_dir: &Path, caller: &Caller) {
+        let run = fs::metadata(&self.record).and_then(|it| Ok(it.created()?..=it.modified()?));
+        let [removed, kept] = run.map(|run| ref_locks::clear(git_dir, &run)).unwrap_or_default();
+        for lock in removed.iter().map(|lock| printable::path(lock)) {
+            caller.tell(&format!(
+                "`{}` was interrupted; removed the {lock} that it left",
+                self.command
+            ));
+        }
+        for lock in kept.iter().map(|lock| printable::path(lock)) {
+            caller.tell(&format!(
+                "`{}` was interrupted and may have left {lock}; remove that when no Git is running",
+                self.command
+            ));
+        }
+    }
+
     /// Git keeps its lock open, except while a commit waits for a hook or an editor.
     fn may_be_in_use(&self, checkout: &Path) -> bool {
         let lock = fs::canonicalize(&self.lock).unwrap_or_else(|_| self.lock.clone());
         let commits_here = |process: &Process| {
-            process.program().is_some_and(|program| {
-                program.file_name().is_some_and(|name| name.as_bytes().starts_with(b"git"))
-            }) && process.working_folder().is_some_and(|folder| folder == checkout)
+            process.is_git()
+                && process.working_folder().is_some_and(|folder| folder == checkout)
                 && process::arguments(process.pid)
                     .is_some_and(|words| words.iter().any(|word| word == "commit"))
         };
@@ -176,6 +194,7 @@ impl Killed {
 pub(crate) fn settle(git_dir: &Path, checkout: &Path, caller: &Caller) {
     index::clear_lock(&index::path(git_dir));
     for killed in Killed::all(git_dir).into_iter().chain(Killed::outside(git_dir, checkout)) {
+        killed.clear_ref_locks(git_dir, caller);
         if killed.is_left() {
             if killed.may_be_in_use(checkout) {
                 continue;

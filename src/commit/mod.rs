@@ -10,6 +10,7 @@ pub(crate) mod fast_forward;
 mod hooks;
 pub(crate) mod interrupted;
 pub(crate) mod pending;
+mod ref_locks;
 pub(crate) mod selection;
 pub(crate) mod staging;
 mod update;

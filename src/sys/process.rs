@@ -45,8 +45,9 @@ impl Process {
         }))
     }
 
-    pub(crate) fn program(&self) -> Option<PathBuf> {
-        fs::read_link(self.folder.join("exe")).ok()
+    pub(crate) fn is_git(&self) -> bool {
+        let program = fs::read_link(self.folder.join("exe")).unwrap_or_default();
+        program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"git"))
     }
 
     pub(crate) fn working_folder(&self) -> Option<PathBuf> {

@@ -135,3 +135,47 @@ fn a_lock_left_in_a_submodule_is_cleared_too() {
     assert!(outer.has(".git/modules/sub/index.lock"));
     sub.interlock("git add -A").ok();
 }
+
+/// Stops the next Git at `gate`, while it holds the locks of its refs.
+fn stop_in_transaction(repo: &Dir, gate: &Gate) {
+    let hook = format!("#!/bin/sh\n[ $1 = prepared ] || exit 0\nrm $0; {gate}\n");
+    repo.write(".git/hooks/reference-transaction", &hook);
+    repo.sh("chmod +x .git/hooks/reference-transaction").ok();
+}
+
+#[test]
+fn the_locks_of_refs_are_cleared_too() {
+    let repo = repository();
+    repo.sh("touch -d '1 minute ago' .git/refs/heads/older.lock").ok();
+    let gate = repo.gate("transaction");
+    stop_in_transaction(&repo, &gate);
+    let git = repo.interlock("git commit -q --allow-empty -m killed").start();
+    gate.reached();
+    git.signal_group(Signal::KILL);
+    git.finish();
+    eventually("the keeper is done", || repo.json("status")["interrupted"][0].is_string());
+    assert!(repo.has(".git/HEAD.lock") && repo.has(".git/refs/heads/main.lock"));
+    repo.sh("touch -d '1 minute' .git/refs/heads/newer.lock").ok();
+
+    let next = repo.interlock("git commit -q --allow-empty -m next").run();
+    next.ok();
+    assert!(next.stderr.contains("HEAD.lock that it left"), "{next:?}");
+    assert!(repo.has(".git/refs/heads/older.lock") && repo.has(".git/refs/heads/newer.lock"));
+}
+
+#[test]
+fn the_lock_of_a_ref_that_a_living_git_holds_is_only_named() {
+    let repo = repository();
+    let gate = repo.gate("stranger");
+    let stranger = kill_lockless_git(&repo, || {
+        stop_in_transaction(&repo, &gate);
+        let stranger = repo.sh("git branch theirs").start();
+        gate.reached();
+        stranger
+    });
+    let next = repo.interlock("git add -A").run();
+    assert!(next.stderr.contains("may have left"), "{next:?}");
+    assert!(repo.has(".git/refs/heads/theirs.lock"));
+    gate.open();
+    stranger.ok();
+}
