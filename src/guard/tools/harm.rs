@@ -159,6 +159,7 @@ impl Judge<'_> {
         let now = now
             .map(|file| file.and_then(|file| self.conversions.for_git(path, file, head)))
             .transpose()?;
+        let is_discard = is_deletion || now.as_ref() == head;
         let is_suspect = |owner: Owner<'_>| {
             one.credit.suspects.iter().any(|suspect| owner.is_of(Some(&suspect.call.actor)))
         };
@@ -167,7 +168,7 @@ impl Judge<'_> {
             self.ledger.standing(&sweep, Some(path), *owner),
         ) {
             // The user may have rewritten their own lines.
-            (None, _) => sweep.spares_user && (is_deletion || one.credit.author.is_some()),
+            (None, _) => sweep.spares_user && (is_discard || one.credit.author.is_some()),
             (Some(_), standing) => standing == Standing::Protected && !is_suspect(*owner),
         };
         let victims: BTreeSet<Option<&str>> =

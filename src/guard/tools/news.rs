@@ -160,7 +160,7 @@ impl News {
                 let line = match how {
                     How::Unsaved => format!("Destroyed during a command: {paths}. {UNSAVED}"),
                     _ => format!(
-                        "Deleted during a command of {}: {paths}, with uncommitted content. {}",
+                        "Discarded during a command of {}: {paths}, with uncommitted content. {}",
                         printable::text(tool.actor),
                         way_back(tool, operation)
                     ),

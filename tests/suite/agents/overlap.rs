@@ -67,12 +67,26 @@ fn what_is_destroyed_by_nobody_known_can_be_undone() {
     let before = repo.snapshot();
     repo.sh("rm -r f a.txt notes .env build").ok();
     let told = Told::of(&ann.after(&bash("./clean")));
-    assert_says(&told.user, &["Deleted during a command of ann: .env, f, notes"]);
+    assert_says(&told.user, &["Discarded during a command of ann: .env, f, notes"]);
     bo.after(&bash("make"));
     assert_eq!(rows(&repo), ["found null"; 2]);
     repo.by("", "undo").run().fails(65, "invalid");
     follow_undo(&repo, &told.user);
     assert_eq!(repo.snapshot(), before);
+}
+
+#[test]
+fn the_user_is_told_when_nobody_known_resets_their_file() {
+    let repo = stage();
+    let [ann, bo] = pair(&repo);
+    bo.begin(&bash("make"));
+    repo.sh("sed -i s/1/typed/ f").ok();
+    ann.begin(&bash("./reset"));
+    repo.sh("git show HEAD:f > f").ok();
+    let told = Told::of(&ann.after(&bash("./reset")));
+    assert_says(&told.user, &["Discarded during a command of ann: f"]);
+    follow_undo(&repo, &told.user);
+    assert_eq!(repo.squeezed("f"), "typed23456789");
 }
 
 #[test]
