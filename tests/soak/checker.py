@@ -23,7 +23,8 @@ REFUSALS = {
     "undo": '"(conflict|invalid)"',
     "commit": '"(claimed|stale|conflict|invalid)"',
     "git-commit": '"(stale|conflict)"|nothing (added )?to commit|no changes added',
-    "sweep": "nothing (added )?to commit|no changes added",
+    # `git add` fails by itself if a file that it has listed is deleted before it is read.
+    "sweep": r"nothing (added )?to commit|no changes added|\.draft.*: No such file",
     "switch": '"owned"|would be overwritten',
     "switch back": '"owned"|would be overwritten',
     "own-reset": '"owned"',

@@ -95,7 +95,7 @@ impl<'a> Comparison<'a> {
             if let Some(steps) = steps.get(path) {
                 if let Some(change) = then.and_then(|then| self.gap(then.state, steps, &mut batch))
                 {
-                    Row::of(&mut rows, None).changes.push(change);
+                    Row::of(&mut rows, None, false).changes.push(change);
                 }
                 let class = then.map_or(scanned.class, |then| then.class);
                 then = steps.last().map(|(_, step)| Scanned::logged(step.after, class));
@@ -122,7 +122,7 @@ impl<'a> Comparison<'a> {
                 Verdict::Log(one) => found.push(*one),
                 Verdict::Unsaved(author) if !has_moved => {
                     let taking = Taking { from: None, how: How::Unsaved, path: path.clone() };
-                    Row::of(&mut rows, author).takings.push(taking);
+                    Row::of(&mut rows, author, true).takings.push(taking);
                 }
                 Verdict::Unsaved(_) | Verdict::Nothing => {}
             }
@@ -141,8 +141,13 @@ impl<'a> Comparison<'a> {
         found.retain(|one| one.change.before != one.change.after);
 
         let harms = harm::assess(self, &mut found)?;
-        for (Found { change, credit, .. }, harm) in found.into_iter().zip(harms) {
-            let row = Row::of(&mut rows, credit.author);
+        let deleted = found.iter().filter(|one| one.is_deletion());
+        let deleted: HashSet<_> = deleted.filter_map(|one| Some(one.change.before?.hash)).collect();
+        for (one, harm) in found.into_iter().zip(harms) {
+            let is_other_half = one.change.after.is_some_and(|new| deleted.contains(&new.hash));
+            let is_loss = !harm.is_empty() || one.is_deletion() || is_other_half;
+            let Found { change, credit, .. } = one;
+            let row = Row::of(&mut rows, credit.author, is_loss);
             row.takings.extend(harm);
             row.likely.extend(credit.is_likely.then(|| change.path.clone()));
             row.changes.push(change);
@@ -301,11 +306,15 @@ struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
+    /// Losses of unknown authorship have a row of their own, so that their undo keeps what the user
+    /// typed in the same moments.
     fn of<'r>(
-        rows: &'r mut BTreeMap<Option<&'a str>, Self>,
+        rows: &'r mut BTreeMap<(Option<&'a str>, bool), Self>,
         author: Option<&'a Open>,
+        is_loss: bool,
     ) -> &'r mut Self {
-        rows.entry(author.map(|one| &one.name[..])).or_insert(Self { author, ..Self::default() })
+        let key = (author.map(|one| &one.name[..]), is_loss && author.is_none());
+        rows.entry(key).or_insert(Self { author, ..Self::default() })
     }
 }
 

@@ -76,6 +76,19 @@ fn what_is_destroyed_by_nobody_known_can_be_undone() {
 }
 
 #[test]
+fn the_undo_of_a_loss_keeps_what_the_user_typed_meanwhile() {
+    let repo = stage();
+    let [ann, bo] = pair(&repo);
+    bo.begin(&bash("make"));
+    repo.write("notes", "only here");
+    ann.begin(&bash("./clean"));
+    repo.sh("rm notes; mv a.txt moved; sed -i s/1/typed/ f; echo new > draft").ok();
+    follow_undo(&repo, &Told::of(&ann.after(&bash("./clean"))).user);
+    assert_eq!(repo.read("notes"), "only here");
+    assert_eq!(repo.git("status --porcelain").trim(), "M f\n?? draft\n?? notes");
+}
+
+#[test]
 fn the_user_is_told_when_nobody_known_resets_their_file() {
     let repo = stage();
     let [ann, bo] = pair(&repo);
