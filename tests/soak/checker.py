@@ -24,7 +24,9 @@ REFUSALS = {
     "commit": '"(claimed|stale|conflict|invalid)"',
     "git-commit": '"(stale|conflict)"|nothing (added )?to commit|no changes added',
     # `git add` fails by itself if a file that it has listed is deleted before it is read.
-    "sweep": r"nothing (added )?to commit|no changes added|\.draft.*: No such file",
+    # A subagent that is taken up again during a sibling's commit gets its changes back.
+    "sweep": r"nothing (added )?to commit|no changes added|\.draft.*: No such file"
+    r"|would commit uncommitted changes of \w/stops \([^)]*\), so it has been rolled back",
     "switch": '"owned"|would be overwritten',
     "switch back": '"owned"|would be overwritten',
     "own-reset": '"owned"',
