@@ -110,10 +110,10 @@ impl Killed {
         Self::all_in(git_dir, FOLDER)
     }
 
-    /// Those that ran in `checkout` or around it, and may have locked the index in `git_dir`.
-    fn outside(git_dir: &Path, checkout: &Path) -> Vec<Self> {
-        let roots = Chain::find(checkout).map(|chain| chain.roots().to_vec()).unwrap_or_default();
-        let outer = roots.iter().filter_map(|root| root.git_dir().ok()?);
+    /// Those that ran in a checkout of `chain`, and may have locked the index in `git_dir`.
+    fn outside(git_dir: &Path, chain: Option<&Chain>) -> Vec<Self> {
+        let outer =
+            chain.into_iter().flat_map(Chain::roots).filter_map(|root| root.git_dir().ok()?);
         let is_ours = |killed: &Self| {
             killed.lock.parent().is_some_and(|folder| worktrees::is_same(folder, git_dir))
         };
@@ -161,13 +161,13 @@ impl Killed {
     fn clear_ref_locks(&self, git_dir: &Path, caller: &Caller) {
         let run = fs::metadata(&self.record).and_then(|it| Ok(it.created()?..=it.modified()?));
         let [removed, kept] = run.map(|run| ref_locks::clear(git_dir, &run)).unwrap_or_default();
-        for lock in removed.iter().map(|lock| printable::path(lock)) {
+        for lock in removed.iter().map(printable::path) {
             caller.tell(&format!(
                 "`{}` was interrupted; removed the {lock} that it left",
                 self.command
             ));
         }
-        for lock in kept.iter().map(|lock| printable::path(lock)) {
+        for lock in kept.iter().map(printable::path) {
             caller.tell(&format!(
                 "`{}` was interrupted and may have left {lock}; remove that when no Git is running",
                 self.command
@@ -190,10 +190,12 @@ impl Killed {
     }
 }
 
-/// Tells of the killed runs in `git_dir` and clears their locks. The caller holds its index.
-pub(crate) fn settle(git_dir: &Path, checkout: &Path, caller: &Caller) {
+/// Tells of the killed runs in `git_dir` and clears their locks. `section` holds its index.
+pub(crate) fn settle(git_dir: &Path, section: &Section<'_>) {
+    let (checkout, caller) = (section.root(), section.caller());
     index::clear_lock(&index::path(git_dir));
-    for killed in Killed::all(git_dir).into_iter().chain(Killed::outside(git_dir, checkout)) {
+    for killed in Killed::all(git_dir).into_iter().chain(Killed::outside(git_dir, section.found()))
+    {
         killed.clear_ref_locks(git_dir, caller);
         if killed.is_left() {
             if killed.may_be_in_use(checkout) {
@@ -218,7 +220,7 @@ pub(crate) fn settle(git_dir: &Path, checkout: &Path, caller: &Caller) {
 pub(crate) fn settle_before(section: &Section<'_>) -> Result<()> {
     if let Some(git_dir) = section.found().map(|chain| chain.own().git_dir()).transpose()?.flatten()
     {
-        settle(&git_dir, section.root(), section.caller());
+        settle(&git_dir, section);
     }
     Ok(())
 }

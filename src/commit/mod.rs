@@ -242,7 +242,7 @@ impl<'a> Job<'a> {
                 .with_level(Level::Index)
                 .with_extras(vec![(git_dir.clone(), Level::Index)]),
         )?;
-        interrupted::settle(&git_dir, self.repo.root(), section.caller());
+        interrupted::settle(&git_dir, &section);
         settle_refs(&section)?;
         let ledger = Ledger::read(self.repo, section.wait())?;
         if self.actor().is_some() {

@@ -246,7 +246,7 @@ impl Guarded<'_> {
     ) -> Result<ExitStatus> {
         let Self { locks, section, label, wait } = *self;
         for (git_dir, _) in &locks.indexes {
-            interrupted::settle(git_dir, &locks.checkout, section.caller());
+            interrupted::settle(git_dir, section);
         }
         if let Some((_, index)) = locks.indexes.first() {
             wait_for_index_lock(&index::lock_of(index), wait);

@@ -262,7 +262,7 @@ impl Rollback<'_> {
         let git = tree.git()?;
         self.remove_broken_submodules(tree, &git)?;
         if tree.is_held && !keeps_head && saved.exists() {
-            interrupted::settle(git_dir, self.section.root(), caller);
+            interrupted::settle(git_dir, self.section);
             step("rollback-index")?;
             index::restore(&index::path(git_dir), saved)?;
         }
