@@ -74,7 +74,8 @@ pub use doctor::{Finding, Severity};
 pub use error::{Error, ErrorKind, Result};
 pub use guard::git::Git;
 pub use history::{
-    Checkpoint, CheckpointOptions, Collected, Event, RestoreOptions, RestoreReport, Uncommitted,
+    BlamedLine, Checkpoint, CheckpointOptions, Collected, Event, Follower, HistoryOptions,
+    LineCount, PastVersion, Preview, RestoreOptions, RestoreReport, Restored, Shown, Uncommitted,
     UndoOptions,
 };
 pub use state::{

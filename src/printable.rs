@@ -88,6 +88,11 @@ pub(crate) fn some_of<P: AsRef<[u8]>>(paths: impl IntoIterator<Item = P>) -> Str
     }
 }
 
+/// A number with its noun, such as `1 file` or `2 files`.
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 fn steers_the_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -22,8 +22,8 @@ use crate::git::RepoPath;
 use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Found, Version};
-use crate::store::content;
 use crate::store::operation::{self, Id, Kind, Mark, Operation};
+use crate::store::{content, prefix};
 use crate::sys::disk;
 use crate::{Error, Result};
 
@@ -54,6 +54,16 @@ pub(crate) struct Copy {
 }
 
 impl Copy {
+    fn summary(self, operation: &Operation) -> KeptCopy {
+        KeptCopy {
+            id: format!("{}-{}", operation.id, self.name),
+            path: OsString::from_vec(self.path).into(),
+            time: operation.id.time(),
+            actor: operation.actor.clone(),
+            needs_attention: self.needs_attention,
+        }
+    }
+
     fn read(&self, repo: &RepoPaths) -> Result<(Version, Vec<u8>)> {
         if let Some(version) = self.stored {
             return Ok((version, content::read(&repo.shared, &version.hash)?));
@@ -155,23 +165,46 @@ pub(crate) fn list(repo: &RepoPaths) -> Result<Vec<KeptCopy>> {
         let shown = copies(repo, &transaction)?
             .into_iter()
             .filter(|copy| copy.needs_attention || operation.worktree == worktree);
-        listed.extend(shown.map(|copy| KeptCopy {
-            id: format!("{}-{}", operation.id, copy.name),
-            path: OsString::from_vec(copy.path).into(),
-            time: operation.id.time(),
-            actor: operation.actor.clone(),
-            needs_attention: copy.needs_attention,
-        }));
+        listed.extend(shown.map(|copy| copy.summary(operation)));
     }
     Ok(listed)
 }
 
+/// The part before the hyphen may be a prefix.
 fn find(repo: &RepoPaths, id: &str) -> Result<Copy> {
-    let unknown = || operation::unknown("kept copy", id, "kept list");
-    let (operation, name) = id.split_once('-').ok_or_else(unknown)?;
-    let transaction =
-        Id::parse(operation).and_then(|id| transaction(repo, id)).ok_or_else(unknown)?;
-    copies(repo, &transaction)?.into_iter().find(|copy| copy.name == name).ok_or_else(unknown)
+    lookup(repo, id)?.map(|(_, copy)| copy).ok_or_else(|| unknown(id))
+}
+
+fn lookup<'a>(repo: &'a RepoPaths, id: &str) -> Result<Option<(Transaction<'a>, Copy)>> {
+    let Some((operation, name)) = id.split_once('-') else { return Ok(None) };
+    let found = prefix::in_folder(&repo.shared.path().join(KEPT), operation)?;
+    let Some(transaction) = found.and_then(|id| transaction(repo, id)) else { return Ok(None) };
+    let copy = copies(repo, &transaction)?.into_iter().find(|copy| copy.name == name);
+    Ok(copy.map(|copy| (transaction, copy)))
+}
+
+fn unknown(id: &str) -> Error {
+    operation::unknown("kept copy", id, "kept list")
+}
+
+/// The copy with this id, and the operation that displaced it.
+pub(crate) fn describe(repo: &RepoPaths, id: &str) -> Result<Option<(KeptCopy, Operation)>> {
+    let described = |(transaction, copy): (Transaction<'_>, Copy)| {
+        let operation = &transaction.record.operation;
+        (copy.summary(operation), operation.clone())
+    };
+    Ok(lookup(repo, id)?.map(described))
+}
+
+/// Those among the copies of the `newest` changes that need attention, newest first.
+#[cfg(feature = "cli")]
+pub(crate) fn needing_attention(repo: &RepoPaths, newest: usize) -> Result<Vec<KeptCopy>> {
+    let (mut listed, ids) = (Vec::new(), prefix::ids_in(&repo.shared.path().join(KEPT)));
+    for transaction in ids.into_iter().take(newest).filter_map(|id| transaction(repo, id)) {
+        let urgent = copies(repo, &transaction)?.into_iter().filter(|copy| copy.needs_attention);
+        listed.extend(urgent.map(|copy| copy.summary(&transaction.record.operation)));
+    }
+    Ok(listed)
 }
 
 /// From the file as it is now to the copy: what restoring would do.
@@ -190,7 +223,9 @@ pub(crate) fn diff(repo: &RepoPaths, id: &str) -> Result<Vec<u8>> {
 
 pub(crate) fn restore(request: &Request, id: &str, options: &ApplyOptions) -> Result<Receipt> {
     let repo = RepoPaths::find(&request.path)?;
-    let path = find(&repo, id)?.path;
+    // The whole id, which stays unique when this restore has kept a copy of its own.
+    let (KeptCopy { id: whole, path, .. }, _) = describe(&repo, id)?.ok_or_else(|| unknown(id))?;
+    let (id, path) = (whole.as_str(), path.into_os_string().into_vec());
     let fill = |draft: &mut Draft<'_>| {
         find(&repo, id)?.restore(&repo, draft)?;
         let operation =

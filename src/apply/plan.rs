@@ -16,7 +16,7 @@ use crate::git::RepoPath;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
 use crate::store::operation::{Change, Id, Kind, Operation};
-use crate::store::{content, frame};
+use crate::store::{content, frame, prefix};
 use crate::{Epoch, Error, ErrorKind, Result, printable};
 
 pub(crate) const PLANS: &str = "plans";
@@ -59,7 +59,10 @@ pub(crate) fn make(request: &Request, input: &[u8], options: &ApplyOptions) -> R
         batch.commit()?;
         let token = Epoch::read(&repo.chain)?.token().to_owned();
         let stored = Stored { token, changes, origins: draft.origins.clone() };
-        frame::save(&repo.own.create_folder(PLANS)?.join(draft.id().to_string()), &stored)?;
+        let file = repo.own.create_folder(PLANS)?.join(draft.id().to_string());
+        let frames = frame::encode(&stored)
+            .and_then(|plan| Ok([plan, frame::encode(&request.caller.actor)?].concat()));
+        frame::replace(&file, &frames.map_err(|error| Error::state(&file, error))?)?;
         Ok(Filled::Answer(Receipt::new(draft.id(), stored.changes)))
     };
     let receipt = transact(request, &repo, paths, &options, || blake3::hash(input), fill)?;
@@ -79,7 +82,10 @@ pub(crate) fn apply(request: &Request, id: &str, options: &ApplyOptions) -> Resu
             "Make one with `interlock plan`. To repeat a call safely, give it a --key.",
         )
     };
-    let name = format!("{PLANS}/{}", Id::parse(id).ok_or_else(unknown)?);
+    // A whole id may be that of a plan which an earlier call with this key has used up.
+    let found = prefix::in_folder(&repo.own.path().join(PLANS), id)?.or(Id::parse(id));
+    let id = &found.ok_or_else(unknown)?.to_string();
+    let name = format!("{PLANS}/{id}");
     let load = || frame::load::<Stored>(&repo.own.path().join(&name));
     let paths = load()?.into_iter().flat_map(|plan| plan.changes).map(|change| change.path);
     let paths = paths.chain([[b"\0", name.as_bytes()].concat()]).collect();
@@ -93,6 +99,14 @@ pub(crate) fn apply(request: &Request, id: &str, options: &ApplyOptions) -> Resu
 }
 
 impl Stored {
+    /// The plan, and its actor. That is in a second frame, which the first release did not write.
+    pub(crate) fn with_actor(repo: &RepoPaths, id: Id) -> Result<(Self, Option<String>)> {
+        let file = repo.own.path().join(PLANS).join(id.to_string());
+        let bytes = std::fs::read(&file).map_err(|error| Error::io("read", &file, error))?;
+        let (plan, rest) = frame::decode(&bytes).map_err(|why| why.into_error(&file))?;
+        Ok((plan, frame::decode(rest).ok().and_then(|(actor, _)| actor)))
+    }
+
     fn fill(self, id: &str, draft: &mut Draft<'_>) -> Result<()> {
         let stale = |why: &str| {
             let message = format!("{why} since plan {id} was made; nothing was written");

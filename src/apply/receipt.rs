@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::journal::{Draft, Effect};
+use crate::git::FileStat;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::Hash;
 use crate::store::frame;
@@ -61,6 +62,16 @@ impl Action {
 }
 
 impl FileChange {
+    /// One between commits, which has no hash.
+    pub(crate) fn in_git(FileStat { path, status, .. }: FileStat) -> Self {
+        let action = match status {
+            b'A' => Action::Added,
+            b'D' => Action::Deleted,
+            _ => Action::Modified,
+        };
+        Self { path: path.as_path().to_owned(), action, hash: None }
+    }
+
     pub(crate) fn list(changes: Vec<Change>) -> Vec<Self> {
         let one = |Change { path, before, after }| {
             let action = match (before, after) {

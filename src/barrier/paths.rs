@@ -9,15 +9,18 @@
 //! flags, so siblings take turns and an ancestor's death frees nothing that is in use. It passes the
 //! strangers in the line, who may be waiting for its ancestor.
 
+use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::ffi::{OsStrExt as _, OsStringExt as _};
 use std::path::{Path, PathBuf};
 
 use super::board::{Boards as _, Folders};
 use super::flag::{Scope, SectionId, Table};
 use super::path_list::{FOLDER, list_of};
 use super::protocol;
+use super::request::RequestBy;
 use crate::repo::discover::{Chain, resolve};
+use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -66,6 +69,31 @@ pub(crate) fn below_top(chain: &Chain, here: &Path, named: &Path) -> Result<Vec<
                 "Name a path in this checkout, or pass the other one with -C.",
             ))
         }
+    }
+}
+
+impl<C> RequestBy<C> {
+    /// The same for each of these. As for Git, a symlink stands for itself and not for its target.
+    pub(crate) fn files_below_top(
+        &self,
+        repo: &RepoPaths,
+        named: &[PathBuf],
+    ) -> Result<Vec<Vec<u8>>> {
+        let link = |named: &Path| {
+            let name = named.file_name().filter(|_| self.path.join(named).is_symlink())?;
+            let folder = below_top(&repo.chain, &self.path, named.parent()?).ok()?;
+            Some(Path::new(OsStr::from_bytes(&folder)).join(name).into_os_string().into_vec())
+        };
+        let one = |named: &PathBuf| {
+            link(named).map_or_else(|| below_top(&repo.chain, &self.path, named), Ok)
+        };
+        named.iter().map(one).collect()
+    }
+
+    /// A path below the top as the caller would name it, for a hint.
+    pub(crate) fn spelling_of(&self, repo: &RepoPaths, path: &[u8]) -> PathBuf {
+        let (file, here) = (repo.file(path), resolve(&self.path).unwrap_or_default());
+        file.strip_prefix(here).unwrap_or(&file).to_owned()
     }
 }
 

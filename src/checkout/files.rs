@@ -128,7 +128,9 @@ impl Checkout {
     ///
     /// As [`apply`](Self::apply).
     pub fn restore_kept(&self, id: &str, options: ApplyOptions) -> Result<Receipt> {
-        kept::restore(&self.writing(&options, "kept restore"), id, &options)
+        let receipt = kept::restore(&self.writing(&options, "kept restore"), id, &options)?;
+        crate::history::tell_changed(&self.caller, "restored a kept copy", &receipt);
+        Ok(receipt)
     }
 
     /// Lets a copy that needs attention expire like any other.

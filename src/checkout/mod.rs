@@ -3,6 +3,7 @@
 mod duties;
 mod files;
 mod history;
+mod ids;
 mod state;
 mod update;
 mod workers;

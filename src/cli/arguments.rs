@@ -7,7 +7,8 @@ use clap::{Args as _, Command, FromArgMatches as _, Parser};
 
 use super::options::Globals;
 use super::{
-    agents, files, history, manual, prove, reports, sections, state, update, watch, workers,
+    agents, events, files, help, history, manual, prove, reports, sections, state, undo, update,
+    watch, workers,
 };
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -130,12 +131,18 @@ pub(super) enum HistoryCommand {
     /// Save and restore uncommitted work
     #[command(subcommand)]
     Checkpoint(history::Checkpoint),
-    /// Revert the caller's last operation, and keep everyone's later changes
-    Undo(history::Undo),
-    /// Show who holds, who waits, and whose each uncommitted file is
+    /// Take back a step, an agent's steps or a landing, and keep all later work
+    Undo(undo::Undo),
+    /// Make files what they were at an earlier moment
+    Restore(undo::Restore),
+    /// Show who is here, whose changes are uncommitted, and what needs attention
     Status,
-    /// Show who did what, with the ids to undo and restore by
-    History(history::History),
+    /// Show who did what, with the ids to show and undo by
+    History(events::History),
+    /// Show who, when, why and the patch, for any id
+    Show(events::Show),
+    /// Show whose each uncommitted line of a file is
+    Blame(events::Blame),
     /// Drop what has outlived its retention
     Gc(history::Gc),
 }
@@ -145,7 +152,7 @@ pub(super) enum HistoryCommand {
 pub(super) enum AgentCommand {
     /// Check what this disk and set-up support, and what is unguarded
     Doctor,
-    /// Show actors, holders, claims, workers and events, live
+    /// Follow actors, workers and each step's diff live, and undo with a key
     Watch(watch::Watch),
     /// Install hooks, so that Claude Code, Codex and Gemini CLI take part
     Setup(agents::Setup),
@@ -162,7 +169,7 @@ pub(super) enum ToolCommand {
     Race(prove::Race),
     /// Report the files that actors or commands share, and what to do about each
     Audit(prove::Audit),
-    /// Run the same concurrent work without and with Interlock
+    /// Play two agents and a person, then races without and with Interlock
     Demo(prove::Demo),
     /// Print a shell's completions
     Completions(manual::Completions),
@@ -185,7 +192,9 @@ pub(super) fn parse(words: &[OsString]) -> Result<Option<(Globals, Subcommand)>>
     if let (2, Some(_)) = (ours.len(), &git) {
         return Ok(git.map(|git| (Globals::default(), git)));
     }
-    match parse_named(ours).map_or_else(|| CommandLine::try_parse_from(ours), Ok) {
+    let with_help =
+        || CommandLine::from_arg_matches_mut(&mut help::command().try_get_matches_from(ours)?);
+    match parse_named(ours).map_or_else(with_help, Ok) {
         Ok(line) => Ok(Some((line.globals, git.unwrap_or(line.subcommand)))),
         Err(complaint) if !complaint.use_stderr() => {
             let _ = complaint.print();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::meter::Meter;
+use super::meter;
 use super::options::{Globals, parse_duration};
 use super::output::{self, Output};
 use crate::apply::patch::MAX_PATCH_BYTES;
@@ -114,26 +114,26 @@ pub(super) enum Kept {
 }
 
 impl Writing {
-    pub(super) fn options(&self, output: Output) -> ApplyOptions {
-        let mut options = ApplyOptions::new().durable(!self.no_sync);
+    pub(super) fn options(&self) -> ApplyOptions {
+        let mut options = ApplyOptions::new().durable(!self.no_sync).progress(meter::count);
         options.section.wait = self.wait;
-        if output.json || !io::stderr().is_terminal() {
-            return options;
-        }
-        let meter = Meter::start();
-        options.progress(move |done, total| meter.show(done, total))
+        options
     }
 }
 
 pub(super) fn apply(globals: &Globals, apply: Apply) -> Result<()> {
-    let mut options = ApplyOptions { key: apply.key, ..apply.writing.options(globals.output()) };
+    let mut options = ApplyOptions { key: apply.key, ..apply.writing.options() };
     options.section.epoch = apply.epoch;
     options.fence = apply.fence.map(|token| token.parse()).transpose()?;
+    let (checkout, output) = (globals.checkout(), globals.output());
     let receipt = match apply.plan {
-        Some(id) => globals.checkout().apply_plan(&id, options)?,
-        None => globals.checkout().apply(&read_patch(globals, apply.file)?, options)?,
+        Some(id) => output.with_progress("applying", || checkout.apply_plan(&id, options))?,
+        None => {
+            let patch = read_patch(globals, apply.file)?;
+            output.with_progress("applying", || checkout.apply(&patch, options))?
+        }
     };
-    print_receipt(&receipt, globals.output())
+    print_receipt(&receipt, output)
 }
 
 pub(super) fn plan(globals: &Globals, plan: Plan) -> Result<()> {
@@ -142,8 +142,10 @@ pub(super) fn plan(globals: &Globals, plan: Plan) -> Result<()> {
     let (plan, output) =
         (globals.checkout().plan(&read_patch(globals, plan.file)?, options)?, globals.output());
     if !output.json {
-        let _ =
-            io::Write::write_all(&mut io::stderr(), &output::for_stream(&plan.diff, &io::stderr()));
+        let _ = io::Write::write_all(
+            &mut io::stderr(),
+            &super::diff::for_stream(&plan.diff, &io::stderr(), &globals.here()),
+        );
     }
     let diff = || String::from_utf8_lossy(&plan.diff);
     output.result(
@@ -154,15 +156,11 @@ pub(super) fn plan(globals: &Globals, plan: Plan) -> Result<()> {
 
 pub(super) fn sync(globals: &Globals, sync: Sync) -> Result<()> {
     let Sync { name, into, dry_run, ours, theirs, allow_mass_delete, outside, writing } = sync;
-    let options = SyncOptions {
-        apply: writing.options(globals.output()),
-        into,
-        dry_run,
-        allow_mass_delete,
-        ours,
-        theirs,
-    };
-    let report = globals.checkout().sync(&name, &outside, options)?;
+    let options =
+        SyncOptions { apply: writing.options(), into, dry_run, allow_mass_delete, ours, theirs };
+    let report = globals
+        .output()
+        .with_progress("merging", || globals.checkout().sync(&name, &outside, options))?;
     let text = || match &report.id {
         Some(id) => format!("{id}\n"),
         None => files_text(&report.files),
@@ -242,9 +240,10 @@ pub(super) fn kept(globals: &Globals, kept: Kept) -> Result<()> {
             };
             output.result(|| copies.iter().map(line).collect::<String>(), || copies_json(&copies))
         }
-        Kept::Diff { id } => output.diff(&checkout.kept_diff(&id)?),
+        Kept::Diff { id } => output.diff(&checkout.kept_diff(&id)?, &globals.here()),
         Kept::Restore { id, writing } => {
-            print_receipt(&checkout.restore_kept(&id, writing.options(output))?, output)
+            let work = || checkout.restore_kept(&id, writing.options());
+            print_receipt(&output.with_progress("restoring", work)?, output)
         }
         Kept::Dismiss { id } => {
             checkout.dismiss_kept(&id).and_then(|()| output.result(|| "", || json!({ "id": id })))

@@ -1,4 +1,4 @@
-//! `checkpoint`, `undo`, `commit`, `history` and `gc`.
+//! `checkpoint`, `commit` and `gc`.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -7,12 +7,11 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::files::{files_json, files_text, print_receipt};
+use super::events::actor;
+use super::files::{files_json, files_text};
 use super::options::{Globals, parse_duration};
 use super::output;
-use crate::history::undo::Which;
-use crate::printable::{self, some_of};
-use crate::{CheckpointOptions, CommitOptions, Event, RestoreOptions, Result, UndoOptions};
+use crate::{CheckpointOptions, CommitOptions, RestoreOptions, Result, printable};
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -48,18 +47,6 @@ pub(super) enum Checkpoint {
 }
 
 #[derive(Args)]
-pub(super) struct Undo {
-    /// This operation, whoever's it is [default: the caller's last]
-    id: Option<String>,
-    /// All of the caller's operations after this checkpoint
-    #[arg(long, value_name = "ID", conflicts_with = "id")]
-    since: Option<String>,
-    /// Wait for this long at most [default: 60s]
-    #[arg(long, value_name = "D", value_parser = parse_duration)]
-    wait: Option<Duration>,
-}
-
-#[derive(Args)]
 pub(super) struct Commit {
     /// The message; each further one is a paragraph
     #[arg(short, long, value_name = "MSG", required = true, allow_hyphen_values = true)]
@@ -75,18 +62,13 @@ pub(super) struct Commit {
     wait: Option<Duration>,
 }
 
-#[derive(Args)]
-pub(super) struct History {
-    /// Only the newest N [default: 50 as text, all as JSON]
-    #[arg(short = 'n', long, value_name = "N")]
-    limit: Option<usize>,
-}
-
 pub(super) fn checkpoint(globals: &Globals, checkpoint: Checkpoint) -> Result<()> {
     let (checkout, output) = (globals.checkout(), globals.output());
     match checkpoint {
         Checkpoint::Save { label, pin } => {
-            let saved = checkout.save_checkpoint(CheckpointOptions { label, pin })?;
+            let saved = output.with_progress("saving", || {
+                checkout.save_checkpoint(CheckpointOptions { label, pin })
+            })?;
             output.result(|| format!("{}\n", saved.id), || checkpoint_json(&saved))
         }
         Checkpoint::List => {
@@ -107,10 +89,14 @@ pub(super) fn checkpoint(globals: &Globals, checkpoint: Checkpoint) -> Result<()
                 || all.iter().map(checkpoint_json).collect(),
             )
         }
-        Checkpoint::Diff { id } => output.diff(&checkout.checkpoint_diff(&id)?),
+        Checkpoint::Diff { id } => output.diff(
+            &output.with_progress("comparing", || checkout.checkpoint_diff(&id))?,
+            &globals.here(),
+        ),
         Checkpoint::Restore { id, paths, dry_run, wait } => {
-            let report =
-                checkout.restore_checkpoint(&id, RestoreOptions { paths, dry_run, wait })?;
+            let report = output.with_progress("restoring", || {
+                checkout.restore_checkpoint(&id, RestoreOptions { paths, dry_run, wait })
+            })?;
             if !report.refs.is_empty() {
                 output.notice(&format!("the lost commits are back, as {}", report.refs.join(", ")));
             }
@@ -125,14 +111,6 @@ pub(super) fn checkpoint(globals: &Globals, checkpoint: Checkpoint) -> Result<()
     }
 }
 
-pub(super) fn undo(globals: &Globals, undo: Undo) -> Result<()> {
-    let which = undo.since.map(Which::Since).or(undo.id.map(Which::Operation)).unwrap_or_default();
-    print_receipt(
-        &globals.checkout().undo(UndoOptions { which, wait: undo.wait })?,
-        globals.output(),
-    )
-}
-
 pub(super) fn commit(globals: &Globals, commit: Commit) -> Result<()> {
     let Commit { message, paths, no_verify, wait } = commit;
     let made = globals.checkout().commit(
@@ -140,51 +118,6 @@ pub(super) fn commit(globals: &Globals, commit: Commit) -> Result<()> {
         CommitOptions { paths, no_verify, wait },
     )?;
     globals.output().result(|| format!("{}\n", made.id), || json!({ "id": made.id, "files": paths_json(&made.files), "unowned": paths_json(&made.unowned) }))
-}
-
-pub(super) fn history(globals: &Globals, history: &History) -> Result<()> {
-    let all = globals.checkout().history()?;
-    let newest = &all[all.len().saturating_sub(history.limit.unwrap_or(if globals.json {
-        usize::MAX
-    } else {
-        50
-    }))..];
-    let line = |event: &Event| {
-        let mut line = format!(
-            "{}  {:>7}  {}  {}",
-            event.id,
-            output::ago(event.time),
-            actor(event.actor.as_deref()),
-            event.kind
-        );
-        let label = event.label.strip_prefix(event.kind).unwrap_or(&event.label).trim_start();
-        let files =
-            some_of(event.files.iter().map(|file| file.path.as_os_str().as_encoded_bytes()));
-        let checkpoint = event
-            .checkpoint
-            .as_ref()
-            .filter(|&id| *id != event.id)
-            .map(|id| format!("checkpoint {id}"));
-        line.extend((!label.is_empty()).then(|| format!(" {}", printable::text(label))));
-        line.extend(
-            [Some(files), event.commit.clone(), checkpoint]
-                .into_iter()
-                .flatten()
-                .filter(|detail| !detail.is_empty())
-                .map(|detail| format!("  [{detail}]")),
-        );
-        line + "\n"
-    };
-    let object = |event: &Event| {
-        json!({
-            "id": event.id, "time": output::time(event.time), "actor": event.actor, "kind": event.kind, "label": event.label,
-            "files": files_json(&event.files), "checkpoint": event.checkpoint, "commit": event.commit,
-        })
-    };
-    globals.output().result(
-        || newest.iter().map(line).collect::<String>(),
-        || newest.iter().map(object).collect(),
-    )
 }
 
 #[derive(clap::Args)]
@@ -200,15 +133,13 @@ fn size(text: &str) -> Result<u64, &'static str> {
 
 pub(super) fn gc(globals: &Globals, options: &Gc) -> Result<()> {
     let checkout = globals.checkout();
-    let done = options.max_size.map_or_else(|| checkout.gc(), |size| checkout.gc_within(size))?;
+    let collect =
+        || options.max_size.map_or_else(|| checkout.gc(), |size| checkout.gc_within(size));
+    let done = globals.output().with_progress("collecting", collect)?;
     globals.output().result(
         || format!("dropped: {}, freed: {}, kept: {}\n", done.dropped, output::size(done.freed_bytes), output::size(done.kept_bytes)),
         || json!({ "dropped": done.dropped, "freed_bytes": done.freed_bytes, "kept_bytes": done.kept_bytes }),
     )
-}
-
-fn actor(name: Option<&str>) -> String {
-    name.map_or_else(|| "(unnamed)".into(), printable::text)
 }
 
 fn paths_json(paths: &[PathBuf]) -> Value {

@@ -74,6 +74,11 @@ fn subcommands(parent: &Command, page: &mut Vec<u8>) -> io::Result<()> {
                 head.control("PP", []).text([bold(form)]);
             }
         }
+        for line in command.get_after_help().unwrap_or_default().to_string().lines().skip(1) {
+            let is_own = !command.has_subcommands();
+            is_own
+                .then(|| head.control("PP", []).text([roman(format!("Example: {}", line.trim()))]));
+        }
         head.to_writer(page)?;
         let mut options = Vec::new();
         Man::new(own).render_options_section(&mut options)?;

@@ -1,43 +1,72 @@
-//! Shows on a terminal how far a long apply has come.
+//! Shows on a terminal what long work is doing, and for how long.
+//!
+//! It is one line on stderr, which appears once the work has proved long. The cursor stays at its
+//! start, and whoever prints a notice erases it first.
 
-use std::io::{self, Write as _};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::io::{self, IsTerminal as _, Write as _};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::output::Output;
+use crate::sys::signals::spawn_deaf;
+
 const QUIET_AT_FIRST: Duration = Duration::from_millis(500);
-const NOTHING: usize = usize::MAX;
+const TICK: Duration = Duration::from_millis(100);
 const ERASE_LINE: &str = "\x1b[K";
 
-/// One line on stderr, which appears once the work has proved long and goes when this is dropped.
-pub(super) struct Meter {
-    started: Instant,
-    shown_percent: AtomicUsize,
+struct Line {
+    /// Empty while there is none.
+    shown: String,
+    percent: Option<usize>,
 }
 
-impl Meter {
-    pub(super) fn start() -> Self {
-        Self { started: Instant::now(), shown_percent: AtomicUsize::new(NOTHING) }
-    }
+static LINE: Mutex<Line> = Mutex::new(Line { shown: String::new(), percent: None });
 
-    pub(super) fn show(&self, done: usize, total: usize) {
-        let percent = 100 * done / total.max(1);
-        if self.started.elapsed() > QUIET_AT_FIRST
-            && self.shown_percent.swap(percent, Ordering::Relaxed) != percent
-        {
-            // The cursor goes back, so that a notice writes over this line.
-            draw(&format!("{ERASE_LINE}writing files: {percent}%\r"));
+impl Output {
+    /// `work` must print nothing but notices.
+    pub(super) fn with_progress<T>(self, doing: &'static str, work: impl FnOnce() -> T) -> T {
+        let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+        if self.json || is_dumb || !io::stderr().is_terminal() {
+            return work();
         }
+        let (started, (running, end)) = (Instant::now(), mpsc::channel::<()>());
+        let ticker = spawn_deaf(move || {
+            let mut pause = QUIET_AT_FIRST;
+            while end.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                draw(doing, started.elapsed());
+                pause = TICK;
+            }
+        });
+        let outcome = work();
+        drop(running);
+        let _ = ticker.map(|ticker| ticker.join());
+        say("");
+        outcome
     }
 }
 
-impl Drop for Meter {
-    fn drop(&mut self) {
-        if *self.shown_percent.get_mut() != NOTHING {
-            draw(ERASE_LINE);
-        }
-    }
+/// Says how many of the files are written.
+pub(super) fn count(done: usize, total: usize) {
+    LINE.lock().unwrap_or_else(PoisonError::into_inner).percent = Some(100 * done / total.max(1));
 }
 
-fn draw(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
+/// Writes `text` to stderr in the line's place.
+pub(super) fn say(text: &str) {
+    let mut line = LINE.lock().unwrap_or_else(PoisonError::into_inner);
+    let erase = if std::mem::take(&mut line.shown).is_empty() { "" } else { ERASE_LINE };
+    // In one write, so that neighbours' lines do not mix. There is nowhere to report a failure.
+    let _ = io::stderr().write_all([erase, text].concat().as_bytes());
+}
+
+fn draw(doing: &str, elapsed: Duration) {
+    let mut line = LINE.lock().unwrap_or_else(PoisonError::into_inner);
+    let text = match line.percent {
+        Some(percent) => format!("writing files: {percent}%"),
+        None => format!("{doing}: {}s", elapsed.as_secs()),
+    };
+    if text != line.shown {
+        let _ = io::stderr().write_all(format!("{ERASE_LINE}{text}\r").as_bytes());
+        line.shown = text;
+    }
 }

@@ -2,7 +2,10 @@
 
 mod agents;
 mod arguments;
+mod diff;
+mod events;
 mod files;
+mod help;
 mod history;
 mod log;
 mod manual;
@@ -14,6 +17,8 @@ mod prove;
 mod reports;
 mod sections;
 mod state;
+mod status;
+mod undo;
 mod update;
 mod watch;
 mod workers;
@@ -23,11 +28,9 @@ use std::os::unix::process::ExitStatusExt as _;
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
-use clap::CommandFactory as _;
-
 use self::arguments::{
-    AgentCommand, ChangeCommand, CommandLine, HistoryCommand, SectionCommand, StateCommand,
-    Subcommand, ToolCommand, WorkerCommand,
+    AgentCommand, ChangeCommand, HistoryCommand, SectionCommand, StateCommand, Subcommand,
+    ToolCommand, WorkerCommand,
 };
 use self::options::Globals;
 use self::output::Output;
@@ -115,30 +118,27 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
             HistoryCommand::Checkpoint(checkpoint) => {
                 done(history::checkpoint(globals, checkpoint))
             }
-            HistoryCommand::Undo(undo) => done(history::undo(globals, undo)),
-            HistoryCommand::History(options) => done(history::history(globals, &options)),
+            HistoryCommand::Undo(undo) => done(undo::undo(globals, undo)),
+            HistoryCommand::Restore(restore) => done(undo::restore(globals, restore)),
+            HistoryCommand::History(options) => done(events::history(globals, options)),
+            HistoryCommand::Show(show) => done(events::show(globals, &show)),
+            HistoryCommand::Blame(blame) => done(events::blame(globals, &blame)),
             HistoryCommand::Gc(options) => done(history::gc(globals, &options)),
-            HistoryCommand::Status => done(reports::status(&checkout, output)),
+            HistoryCommand::Status => done(status::status(&checkout, output)),
         },
         Subcommand::Agents(command) => match command {
             AgentCommand::Watch(options) => done(watch::watch(globals, options)),
             AgentCommand::Setup(setup) => done(agents::setup(globals, setup)),
             AgentCommand::Hook(hook) => agents::hook(globals, hook),
             AgentCommand::Mcp => done(mcp::serve(globals)),
-            AgentCommand::Doctor => reports::doctor(
-                &checkout,
-                globals.folder().as_deref().unwrap_or(".".as_ref()),
-                output,
-            ),
+            AgentCommand::Doctor => reports::doctor(&checkout, &globals.here(), output),
         },
         Subcommand::Tools(command) => match command {
             ToolCommand::Race(race) => prove::race(globals, race),
             ToolCommand::Audit(audit) => prove::audit(globals, audit),
             ToolCommand::Demo(demo) => prove::demo(globals, demo),
-            ToolCommand::Completions(shell) => {
-                done(manual::completions(CommandLine::command(), shell))
-            }
-            ToolCommand::Man => done(manual::man(CommandLine::command())),
+            ToolCommand::Completions(shell) => done(manual::completions(help::command(), shell)),
+            ToolCommand::Man => done(manual::man(help::command())),
         },
     }
 }

@@ -34,16 +34,23 @@ impl Globals {
             .filter(|folder| !folder.as_os_str().is_empty())
     }
 
+    /// The folder to work in.
+    pub(super) fn here(&self) -> PathBuf {
+        self.folder().unwrap_or_else(|| ".".into())
+    }
+
     pub(super) fn output(&self) -> Output {
         Output { json: self.json }
     }
 
     pub(super) fn checkout(&self) -> Checkout {
         let output = self.output();
-        let checkout = Checkout::at(self.folder().unwrap_or_else(|| ".".into()));
-        let checkout =
-            checkout.relaying_signals().with_notices(move |notice| output.notice(notice));
-        let checkout = self.store.iter().fold(checkout, Checkout::with_store);
+        self.quiet_checkout().relaying_signals().with_notices(move |notice| output.notice(notice))
+    }
+
+    /// One that prints nothing and leaves signals alone, for a command with threads.
+    pub(super) fn quiet_checkout(&self) -> Checkout {
+        let checkout = self.store.iter().fold(Checkout::at(self.here()), Checkout::with_store);
         let given = std::env::var_os("INTERLOCK_ACTOR");
         let hooked = || crate::agents::identity::actor_of_shell(given.as_deref());
         match self.actor.clone().or_else(hooked) {

@@ -24,11 +24,10 @@ impl Output {
         if self.json { print(format!("{}\n", json())) } else { print(text()) }
     }
 
-    pub(super) fn diff(self, diff: &[u8]) -> Result<()> {
-        self.result(
-            || for_stream(diff, &io::stdout()),
-            || json!({ "diff": String::from_utf8_lossy(diff) }),
-        )
+    /// `folder` is where Git's config says how to colour and page it.
+    pub(super) fn diff(self, diff: &[u8], folder: &Path) -> Result<()> {
+        let object = || json!({ "diff": String::from_utf8_lossy(diff) });
+        if self.json { self.result(|| "", object) } else { super::diff::page("", diff, folder) }
     }
 
     pub(super) fn notice(self, notice: &str) {
@@ -44,9 +43,7 @@ impl Output {
     }
 
     fn complain(self, text: String, json: Value) {
-        // In one write, so that neighbours' lines do not mix. There is nowhere to report a failure.
-        let line = if self.json { json.to_string() } else { text } + "\n";
-        let _ = io::stderr().write_all(line.as_bytes());
+        super::meter::say(&(if self.json { json.to_string() } else { text } + "\n"));
     }
 }
 

@@ -1,20 +1,16 @@
-//! `epoch`, `status`, `doctor` and `env`.
+//! `epoch`, `doctor` and `env`.
 
-use std::collections::BTreeMap;
-use std::fmt::Write as _;
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::process::ExitStatusExt as _;
 use std::path::Path;
 use std::process::ExitStatus;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::output::{self, Output};
 use crate::agents::{setup, shells};
 use crate::guard::git::shim;
-use crate::repo::duration;
-use crate::{Checkout, Epoch, Finding, Participant, Result, Severity, printable};
+use crate::{Checkout, Epoch, Finding, Result, Severity, printable};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Shell {
@@ -32,81 +28,6 @@ pub(super) fn epoch(checkout: &Checkout, output: Output) -> Result<()> {
 pub(super) fn epoch_json(epoch: &Epoch) -> Value {
     let chain: Value = epoch.chain().iter().map(output::path).collect();
     json!({ "root": output::path(epoch.root()), "chain": chain, "epoch": epoch.number(), "token": epoch.token() })
-}
-
-pub(super) fn status(checkout: &Checkout, output: Output) -> Result<()> {
-    let status = checkout.status()?;
-    // Who holds and who waits matters most just when Git cannot answer.
-    let uncommitted = checkout
-        .uncommitted()
-        .map_err(|error| output.notice(&error.to_string()))
-        .unwrap_or_default();
-    let mut by_actor: BTreeMap<&str, Vec<&Path>> = BTreeMap::new();
-    for (file, actor) in
-        uncommitted.iter().flat_map(|file| file.actors.iter().map(move |actor| (file, actor)))
-    {
-        by_actor.entry(actor).or_default().push(&file.path);
-    }
-    let unowned: Vec<&Path> =
-        uncommitted.iter().filter(|file| file.unowned).map(|file| file.path.as_path()).collect();
-    let shared = super::state::Report::of(checkout)?;
-    let text = || {
-        let mut text =
-            format!("{}, epoch {}\n", printable::path(status.epoch.root()), status.epoch.number());
-        for participant in status.holders.iter().chain(&status.waiters) {
-            let state = if participant.waiting { "waiting" } else { "holding" };
-            let age = age(participant)
-                .map(|age| format!(", for {}", duration::show(age)))
-                .unwrap_or_default();
-            let _ = writeln!(text, "{state}: {participant}{age}");
-        }
-        for command in &status.interrupted {
-            let _ = writeln!(text, "interrupted: {command}");
-        }
-        text.push_str(&shared.text());
-        if status.holders.is_empty() && status.waiters.is_empty() && !shared.has_locks() {
-            text.push_str("nobody holds or waits\n");
-        }
-        let owned = by_actor
-            .iter()
-            .map(|(actor, files)| (format!("changed by {}", printable::text(actor)), files));
-        for (heading, files) in
-            owned.chain([("unowned".into(), &unowned)]).filter(|(_, files)| !files.is_empty())
-        {
-            let _ = writeln!(text, "{heading}:");
-            text.extend(files.iter().map(|file| format!("  {}\n", printable::path(file))));
-        }
-        text
-    };
-    output.result(text, || {
-        let mut object = epoch_json(&status.epoch);
-        object["holders"] = status.holders.iter().map(participant_json).collect();
-        object["waiters"] = status.waiters.iter().map(participant_json).collect();
-        object["interrupted"] = status.interrupted.clone().into();
-        let paths = |files: &[&Path]| files.iter().map(output::path).collect::<Value>();
-        object["actors"] = by_actor
-            .iter()
-            .map(|(actor, files)| json!({ "actor": actor, "files": paths(files) }))
-            .collect();
-        object["unowned"] = paths(&unowned);
-        shared.add_to(&mut object);
-        object
-    })
-}
-
-fn age(participant: &Participant) -> Option<Duration> {
-    participant.since?.elapsed().ok()
-}
-
-fn participant_json(participant: &Participant) -> Value {
-    json!({
-        "kind": participant.kind.code(),
-        "root": output::path(&participant.root),
-        "pid": participant.pid,
-        "actor": participant.actor,
-        "command": participant.label,
-        "seconds": age(participant).map(|age| age.as_secs_f64()),
-    })
 }
 
 /// Exits with 1 if Interlock cannot work here.

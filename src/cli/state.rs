@@ -179,17 +179,13 @@ pub(super) fn command(globals: &Globals, words: &[OsString]) -> Result<Command> 
 
 /// What `status` says about named locks and claims.
 pub(super) struct Report {
-    locks: Vec<LockRequest>,
-    claims: Vec<crate::Claim>,
+    pub(super) locks: Vec<LockRequest>,
+    pub(super) claims: Vec<crate::Claim>,
 }
 
 impl Report {
     pub(super) fn of(checkout: &Checkout) -> Result<Self> {
         Ok(Self { locks: checkout.locks()?, claims: checkout.claims()? })
-    }
-
-    pub(super) fn has_locks(&self) -> bool {
-        !self.locks.is_empty()
     }
 
     pub(super) fn text(&self) -> String {

@@ -49,6 +49,11 @@ impl BranchMove<'_> {
 
     /// Whether the ref has the new commit. It changes nothing.
     pub(super) fn has_happened(&self, git: &Repository) -> Result<bool> {
-        git.resolve(&self.name)?.map_or(Ok(false), |tip| git.is_ancestor(self.new, &tip))
+        let Some(tip) = git.resolve(&self.name)? else { return Ok(false) };
+        // Before a move back the ref has the new commit too, but still the old one as well.
+        let is_yet_to_go_back = |old| -> Result<bool> {
+            Ok(git.is_ancestor(old, &tip)? && !git.is_ancestor(old, self.new)?)
+        };
+        Ok(git.is_ancestor(self.new, &tip)? && !self.old.map_or(Ok(false), is_yet_to_go_back)?)
     }
 }

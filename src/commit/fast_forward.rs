@@ -1,4 +1,4 @@
-//! Moves a branch forward, together with the checkout that has it open.
+//! Moves a branch forward, or back for an undo, together with the checkout that has it open.
 //!
 //! **Resource:** a ref, and that checkout's files and index. **Invariant:** once settled, all three
 //! have moved or none has, and the checkout's uncommitted changes are still there.
@@ -22,6 +22,7 @@ use crate::git::{Head, ObjectId, RefName, RepoPath, Repository, Restaging, Unfin
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::store::frame;
+use crate::store::operation::Mark;
 use crate::sys::disk;
 use crate::{Error, ErrorKind, Result, printable};
 
@@ -55,8 +56,13 @@ pub(crate) enum Forwarded {
 }
 
 impl FastForward {
-    /// `request` is for the checkout at `repo`, which had the branch open.
-    pub(crate) fn with_checkout(&self, request: Request, repo: &RepoPaths) -> Result<Forwarded> {
+    /// `request` is for the checkout at `repo`, which had the branch open. `marks` are for the history.
+    pub(crate) fn with_checkout(
+        &self,
+        request: Request,
+        repo: &RepoPaths,
+        marks: &[Mark],
+    ) -> Result<Forwarded> {
         let section = enter(request, repo)?;
         let git = Repository::at(repo.root())?;
         self.refuse_if_unfinished(repo)?;
@@ -67,12 +73,13 @@ impl FastForward {
             return Ok(Forwarded::Overtaken);
         }
         let update = CheckoutUpdate { section: &section, repo, git: &git, label: &self.reason };
-        let overlaps = update.merge_all(&git.changes(Some(&self.old), &self.new)?, |index| {
-            let record = Record { owner: section.key(), forward: self.clone(), index };
-            let frame =
-                frame::encode(&record).map_err(|error| Error::state(repo.own.path(), error))?;
-            Ok((Effect::Install(RECORD.into()), frame))
-        })?;
+        let overlaps =
+            update.merge_all(&git.changes(Some(&self.old), &self.new)?, marks, |index| {
+                let record = Record { owner: section.key(), forward: self.clone(), index };
+                let frame =
+                    frame::encode(&record).map_err(|error| Error::state(repo.own.path(), error))?;
+                Ok((Effect::Install(RECORD.into()), frame))
+            })?;
         if !overlaps.is_empty() {
             return Ok(Forwarded::Overlap(overlaps));
         }

@@ -14,7 +14,7 @@ use crate::git::{
 };
 use crate::history::checkpoint::restore::{restage, revive_folders};
 use crate::repo::paths::RepoPaths;
-use crate::store::operation::{Kind, Operation};
+use crate::store::operation::{Kind, Mark, Operation};
 use crate::{ApplyOptions, Options, Receipt, Result};
 
 /// `section` is a bulk change that holds the index.
@@ -35,9 +35,10 @@ impl CheckoutUpdate<'_> {
     pub(super) fn merge_all(
         &self,
         changes: &[TreeChange],
+        marks: &[Mark],
         extra: impl Fn(Vec<Restaging>) -> Result<(Effect, Vec<u8>)>,
     ) -> Result<Vec<RepoPath>> {
-        let overlaps = self.merge(changes, Some(&extra))?;
+        let overlaps = self.merge(changes, marks, Some(&extra))?;
         if overlaps.is_empty() {
             // Git reads a submodule without its folder as deleted.
             let submodules = changes
@@ -50,11 +51,16 @@ impl CheckoutUpdate<'_> {
 
     /// Makes those changes that overlap no uncommitted ones.
     pub(super) fn merge_what_fits(&self, changes: &[TreeChange]) -> Result<()> {
-        self.merge(changes, None).map(drop)
+        self.merge(changes, &[], None).map(drop)
     }
 
     /// With an `extra` step it is all or nothing.
-    fn merge(&self, changes: &[TreeChange], extra: Option<Extra<'_>>) -> Result<Vec<RepoPath>> {
+    fn merge(
+        &self,
+        changes: &[TreeChange],
+        marks: &[Mark],
+        extra: Option<Extra<'_>>,
+    ) -> Result<Vec<RepoPath>> {
         let Self { section, repo, git, label } = *self;
         let index = git.index()?;
         let blobs = git.blobs(changes.iter().flat_map(|change| {
@@ -84,7 +90,7 @@ impl CheckoutUpdate<'_> {
             if extra.is_some() && !overlaps.is_empty() {
                 return Ok(Filled::Answer(Receipt::new(draft.id(), Vec::new())));
             }
-            let marks = Vec::from_iter(restage(draft, &staging));
+            let marks = restage(draft, &staging).into_iter().chain(marks.to_vec()).collect();
             if let Some(extra) = extra {
                 let (effect, content) = extra(staging)?;
                 draft.also(effect, content);

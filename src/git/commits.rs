@@ -52,6 +52,31 @@ impl Repository {
         }))
     }
 
+    /// The newest of HEAD's first parents that was committed by then, in seconds since 1970.
+    pub(crate) fn last_commit_by(&self, seconds: u64) -> Result<Option<ObjectId>> {
+        let question = self.command("rev-list -1 --first-parent");
+        let answer = question.args([&format!("--min-age={seconds}"), "HEAD", "--"]).try_output()?;
+        Ok(ObjectId::each_line(&answer.unwrap_or_default()).pop())
+    }
+
+    /// The first parents from `new` back to `old`, newest first and without `old`.
+    pub(crate) fn first_parents(&self, old: &ObjectId, new: &ObjectId) -> Result<Vec<ObjectId>> {
+        let question = self.command("rev-list --first-parent");
+        Ok(ObjectId::each_line(&question.args([&format!("{old}..{new}"), "--"]).output()?))
+    }
+
+    /// Merges into `ours` the change from the commit `base` to the commit `theirs`.
+    pub(crate) fn merge_change(
+        &self,
+        ours: &ObjectId,
+        [base, theirs]: [&ObjectId; 2],
+    ) -> Result<MergeResult> {
+        // Before Git 2.40 `merge-tree` takes no base, so `theirs` becomes a child of it.
+        let child = self.command("commit-tree --no-gpg-sign -m change -p").arg(base);
+        let child = child.arg(format!("{theirs}^{{tree}}")).output()?;
+        self.merge_commits(ours, &ObjectId::printed(&child))
+    }
+
     /// The short id of a commit of `tips` that no tag, remote or branch has, `except` that branch.
     pub(crate) fn unshared_commit(
         &self,

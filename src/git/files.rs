@@ -37,6 +37,13 @@ impl Repository {
         paths(self.command("ls-files -z --others --ignored --exclude-from").arg(list))
     }
 
+    /// The topmost folders that hold only untracked files, each with a slash at its end.
+    pub(crate) fn untracked_folders(&self) -> Result<Vec<RepoPath>> {
+        let mut all = paths(self.command("ls-files -z --others --exclude-standard --directory"))?;
+        all.retain(|path| path.ends_with(b"/"));
+        Ok(all)
+    }
+
     /// Those of `paths` that are ignored. A tracked file never is.
     pub(crate) fn ignored_among(&self, paths: &[RepoPath]) -> Result<HashSet<RepoPath>> {
         if paths.is_empty() {

@@ -10,6 +10,8 @@ mod commits;
 mod config;
 pub(crate) mod convert;
 mod diff;
+#[cfg(feature = "cli")]
+mod display;
 mod files;
 pub(crate) mod index;
 mod index_file;
@@ -37,6 +39,7 @@ pub(crate) use config::Config;
 pub(crate) use config::{may_name_commands, parse_size};
 pub(crate) use convert::attributes::Conversions;
 pub(crate) use convert::sources::is_attributes_file;
+pub(crate) use diff::FileStat;
 pub(crate) use files::exclude_file;
 pub(crate) use index::{IndexEntry, Restaging};
 pub(crate) use layout::{HooksFolder, Layout, config_file, is_repository_config};

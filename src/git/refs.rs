@@ -169,6 +169,26 @@ impl Repository {
         Ok(parts.map(|(id, message)| (ObjectId::printed(id), message.trim_ascii().to_vec())))
     }
 
+    /// When HEAD moved and where to, newest first, in seconds since 1970. Empty without a reflog.
+    pub(crate) fn moves_of_head(&self) -> Result<Vec<(u64, ObjectId)>> {
+        let log = self.command("log --walk-reflogs --no-show-signature --date=unix");
+        let listing = log.args(["--format=%H %gd", "HEAD", "--"]).try_output()?.unwrap_or_default();
+        let parse = |line: &str| {
+            let (id, selector) = line.split_once(' ')?;
+            let seconds = selector.strip_suffix('}')?.rsplit_once('{')?.1.parse().ok()?;
+            Some((seconds, ObjectId::printed(id.as_bytes())))
+        };
+        Ok(String::from_utf8_lossy(&listing).lines().filter_map(parse).collect())
+    }
+
+    /// The refs that lead to `commit`.
+    pub(crate) fn refs_containing(&self, commit: &ObjectId) -> Result<Vec<RefName>> {
+        let question = self.command("for-each-ref --format=%(refname) --contains").arg(commit);
+        let listing = question.output()?;
+        let names = listing.split(|&byte| byte == b'\n').filter(|name| !name.is_empty());
+        Ok(names.map(RefName::printed).collect())
+    }
+
     /// Every stash, newest first.
     pub(crate) fn stashes(&self) -> Result<Vec<ObjectId>> {
         let listing = self.command("rev-list --walk-reflogs refs/stash --").run()?.stdout;

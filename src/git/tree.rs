@@ -30,11 +30,20 @@ impl Repository {
 
     /// What HEAD has at those of these paths that are files there.
     pub(crate) fn entries_of_head(&self, paths: &[&[u8]]) -> Result<HashMap<RepoPath, IndexEntry>> {
+        self.entries_of("HEAD", paths)
+    }
+
+    /// The same for any commit. One that Git lacks has no files.
+    pub(crate) fn entries_of(
+        &self,
+        commit: &str,
+        paths: &[&[u8]],
+    ) -> Result<HashMap<RepoPath, IndexEntry>> {
         let mut entries = HashMap::new();
         for paths in paths.chunks(500) {
-            let question = self.command("--literal-pathspecs ls-tree -z --full-tree HEAD --");
-            match question.args(paths).output() {
-                Err(_) if self.resolve("HEAD")?.is_none() => break,
+            let question = self.command("--literal-pathspecs ls-tree -z --full-tree");
+            match question.args([commit, "--"]).args(paths).output() {
+                Err(_) if self.resolve(format!("{commit}^{{commit}}"))?.is_none() => break,
                 listing => entries.extend(parse_listing(&listing?)),
             }
         }

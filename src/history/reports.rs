@@ -1,39 +1,21 @@
-//! Who did what, and whose the uncommitted files are.
+//! Whose the uncommitted files and lines are.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-use std::time::SystemTime;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 
-use super::checkpoint::CheckpointRecord;
-use crate::git::{Config, Depth, Repository, StatusEntry};
+use crate::barrier::Request;
+use crate::git::{Config, Depth, RepoPath, Repository, StatusEntry};
+use crate::ownership::authorship::{Authorship, Owner};
 use crate::ownership::ledger::{Ledger, Side};
 use crate::repo::paths::RepoPaths;
-use crate::store::log;
-use crate::store::operation::{Kind, Operation};
-use crate::{FileChange, Result};
+use crate::{Error, ErrorKind, Result, printable, sys};
 
-/// One thing that happened.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Event {
-    /// What to undo it by. For a checkpoint, what to restore it by.
-    pub id: String,
-    /// When it happened.
-    pub time: SystemTime,
-    /// Who did it.
-    pub actor: Option<String>,
-    /// `apply`, `sync`, `update`, `edit`, `restore`, `undo`, `git`, `bulk`, `commit`,
-    /// `checkpoint`, `rollback` or `found`. Later releases may add more.
-    pub kind: &'static str,
-    /// The command, or a checkpoint's label.
-    pub label: String,
-    /// The files that it changed.
-    pub files: Vec<FileChange>,
-    /// The checkpoint that it is, or that was saved before it.
-    pub checkpoint: Option<String>,
-    /// The commit that it made.
-    pub commit: Option<String>,
-}
+/// The lines of a larger file are counted only if it is read for its owners anyway.
+const LARGEST_COUNTED: u64 = 8 << 20;
+/// With more untracked files than this, a folder that has no others is shown as a whole.
+const MOST_IN_NEW_FOLDER: usize = 10;
+/// The same for any other folder.
+const MOST_IN_FOLDER: usize = 100;
 
 /// A file that differs from HEAD, and whose the differences are.
 #[derive(Clone, Debug)]
@@ -45,84 +27,166 @@ pub struct Uncommitted {
     pub actors: Vec<String>,
     /// Whether it has changes of no named actor.
     pub unowned: bool,
+    /// Each owner's lines. Empty for a binary file, and where counting would take long: for a huge
+    /// file, and for one of many untracked files in a folder.
+    pub lines: Vec<LineCount>,
+    /// That folder.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub(crate) crowd: Option<PathBuf>,
 }
 
-/// Oldest first.
-pub(crate) fn history(repo: &RepoPaths) -> Result<Vec<Event>> {
-    let operations = log::read(&repo.shared)?;
-    let checkpoints: Vec<CheckpointRecord> = CheckpointRecord::all(repo)?
-        .into_iter()
-        .flatten()
-        .filter(|record| repo.is_heir_of(&record.worktree))
-        .collect();
-    let mut unclaimed: std::collections::BTreeMap<_, _> =
-        checkpoints.iter().map(|record| (record.id, record)).collect();
-    let mut events = Vec::new();
-    let is_shown = |operation: &Operation| {
-        operation.kind != Kind::Start && repo.is_heir_of(&operation.worktree)
-    };
-    for operation in operations.into_iter().filter(is_shown) {
-        let checkpoint =
-            operation.checkpoint().or((operation.kind == Kind::Checkpoint).then_some(operation.id));
-        let commit = operation.commit().map(ToString::to_string);
-        events.push(Event {
-            id: operation.id.to_string(),
-            time: operation.id.time(),
-            kind: operation.kind.code(),
-            checkpoint: checkpoint
-                .and_then(|id| unclaimed.remove(&id))
-                .map(|record| record.id.to_string()),
-            actor: operation.actor,
-            label: operation.label,
-            files: FileChange::list(operation.changes),
-            commit,
-        });
-    }
-    // Those of commands that still run, or were killed.
-    for record in unclaimed.into_values() {
-        let (id, time) = (record.id.to_string(), record.id.time());
-        let (actor, label, kind) =
-            (record.actor.clone(), record.label.clone(), Kind::Checkpoint.code());
-        let place =
-            events.iter().rposition(|event| event.time <= time).map_or(0, |before| before + 1);
-        events.insert(
-            place,
-            Event {
-                checkpoint: Some(id.clone()),
-                id,
-                time,
-                actor,
-                kind,
-                label,
-                files: Vec::new(),
-                commit: None,
-            },
-        );
-    }
-    Ok(events)
+/// How much of a file one owner has changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LineCount {
+    /// `None` is the user.
+    pub actor: Option<String>,
+    /// Its lines in the file as it is now.
+    pub added: usize,
+    /// The lines of HEAD's version that it has replaced or removed.
+    pub removed: usize,
+}
+
+/// An uncommitted line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BlamedLine {
+    /// Its number, from 1.
+    pub line: usize,
+    /// `None` is the user.
+    pub actor: Option<String>,
+    /// Whether it is only likely that actor's, since its command did not name the file.
+    pub likely: bool,
+    /// Without its line break.
+    pub text: Vec<u8>,
 }
 
 pub(crate) fn uncommitted(repo: &RepoPaths) -> Result<Vec<Uncommitted>> {
     if repo.git_dir.is_none() {
         return Ok(Vec::new());
     }
-    let (git, asked) = (Repository::at(repo.root())?, crate::sys::host::file_time());
+    let (git, asked) = (Repository::at(repo.root())?, sys::host::file_time());
     let status = git.status(Depth::Untracked.if_shown(&Config::of(repo.chain.own())?)?)?;
-    let ledger = Ledger::read_for_report(repo, asked)?;
-    let recorded: Vec<&StatusEntry> =
-        status.files.iter().filter(|file| ledger.has_seen(&file.path)).collect();
-    let mut owners = std::collections::HashMap::new();
-    ledger.attribute_each(&git, &recorded, Side::Disk, |file, authorship| {
-        owners.insert(&file.path, authorship.owners());
-    })?;
-    let describe = |file: &StatusEntry| {
-        let owners = owners.get(&file.path).cloned().unwrap_or_default();
-        let names: BTreeSet<&str> = owners.iter().filter_map(|owner| owner.name()).collect();
-        Uncommitted {
-            path: file.path.as_path().to_owned(),
-            unowned: names.is_empty() || owners.iter().any(|owner| owner.name().is_none()),
-            actors: names.into_iter().map(str::to_owned).collect(),
-        }
+    let (ledger, crowds) = (Ledger::read_for_report(repo, asked)?, crowds(&git, &status.files)?);
+    let is_cheap = |file: &StatusEntry| {
+        let size = || repo.file(&file.path).symlink_metadata().map_or(0, |found| found.len());
+        !crowds.contains_key(&file.path) && size() <= LARGEST_COUNTED
+    };
+    let (recorded, others): (Vec<&StatusEntry>, Vec<_>) =
+        status.files.iter().partition(|file| ledger.has_seen(&file.path));
+    let others: Vec<&StatusEntry> = others.into_iter().filter(|file| is_cheap(file)).collect();
+
+    let mut known = HashMap::new();
+    let mut note = |file: &StatusEntry, authorship: Authorship<'_>| {
+        known.insert(file.path.clone(), Uncommitted::of(&file.path, &authorship));
+    };
+    ledger.attribute_each(&git, &recorded, Side::Disk, &mut note)?;
+    // These are the user's in any case, so one that cannot be read only goes without its count.
+    for files in others.chunks(500) {
+        let _ = ledger.attribute_each(&git, files, Side::Disk, &mut note);
+    }
+    let describe = |file: &StatusEntry| Uncommitted {
+        crowd: crowds.get(&file.path).map(|folder| folder.as_path().to_owned()),
+        ..known.remove(&file.path).unwrap_or_else(|| Uncommitted::unowned(&file.path))
     };
     Ok(status.files.iter().map(describe).collect())
+}
+
+impl Uncommitted {
+    fn unowned(path: &RepoPath) -> Self {
+        let (path, (actors, lines, crowd)) = (path.as_path().to_owned(), Default::default());
+        Self { path, actors, unowned: true, lines, crowd }
+    }
+
+    fn of(path: &RepoPath, authorship: &Authorship<'_>) -> Self {
+        let mut counts: BTreeMap<Option<&str>, [usize; 2]> =
+            authorship.owners().into_iter().map(|owner| (owner.name(), [0; 2])).collect();
+        let counted = authorship.line_counts();
+        for (owner, [added, removed]) in counted.iter().flatten() {
+            let sum = counts.entry(owner.name()).or_default();
+            *sum = [sum[0] + added, sum[1] + removed];
+        }
+        let count = |(actor, &[added, removed]): (&Option<&str>, &[usize; 2])| LineCount {
+            actor: actor.map(str::to_owned),
+            added,
+            removed,
+        };
+        Self {
+            actors: counts.keys().flatten().map(|&name| name.to_owned()).collect(),
+            unowned: counts.is_empty() || counts.contains_key(&None),
+            lines: counts.iter().filter(|_| counted.is_some()).map(count).collect(),
+            ..Self::unowned(path)
+        }
+    }
+}
+
+/// The folder of each file that is one of many untracked ones there.
+fn crowds<'a>(
+    git: &Repository,
+    files: &'a [StatusEntry],
+) -> Result<HashMap<&'a RepoPath, RepoPath>> {
+    let untracked: Vec<&RepoPath> =
+        files.iter().filter(|file| file.is_untracked).map(|file| &file.path).collect();
+    if untracked.len() <= MOST_IN_NEW_FOLDER {
+        return Ok(HashMap::new());
+    }
+    let new_folders: std::collections::HashSet<RepoPath> =
+        git.untracked_folders()?.into_iter().collect();
+    let mut by_folder: HashMap<&[u8], Vec<&RepoPath>> = HashMap::new();
+    for path in untracked {
+        let mut folders = memchr::memchr_iter(b'/', path).map(|end| &path[..=end]);
+        let parent = folders.clone().next_back().unwrap_or(b"./");
+        let folder = folders.find(|folder| new_folders.contains(*folder)).unwrap_or(parent);
+        by_folder.entry(folder).or_default().push(path);
+    }
+    by_folder.retain(|folder, files| {
+        files.len()
+            > if new_folders.contains(*folder) { MOST_IN_NEW_FOLDER } else { MOST_IN_FOLDER }
+    });
+    let each = by_folder.into_iter().flat_map(|(folder, files)| {
+        files.into_iter().map(move |file| (file, RepoPath::recorded(folder)))
+    });
+    Ok(each.collect())
+}
+
+pub(crate) fn blame(request: &Request, file: &Path) -> Result<Vec<BlamedLine>> {
+    let (repo, git) = super::checkpoint::repository(&request.path)?;
+    let path = request.files_below_top(&repo, &[file.to_owned()])?.concat();
+    let (shown, found) = (printable::path(file), repo.file(&path).symlink_metadata());
+    let refusal = |why: &str| {
+        let hint = "Name a file. `interlock status` lists the uncommitted ones.";
+        Err(Error::new(ErrorKind::Invalid, format!("{shown} {why}"), hint))
+    };
+    if found.as_ref().is_ok_and(|found| found.is_dir()) {
+        return refusal("is a folder");
+    }
+    let asked = sys::host::file_time();
+    let status = git.status_of_files(Depth::Ignored, &[[b":(literal)", &path[..]].concat()])?;
+    let Some(entry) = status.file(&path) else {
+        let why = match (found, status.ignored.is_empty()) {
+            (Err(_), _) => return refusal("does not exist"),
+            (Ok(_), true) => "has no uncommitted line; `git blame` has the committed ones",
+            (Ok(_), false) => "is ignored, so its lines have no owners",
+        };
+        request.caller.tell(&format!("{shown} {why}"));
+        return Ok(Vec::new());
+    };
+    let (ledger, mut lines) = (Ledger::read_for_report(&repo, asked)?, Vec::new());
+    ledger.attribute_each(&git, &[entry], Side::Disk, |_, authorship| {
+        authorship.each_changed_line(|line, owner, text| {
+            let text = text.strip_suffix(b"\n").unwrap_or(text);
+            lines.push(BlamedLine {
+                line,
+                actor: owner.name().map(str::to_owned),
+                likely: matches!(owner, Owner::Likely(_)),
+                text: text.strip_suffix(b"\r").unwrap_or(text).to_vec(),
+            });
+        });
+        let owners: Vec<String> = authorship.owners().into_iter().map(Owner::shown).collect();
+        if lines.is_empty() && !owners.is_empty() {
+            let owners = owners.join(", ");
+            request.caller.tell(&format!("{shown} has no new line, but other changes of {owners}"));
+        }
+    })?;
+    Ok(lines)
 }

@@ -50,6 +50,6 @@ impl Activity {
 }
 
 /// How long an actor without a process is active after its last operation.
-pub(super) fn active_for(config: &Config) -> Result<Duration> {
+pub(crate) fn active_for(config: &Config) -> Result<Duration> {
     Ok(config.duration("interlock.activefor")?.unwrap_or(Duration::from_secs(30 * 60)))
 }

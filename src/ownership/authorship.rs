@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::difference::{Difference, File};
+use bstr::ByteSlice as _;
+
+use super::difference::{Content, Difference, File, text};
 use super::weave::{Author, OwnerId, Unknown};
 use crate::printable;
 use crate::repo::entry::Entry;
@@ -102,6 +104,30 @@ impl<'a> Authorship<'a> {
 
     pub(crate) fn owners(&self) -> BTreeSet<Owner<'a>> {
         self.difference.weights().into_keys().map(|id| Owner::numbered(id, self.names)).collect()
+    }
+
+    /// The lines that each owner has added and removed. `None` if the file is not made of lines.
+    pub(crate) fn line_counts(&self) -> Option<Vec<(Owner<'a>, [usize; 2])>> {
+        let owner = |id| Owner::numbered(id, self.names);
+        let Difference { base, tip, content, .. } = &self.difference;
+        match content {
+            Content::Unchanged => Some(Vec::new()),
+            Content::Lines(weave) => Some(
+                weave.line_counts().into_iter().map(|(id, count)| (owner(id), count)).collect(),
+            ),
+            Content::Whole(id) if tip.is_none() => {
+                Some(vec![(owner(*id), [0, text(base)?.lines().count()])])
+            }
+            Content::Whole(_) => None,
+        }
+    }
+
+    /// Hands `visit` each line that HEAD's file lacks, with its number from 1 and its owner.
+    pub(crate) fn each_changed_line(&self, mut visit: impl FnMut(usize, Owner<'a>, &[u8])) {
+        let Content::Lines(weave) = &self.difference.content else { return };
+        for (number, (owner, line)) in (1..).zip(weave.lines()) {
+            owner.inspect(|&id| visit(number, Owner::numbered(id, self.names), line));
+        }
     }
 
     pub(crate) fn split(

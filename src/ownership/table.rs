@@ -241,10 +241,8 @@ impl Table {
 }
 
 fn means_of(operation: &Operation) -> Means {
-    let undone = operation.marks.iter().find_map(|mark| match mark {
-        Mark::Undid(id) => Some(Means::Undo(*id)),
-        _ => None,
-    });
+    let undone =
+        operation.undone().next().filter(|_| operation.kind != Kind::Land).map(Means::Undo);
     undone.unwrap_or(match operation.kind {
         _ if operation.marks.contains(&Mark::Revives) => Means::Restore,
         _ if operation.marks.contains(&Mark::Deliberate) => Means::Tool,

@@ -22,7 +22,7 @@ use crate::sys::{self, Durability, PendingFile};
 use crate::{Error, ErrorKind, Result};
 
 /// The files and folders that hold file content or command lines.
-const PRIVATE: [&str; 26] = [
+const PRIVATE: [&str; 27] = [
     "abandoned",
     "advancing",
     "applying",
@@ -36,6 +36,7 @@ const PRIVATE: [&str; 26] = [
     "landing",
     "links",
     "log",
+    "log-index",
     "names",
     "news",
     "once",

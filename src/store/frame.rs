@@ -97,20 +97,30 @@ pub(crate) fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Result<(T, &[u8]), Un
 }
 
 fn decode_up_to<T: BorshDeserialize>(newest: u8, bytes: &[u8]) -> Result<(T, &[u8]), Unreadable> {
-    let parts = || {
-        let (&version, rest) = bytes.strip_prefix(MAGIC)?.split_first()?;
-        let (length, rest) = rest.split_first_chunk()?;
-        let (body, rest) =
-            rest.split_at_checked(usize::try_from(u64::from_le_bytes(*length)).ok()?)?;
-        let (check, rest) = rest.split_first_chunk::<8>()?;
-        blake3::hash(body).as_bytes().starts_with(check).then_some((version, body, rest))
-    };
-    match parts().ok_or(Unreadable::Damaged)? {
-        (version, body, rest) if (1..=newest).contains(&version) => {
+    let checked =
+        split(bytes).filter(|frame| blake3::hash(frame.body).as_bytes()[..8] == *frame.check);
+    match checked.ok_or(Unreadable::Damaged)? {
+        Parts { version, body, rest, .. } if (1..=newest).contains(&version) => {
             Ok((borsh::from_slice(body).map_err(|_| Unreadable::Newer)?, rest))
         }
         _ => Err(Unreadable::Newer),
     }
+}
+
+/// A frame that has not been checked, and what follows it.
+struct Parts<'a> {
+    version: u8,
+    body: &'a [u8],
+    check: &'a [u8; 8],
+    rest: &'a [u8],
+}
+
+fn split(bytes: &[u8]) -> Option<Parts<'_>> {
+    let (&version, rest) = bytes.strip_prefix(MAGIC)?.split_first()?;
+    let (length, rest) = rest.split_first_chunk()?;
+    let (body, rest) = rest.split_at_checked(usize::try_from(u64::from_le_bytes(*length)).ok()?)?;
+    let (check, rest) = rest.split_first_chunk()?;
+    Some(Parts { version, body, check, rest })
 }
 
 /// The records of a file of appended frames, each with its place, past any that are torn. An error
@@ -119,10 +129,26 @@ pub(super) fn scan<T: BorshDeserialize>(
     newest: u8,
     bytes: &[u8],
 ) -> impl Iterator<Item = Result<(Range<usize>, T), Unreadable>> {
-    let mut next = 0;
+    scan_where(newest, bytes, |_| true)
+}
+
+/// The same, without those whose unchecked body `may_match` turns down.
+pub(super) fn scan_where<T: BorshDeserialize>(
+    newest: u8,
+    bytes: &[u8],
+    may_match: impl Fn(&[u8]) -> bool,
+) -> impl Iterator<Item = Result<(Range<usize>, T), Unreadable>> {
+    let (magic, mut next) = (memchr::memmem::Finder::new(MAGIC), 0);
     std::iter::from_fn(move || {
         loop {
-            let start = next + memchr::memmem::find(&bytes[next..], MAGIC)?;
+            let start = next + magic.find(&bytes[next..])?;
+            if split(&bytes[start..])
+                .is_some_and(|one| one.version <= newest && !may_match(one.body))
+            {
+                // Not by its length, which reaches into the next frames if this one is torn.
+                next = start + 1;
+                continue;
+            }
             let decoded = decode_up_to(newest, &bytes[start..]);
             next = decoded.as_ref().map_or(start + 1, |(_, after)| bytes.len() - after.len());
             if !matches!(decoded, Err(Unreadable::Damaged)) {

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::barrier::Caller;
-use crate::git::{Head, ObjectId, Restaging};
+use crate::git::{Head, ObjectId, RefName, Restaging};
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Hash, Version};
 use crate::{Error, ErrorKind, printable, sys};
@@ -33,6 +33,17 @@ impl Id {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let is_id = text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
         u64::from_str_radix(text, 16).ok().filter(|_| is_id).map(Self)
+    }
+
+    /// The least id that can be made at `time`.
+    pub(crate) fn first_at(time: SystemTime) -> Self {
+        let millis = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+        Self((millis.min(u128::from(u64::MAX >> 20)) as u64) << 20)
+    }
+
+    /// Whether it may be one that [`first_at`](Self::first_at) has made.
+    pub(crate) fn is_only_a_time(self) -> bool {
+        self == Self::first_at(self.time())
     }
 
     pub(crate) fn number(self) -> u64 {
@@ -151,6 +162,17 @@ pub(crate) enum Mark {
     Took(Vec<Taking>),
     /// It brought back others' files that this shell command had deleted.
     PutBack(Id),
+    /// It is a landing, or it took back a landing or a commit.
+    Moved(Move),
+}
+
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Move {
+    pub(crate) branch: RefName,
+    pub(crate) old: ObjectId,
+    pub(crate) new: ObjectId,
+    /// Who asked for it. The operation has no actor, since the lines are not that one's.
+    pub(crate) by: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -172,6 +194,17 @@ pub(crate) enum How {
     BrokeClaim,
     /// It destroyed what was too large to keep.
     Unsaved,
+}
+
+impl How {
+    pub(crate) fn verb(self) -> &'static str {
+        match self {
+            Self::Deleted => "deleted",
+            Self::Discarded => "discarded",
+            Self::Committed => "committed",
+            Self::Overwrote | Self::BrokeClaim | Self::Unsaved => "replaced",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -235,6 +268,24 @@ impl Operation {
         self.marks
             .iter()
             .find_map(|mark| if let Mark::Committed(id) = mark { Some(id) } else { None })
+    }
+
+    pub(crate) fn moved(&self) -> Option<&Move> {
+        self.marks
+            .iter()
+            .find_map(|mark| if let Mark::Moved(moved) = mark { Some(moved) } else { None })
+    }
+
+    /// Its actor, or whoever asked for the landing that it is.
+    pub(crate) fn doer(&self) -> Option<&str> {
+        self.actor.as_deref().or_else(|| self.moved()?.by.as_deref())
+    }
+
+    /// The operations that it reverted.
+    pub(crate) fn undone(&self) -> impl Iterator<Item = Id> {
+        self.marks
+            .iter()
+            .filter_map(|mark| if let Mark::Undid(id) = mark { Some(*id) } else { None })
     }
 
     pub(crate) fn takings(&self) -> impl Iterator<Item = &Taking> {

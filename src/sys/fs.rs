@@ -98,3 +98,11 @@ pub(crate) fn write_patiently(stream: &File, mut bytes: &[u8]) -> io::Result<()>
     }
     Ok(())
 }
+
+/// Whether this is a pipe, socket or terminal whose other end has been closed.
+#[cfg(feature = "cli")]
+pub(crate) fn has_no_reader(stream: impl AsFd) -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let mut stream = [PollFd::new(&stream, PollFlags::empty())];
+    poll(&mut stream, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+}

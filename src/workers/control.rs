@@ -123,3 +123,8 @@ impl<'a> Wait<'a> {
         }
     }
 }
+
+/// The workers that an id, a name or a prefix may stand for.
+pub(crate) fn ids(registry: &Registry, text: &str) -> Result<Vec<crate::store::operation::Id>> {
+    Ok(registry.candidates(text)?.iter().map(|record| record.id).collect())
+}

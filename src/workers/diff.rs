@@ -2,14 +2,27 @@
 
 use super::record::{Verdict, as_path};
 use super::{Registry, worktree};
-use crate::git::{Depth, Repository, index};
+use crate::git::{Depth, FileStat, ObjectId, Repository, index};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) fn of(registry: &Registry, id: &str) -> Result<Vec<u8>> {
+    compare(registry, id, |git, old, new| git.patch(old, new))
+}
+
+pub(crate) fn stat(registry: &Registry, id: &str) -> Result<Vec<FileStat>> {
+    compare(registry, id, |git, old, new| git.stat(old, new))
+}
+
+/// Hands `ask` the old revision and the new one. Without a new one it is the working tree.
+fn compare<T>(
+    registry: &Registry,
+    id: &str,
+    ask: impl FnOnce(&Repository, &str, Option<&ObjectId>) -> Result<Vec<T>>,
+) -> Result<Vec<T>> {
     let record = registry.find_holder(id)?;
     match record.verdict().filter(|_| record.held().is_none()) {
         Some(Verdict::Landed(merge) | Verdict::Contained(Some(merge))) => {
-            return registry.git()?.patch(format!("{merge}^"), Some(merge));
+            return ask(&registry.git()?, &format!("{merge}^"), Some(merge));
         }
         Some(Verdict::Contained(None)) => return Ok(Vec::new()),
         _ => {}
@@ -30,7 +43,7 @@ pub(crate) fn of(registry: &Registry, id: &str) -> Result<Vec<u8>> {
         Error::new(ErrorKind::Invalid, message, format!("See `git log {tip:.12}`."))
     })?;
     let Some(git_dir) = repo.and_then(|repo| repo.git_dir) else {
-        return git.patch(&base, Some(&tip));
+        return ask(&git, base.as_str(), Some(&tip));
     };
 
     // New files are added to a copy, so that the worker's own index stays as it is.
@@ -42,5 +55,5 @@ pub(crate) fn of(registry: &Registry, id: &str) -> Result<Vec<u8>> {
     let status = git.status(Depth::Untracked)?;
     let untracked = status.files.iter().filter(|file| file.is_untracked);
     git.intend_to_add(&untracked.map(|file| &file.path).collect::<Vec<_>>())?;
-    git.patch(&base, None)
+    ask(&git, base.as_str(), None)
 }

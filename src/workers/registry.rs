@@ -17,6 +17,7 @@ use crate::barrier::{Caller, Level, Options, Request, default_wait};
 use crate::git::{Config, Repository, worktrees};
 use crate::repo::paths::RepoPaths;
 use crate::store::operation::{self, Id};
+use crate::store::prefix::Prefix;
 use crate::store::records::Access;
 use crate::store::sqlite::Sqlite;
 use crate::sys::{self, lifeline, range_lock};
@@ -123,14 +124,27 @@ impl Registry {
         self.read(|table| table.get(id))?.ok_or_else(|| unknown(&id.to_string()))
     }
 
-    /// The worker with this id, or the latest with this name, as it really is.
-    pub(super) fn find(&self, id_or_name: &str) -> Result<Record> {
-        let found = self.read(|table| {
-            match Id::parse(id_or_name).map(|id| table.get(id)).transpose()?.flatten() {
-                None => table.named(id_or_name),
-                found => Ok(found),
+    /// The worker with this id, or else the latest with this name, or else all with this prefix.
+    pub(super) fn candidates(&self, id_or_name: &str) -> Result<Vec<Record>> {
+        self.read(|table| {
+            let whole = Id::parse(id_or_name).map(|id| table.get(id)).transpose()?.flatten();
+            match (
+                whole.map_or_else(|| table.named(id_or_name), |one| Ok(Some(one)))?,
+                Prefix::parse(id_or_name),
+            ) {
+                (None, Some(prefix)) => table.starting_with(prefix),
+                (found, _) => Ok(Vec::from_iter(found)),
             }
-        })?;
+        })
+    }
+
+    /// The only one of those, as it really is.
+    pub(super) fn find(&self, id_or_name: &str) -> Result<Record> {
+        let mut candidates = self.candidates(id_or_name)?;
+        let found = match Prefix::parse(id_or_name) {
+            Some(prefix) => prefix.sole(candidates, Record::shown)?,
+            None => candidates.pop(),
+        };
         self.look(found.ok_or_else(|| unknown(id_or_name))?)
     }
 

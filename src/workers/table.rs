@@ -7,6 +7,7 @@ use super::lifecycle::Post;
 use super::record::Record;
 use crate::store::frame;
 use crate::store::operation::Id;
+use crate::store::prefix::{MOST_LISTED, Prefix};
 use crate::store::records::{Transaction, Value};
 use crate::store::sqlite::Schema;
 use crate::{Error, Result};
@@ -44,6 +45,13 @@ impl Table<'_, '_> {
 
     pub(super) fn get(&mut self, id: Id) -> Result<Option<Record>> {
         Ok(self.select("WHERE id = $2", [id.number().into()])?.pop())
+    }
+
+    /// Newest first, and one more than an error lists.
+    pub(super) fn starting_with(&mut self, prefix: Prefix<'_>) -> Result<Vec<Record>> {
+        let (least, greatest) = prefix.range().into_inner();
+        let which = "WHERE id BETWEEN $2 AND $3 ORDER BY id DESC LIMIT $4";
+        self.select(which, [least.into(), greatest.into(), (MOST_LISTED as u64 + 1).into()])
     }
 
     /// The latest of that name.

@@ -24,6 +24,10 @@ pub(super) fn named(name: &str) -> Option<Tool> {
         "release" => |call, arguments| release(call, parse(arguments)?),
         "checkpoint" => |call, arguments| checkpoint(call, parse(arguments)?),
         "undo" => |call, arguments| undo(call, parse(arguments)?),
+        "restore" => |call, arguments| restore(call, parse(arguments)?),
+        "history" => |call, arguments| history(call, parse(arguments)?),
+        "show" => |call, arguments| show(call, parse(arguments)?),
+        "blame" => |call, arguments| blame(call, parse(arguments)?),
         "commit" => |call, arguments| commit(call, parse(arguments)?),
         "facts" => |call, arguments| facts(call, parse(arguments)?),
         "inbox" => |call, arguments| inbox(call, parse(arguments)?),
@@ -122,14 +126,7 @@ fn checkpoint(call: &Call<'_>, checkpoint: Checkpoint) -> Result<Answer> {
         ("save", _) => {
             call.run(Words::new("checkpoint save").option("--label", label).flag("--pin", pin))
         }
-        ("list", _) => {
-            let mut answer = call.run_into("checkpoints", Words::new("checkpoint list"))?;
-            // So that a long list loses its oldest.
-            if let Some(Value::Array(checkpoints)) = answer.field("checkpoints") {
-                checkpoints.reverse();
-            }
-            Ok(answer)
-        }
+        ("list", _) => newest_first(call, "checkpoints", Words::new("checkpoint list")),
         ("diff", Some(id)) => call.run(Words::new("checkpoint diff").operands([id])),
         ("restore", Some(id)) => {
             let words = call.writing("checkpoint restore")?.flag("--dry-run", dry_run);
@@ -143,11 +140,83 @@ fn checkpoint(call: &Call<'_>, checkpoint: Checkpoint) -> Result<Answer> {
 #[serde(deny_unknown_fields)]
 struct Undo {
     id: Option<String>,
+    actor: Option<String>,
     since: Option<String>,
+    #[serde(default)]
+    dry_run: bool,
+    #[serde(default)]
+    skip_conflicts: bool,
 }
 
-fn undo(call: &Call<'_>, Undo { id, since }: Undo) -> Result<Answer> {
-    call.run(call.writing("undo")?.option("--since", since).operands(id))
+fn undo(
+    call: &Call<'_>,
+    Undo { id, actor, since, dry_run, skip_conflicts }: Undo,
+) -> Result<Answer> {
+    // Some models send an empty text for an argument that they do not mean, and this one would
+    // stand for all the user's steps.
+    let actor = actor.filter(|name| !name.is_empty());
+    let words = call.writing("undo")?.option("--actor", actor).option("--since", since);
+    call.run(words.flag("--dry-run", dry_run).flag("--skip-conflicts", skip_conflicts).operands(id))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Restore {
+    paths: Vec<String>,
+    at: String,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+fn restore(call: &Call<'_>, Restore { paths, at, dry_run }: Restore) -> Result<Answer> {
+    let words = call.writing("restore")?.option("--at", Some(at));
+    call.run(words.flag("--dry-run", dry_run).operands(paths))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct History {
+    #[serde(default)]
+    paths: Vec<String>,
+    actor: Option<String>,
+    since: Option<String>,
+    limit: Option<usize>,
+}
+
+fn history(call: &Call<'_>, History { paths, actor, since, limit }: History) -> Result<Answer> {
+    const USUAL: usize = 20;
+    let words = Words::new("history").option("--limit", Some(limit.unwrap_or(USUAL).to_string()));
+    let words = words.option("--actor", actor.filter(|name| !name.is_empty()));
+    newest_first(call, "events", words.option("--since", since).operands(paths))
+}
+
+/// So that a long list loses its oldest.
+fn newest_first(call: &Call<'_>, name: &str, words: Words) -> Result<Answer> {
+    let mut answer = call.run_into(name, words)?;
+    if let Some(Value::Array(items)) = answer.field(name) {
+        items.reverse();
+    }
+    Ok(answer)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Show {
+    id: String,
+}
+
+fn show(call: &Call<'_>, Show { id }: Show) -> Result<Answer> {
+    call.run(Words::new("show").operands([id]))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Blame {
+    path: String,
+}
+
+fn blame(call: &Call<'_>, Blame { path }: Blame) -> Result<Answer> {
+    call.run_into("lines", Words::new("blame").operands([path]))
 }
 
 #[derive(Deserialize)]

@@ -30,7 +30,18 @@ pub(crate) fn examine(here: &Path) -> Vec<Finding> {
         };
         Finding { name: agent.code(), severity, detail, hint }
     };
-    Agent::ALL.into_iter().filter(|agent| agent.is_installed()).map(finding).collect()
+    let installed = || Agent::ALL.into_iter().filter(|agent| agent.is_installed());
+    let is_hooked =
+        |agent| matches!(in_settings(agent), Ok(None)) && in_project(agent, here).is_none();
+    let none = (!installed().any(is_hooked)).then(|| Finding {
+        name: "agents",
+        severity: Severity::Warning,
+        detail: "no agent is hooked, so their edits have no owner and cannot be undone".into(),
+        hint: Some(
+            "Run `interlock setup`, once Claude Code, Codex or Gemini CLI is installed.".into(),
+        ),
+    });
+    installed().map(finding).chain(none).collect()
 }
 
 fn checkup(agent: Agent, here: &Path) -> Result<Result<String, Trouble>> {

@@ -1,20 +1,23 @@
-//! Looks at a checkout. Locks are read each time. The history and the uncommitted files cost a
-//! pass over the log and a run of Git, so they are read only when they may have changed.
+//! Looks at a checkout. Locks are read each time. The uncommitted files cost a run of Git, so they
+//! and the history are read only when they may have changed.
 
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::MetadataExt as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::panel::{Panel, Row, Tone, View};
+use super::panel::{EVENTS, Panel, Row, Tone, View};
 use super::panels;
-use crate::agents::identity;
-use crate::git::{Config, Head, index, refs};
+use crate::cli::status::actors;
+use crate::cli::status::attention;
+use crate::git::{Head, index, refs};
 use crate::repo::paths::RepoPaths;
-use crate::{Checkout, Epoch, Event, Result, Uncommitted};
+use crate::{Checkout, Epoch, Event, HistoryOptions, Result, Uncommitted};
 
-/// An editor's save leaves no trace in the state, and shows after this long.
-const LONGEST_MEMORY: Duration = Duration::from_secs(30);
+/// An editor's first save of a file leaves no trace in the state, and shows after this long.
+const LONGEST_MEMORY: Duration = Duration::from_secs(5);
+/// How many uncommitted files are looked at each time, so that a further save shows at once.
+const MOST_WATCHED: usize = 200;
 
 pub(super) struct Observer {
     checkout: Checkout,
@@ -23,16 +26,18 @@ pub(super) struct Observer {
 
 /// What is costly to read.
 struct Past {
-    read: Instant,
+    expires: Instant,
     stamp: Stamp,
+    /// That of the uncommitted files.
+    saves: Stamp,
     branch: Head,
     events: Vec<Event>,
-    last_acts: Vec<Event>,
+    last_steps: Vec<Event>,
     uncommitted: Vec<Uncommitted>,
     problems: Vec<String>,
 }
 
-/// The epoch, and the identity, size and time of each file that an operation writes.
+/// The epoch, and the identity, size and time of some files.
 #[derive(PartialEq)]
 struct Stamp(String, Vec<Option<(u64, u64, i64, i64)>>);
 
@@ -51,28 +56,30 @@ impl Observer {
         let repo = RepoPaths::find(status.epoch.root())?;
         // Taken first, so that a change during the reading is read next time.
         let stamp = Stamp::of(&repo, &status.epoch);
-        self.past.take_if(|past| past.stamp != stamp || past.read.elapsed() > LONGEST_MEMORY);
+        self.past.take_if(|past| {
+            past.stamp != stamp
+                || past.expires < Instant::now()
+                || past.saves != Stamp::of_saves(&repo, &past.uncommitted)
+        });
         let past = self.past.get_or_insert_with(|| Past::read(checkout, &repo, stamp));
 
         let mut problems = past.problems.clone();
-        problems.extend(status.interrupted.iter().map(|command| format!("interrupted: {command}")));
+        problems.extend(
+            status.interrupted.iter().map(attention::of_interrupted).map(|one| one.to_string()),
+        );
         let locks = or_note(checkout.locks(), &mut problems);
         let claims = or_note(checkout.claims(), &mut problems);
         problems.dedup();
 
-        let wide = |title, rows| Panel { title, is_narrow: false, rows };
-        let narrow = |title, rows| Panel { title, is_narrow: true, rows };
         let problems = problems.iter().map(|problem| Row::new(Tone::Trouble, [problem])).collect();
-        let agents = identity::running(&repo);
-        let actors =
-            panels::actors(&status, &locks, &claims, &agents, &past.last_acts, &past.uncommitted);
+        let here = actors::here(&repo, &status, &locks, &claims, &past.last_steps);
         let panels = vec![
-            wide("Problems", problems),
-            wide("Actors", actors),
-            wide("Holding and waiting", panels::sections(&status)),
-            narrow("Locks", panels::locks(&locks)),
-            narrow("Claims", panels::claims(&claims)),
-            wide("Events", panels::events(&past.events)),
+            Panel::wide("Needs attention", problems),
+            Panel::wide("Actors", panels::actors(&here, &past.uncommitted)),
+            Panel::wide("Holding and waiting", panels::sections(&status)),
+            Panel::narrow("Locks", panels::locks(&locks)),
+            Panel::narrow("Claims", panels::claims(&claims)),
+            Panel::wide(EVENTS, panels::events(&past.events)),
         ];
         Ok(View::new(&heading(&status.epoch, &past.branch), panels))
     }
@@ -81,36 +88,40 @@ impl Observer {
 impl Past {
     fn read(checkout: &Checkout, repo: &RepoPaths, stamp: Stamp) -> Self {
         const MOST_EVENTS: usize = 200;
-        let mut problems = Vec::new();
-        let mut events = or_note(checkout.history(), &mut problems);
+        let (started, mut problems) = (Instant::now(), Vec::new());
+        let newest = HistoryOptions::new().limit(MOST_EVENTS);
+        let mut events = or_note(checkout.history_with(newest), &mut problems);
         events.reverse();
-        let lately =
-            Config::of(repo.chain.own()).and_then(|config| config.duration("interlock.activefor"));
-        let lately = or_note(lately, &mut problems).unwrap_or(Duration::from_secs(30 * 60));
-        let mut seen = std::collections::HashSet::new();
-        let last_acts = events
-            .iter()
-            .take_while(|event| event.time.elapsed().unwrap_or_default() < lately)
-            .filter(|event| seen.insert(&event.actor))
-            .cloned()
-            .collect();
-        events.truncate(MOST_EVENTS);
-        events.shrink_to_fit();
+        let last_steps = or_note(actors::last_steps(repo), &mut problems);
         let uncommitted = or_note(checkout.uncommitted(), &mut problems);
-        let (read, branch) = (Instant::now(), Head::of(repo));
-        Self { read, stamp, branch, events, last_acts, uncommitted, problems }
+        let concerns = or_note(attention::in_checkout(repo), &mut problems);
+        problems.extend(concerns.into_iter().map(|one| one.to_string()));
+        // However large the repository, an idle view takes a fiftieth of a core at most.
+        let expires = Instant::now() + LONGEST_MEMORY.max(started.elapsed() * 50);
+        let (saves, branch) = (Stamp::of_saves(repo, &uncommitted), Head::of(repo));
+        Self { expires, stamp, saves, branch, events, last_steps, uncommitted, problems }
     }
 }
 
 impl Stamp {
+    /// Of the files that an operation writes.
     fn of(repo: &RepoPaths, epoch: &Epoch) -> Self {
         let ours = ["log", "checkpoints"].map(|name| repo.shared.path().join(name));
         let gits = repo.git_dir.iter().flat_map(|dir| [refs::head_file(dir), index::path(dir)]);
-        let stamps = ours.into_iter().chain(gits).map(|file| {
-            let found = file.metadata().ok()?;
+        Self::new(epoch.token(), ours.into_iter().chain(gits))
+    }
+
+    fn of_saves(repo: &RepoPaths, files: &[Uncommitted]) -> Self {
+        let files = files.iter().filter(|file| file.crowd.is_none()).take(MOST_WATCHED);
+        Self::new("", files.map(|file| repo.root().join(&file.path)))
+    }
+
+    fn new(epoch: &str, files: impl Iterator<Item = PathBuf>) -> Self {
+        let stamps = files.map(|file| {
+            let found = file.symlink_metadata().ok()?;
             Some((found.ino(), found.len(), found.mtime(), found.mtime_nsec()))
         });
-        Self(epoch.token().to_string(), stamps.collect())
+        Self(epoch.into(), stamps.collect())
     }
 }
 

@@ -1,13 +1,16 @@
-//! `watch`: a live view. It changes nothing, except that it settles lost workers as any look does.
+//! `watch`: a live view, from which a step can be undone. Otherwise it changes nothing, except that
+//! it settles lost workers as any look does.
 //!
-//! One thread looks at the checkout and one at the workers; one reads keys and one waits for
-//! signals. The main thread draws when any of them has news, so neither a slow store nor a lost
-//! worker makes the rest wait.
+//! One thread looks at the checkout and one at the workers; one answers what the user asks about a
+//! step; one reads keys and one waits for signals. The main thread draws when any of them has news,
+//! so neither a slow store nor a lost worker makes the rest wait.
 
+mod controls;
 mod look;
 mod panel;
 mod panels;
 mod screen;
+mod steps;
 mod workers;
 
 use std::io::{self, IsTerminal as _};
@@ -19,11 +22,13 @@ use std::time::{Duration, Instant};
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
+use self::controls::{Controls, Undo};
 use self::look::Observer;
 use self::panel::{Panel, View};
 use self::screen::Screen;
+use self::steps::{Answer, Question};
 use super::options::{Globals, parse_duration};
-use super::{output, reports};
+use super::{output, status};
 use crate::{Checkout, Error, Result, sys};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
@@ -41,21 +46,22 @@ pub(super) struct Watch {
 enum News {
     View(View),
     Workers(Vec<Panel>),
+    Answer(Answer),
     Input(io::Result<Event>),
     Signal(i32),
 }
 
 pub(super) fn watch(globals: &Globals, watch: Watch) -> Result<()> {
     if globals.json {
-        return reports::status(&globals.checkout(), globals.output());
+        return status::status(&globals.checkout(), globals.output());
     }
     // A notice would be printed across the screen.
-    let checkout = globals.checkout().with_notices(|_| {});
+    let checkout = globals.quiet_checkout();
     let mut observer = Observer::new(checkout.clone());
     let first = observer.look()?;
     let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
     if watch.once || is_dumb || !io::stdout().is_terminal() {
-        return output::print(first.with(&workers::look(&checkout)).text());
+        return output::print(first.with(&workers::Observer::new(checkout).look()).text());
     }
     match live(checkout, observer, first, watch.interval.max(SHORTEST_INTERVAL)) {
         Ok(None) => Ok(()),
@@ -83,39 +89,74 @@ fn live(
         }
         News::View(observer.look().unwrap_or_else(|error| View::of_failure(&error)))
     })?;
-    let of_workers = repeat(interval, tell, move |_| News::Workers(workers::look(&checkout)))?;
+    let ask = answer_questions(checkout.clone(), tell.clone())?;
+    let mut observer = workers::Observer::new(checkout);
+    let of_workers = repeat(interval, tell, move |is_asked| {
+        if is_asked {
+            observer.forget();
+        }
+        News::Workers(observer.look())
+    })?;
     let _ = of_workers.send(());
-    let (mut screen, mut workers) = (Screen::open(view.clone())?, Vec::new());
+    let mut screen = Screen::open()?;
     thread::Builder::new().spawn(
         move || {
             while of_input.send(News::Input(event::read())).is_ok() {}
         },
     )?;
 
-    screen.draw()?;
-    for news in news {
-        let is_input = matches!(news, News::Input(_));
+    let (mut controls, mut workers, mut whole) = (Controls::default(), Vec::new(), view.clone());
+    let (mut is_changed, mut is_quitting) = (true, false);
+    // An undo that has begun is seen to its end.
+    while !is_quitting || matches!(controls.undo, Undo::Undoing) {
+        controls.follow_selection(&whole).map(|question| ask.send(question));
+        if is_changed {
+            screen.draw(&whole, &mut controls)?;
+        }
+        let Ok(news) = news.recv() else { break };
+        is_changed = matches!(news, News::Input(_) | News::Answer(_));
         match news {
             News::Signal(signal) => return Ok(Some(signal)),
             News::View(latest) => view = latest,
             News::Workers(latest) => workers = latest,
+            News::Answer(answer) => {
+                matches!(answer, Answer::Done(..)).then(|| of_checkout.send(()));
+                controls.hear(answer);
+            }
             News::Input(input) => match input? {
                 Event::Key(key) if key.kind != KeyEventKind::Release => match key.code {
-                    KeyCode::Char('c' | 'd') if key.modifiers == KeyModifiers::CONTROL => break,
-                    KeyCode::Char('q') => break,
+                    KeyCode::Char('c' | 'd') if key.modifiers == KeyModifiers::CONTROL => {
+                        is_quitting = true
+                    }
+                    KeyCode::Char('q') => is_quitting = true,
                     KeyCode::Char('r') => drop([&of_checkout, &of_workers].map(|ask| ask.send(()))),
-                    other => screen.press(other),
+                    other => drop(controls.press(other, &whole).map(|question| ask.send(question))),
                 },
                 _ => {}
             },
         }
-        let whole = view.clone().with(&workers);
-        if is_input || whole != screen.view {
-            screen.view = whole;
-            screen.draw()?;
-        }
+        let latest = view.clone().with(&workers);
+        is_changed |= latest != whole;
+        whole = latest;
     }
     Ok(None)
+}
+
+/// Answers on a thread of its own, in order. A diff is skipped once another has been asked for.
+fn answer_questions(checkout: Checkout, tell: Sender<News>) -> io::Result<Sender<Question>> {
+    let (ask, questions) = mpsc::channel();
+    thread::Builder::new().spawn(move || {
+        while let Ok(first) = questions.recv() {
+            let mut waiting: Vec<Question> =
+                [first].into_iter().chain(questions.try_iter()).collect();
+            let is_diff = |question: &Question| matches!(question, Question::Diff(_));
+            let last_diff = waiting.extract_if(.., |question| is_diff(question)).last();
+            for question in last_diff.into_iter().chain(waiting) {
+                let _ = tell.send(News::Answer(steps::answer(&checkout, question)));
+            }
+        }
+    })?;
+    Ok(ask)
 }
 
 /// Looks on a thread of its own, after each pause and whenever the returned sender asks.

@@ -7,10 +7,14 @@ use ratatui::text::Span;
 
 use crate::{Error, printable};
 
+pub(super) const EVENTS: &str = "Events";
+pub(super) const DIFF: &str = "Diff";
+
 /// What a row means, and so its colour.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tone {
     Plain,
+    Strong,
     Busy,
     Waiting,
     Trouble,
@@ -21,13 +25,19 @@ pub(super) enum Tone {
 pub(super) struct Row {
     pub(super) tone: Tone,
     cells: Vec<String>,
+    /// That of the step that it shows.
+    pub(super) id: Option<String>,
 }
 
 impl Row {
     pub(super) fn new<C: AsRef<[u8]>>(tone: Tone, cells: impl IntoIterator<Item = C>) -> Self {
         const LONGEST: usize = 400;
         let cell = |cell: C| printable::text(cell).chars().take(LONGEST).collect();
-        Self { tone, cells: cells.into_iter().map(cell).collect() }
+        Self { tone, cells: cells.into_iter().map(cell).collect(), id: None }
+    }
+
+    pub(super) fn with_id(self, id: &str) -> Self {
+        Self { id: Some(id.into()), ..self }
     }
 
     pub(super) fn cells(&self) -> &[String] {
@@ -38,12 +48,22 @@ impl Row {
 #[derive(Clone, PartialEq)]
 pub(super) struct Panel {
     pub(super) title: &'static str,
+    /// An id, for after the title.
+    pub(super) subject: Option<String>,
     /// Whether it may share its lines with a neighbour.
     pub(super) is_narrow: bool,
     pub(super) rows: Vec<Row>,
 }
 
 impl Panel {
+    pub(super) fn wide(title: &'static str, rows: Vec<Row>) -> Self {
+        Self { title, subject: None, is_narrow: false, rows }
+    }
+
+    pub(super) fn narrow(title: &'static str, rows: Vec<Row>) -> Self {
+        Self { is_narrow: true, ..Self::wide(title, rows) }
+    }
+
     /// The width of each column's widest cell, on a terminal.
     pub(super) fn widths(&self) -> Vec<usize> {
         let columns = self.rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
@@ -68,7 +88,7 @@ impl View {
 
     pub(super) fn of_failure(error: &Error) -> Self {
         let rows = vec![Row::new(Tone::Trouble, [error.to_string()])];
-        Self::new(b"", vec![Panel { title: "Problems", is_narrow: false, rows }])
+        Self::new(b"", vec![Panel::wide("Needs attention", rows)])
     }
 
     /// Puts more panels before the last. A failure stays alone.
@@ -77,6 +97,11 @@ impl View {
             self.panels.splice(last..last, more.iter().cloned());
         }
         self
+    }
+
+    /// Newest first.
+    pub(super) fn events(&self) -> &[Row] {
+        self.panels.iter().find(|panel| panel.title == EVENTS).map_or(&[], |panel| &panel.rows)
     }
 
     pub(super) fn heading(&self) -> &str {
@@ -90,6 +115,7 @@ impl View {
             let _ = writeln!(text, "\n{}", panel.title);
             let widths = panel.widths();
             for row in &panel.rows {
+                text.extend(row.id.iter().map(|id| format!("  {id}")));
                 for (cell, &width) in row.cells.iter().zip(&widths).filter(|(_, width)| **width > 0)
                 {
                     let _ = write!(text, "  {cell}{:1$}", "", width - Span::raw(cell).width());

@@ -1,58 +1,41 @@
 //! The rows of each panel.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt as _;
 use std::time::{Duration, SystemTime};
 
 use super::panel::{Row, Tone};
-use crate::agents::identity::Running;
-use crate::cli::output;
+use crate::cli::status::actors::{Actor, State};
+use crate::cli::status::changes;
+use crate::cli::{events, output};
+use crate::ownership::sweep::USER;
 use crate::printable::some_of;
 use crate::repo::duration;
 use crate::{Claim, Event, LockRequest, Participant, SectionKind, Status, Uncommitted};
 
-pub(super) fn actors(
-    status: &Status,
-    locks: &[LockRequest],
-    claims: &[Claim],
-    agents: &[Running],
-    last_acts: &[Event],
-    uncommitted: &[Uncommitted],
-) -> Vec<Row> {
-    // Each later source says more about an actor than those before it.
-    let owners = uncommitted.iter().flat_map(|file| &file.actors);
-    let owners = owners.map(|name| (Some(name), Tone::Past, "inactive".to_owned()));
-    let claimants = claims.iter().map(|claim| (Some(&claim.actor), Tone::Plain, "idle".into()));
-    let agents = agents.iter().map(|Running { name, kind, pid }| {
-        (Some(name), Tone::Plain, format!("running ({kind}, pid {pid})"))
-    });
-    let recent = last_acts.iter().map(|event| {
-        (event.actor.as_ref(), Tone::Plain, format!("{} {}", event.kind, output::ago(event.time)))
-    });
-    let lockers = locks.iter().map(|lock| (lock.actor.as_ref(), lock.fence.is_none()));
-    let inside = status.holders.iter().chain(&status.waiters);
-    let present = lockers.chain(inside.map(|one| (one.actor.as_ref(), one.waiting)));
-    let mut present: Vec<_> = present.collect();
-    present.sort_by_key(|&(_, waiting)| waiting);
-    let present = present.into_iter().map(|(name, waiting)| {
-        let (tone, word) = turn(waiting);
-        (name, tone, word.to_owned())
-    });
-    let mut states = BTreeMap::new();
-    for (name, tone, state) in owners.chain(claimants).chain(agents).chain(recent).chain(present) {
-        states.extend(name.map(|name| (name, (tone, state))));
-    }
-
-    let row = |name: &str, tone, state: &str, owns: &dyn Fn(&Uncommitted) -> bool| {
-        let files = uncommitted.iter().filter(|file| owns(file));
-        let files = some_of(files.map(|file| file.path.as_os_str().as_bytes()));
-        Row::new(tone, [name, state, &files])
+pub(super) fn actors(here: &BTreeMap<String, Actor>, uncommitted: &[Uncommitted]) -> Vec<Row> {
+    let owners = changes::by_owner(uncommitted);
+    let present = here.keys().map(|name| Some(name.as_str()));
+    let names: BTreeSet<Option<&str>> = present.chain(owners.keys().copied()).collect();
+    let row = |name: Option<&str>| {
+        let (actor, changes) = (name.and_then(|name| here.get(name)), owners.get(&name));
+        let (tone, summary) = match actor {
+            Some(Actor { state: State::Idle, summary, .. }) => (Tone::Plain, &summary[..]),
+            Some(Actor { state, summary, .. }) => (turn(*state == State::Waiting).0, &summary[..]),
+            None if name.is_some() => (Tone::Past, "inactive"),
+            None => (Tone::Plain, "(unowned)"),
+        };
+        let paths = changes.iter().flat_map(|changes| changes.entries.keys());
+        // What one holds or waits for has its own panel.
+        let detail = match actor.filter(|one| one.state == State::Busy && one.summary != "holds") {
+            Some(actor) => actor.doing.clone(),
+            None => some_of(paths.map(|path| path.as_os_str().as_bytes())),
+        };
+        let total = changes.map(|changes| changes.total.to_string()).unwrap_or_default();
+        Row::new(tone, [name.unwrap_or(USER), summary, &total, &detail])
     };
-    let named = states
-        .iter()
-        .map(|(&name, (tone, state))| row(name, *tone, state, &|file| file.actors.contains(name)));
-    let unowned = uncommitted.iter().any(|file| file.unowned);
-    named.chain(unowned.then(|| row("(unowned)", Tone::Past, "", &|file| file.unowned))).collect()
+    let (users, named): (Vec<_>, Vec<_>) = names.into_iter().partition(Option::is_none);
+    named.into_iter().chain(users).map(row).collect()
 }
 
 pub(super) fn sections(status: &Status) -> Vec<Row> {
@@ -114,14 +97,16 @@ pub(super) fn claims(claims: &[Claim]) -> Vec<Row> {
 
 pub(super) fn events(events: &[Event]) -> Vec<Row> {
     let row = |event: &Event| {
-        let label = event.label.strip_prefix(event.kind).unwrap_or(&event.label).trim_start();
+        let label = events::short_label(event);
         let files = some_of(event.files.iter().map(|file| file.path.as_os_str().as_bytes()));
+        // An edit tool's label names its file.
+        let files = if label.ends_with(&files) { "" } else { &files };
         let commit = event.commit.as_ref().and_then(|commit| commit.get(..8));
-        let details = [commit.unwrap_or_default(), label, &files];
+        let details = [commit.unwrap_or_default(), label, files];
         let details: Vec<_> = details.into_iter().filter(|detail| !detail.is_empty()).collect();
         let (when, actor) = (output::ago(event.time), event.actor.as_deref());
         let actor = actor.unwrap_or("(unnamed)");
-        Row::new(Tone::Plain, [&event.id, &when, actor, event.kind, &details.join("  ")])
+        Row::new(Tone::Plain, [&when, actor, event.kind, &details.join("  ")]).with_id(&event.id)
     };
     events.iter().map(row).collect()
 }

@@ -3,17 +3,18 @@
 use std::io;
 use std::mem::ManuallyDrop;
 
-use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style, Stylize as _};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType};
+use ratatui::widgets::{Block, BorderType, Paragraph, Wrap};
 use ratatui::{DefaultTerminal, Frame};
 
-use super::panel::{Panel, Tone, View};
+use super::controls::{Controls, Undo};
+use super::panel::{DIFF, EVENTS, Panel, Tone, View};
+use crate::cli::diff::is_colour_wanted;
 
-const KEYS: &str = "q quit  tab one panel  ↑↓ scroll  r refresh ";
-/// From this width on, narrow panels stand side by side.
+const KEYS: &str = "↑↓ select  enter diff  u undo  space scroll  tab one panel  r refresh  q quit";
+/// From this width on, narrow panels stand side by side, and so do the events and the diff.
 const WIDE: u16 = 110;
 const GAP: usize = 2;
 
@@ -21,57 +22,42 @@ const GAP: usize = 2;
 pub(super) struct Screen {
     /// Its own clean-up panics if the terminal has hung up.
     terminal: ManuallyDrop<DefaultTerminal>,
-    pub(super) view: View,
-    /// The title of the one panel that fills the screen.
-    zoomed: Option<&'static str>,
-    scrolled: usize,
 }
 
 impl Screen {
-    pub(super) fn open(view: View) -> io::Result<Self> {
-        let terminal = ManuallyDrop::new(ratatui::try_init()?);
-        Ok(Self { terminal, view, zoomed: None, scrolled: 0 })
+    pub(super) fn open() -> io::Result<Self> {
+        Ok(Self { terminal: ManuallyDrop::new(ratatui::try_init()?) })
     }
 
-    pub(super) fn press(&mut self, key: KeyCode) {
-        const PAGE: isize = 20;
-        let titles = self.view.panels.iter().map(|panel| Some(panel.title));
-        let stops: Vec<_> = [None].into_iter().chain(titles).collect();
-        let stop = stops.iter().position(|&stop| stop == self.zoomed).unwrap_or(0);
-        let by = |rows| (self.zoomed, self.scrolled.saturating_add_signed(rows));
-        (self.zoomed, self.scrolled) = match key {
-            KeyCode::Tab | KeyCode::Right => (stops[(stop + 1) % stops.len()], 0),
-            KeyCode::BackTab | KeyCode::Left => (stops[(stop + stops.len() - 1) % stops.len()], 0),
-            KeyCode::Esc => (None, 0),
-            KeyCode::Down | KeyCode::Char('j') => by(1),
-            KeyCode::Up | KeyCode::Char('k') => by(-1),
-            KeyCode::PageDown | KeyCode::Char(' ') => by(PAGE),
-            KeyCode::PageUp => by(-PAGE),
-            _ => return,
-        };
-    }
-
-    pub(super) fn draw(&mut self) -> io::Result<()> {
-        let Self { terminal, view, zoomed, scrolled } = self;
-        let drawn = terminal.draw(|frame| {
+    pub(super) fn draw(&mut self, view: &View, controls: &mut Controls) -> io::Result<()> {
+        let diff = controls.diff_panel();
+        let drawn = self.terminal.draw(|frame| {
             let whole = frame.area();
             let top = Rect { height: whole.height.min(1), ..whole };
-            let body = Rect { y: top.height, height: whole.height - top.height, ..whole };
-            let heading = Line::from_iter([" interlock ".bold(), Span::raw(view.heading())]);
-            if heading.width() + Span::raw(KEYS).width() < usize::from(whole.width) {
-                frame.render_widget(Line::from(KEYS.dim()).right_aligned(), top);
-            }
-            frame.render_widget(heading, top);
-            // Without one panel in view, the arrows scroll the last.
-            let only = view.panels.iter().find(|panel| Some(panel.title) == *zoomed);
-            let places = only.map_or_else(|| arrange(view, body), |only| vec![(only, body)]);
-            for (index, &(panel, area)) in places.iter().enumerate() {
-                let is_last = index + 1 == places.len();
-                if is_last {
-                    let room = usize::from(area.height.saturating_sub(2));
-                    *scrolled = panel.rows.len().saturating_sub(room).min(*scrolled);
-                }
-                draw_panel(frame, panel, area, if is_last { *scrolled } else { 0 });
+            frame.render_widget(
+                Line::from_iter([" interlock ".bold(), Span::raw(view.heading())]),
+                top,
+            );
+            let rest = Rect { y: top.height, height: whole.height - top.height, ..whole };
+            let body = draw_footer(frame, controls, rest);
+
+            let only =
+                view.panels.iter().chain([&diff]).find(|one| Some(one.title) == controls.zoomed);
+            for (panel, area) in
+                only.map_or_else(|| arrange(view, &diff, body), |only| vec![(only, body)])
+            {
+                let room = usize::from(area.height.saturating_sub(2));
+                let last_start = panel.rows.len().saturating_sub(room);
+                let selected = (panel.title == EVENTS).then(|| controls.selected(view));
+                let first = match selected {
+                    Some(selected) => selected.saturating_sub(room / 2).min(last_start),
+                    None if only.is_some() || panel.title == DIFF => {
+                        controls.scrolled = controls.scrolled.min(last_start);
+                        controls.scrolled
+                    }
+                    None => 0,
+                };
+                draw_panel(frame, panel, area, first, selected);
             }
         });
         drawn.map(drop)
@@ -85,22 +71,61 @@ impl Drop for Screen {
     }
 }
 
-/// Leaves out the empty panels but the last, which gets the room that is left.
-fn arrange(view: &View, body: Rect) -> Vec<(&Panel, Rect)> {
-    let mut bands: Vec<Vec<&Panel>> = Vec::new();
-    for (index, panel) in view.panels.iter().enumerate() {
+/// Draws the keys, a question or an outcome at the bottom of `area`, and returns what is left.
+fn draw_footer(frame: &mut Frame<'_>, controls: &Controls, area: Rect) -> Rect {
+    let (tone, text) = match (&controls.undo, &controls.outcome) {
+        (Undo::Checking, _) => (Tone::Waiting, "Checking…".into()),
+        (Undo::Confirming(_, question), _) => {
+            (Tone::Waiting, format!("{question} Press y to undo, or n."))
+        }
+        (Undo::Undoing, _) => (Tone::Waiting, "Undoing…".into()),
+        (Undo::Idle, Some((tone, text))) => (*tone, text.replace('\n', " ")),
+        (Undo::Idle, None) => (Tone::Past, KEYS.into()),
+    };
+    // Words that go to the next line leave some room unused.
+    let lines = match Span::raw(&text).width().div_ceil(usize::from(area.width.max(2) - 1)) {
+        _ if text == KEYS => 1,
+        lines => lines + usize::from(lines > 1),
+    };
+    let height = (lines as u16).min(area.height.div_ceil(2));
+    let footer = Rect {
+        x: area.width.min(1),
+        y: area.bottom() - height,
+        width: area.width.saturating_sub(1),
+        height,
+    };
+    frame.render_widget(Paragraph::new(text).style(style(tone)).wrap(Wrap { trim: true }), footer);
+    Rect { height: area.height - height, ..area }
+}
+
+/// Leaves out the empty panels but the events, which with the diff get the room that is left.
+fn arrange<'a>(view: &'a View, diff: &'a Panel, body: Rect) -> Vec<(&'a Panel, Rect)> {
+    /// Where the events stand above the diff, they want no more lines than this.
+    const MOST_ABOVE: usize = 6;
+    const LEAST_DIFF: usize = 6;
+    let (is_wide, mut bands) = (body.width >= WIDE, Vec::<Vec<&Panel>>::new());
+    let diff = Some(diff).filter(|_| !view.events().is_empty());
+    for panel in view.panels.iter().chain(diff) {
         match bands.last_mut() {
-            _ if panel.rows.is_empty() && index + 1 < view.panels.len() => {}
-            Some(band) if body.width >= WIDE && panel.is_narrow && is_half_empty(band) => {
+            _ if panel.rows.is_empty() && ![EVENTS, DIFF].contains(&panel.title) => {}
+            Some(band)
+                if is_wide && (panel.title == DIFF || (panel.is_narrow && is_half_empty(band))) =>
+            {
                 band.push(panel);
             }
             _ => bands.push(vec![panel]),
         }
     }
-    let wanted = |band: &Vec<&Panel>| band.iter().map(|panel| panel.rows.len() + 2).max();
-    let heights: Vec<usize> = bands.iter().filter_map(wanted).collect();
+    // The diff's length does not count, or else everything would move with the selection.
+    let wanted = |panel: &&Panel| match panel.title {
+        EVENTS if !is_wide => panel.rows.len().min(MOST_ABOVE.max(usize::from(body.height) / 4)),
+        DIFF => LEAST_DIFF.max(usize::from(body.height) / 3),
+        _ => panel.rows.len(),
+    };
+    let heights = bands.iter().filter_map(|band| Some(band.iter().map(wanted).max()? + 2));
     let (mut places, mut y) = (Vec::new(), body.y);
-    for (band, height) in bands.iter().zip(share(&heights, body.height.into())) {
+    for (band, height) in bands.iter().zip(share(&heights.collect::<Vec<_>>(), body.height.into()))
+    {
         let (height, width) = (height as u16, body.width / band.len() as u16);
         for (x, &panel) in [0, width].into_iter().zip(band) {
             let width = if x == 0 { width } else { body.width - x };
@@ -127,27 +152,45 @@ fn share(heights: &[usize], room: usize) -> Vec<usize> {
     shares
 }
 
-fn draw_panel(frame: &mut Frame<'_>, panel: &Panel, area: Rect, first: usize) {
+fn style(tone: Tone) -> Style {
+    let colour = |colour| if is_colour_wanted() { Style::new().fg(colour) } else { Style::new() };
+    match tone {
+        Tone::Plain => Style::new(),
+        Tone::Strong => Style::new().bold(),
+        Tone::Busy => colour(Color::Green),
+        Tone::Waiting => colour(Color::Yellow),
+        Tone::Trouble => colour(Color::Red),
+        Tone::Past => Style::new().dim(),
+    }
+}
+
+/// `first` and `selected` are places among its rows.
+fn draw_panel(
+    frame: &mut Frame<'_>,
+    panel: &Panel,
+    area: Rect,
+    first: usize,
+    selected: Option<usize>,
+) {
     let block = Block::bordered().border_type(BorderType::Rounded).border_style(Style::new().dim());
     let inner = block.inner(area);
-    let rows = panel.rows.iter().skip(first).take(inner.height.into());
-    let title = match panel.rows.len() - rows.len() {
-        0 => format!(" {} ", panel.title),
-        hidden => format!(" {} ({hidden} more) ", panel.title),
-    };
+    let rows = panel.rows.iter().enumerate().skip(first).take(inner.height.into());
+    let mut title = format!(" {} ", panel.title);
+    title.extend(panel.subject.iter().map(|id| format!("of {id} ")));
+    if let hidden @ 1.. = panel.rows.len() - rows.len() {
+        title += &format!("({hidden} more) ");
+    }
     frame.render_widget(block.title(title.bold().not_dim()), area);
 
     let mut widths = panel.widths();
     let gaps = GAP * widths.iter().filter(|&&width| width > 0).count().saturating_sub(1);
     widths = share(&widths, usize::from(inner.width).saturating_sub(gaps + 2));
-    for (row, y) in rows.zip(inner.y..) {
-        let style = match row.tone {
-            Tone::Plain => Style::new(),
-            Tone::Busy => Style::new().fg(Color::Green),
-            Tone::Waiting => Style::new().fg(Color::Yellow),
-            Tone::Trouble => Style::new().fg(Color::Red),
-            Tone::Past => Style::new().dim(),
-        };
+    for ((place, row), y) in rows.zip(inner.y..) {
+        let style = style(row.tone);
+        if selected == Some(place) && inner.width > 0 {
+            frame.buffer_mut().set_stringn(inner.x, y, "›", 1, style);
+            frame.buffer_mut().set_style(Rect { y, height: 1, ..inner }, Style::new().reversed());
+        }
         let mut x = inner.x + 1;
         for (cell, &width) in row.cells().iter().zip(&widths).filter(|(_, width)| **width > 0) {
             let is_cut = Span::raw(cell).width() > width;

@@ -1,40 +1,92 @@
 //! The panels of workers and of the land queue.
 
+use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt as _;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::panel::{Panel, Row, Tone};
 use super::panels::age;
 use crate::cli::output;
+use crate::cli::status::changes::Diffstat;
 use crate::printable::{self, some_of};
+use crate::workers::diff;
 use crate::{Checkout, LandingState, Result, Worker, WorkerState};
 
 /// How long a worker that has left nothing behind stays in view.
 const LINGERS: Duration = Duration::from_secs(10 * 60);
+/// How often a live worker's changes are counted, which takes several runs of Git.
+const RECOUNT: Duration = Duration::from_secs(2);
 
-/// This takes seconds if a worker is found lost, because its processes are stopped first.
-pub(super) fn look(checkout: &Checkout) -> Vec<Panel> {
-    let panel = |title, rows: Result<Vec<Row>>| {
-        let rows = rows.unwrap_or_else(|error| vec![Row::new(Tone::Trouble, [error.to_string()])]);
-        Panel { title, is_narrow: false, rows }
-    };
-    vec![
-        panel("Workers", checkout.workers().map(workers)),
-        panel("Land queue", checkout.land_queue().map(|queue| land_queue(&queue))),
-    ]
+pub(super) struct Observer {
+    checkout: Checkout,
+    /// By the workers' ids.
+    counts: HashMap<String, Count>,
 }
 
-/// The live ones in their order, and then the latest to end.
-fn workers(mut workers: Vec<Worker>) -> Vec<Row> {
-    workers.retain(|worker| {
-        let is_old = |ended: std::time::SystemTime| ended.elapsed().unwrap_or_default() > LINGERS;
-        worker.worktree.is_some() || !worker.ended.is_some_and(is_old)
-    });
-    workers.sort_by_key(|worker| worker.ended.map(std::cmp::Reverse));
-    workers.iter().map(row).collect()
+struct Count {
+    made: Instant,
+    /// How the worker stood then.
+    stage: (WorkerState, Option<LandingState>),
+    text: String,
 }
 
-fn row(worker: &Worker) -> Row {
+impl Observer {
+    pub(super) fn new(checkout: Checkout) -> Self {
+        Self { checkout, counts: HashMap::new() }
+    }
+
+    pub(super) fn forget(&mut self) {
+        self.counts.clear();
+    }
+
+    /// This takes seconds if a worker is found lost, because its processes are stopped first.
+    pub(super) fn look(&mut self) -> Vec<Panel> {
+        let panel = |title, rows: Result<Vec<Row>>| {
+            let failure = |error: crate::Error| vec![Row::new(Tone::Trouble, [error.to_string()])];
+            Panel::wide(title, rows.unwrap_or_else(failure))
+        };
+        vec![
+            panel("Workers", self.checkout.workers().map(|workers| self.rows(workers))),
+            panel("Land queue", self.checkout.land_queue().map(|queue| land_queue(&queue))),
+        ]
+    }
+
+    /// The live ones in their order, and then the latest to end.
+    fn rows(&mut self, mut workers: Vec<Worker>) -> Vec<Row> {
+        workers.retain(|worker| {
+            let is_old =
+                |ended: std::time::SystemTime| ended.elapsed().unwrap_or_default() > LINGERS;
+            worker.worktree.is_some() || !worker.ended.is_some_and(is_old)
+        });
+        workers.sort_by_key(|worker| worker.ended.map(std::cmp::Reverse));
+        let mut old = std::mem::take(&mut self.counts);
+        let with_count = |worker: &Worker| {
+            let is_fresh = |count: &Count| {
+                count.stage == (worker.state, worker.landing)
+                    && (worker.state.is_final() || count.made.elapsed() < RECOUNT)
+            };
+            let count = old.remove(&worker.id).filter(is_fresh);
+            let count = count.unwrap_or_else(|| Count::of(&self.checkout, worker));
+            let row = row(worker, &count.text);
+            self.counts.insert(worker.id.clone(), count);
+            row
+        };
+        workers.iter().map(with_count).collect()
+    }
+}
+
+impl Count {
+    /// Without a worktree of its own, a worker's changes are among the actors'.
+    fn of(checkout: &Checkout, worker: &Worker) -> Self {
+        let files = checkout.registry().and_then(|registry| diff::stat(&registry, &worker.id));
+        let mut total = Diffstat::default();
+        files.iter().flatten().for_each(|file| total.add(file.added_and_removed));
+        let text = if total.files > 0 { total.to_string() } else { String::new() };
+        Self { made: Instant::now(), stage: (worker.state, worker.landing), text }
+    }
+}
+
+fn row(worker: &Worker, changes: &str) -> Row {
     let tone = match (worker.landing, worker.state) {
         (Some(LandingState::Landed), _) | (None, WorkerState::Cancelled) => Tone::Past,
         (Some(LandingState::Queued), _) | (None, WorkerState::Succeeded) => Tone::Plain,
@@ -55,7 +107,8 @@ fn row(worker: &Worker) -> Row {
         worker.ended.map_or_else(|| age(worker.started.or(Some(worker.created))), output::ago);
     let conflicts = some_of(worker.conflicts.iter().map(|path| path.as_os_str().as_bytes()));
     let why = worker.reason.clone().unwrap_or(conflicts);
-    Row::new(tone, [&worker.name, &state, &when, &printable::command_line(&worker.command), &why])
+    let command = printable::command_line(&worker.command);
+    Row::new(tone, [&worker.name, &state, &when, changes, &command, &why])
 }
 
 /// Each target has a queue of its own.

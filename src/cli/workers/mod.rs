@@ -87,7 +87,7 @@ pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
             output.result(|| shown::details(&worker), || worker.to_json())?;
         }
         Worker::Wait { ids, wait } => {
-            let ended = checkout.wait_for_workers(ids, wait)?;
+            let ended = output.with_progress("waiting", || checkout.wait_for_workers(ids, wait))?;
             list(&ended)?;
             return Ok(exit(u8::from(!ended.iter().all(crate::Worker::is_success))));
         }
@@ -103,7 +103,7 @@ pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
             log::copy(&checkout.registry()?, &id, which, &mut printer)
                 .or_else(|error| if printer.is_gone { Ok(()) } else { Err(error) })?;
         }
-        Worker::Diff { id } => output.diff(&checkout.worker_diff(&id)?)?,
+        Worker::Diff { id } => output.diff(&checkout.worker_diff(&id)?, &globals.here())?,
         Worker::Cancel { id } => {
             let worker = checkout.cancel_worker(&id)?;
             output.result(|| format!("{}\n", worker.state), || worker.to_json())?;
@@ -150,13 +150,15 @@ pub(super) fn land(globals: &Globals, land: Land) -> Result<ExitStatus> {
     let (checkout, output) = (globals.checkout(), globals.output());
     let line = |landing| shown::landing(landing) + "\n";
     if !all {
-        let landing =
-            workers::land::one(&checkout.registry()?, id.as_deref(), &options, &Cancel::default())?;
+        let work = || {
+            workers::land::one(&checkout.registry()?, id.as_deref(), &options, &Cancel::default())
+        };
+        let landing = output.with_progress("landing", work)?;
         return output
             .result(|| shown::landing(&landing) + "\n", || shown::landing_json(&landing))
             .map(|()| exit(0));
     }
-    let outcomes = checkout.land_all(options)?;
+    let outcomes = output.with_progress("landing", || checkout.land_all(options))?;
     let landed = || outcomes.iter().flatten();
     output.result(
         || landed().map(line).collect::<String>(),

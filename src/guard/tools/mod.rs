@@ -38,6 +38,24 @@ use crate::store::operation::{Change, Kind};
 use crate::sys::{Durability, PendingFile};
 use crate::{Error, Result};
 
+/// A shell command that an agent is running. An edit tool holds a section instead.
+pub(crate) struct OpenCall {
+    pub(crate) actor: String,
+    pub(crate) label: String,
+    pub(crate) since: Option<std::time::SystemTime>,
+}
+
+/// Oldest first.
+pub(crate) fn open_calls(repo: &RepoPaths) -> Vec<OpenCall> {
+    let describe = |call: Call, since| OpenCall { actor: call.actor, label: call.label, since };
+    let commands = window::Open::all(&repo.own).into_iter();
+    let commands = commands.filter(|one| one.phase == window::Phase::Running);
+    let mut calls: Vec<OpenCall> =
+        commands.map(|one| describe(one.call, Some(one.window.id.time()))).collect();
+    calls.sort_by_key(|call| call.since);
+    calls
+}
+
 /// Ends the calls whose second hook will not come: those of this thread of the caller, which is
 /// between two steps, and those of agents that have ended.
 pub(crate) fn settle_open_calls(tool: &Tool<'_>) -> Result<()> {

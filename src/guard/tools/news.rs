@@ -195,7 +195,9 @@ impl News {
             );
             self.for_model.push(match how {
                 How::BrokeClaim => format!("{who} changed {paths}, which you have claimed. {undo}"),
-                _ => format!("{who} {} uncommitted changes of yours in {paths}. {undo}", verb(how)),
+                _ => {
+                    format!("{who} {} uncommitted changes of yours in {paths}. {undo}", how.verb())
+                }
             });
         }
         if operation.actor.as_deref() == Some(tool.actor) {
@@ -219,7 +221,7 @@ impl News {
                         }
                         _ => format!(
                             "{} uncommitted changes of {whose} in {paths}. {undo}",
-                            verb(how)
+                            how.verb()
                         ),
                     };
                     // Guarded Git has told the model itself.
@@ -321,15 +323,6 @@ fn grouped(operation: &Operation, is_wanted: impl Fn(&Taking) -> bool) -> Vec<(H
         groups.entry(taking.how).or_default().push(&taking.path);
     }
     groups.into_iter().map(|(how, paths)| (how, some_of(paths))).collect()
-}
-
-fn verb(how: How) -> &'static str {
-    match how {
-        How::Deleted => "deleted",
-        How::Discarded => "discarded",
-        How::Committed => "committed",
-        How::Overwrote | How::BrokeClaim | How::Unsaved => "replaced",
-    }
 }
 
 fn way_back(tool: &Tool<'_>, operation: &Operation) -> String {

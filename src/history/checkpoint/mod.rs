@@ -22,7 +22,7 @@ use crate::git::{IndexEntry, ObjectId, RepoPath, Repository, Tips};
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::{Hash, Version};
 use crate::store::operation::{self, Id, Kind, Operation};
-use crate::store::{frame, log};
+use crate::store::{frame, log, prefix};
 use crate::{Error, ErrorKind, Result, printable};
 
 const FOLDER: &str = "checkpoints";
@@ -112,9 +112,24 @@ pub(crate) enum Extent {
 }
 
 impl CheckpointRecord {
+    /// `id` may be a prefix.
     pub(crate) fn load(repo: &RepoPaths, id: &str) -> Result<Self> {
-        let found = Id::parse(id).map(|id| frame::load(&file(repo, id))).transpose()?.flatten();
+        let found = prefix::in_folder(&Self::folder(repo), id)?;
+        let found = found.map(|id| frame::load(&file(repo, id))).transpose()?.flatten();
         found.ok_or_else(|| operation::unknown("checkpoint", id, "checkpoint list"))
+    }
+
+    pub(crate) fn folder(repo: &RepoPaths) -> PathBuf {
+        repo.shared.path().join(FOLDER)
+    }
+
+    pub(crate) fn exists(repo: &RepoPaths, id: Id) -> bool {
+        file(repo, id).exists()
+    }
+
+    /// Of every worktree, newest first.
+    pub(crate) fn ids(repo: &RepoPaths) -> Vec<Id> {
+        prefix::ids_in(&Self::folder(repo))
     }
 
     /// Of every worktree, oldest first.
@@ -124,7 +139,7 @@ impl CheckpointRecord {
 
     /// The files of those.
     pub(crate) fn files(repo: &RepoPaths) -> Result<Vec<PathBuf>> {
-        let folder = repo.shared.path().join(FOLDER);
+        let folder = Self::folder(repo);
         let mut files = crate::apply::journal::entries(&folder)
             .map_err(|error| Error::io("read", &folder, error))?;
         files.retain(|file| file.file_name().and_then(|name| Id::parse(name.to_str()?)).is_some());

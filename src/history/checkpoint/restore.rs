@@ -9,23 +9,21 @@ use std::time::Duration;
 use super::capture::{self, Scope};
 use super::{CheckpointRecord, Extent, commits, repository};
 use crate::apply::journal::{Draft, Effect};
-use crate::apply::merge::render_diff;
 use crate::apply::{Filled, transact};
-use crate::barrier::{Guard, Level, Request, below_top};
+use crate::barrier::{Guard, Level, Request};
 use crate::git::{
     Conversions, Depth, IndexEntry, ObjectId, RepoPath, Repository, Restaging, Status, StatusEntry,
     index, is_attributes_file, is_within,
 };
-use crate::ownership::ledger::{self, Ledger};
-use crate::ownership::sweep::{Act, Sweep, Taken};
-use crate::repo::entry::Entry;
+use crate::history::restore::check_owners;
+use crate::history::{Preview, tell_changed};
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
 use crate::store::content;
-use crate::store::operation::{How, Id, Kind, Mark, Operation};
-use crate::{ApplyOptions, Error, ErrorKind, FileChange, Options, Receipt, Result};
+use crate::store::operation::{Kind, Mark, Operation};
+use crate::{ApplyOptions, Error, ErrorKind, FileChange, Options, Result};
 
-/// How to restore a checkpoint.
+/// How to restore a checkpoint, or files as they were at a moment.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 #[must_use]
@@ -198,16 +196,8 @@ impl Target {
     }
 }
 
-fn limits(repo: &RepoPaths, request: &Request, paths: &[PathBuf]) -> Result<Vec<Vec<u8>>> {
-    paths.iter().map(|path| below_top(&repo.chain, &request.path, path)).collect()
-}
-
 /// What restoring would change, and that as a diff. `request` is for an edit.
-pub(crate) fn preview(
-    request: &Request,
-    id: &str,
-    paths: &[PathBuf],
-) -> Result<(Vec<FileChange>, Vec<u8>)> {
+pub(crate) fn preview(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Preview> {
     let (repo, git) = repository(&request.path)?;
     let record = CheckpointRecord::load(&repo, id)?;
     let section = Guard::enter(request.clone())?;
@@ -216,10 +206,10 @@ pub(crate) fn preview(
         &git,
         &record,
         &git.status(Depth::Untracked)?,
-        &limits(&repo, request, paths)?,
+        &request.files_below_top(&repo, paths)?,
     )?;
-    let mut diff = Vec::new();
-    let receipt = transact(
+    let mut preview = None;
+    transact(
         &section.nested(Level::Edit, Options { wait: section.wait(), ..Options::new() }),
         &repo,
         Vec::new(),
@@ -227,28 +217,18 @@ pub(crate) fn preview(
         || blake3::hash(&[]),
         |draft| {
             target.fill(&repo, &git, draft)?;
-            for change in draft.changes() {
-                let [now, then]: [Option<Entry>; 2] =
-                    [draft.original(&change.path)?, draft.current(&change.path)?];
-                render_diff(
-                    &RepoPath::recorded(&change.path),
-                    now.as_ref(),
-                    then.as_ref(),
-                    &mut diff,
-                );
-            }
-            Ok(Filled::Answer(Receipt::new(Id::new(), draft.changes())))
+            draft.preview(&mut preview)
         },
     )?;
-    Ok((receipt.files, diff))
+    Ok(preview.unwrap_or_default())
 }
 
 /// `request` is for a bulk change.
 pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<RestoreReport> {
     let (repo, git) = repository(&request.path)?;
-    let (caller, only, label) =
-        (&request.caller, limits(&repo, request, paths)?, format!("checkpoint restore {id}"));
-    CheckpointRecord::load(&repo, id)?;
+    let (caller, only) = (&request.caller, request.files_below_top(&repo, paths)?);
+    let id = &CheckpointRecord::load(&repo, id)?.id.to_string();
+    let label = format!("checkpoint restore {id}");
     let section = Guard::enter(request.clone())?;
     // Its pin also keeps the content of the checkpoint that is being restored.
     let first = capture::take(&repo, &git, caller, &label, &Scope::BY_HAND, section.wait())?;
@@ -280,34 +260,10 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
         || blake3::hash(&[]),
         |draft| {
             target.fill(&repo, &git, draft)?;
-            let mut took = None;
-            if caller.actor.is_some() && !ledger::is_forced() {
-                let ledger = Ledger::read(&repo, section.wait())?;
-                let changing: Vec<&StatusEntry> = draft
-                    .changes()
-                    .iter()
-                    .filter_map(|change| first.status.file(&change.path))
-                    .collect();
-                let sweep = Sweep::of(&repo, caller.actor.as_deref(), Act::Discard)?;
-                let sweep = Sweep { named: Some(only.iter().cloned().collect()), ..sweep };
-                let others_changes = ledger.others_changes(&git, &changing, &sweep)?;
-                let unnamed = Sweep { named: Some(Default::default()), ..sweep };
-                let named = ledger.others_changes(&git, &changing, &unnamed)?;
-                took = Taken::of(&unnamed, [(How::Discarded, &named)]).and_then(|taken| taken.mark);
-                if !others_changes.is_empty() {
-                    let message = format!(
-                        "restoring would discard uncommitted changes of {}",
-                        ledger::describe(&others_changes)
-                    );
-                    return Err(Error::new(
-                        ErrorKind::Owned,
-                        message,
-                        format!(
-                            "Revert only your own with `interlock undo --since {id}`, or name the paths to restore."
-                        ),
-                    ));
-                }
-            }
+            let hint = format!(
+                "Revert only your own with `interlock undo --since {id}`, or name the paths to restore."
+            );
+            let took = check_owners(draft, &git, &first.status, &only, &hint)?;
             first.record.save(&repo)?;
             let marks = [Mark::Revives, Mark::Checkpoint(first.record.id)]
                 .into_iter()
@@ -320,6 +276,7 @@ pub(crate) fn run(request: &Request, id: &str, paths: &[PathBuf]) -> Result<Rest
             }))
         },
     )?;
+    tell_changed(caller, &format!("restored checkpoint {id}"), &receipt);
     // Should this fail, Git only lists some files as modified until they are next staged.
     let _ = target.forget_old_sizes(&git);
     let is_wanted =

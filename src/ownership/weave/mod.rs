@@ -107,6 +107,26 @@ impl Weave {
         weights
     }
 
+    /// For each owner, its lines in the tip and the lines of the base that it was first to replace.
+    pub(super) fn line_counts(&self) -> BTreeMap<OwnerId, [usize; 2]> {
+        let mut counts: BTreeMap<OwnerId, [usize; 2]> = BTreeMap::new();
+        for piece in self.pieces.iter().filter(|piece| *piece.top() != piece.base) {
+            if let Some((first, top)) = piece.layers.first().zip(piece.layers.last()) {
+                counts.entry(top.owner).or_default()[0] += top.lines.len();
+                counts.entry(first.owner).or_default()[1] += piece.base.len();
+            }
+        }
+        counts
+    }
+
+    /// The lines of the tip, each with its owner unless it is the base's.
+    pub(super) fn lines(&self) -> impl Iterator<Item = (Option<OwnerId>, &[u8])> {
+        self.pieces.iter().flat_map(|piece| {
+            let top = piece.layers.last().filter(|top| top.lines != piece.base);
+            piece.top().iter().map(move |line| (top.map(|top| top.owner), &line[..]))
+        })
+    }
+
     /// Whether an owner other than the placeholder has changed a line with a word in it.
     pub(super) fn has_known_words(&self) -> bool {
         let is_known = |piece: &&Piece| {

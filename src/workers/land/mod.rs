@@ -16,6 +16,7 @@ pub(super) mod check;
 mod options;
 mod seal;
 mod target;
+pub(crate) mod undo;
 
 use std::ffi::OsStr;
 use std::fs::File;

@@ -10,6 +10,7 @@ use crate::commit::fast_forward::{self, FastForward, Forwarded};
 use crate::git::{Head, ObjectId, RefName, Repository, worktrees};
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
+use crate::store::operation::{Kind, Mark, Move, Operation};
 use crate::workers::record::{Record, Route, as_path};
 use crate::workers::{Registry, bounded, log};
 use crate::{Error, ErrorKind, Result};
@@ -138,7 +139,8 @@ impl<'a> Target<'a> {
             reason,
         };
         self.registry.milestone("land-advance")?;
-        let Some(remote) = &self.route.remote else { return self.advance_here(&advance) };
+        let marks = [self.mark(&advance)];
+        let Some(remote) = &self.route.remote else { return self.advance_here(&advance, &marks) };
         if let Some(why) =
             self.over_network(self.git.push_command(remote, &advance.branch, old, new))?
         {
@@ -151,20 +153,40 @@ impl<'a> Target<'a> {
                 _ => {}
             }
         }
-        self.follow(advance);
+        self.follow(advance, &marks);
         Ok(Forwarded::Done)
     }
 
+    /// What an undo of this move needs to know.
+    pub(super) fn mark(&self, forward: &FastForward) -> Mark {
+        let FastForward { branch, old, new, .. } = forward.clone();
+        Mark::Moved(Move { branch, old, new, by: self.registry.caller.actor.clone() })
+    }
+
+    /// Gives a move its row in the history, where no checkout's journal has done so. The move
+    /// stands without it.
+    fn log(&self, forward: &FastForward, marks: &[Mark]) {
+        let Registry { repo, caller, .. } = self.registry;
+        let row = Operation::new(Kind::Land, &forward.reason, repo, caller);
+        let row = Operation { actor: None, marks: marks.to_vec(), ..row };
+        if let Err(error) = crate::store::log::append(&repo.shared, &row) {
+            caller.tell(&format!("the landing is not in the history: {error}"));
+        }
+    }
+
     /// Fast-forwards the local branch after a push. The landing stands whatever happens here.
-    fn follow(&self, pushed: FastForward) {
-        let attempt = || match self.git.resolve(&pushed.branch)? {
-            None => Ok(Forwarded::Done),
-            Some(old) if self.git.is_ancestor(&old, &pushed.new)? => {
-                self.advance_here(&FastForward { old, ..pushed.clone() })
-            }
-            Some(_) => Ok(Forwarded::Overtaken),
+    fn follow(&self, pushed: FastForward, marks: &[Mark]) {
+        let local = self.git.resolve(&pushed.branch).ok().flatten();
+        let follows = |old: &ObjectId| -> Result<bool> {
+            let forward = FastForward { old: old.clone(), ..pushed.clone() };
+            Ok(self.git.is_ancestor(old, &pushed.new)?
+                && matches!(self.advance_here(&forward, marks)?, Forwarded::Done))
         };
-        if !matches!(attempt(), Ok(Forwarded::Done)) {
+        if local.as_ref().is_some_and(|old| follows(old).unwrap_or(false)) {
+            return;
+        }
+        self.log(&pushed, marks);
+        if local.is_some() {
             let name = printable::text(pushed.branch.short());
             self.registry
                 .caller
@@ -172,7 +194,8 @@ impl<'a> Target<'a> {
         }
     }
 
-    fn advance_here(&self, advance: &FastForward) -> Result<Forwarded> {
+    /// `marks` are for its row in the history.
+    pub(super) fn advance_here(&self, advance: &FastForward, marks: &[Mark]) -> Result<Forwarded> {
         const MOST_LOOKS: usize = 4;
         let registry = self.registry;
         for _ in 0..MOST_LOOKS {
@@ -183,8 +206,11 @@ impl<'a> Target<'a> {
                 [repo] => advance.with_checkout(
                     registry.request(repo.root(), Level::Bulk, &advance.reason)?,
                     repo,
+                    marks,
                 )?,
-                [] => self.advance_alone(advance, &checkouts)?,
+                [] => self.advance_alone(advance, &checkouts).inspect(|outcome| {
+                    matches!(outcome, Forwarded::Done).then(|| self.log(advance, marks));
+                })?,
                 _ => {
                     let tops = some_of(open.iter().map(|repo| repo.root().as_os_str().as_bytes()));
                     return Err(Error::new(

@@ -7,15 +7,23 @@
 //! Frames are written as version 2, which a release that knows only version 1 refuses. Such a
 //! release could not read compressed content, and its `gc` would trim what ownership still needs.
 
+mod index;
+mod search;
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read as _, Seek as _, Write as _};
 use std::ops::Range;
+use std::os::unix::fs::FileExt as _;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use self::index::Index;
+pub(crate) use self::search::{Log, Moment, Query};
 use super::frame;
 use super::operation::{Id, Kind, Operation};
 use crate::repo::discover::identity;
@@ -36,12 +44,21 @@ pub(crate) fn append(state: &State, operation: &Operation) -> Result<()> {
 pub(crate) fn append_on_behalf(state: &State, operation: &Operation) -> Result<()> {
     let (mut file, path) = lock(state)?;
     let mut write = || {
-        file.seek(io::SeekFrom::End(0))?;
-        frame::write_version(VERSION, operation, |piece| disk::write(&file, &path, piece))
+        let (start, mut length) = (file.seek(io::SeekFrom::End(0))?, 0);
+        frame::write_version(VERSION, operation, |piece| {
+            length += piece.len() as u64;
+            disk::write(&file, &path, piece)
+        })?;
+        Ok((start, length))
     };
     let written = write();
     let _ = range_lock::unlock(&file, range_lock::ALL);
-    written.map_err(|error| Error::state(&path, error))
+    let (start, length) = written.map_err(|error| Error::state(&path, error))?;
+    // A large change is not read back, which would double its memory. The next reader does that.
+    if length < index::STRIDE && start % index::STRIDE + length >= index::STRIDE {
+        let _ = Index::of(state, &file, 0);
+    }
+    Ok(())
 }
 
 /// The log's end at one moment. The default is its start.
@@ -179,7 +196,7 @@ pub(crate) fn trim(state: &State, dropped: &HashSet<Id>, positions: &HashSet<Id>
 }
 
 fn rewrite(state: &State, keep: impl Fn(Operation) -> Option<Operation>) -> Result<()> {
-    let (_lock, path) = lock(state)?;
+    let (lock, path) = lock(state)?;
     let (old, mut kept) = (tail(state, |_| 0)?, Vec::new());
     for operation in scan(state, &old) {
         kept.extend(keep(operation?.1));
@@ -197,7 +214,16 @@ fn rewrite(state: &State, keep: impl Fn(Operation) -> Option<Operation>) -> Resu
         PendingFile::write_in(state.path(), &[&content], Durability::Synced, set_access)?
             .replace(&path)
     };
-    replace().map_err(|error| Error::state(&path, error))
+    replace().map_err(|error| Error::state(&path, error))?;
+    drop((lock, old, kept));
+    // This makes the index of the new file, so that no search has to.
+    Log::open(state).map(drop)
+}
+
+fn read_range(state: &State, log: &File, range: Range<u64>) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
+    let read = log.read_exact_at(&mut bytes, range.start);
+    read.map(|()| bytes).map_err(|error| Error::io("read", &state.path().join(FILE), error))
 }
 
 /// The log's bytes from the offset that `start` chooses. None if there is no log.
@@ -241,32 +267,5 @@ fn lock(state: &State) -> Result<(File, PathBuf)> {
             Ok(false) => return Err(Error::io("lock", &path, io::ErrorKind::TimedOut.into())),
             Err(error) => return Err(Error::state(&path, error)),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// An id is made before its operation is appended, so the log is not in the order of the ids.
-    #[test]
-    fn a_reader_sees_each_operation_once_however_the_log_is_trimmed() {
-        let folder = tempfile::tempdir().unwrap();
-        let state = State::in_git_dir(folder.path());
-        let ids = [5, 7, 3, 9].map(|number| Id::parse(&format!("{number:016x}")).unwrap());
-        let add = |id| append(&state, &Operation { kind: Kind::Edit, ..Operation::dropped(id) });
-        let news = |position| {
-            let mut seen = Vec::new();
-            (follow(&state, position, |operation| seen.push(operation.id)).unwrap(), seen)
-        };
-        ids[..2].iter().copied().try_for_each(add).unwrap();
-        let (position, seen) = news(None);
-        assert_eq!(seen, ids[..2]);
-
-        ids[2..].iter().copied().try_for_each(add).unwrap();
-        trim(&state, &ids[..2].iter().copied().collect(), &[ids[1]].into()).unwrap();
-        let (position, seen) = news(position);
-        assert_eq!((&seen[..], news(position).1), (&ids[2..], Vec::new()));
-        assert_eq!(read(&state).unwrap().len(), 2);
     }
 }

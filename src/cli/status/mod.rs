@@ -1,0 +1,208 @@
+//! `status`: who is here, whose changes are uncommitted, and what needs attention. `watch` shows
+//! the same parts.
+
+pub(super) mod actors;
+pub(super) mod attention;
+pub(super) mod changes;
+
+use std::collections::BTreeMap;
+use std::fmt::Write as _;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use self::actors::{Actor, State};
+use self::attention::Concern;
+use self::changes::{Changes, Diffstat};
+use super::output::{self, Output};
+use super::reports::epoch_json;
+use super::state::Report;
+use crate::git::Head;
+use crate::ownership::sweep::USER;
+use crate::repo::duration;
+use crate::repo::paths::RepoPaths;
+use crate::{Checkout, ErrorKind, Participant, Result, Status, Uncommitted, Worker, printable};
+
+/// How many lines each list gets. The JSON has all.
+const MOST_LINES: usize = 20;
+const LONGEST_DOING: usize = 100;
+
+struct Overview {
+    status: Status,
+    head: Head,
+    shared: Report,
+    here: BTreeMap<String, Actor>,
+    uncommitted: Vec<Uncommitted>,
+    concerns: Vec<Concern>,
+}
+
+pub(super) fn status(checkout: &Checkout, output: Output) -> Result<()> {
+    let overview = output.with_progress("looking", || Overview::of(checkout, output))?;
+    output.result(|| overview.text(), || overview.json())
+}
+
+impl Overview {
+    fn of(checkout: &Checkout, output: Output) -> Result<Self> {
+        // Who holds and who waits matters most just when the rest cannot be read.
+        fn or_tell<T: Default>(part: Result<T>, output: Output) -> T {
+            let tell = |error: crate::Error| {
+                (error.kind() != ErrorKind::ReadOnly).then(|| output.notice(&error.to_string()))
+            };
+            part.map_err(tell).unwrap_or_default()
+        }
+        let (status, shared) = (checkout.status()?, Report::of(checkout)?);
+        let repo = RepoPaths::find(status.epoch.root())?;
+        let uncommitted = or_tell(checkout.uncommitted(), output);
+        // A log that cannot be read has just been reported.
+        let last_steps = actors::last_steps(&repo).unwrap_or_default();
+        let mut here = actors::here(&repo, &status, &shared.locks, &shared.claims, &last_steps);
+        let workers = or_tell(checkout.workers(), output);
+        for worker in workers.iter().filter(|worker| !worker.state.is_final()) {
+            here.insert(worker.name.clone(), of_worker(worker));
+        }
+        let mut concerns = Vec::from_iter(status.interrupted.iter().map(attention::of_interrupted));
+        concerns.extend(attention::in_checkout(&repo).unwrap_or_default());
+        concerns.extend(workers.iter().filter_map(attention::of_worker));
+        Ok(Self { head: Head::of(&repo), status, shared, here, uncommitted, concerns })
+    }
+
+    fn text(&self) -> String {
+        let mut text = printable::path(self.status.epoch.root());
+        text.extend(
+            self.head.branch().map(|name| format!(" on {}", printable::text(name.short()))),
+        );
+        text.push('\n');
+
+        let row = |(name, Actor { summary, doing, .. }): (&String, &Actor)| {
+            [name, summary, doing]
+                .map(|cell| printable::text(cell).chars().take(LONGEST_DOING).collect())
+        };
+        let mut here = columns(self.here.iter().map(row));
+        for one in self.status.holders.iter().chain(&self.status.waiters) {
+            let state = if one.waiting { "waiting" } else { "holding" };
+            let age = age(one).map(|age| format!(", for {}", duration::show(age)));
+            here.push(format!("{state}: {one}{}", age.unwrap_or_default()));
+        }
+        here.extend(self.shared.text().lines().map(str::to_owned));
+        section(&mut text, "Here now", here, "No agent is here, and nobody holds or waits.");
+
+        let owners = changes::by_owner(&self.uncommitted);
+        let lines = owners.iter().flat_map(|(owner, changes)| changes_text(*owner, changes));
+        section(&mut text, "Uncommitted", lines.collect(), "Nothing is uncommitted.");
+
+        section(
+            &mut text,
+            "Needs attention",
+            capped(self.concerns.iter().map(Concern::to_string).collect()),
+            "",
+        );
+        text
+    }
+
+    fn json(&self) -> Value {
+        let Self { status, head, shared, here, uncommitted, concerns } = self;
+        let mut object = epoch_json(&status.epoch);
+        object["branch"] = head.branch().map(|name| String::from_utf8_lossy(name.short())).into();
+        object["holders"] = status.holders.iter().map(participant_json).collect();
+        object["waiters"] = status.waiters.iter().map(participant_json).collect();
+        object["interrupted"] = status.interrupted.clone().into();
+        let actor = |(name, one): (&String, &Actor)| json!({ "actor": name, "state": one.state.code(), "summary": one.summary, "doing": one.doing });
+        object["here"] = here.iter().map(actor).collect();
+
+        let owners = changes::by_owner(uncommitted);
+        let paths = |is_wanted: &dyn Fn(&&Uncommitted) -> bool| -> Value {
+            uncommitted.iter().filter(is_wanted).map(|file| output::path(&file.path)).collect()
+        };
+        let files_of = |&actor: &&str| json!({ "actor": actor, "files": paths(&|file| file.actors.iter().any(|one| one == actor)) });
+        object["actors"] = owners.keys().flatten().map(files_of).collect();
+        object["unowned"] = paths(&|file| file.unowned);
+        object["changes"] =
+            owners.iter().map(|(owner, changes)| changes_json(*owner, changes)).collect();
+        let concern = |Concern { what, next }: &Concern| json!({ "what": what, "next": next });
+        object["attention"] = concerns.iter().map(concern).collect();
+        shared.add_to(&mut object);
+        object
+    }
+}
+
+fn of_worker(worker: &Worker) -> Actor {
+    let state = if worker.started.is_some() { State::Busy } else { State::Waiting };
+    let (since, command) =
+        (worker.started.unwrap_or(worker.created), printable::command_line(&worker.command));
+    Actor {
+        state,
+        summary: format!("{} (worker)", worker.state),
+        doing: actors::lasting(Some(since), &command),
+    }
+}
+
+/// `otherwise` stands in the place of one without lines.
+fn section(text: &mut String, title: &str, lines: Vec<String>, otherwise: &str) {
+    let title = if lines.is_empty() { otherwise } else { title };
+    if !title.is_empty() {
+        let _ = writeln!(text, "\n{title}");
+    }
+    text.extend(lines.iter().map(|line| format!("  {line}\n")));
+}
+
+fn changes_text(owner: Option<&str>, changes: &Changes<'_>) -> Vec<String> {
+    let row = |(path, stat): (&&Path, &Diffstat)| {
+        let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        [printable::path(path), if is_folder { stat.to_string() } else { stat.lines() }]
+    };
+    let heading =
+        format!("changed by {}: {}", printable::text(owner.unwrap_or(USER)), changes.total);
+    let files = capped(columns(changes.entries.iter().map(row)));
+    [heading].into_iter().chain(files.iter().map(|line| format!("  {line}"))).collect()
+}
+
+fn changes_json(owner: Option<&str>, changes: &Changes<'_>) -> Value {
+    let object = |Diffstat { files, added, removed }| json!({ "files": files, "added": added, "removed": removed });
+    let entry = |(path, stat): (&&Path, &Diffstat)| {
+        let mut entry = object(*stat);
+        entry["path"] = output::path(path);
+        entry
+    };
+    let mut all = object(changes.total);
+    (all["actor"], all["paths"]) = (owner.into(), changes.entries.iter().map(entry).collect());
+    all
+}
+
+fn capped(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > MOST_LINES + 1 {
+        let more = lines.split_off(MOST_LINES).len();
+        lines.push(format!("and {more} more, which --json lists"));
+    }
+    lines
+}
+
+/// The rows as lines, with their cells aligned. One long cell does not push all others aside.
+fn columns<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
+    const WIDEST: usize = 48;
+    let rows: Vec<[String; N]> = rows.collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        let widths = rows.iter().map(|row| row[column].chars().count());
+        widths.filter(|&width| width <= WIDEST).max().unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+fn age(participant: &Participant) -> Option<Duration> {
+    participant.since?.elapsed().ok()
+}
+
+fn participant_json(participant: &Participant) -> Value {
+    json!({
+        "kind": participant.kind.code(),
+        "root": output::path(&participant.root),
+        "pid": participant.pid,
+        "actor": participant.actor,
+        "command": participant.label,
+        "seconds": age(participant).map(|age| age.as_secs_f64()),
+    })
+}

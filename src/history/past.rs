@@ -1,0 +1,325 @@
+//! What files were at one moment, as far as that was recorded.
+//!
+//! Operations and checkpoints each saw a file at one time. What happened between two of them is not
+//! known, since a person's editor tells nobody. So the answer is, in this order:
+//!
+//! | The file | Is taken to have been |
+//! |---|---|
+//! | Has not been touched since | As it is now |
+//! | Was seen at that moment, or alike before and after it | That version, exactly |
+//! | Was seen at any other time | The version that was seen nearest to the moment |
+//! | Was never seen, or Git has replaced the nearest version in between | As in the commit that was checked out |
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::checkpoint::{CheckpointRecord, Extent};
+use crate::git::{Conversions, Depth, ObjectId, RepoPath, Repository, is_within};
+use crate::ownership::versions::Versions;
+use crate::repo::entry::Entry;
+use crate::repo::paths::RepoPaths;
+use crate::repo::version::{REGULAR, SYMLINK, Version, is_alike};
+use crate::store::log::{Log, Moment, Query};
+use crate::store::operation::{Id, Kind, Mark};
+use crate::{Result, sys};
+
+/// How many checkpoints on each side of the moment are looked at.
+const MOST_CHECKPOINTS: usize = 16;
+
+#[derive(Clone)]
+pub(super) enum Content {
+    Absent,
+    /// With the operation or checkpoint that has the copy.
+    Saved(Id, Version),
+    /// As Git would check it out.
+    Committed(Entry),
+}
+
+/// A file as it was seen at one moment.
+#[derive(Clone)]
+pub(super) struct Sighting {
+    pub(super) moment: Moment,
+    pub(super) content: Content,
+}
+
+pub(super) enum Source {
+    /// The version is known to be that of the moment.
+    Exact(Moment),
+    /// `other` is the nearest on the other side of the moment, which differs.
+    Nearest { seen: Moment, other: Option<Moment> },
+    /// What was uncommitted then is not known.
+    Commit(ObjectId),
+}
+
+pub(super) struct Past {
+    /// The files that may have been different.
+    pub(super) files: BTreeMap<RepoPath, (Content, Source)>,
+    /// Those that have changed since, and of which no version is known.
+    pub(super) unknown: Vec<RepoPath>,
+}
+
+/// The last sighting of each file before the moment, or the first after it.
+type Side = BTreeMap<RepoPath, Sighting>;
+
+/// `only` are files and folders.
+pub(super) fn at(repo: &RepoPaths, moment: Moment, only: &[Vec<u8>]) -> Result<Past> {
+    let [mut earlier, mut later] = in_log(repo, moment, only)?;
+    let mut paths: BTreeSet<RepoPath> = earlier.keys().chain(later.keys()).cloned().collect();
+    let named = only.iter().filter(|path| !path.is_empty() && !repo.file(path).is_dir());
+    paths.extend(named.map(|path| RepoPath::recorded(path)));
+    let mut commits = repo.git_dir.as_ref().map(|_| Commits::new(repo)).transpose()?;
+    let checkpoints = nearby_checkpoints(repo, moment);
+    if let Some(commits) = &commits {
+        let listed = checkpoints.iter().flatten().flat_map(|record| &record.files);
+        let listed = listed.map(|(path, _)| RepoPath::recorded(path));
+        let others = commits.changed_since(moment, only)?.into_iter().chain(listed);
+        paths.extend(others.filter(|path| only.iter().any(|only| is_within(path, only))));
+    }
+    // The kernel sets this time, and nothing can put it back.
+    let is_untouched = |path: &RepoPath| {
+        let (found, then) = (repo.file(path).symlink_metadata(), since_1970(moment.id().time()));
+        let slack = Duration::from_secs(2);
+        !later.contains_key(path)
+            && found.is_ok_and(|found| {
+                sys::host::change_time(&found) < then.saturating_sub(slack).as_nanos() as i128
+            })
+    };
+    paths.retain(|path| !is_untouched(path));
+
+    if let Some(commits) = &mut commits {
+        commits.paths = paths.iter().cloned().collect();
+        for (side, records) in [&mut earlier, &mut later].into_iter().zip(&checkpoints) {
+            add_checkpoints(side, records, moment, commits)?;
+        }
+    }
+    let mut past = Past { files: BTreeMap::new(), unknown: Vec::new() };
+    for path in paths {
+        let mut found = choose(moment, [earlier.remove(&path), later.remove(&path)]);
+        if let Some(commits) = &mut commits {
+            found = commits.correct(&path, moment, found)?;
+        }
+        match found {
+            Some(found) => drop(past.files.insert(path, found)),
+            None => past.unknown.push(path),
+        }
+    }
+    Ok(past)
+}
+
+fn in_log(repo: &RepoPaths, moment: Moment, only: &[Vec<u8>]) -> Result<[Side; 2]> {
+    let (log, worktree) = (Log::open(&repo.shared)?, repo.worktree());
+    let all = Query { paths: only.to_vec(), ..Query::default() };
+    let [mut earlier, mut later] = [Side::new(), Side::new()];
+    let sighting = |moment: Moment, version: Option<Version>| Sighting {
+        moment,
+        content: version.map_or(Content::Absent, |version| Content::Saved(moment.id(), version)),
+    };
+    for operation in log.newest_first(&Query { since: Some(moment), ..all.clone() })? {
+        let operation = operation?;
+        let changes = operation.changes.iter().filter(|change| all.wants_path(&change.path));
+        for change in changes.filter(|_| operation.worktree == worktree) {
+            // What a rollback found was only there while the refused command ran.
+            let seen = match operation.kind {
+                Kind::Rollback => sighting(Moment::After(operation.id), change.after),
+                _ => sighting(Moment::Before(operation.id), change.before),
+            };
+            later.insert(RepoPath::recorded(&change.path), seen);
+        }
+    }
+    // Whatever came before was done in another worktree of this name.
+    let mut first = None;
+    if !worktree.is_empty() {
+        let is_start = |one: &crate::store::operation::Operation| {
+            one.worktree == worktree && one.marks.contains(&Mark::NewWorktree)
+        };
+        first = log.newest_first(&Query::default())?.flatten().find(is_start).map(|one| one.id);
+    }
+    let query = Query { since: first.map(Moment::After), until: Some(moment), ..all.clone() };
+    for operation in log.newest_first(&query)? {
+        let operation = operation?;
+        let changes = operation.changes.iter().filter(|change| all.wants_path(&change.path));
+        for change in changes.filter(|_| operation.worktree == worktree) {
+            let seen = || sighting(Moment::After(operation.id), change.after);
+            earlier.entry(RepoPath::recorded(&change.path)).or_insert_with(seen);
+        }
+    }
+    Ok([earlier, later])
+}
+
+/// Those before the moment and those after it, each nearest first.
+fn nearby_checkpoints(repo: &RepoPaths, moment: Moment) -> [Vec<CheckpointRecord>; 2] {
+    let (mut later, earlier): (Vec<Id>, Vec<Id>) =
+        CheckpointRecord::ids(repo).into_iter().partition(|&id| moment.precedes(id));
+    later.reverse();
+    [earlier, later].map(|ids| {
+        let records =
+            ids.iter().filter_map(|id| CheckpointRecord::load(repo, &id.to_string()).ok());
+        records.filter(|record| record.worktree == repo.worktree()).take(MOST_CHECKPOINTS).collect()
+    })
+}
+
+/// Puts into `side` what these checkpoints saw, where that is nearer to the moment.
+fn add_checkpoints(
+    side: &mut Side,
+    records: &[CheckpointRecord],
+    moment: Moment,
+    commits: &mut Commits<'_>,
+) -> Result<()> {
+    let paths = commits.paths.clone();
+    let ignored =
+        if records.is_empty() { Default::default() } else { commits.git.ignored_among(&paths)? };
+    for path in paths {
+        let known = side.get(&path).map(|seen| distance(seen.moment, moment));
+        let is_nearer = |record: &&CheckpointRecord| {
+            record.id == moment.id()
+                || known.is_none_or(|known| distance(Moment::After(record.id), moment) < known)
+        };
+        for record in records.iter().take_while(is_nearer) {
+            let is_skipped = record.skipped.iter().any(|skipped| is_within(&path, skipped));
+            let content = match record.version(&path) {
+                Some(Some(version)) => Content::Saved(record.id, version),
+                Some(None) => Content::Absent,
+                None if record.extent == Extent::Nothing || is_skipped => continue,
+                None => match commits.file(record.head.as_ref(), &path)? {
+                    Some(file) => Content::Committed(file),
+                    None if record.extent < Extent::Everything || ignored.contains(&path) => {
+                        continue;
+                    }
+                    None => Content::Absent,
+                },
+            };
+            let seen = if record.id == moment.id() { moment } else { Moment::After(record.id) };
+            side.insert(path, Sighting { moment: seen, content });
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn choose(moment: Moment, mut sides: [Option<Sighting>; 2]) -> Option<(Content, Source)> {
+    let rank = |seen: &Sighting| (seen.moment != moment, distance(seen.moment, moment));
+    sides.sort_by_key(|side| (side.is_none(), side.as_ref().map(rank)));
+    let [nearest, other] = sides;
+    let Sighting { moment: seen, content } = nearest?;
+    let agrees = |other: &Sighting| is_alike(other.content.version(), content.version());
+    let source = match seen == moment || other.as_ref().is_some_and(agrees) {
+        true => Source::Exact(seen),
+        false => Source::Nearest { seen, other: other.map(|other| other.moment) },
+    };
+    Some((content, source))
+}
+
+pub(super) fn distance(one: Moment, other: Moment) -> Duration {
+    since_1970(one.id().time()).abs_diff(since_1970(other.id().time()))
+}
+
+fn since_1970(time: SystemTime) -> Duration {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default()
+}
+
+impl Content {
+    pub(super) fn version(&self) -> Option<Version> {
+        use crate::repo::entry::Kind::{File, Symlink};
+        match self {
+            Self::Absent => None,
+            Self::Saved(_, version) => Some(*version),
+            Self::Committed(Entry { kind: Symlink, bytes }) => Some(Version::of(SYMLINK, bytes)),
+            Self::Committed(Entry { kind: File { executable }, bytes }) => {
+                Some(Version::of(REGULAR | if *executable { 0o755 } else { 0o644 }, bytes))
+            }
+        }
+    }
+}
+
+/// What Git had checked out, and when.
+struct Commits<'a> {
+    repo: &'a RepoPaths,
+    git: Repository,
+    /// HEAD's reflog, newest first.
+    moves: Vec<(u64, ObjectId)>,
+    /// The only files that are asked about.
+    paths: Vec<RepoPath>,
+    trees: HashMap<ObjectId, HashMap<RepoPath, Entry>>,
+    /// The answers for times that the reflog does not reach back to.
+    by_date: std::cell::RefCell<HashMap<u64, Option<ObjectId>>>,
+}
+
+impl<'a> Commits<'a> {
+    fn new(repo: &'a RepoPaths) -> Result<Self> {
+        let git = Repository::at(repo.root())?;
+        let (moves, (paths, trees, by_date)) = (git.moves_of_head()?, Default::default());
+        Ok(Self { repo, git, moves, paths, trees, by_date })
+    }
+
+    fn head_at(&self, moment: Moment) -> Result<Option<ObjectId>> {
+        let seconds = since_1970(moment.id().time()).as_secs();
+        if let Some((_, commit)) = self.moves.iter().find(|(time, _)| *time <= seconds) {
+            return Ok(Some(commit.clone()));
+        }
+        let mut by_date = self.by_date.borrow_mut();
+        let known = by_date.get(&seconds).cloned();
+        let commit = known.map_or_else(|| self.git.last_commit_by(seconds), Ok)?;
+        Ok(by_date.entry(seconds).or_insert(commit).clone())
+    }
+
+    /// The files that are uncommitted now, or that HEAD had otherwise then.
+    fn changed_since(&self, moment: Moment, only: &[Vec<u8>]) -> Result<Vec<RepoPath>> {
+        let pathspec = |path: &Vec<u8>| [b":(literal)./", &path[..]].concat();
+        let pathspecs: Vec<Vec<u8>> = only.iter().map(pathspec).collect();
+        let status = self.git.status_of_files(Depth::Untracked, &pathspecs)?;
+        let mut paths: Vec<RepoPath> = status.files.into_iter().map(|file| file.path).collect();
+        if let Some((then, now)) = self.head_at(moment)?.zip(status.head) {
+            paths
+                .extend(self.git.changes(Some(&then), &now)?.into_iter().map(|change| change.path));
+        }
+        Ok(paths)
+    }
+
+    fn file(&mut self, commit: Option<&ObjectId>, path: &RepoPath) -> Result<Option<Entry>> {
+        let Some(commit) = commit else { return Ok(None) };
+        if !self.trees.contains_key(commit) {
+            let paths: Vec<&[u8]> = self.paths.iter().map(|path| &path[..]).collect();
+            let entries = self.git.entries_of(commit.as_str(), &paths)?;
+            let (blobs, mut conversions) =
+                (self.git.blobs(entries.values())?, Conversions::at(self.repo)?);
+            let mut tree = HashMap::new();
+            for (path, entry) in &entries {
+                let file = blobs.file(Some(entry)).map(|file| conversions.for_disk(path, file));
+                tree.extend(file.transpose()?.map(|file| (path.clone(), file)));
+            }
+            self.trees.insert(commit.clone(), tree);
+        }
+        Ok(self.trees[commit].get(path).cloned())
+    }
+
+    /// Git's changes of files that have nothing uncommitted are in no operation.
+    fn correct(
+        &mut self,
+        path: &RepoPath,
+        moment: Moment,
+        found: Option<(Content, Source)>,
+    ) -> Result<Option<(Content, Source)>> {
+        if matches!(found, Some((_, Source::Exact(_)))) {
+            return Ok(found);
+        }
+        let Some(head) = self.head_at(moment)? else { return Ok(found) };
+        let committed = self.file(Some(&head), path)?;
+        let is_replaced = match &found {
+            Some((content, Source::Nearest { seen, .. })) => {
+                self.file(self.head_at(*seen)?.as_ref(), path)? != committed
+                    && self.has(path, content)?
+            }
+            // A file that Git did not have then may have been untracked.
+            _ => committed.is_some(),
+        };
+        let content = committed.map_or(Content::Absent, Content::Committed);
+        Ok(if is_replaced { Some((content, Source::Commit(head))) } else { found })
+    }
+
+    /// Whether this version is one that was committed or staged at some time.
+    fn has(&self, path: &RepoPath, content: &Content) -> Result<bool> {
+        let Content::Saved(id, version) = content else { return Ok(true) };
+        let file = Versions::new(self.repo).read(*id, path, version);
+        file.map_or(Ok(false), |file| self.git.has_blob_for(path, &file.bytes))
+    }
+}
