@@ -11,6 +11,7 @@ mod git;
 mod harness;
 mod history;
 mod hooks;
+mod looking_back;
 mod ownership;
 mod state;
 mod workers;
@@ -25,6 +26,7 @@ fn main() {
         ("apply", apply::run),
         ("git", git::run),
         ("history", history::run),
+        ("looking-back", looking_back::run),
         ("ownership", ownership::run),
         ("state", state::run),
         ("workers", workers::run),

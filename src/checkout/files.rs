@@ -8,6 +8,7 @@ use crate::apply::{kept, patching, plan, sync};
 use crate::barrier::{Guard, Level, Request};
 use crate::guard::git::recovery;
 use crate::history::checkpoint::links;
+use crate::history::way_back::tell_changed;
 use crate::repo::paths::RepoPaths;
 use crate::{
     ApplyOptions, KeptCopy, Plan, Receipt, Recovered, Result, Section, SyncOptions, SyncReport,
@@ -129,7 +130,7 @@ impl Checkout {
     /// As [`apply`](Self::apply).
     pub fn restore_kept(&self, id: &str, options: ApplyOptions) -> Result<Receipt> {
         let receipt = kept::restore(&self.writing(&options, "kept restore"), id, &options)?;
-        crate::history::tell_changed(&self.caller, "restored a kept copy", &receipt);
+        tell_changed(&self.caller, "restored a kept copy", &receipt);
         Ok(receipt)
     }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::error::ErrorKind as Complaint;
-use clap::{Args as _, Command, FromArgMatches as _, Parser};
+use clap::{Args as _, Command, CommandFactory as _, FromArgMatches as _, Parser};
 
 use super::options::Globals;
 use super::{
@@ -177,6 +177,10 @@ pub(super) enum ToolCommand {
     Man,
 }
 
+pub(super) fn command() -> Command {
+    help::add_to(CommandLine::command())
+}
+
 /// Parses the command line. Returns `None` after printing the help or the version.
 pub(super) fn parse(words: &[OsString]) -> Result<Option<(Globals, Subcommand)>> {
     // Every word after `git` is Git's, even one that is also an option of ours.
@@ -193,7 +197,7 @@ pub(super) fn parse(words: &[OsString]) -> Result<Option<(Globals, Subcommand)>>
         return Ok(git.map(|git| (Globals::default(), git)));
     }
     let with_help =
-        || CommandLine::from_arg_matches_mut(&mut help::command().try_get_matches_from(ours)?);
+        || CommandLine::from_arg_matches_mut(&mut command().try_get_matches_from(ours)?);
     match parse_named(ours).map_or_else(with_help, Ok) {
         Ok(line) => Ok(Some((line.globals, git.unwrap_or(line.subcommand)))),
         Err(complaint) if !complaint.use_stderr() => {

@@ -5,6 +5,9 @@ use std::os::unix::process::CommandExt as _;
 use std::path::Path;
 use std::process::Command;
 
+use serde_json::json;
+
+use super::options::Globals;
 use super::output;
 use crate::git::Repository;
 use crate::{Result, sys};
@@ -62,6 +65,14 @@ pub(super) fn for_stream(patch: &[u8], stream: &impl IsTerminal, folder: &Path) 
         });
     }
     coloured
+}
+
+/// Prints the patch alone, in whichever form was asked for.
+pub(super) fn print(globals: &Globals, patch: &[u8]) -> Result<()> {
+    match globals.json {
+        true => output::print(format!("{}\n", json!({ "diff": String::from_utf8_lossy(patch) }))),
+        false => page("", patch, &globals.here()),
+    }
 }
 
 /// Prints `heading` and the patch. On a terminal this process becomes Git's pager.

@@ -240,7 +240,7 @@ pub(super) fn kept(globals: &Globals, kept: Kept) -> Result<()> {
             };
             output.result(|| copies.iter().map(line).collect::<String>(), || copies_json(&copies))
         }
-        Kept::Diff { id } => output.diff(&checkout.kept_diff(&id)?, &globals.here()),
+        Kept::Diff { id } => crate::cli::diff::print(globals, &checkout.kept_diff(&id)?),
         Kept::Restore { id, writing } => {
             let work = || checkout.restore_kept(&id, writing.options());
             print_receipt(&output.with_progress("restoring", work)?, output)

@@ -2,9 +2,7 @@
 
 use std::fmt::Write as _;
 
-use clap::{Command, CommandFactory as _};
-
-use super::arguments::CommandLine;
+use clap::Command;
 
 const GROUPS: [(&str, &str); 7] = [
     ("Start here", "setup status history undo run land"),
@@ -80,9 +78,8 @@ interlock hook claude
 interlock completions bash
 interlock man";
 
-/// The parser with all its help. Only a run that prints help builds this.
-pub(super) fn command() -> Command {
-    let mut root = CommandLine::command();
+/// Gives the parser all its help. Only a run that may print help needs that.
+pub(super) fn add_to(mut root: Command) -> Command {
     root.build();
     let mut listing = String::new();
     let heading = *root.get_styles().get_header();
@@ -117,6 +114,7 @@ mod tests {
     use clap::Parser as _;
 
     use super::*;
+    use crate::cli::arguments::{CommandLine, command};
 
     #[test]
     fn each_command_is_in_one_group() {

@@ -89,9 +89,9 @@ pub(super) fn checkpoint(globals: &Globals, checkpoint: Checkpoint) -> Result<()
                 || all.iter().map(checkpoint_json).collect(),
             )
         }
-        Checkpoint::Diff { id } => output.diff(
+        Checkpoint::Diff { id } => crate::cli::diff::print(
+            globals,
             &output.with_progress("comparing", || checkout.checkpoint_diff(&id))?,
-            &globals.here(),
         ),
         Checkpoint::Restore { id, paths, dry_run, wait } => {
             let report = output.with_progress("restoring", || {

@@ -8,7 +8,6 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::output::Output;
 use crate::sys::signals::spawn_deaf;
 
 const QUIET_AT_FIRST: Duration = Duration::from_millis(500);
@@ -23,27 +22,24 @@ struct Line {
 
 static LINE: Mutex<Line> = Mutex::new(Line { shown: String::new(), percent: None });
 
-impl Output {
-    /// `work` must print nothing but notices.
-    pub(super) fn with_progress<T>(self, doing: &'static str, work: impl FnOnce() -> T) -> T {
-        let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-        if self.json || is_dumb || !io::stderr().is_terminal() {
-            return work();
-        }
-        let (started, (running, end)) = (Instant::now(), mpsc::channel::<()>());
-        let ticker = spawn_deaf(move || {
-            let mut pause = QUIET_AT_FIRST;
-            while end.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                draw(doing, started.elapsed());
-                pause = TICK;
-            }
-        });
-        let outcome = work();
-        drop(running);
-        let _ = ticker.map(|ticker| ticker.join());
-        say("");
-        outcome
+pub(super) fn during<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
+    let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+    if is_dumb || !io::stderr().is_terminal() {
+        return work();
     }
+    let (started, (running, end)) = (Instant::now(), mpsc::channel::<()>());
+    let ticker = spawn_deaf(move || {
+        let mut pause = QUIET_AT_FIRST;
+        while end.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            draw(doing, started.elapsed());
+            pause = TICK;
+        }
+    });
+    let outcome = work();
+    drop(running);
+    let _ = ticker.map(|ticker| ticker.join());
+    say("");
+    outcome
 }
 
 /// Says how many of the files are written.

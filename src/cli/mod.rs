@@ -137,8 +137,10 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
             ToolCommand::Race(race) => prove::race(globals, race),
             ToolCommand::Audit(audit) => prove::audit(globals, audit),
             ToolCommand::Demo(demo) => prove::demo(globals, demo),
-            ToolCommand::Completions(shell) => done(manual::completions(help::command(), shell)),
-            ToolCommand::Man => done(manual::man(help::command())),
+            ToolCommand::Completions(shell) => {
+                done(manual::completions(arguments::command(), shell))
+            }
+            ToolCommand::Man => done(manual::man(arguments::command())),
         },
     }
 }

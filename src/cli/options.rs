@@ -17,7 +17,7 @@ pub(super) struct Globals {
     #[arg(short = 'C', value_name = "DIR", global = true)]
     pub(super) folders: Vec<OsString>,
     /// Act as NAME [default: $INTERLOCK_ACTOR, else the hooked agent]
-    #[arg(long = "as", value_name = "NAME", global = true)]
+    #[arg(id = "as", long = "as", value_name = "NAME", global = true)]
     pub(super) actor: Option<String>,
     /// Print results, notices and errors as JSON
     #[arg(long, global = true)]

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
+use super::meter;
 use crate::repo::duration;
 use crate::{Error, Result, printable};
 
@@ -24,10 +25,9 @@ impl Output {
         if self.json { print(format!("{}\n", json())) } else { print(text()) }
     }
 
-    /// `folder` is where Git's config says how to colour and page it.
-    pub(super) fn diff(self, diff: &[u8], folder: &Path) -> Result<()> {
-        let object = || json!({ "diff": String::from_utf8_lossy(diff) });
-        if self.json { self.result(|| "", object) } else { super::diff::page("", diff, folder) }
+    /// Shows on a terminal that `work` goes on, if it takes long. It must print nothing but notices.
+    pub(super) fn with_progress<T>(self, doing: &'static str, work: impl FnOnce() -> T) -> T {
+        if self.json { work() } else { meter::during(doing, work) }
     }
 
     pub(super) fn notice(self, notice: &str) {
@@ -43,7 +43,7 @@ impl Output {
     }
 
     fn complain(self, text: String, json: Value) {
-        super::meter::say(&(if self.json { json.to_string() } else { text } + "\n"));
+        meter::say(&(if self.json { json.to_string() } else { text } + "\n"));
     }
 }
 

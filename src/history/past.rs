@@ -213,6 +213,10 @@ pub(super) fn distance(one: Moment, other: Moment) -> Duration {
     since_1970(one.id().time()).abs_diff(since_1970(other.id().time()))
 }
 
+fn second_of(moment: Moment) -> u64 {
+    since_1970(moment.id().time()).as_secs()
+}
+
 fn since_1970(time: SystemTime) -> Duration {
     time.duration_since(UNIX_EPOCH).unwrap_or_default()
 }
@@ -251,8 +255,8 @@ impl<'a> Commits<'a> {
         Ok(Self { repo, git, moves, paths, trees, by_date })
     }
 
-    fn head_at(&self, moment: Moment) -> Result<Option<ObjectId>> {
-        let seconds = since_1970(moment.id().time()).as_secs();
+    /// At the end of this second, since Git records no finer times.
+    fn head_at(&self, seconds: u64) -> Result<Option<ObjectId>> {
         if let Some((_, commit)) = self.moves.iter().find(|(time, _)| *time <= seconds) {
             return Ok(Some(commit.clone()));
         }
@@ -268,7 +272,7 @@ impl<'a> Commits<'a> {
         let pathspecs: Vec<Vec<u8>> = only.iter().map(pathspec).collect();
         let status = self.git.status_of_files(Depth::Untracked, &pathspecs)?;
         let mut paths: Vec<RepoPath> = status.files.into_iter().map(|file| file.path).collect();
-        if let Some((then, now)) = self.head_at(moment)?.zip(status.head) {
+        if let Some((then, now)) = self.head_at(second_of(moment))?.zip(status.head) {
             paths
                 .extend(self.git.changes(Some(&then), &now)?.into_iter().map(|change| change.path));
         }
@@ -302,11 +306,14 @@ impl<'a> Commits<'a> {
         if matches!(found, Some((_, Source::Exact(_)))) {
             return Ok(found);
         }
-        let Some(head) = self.head_at(moment)? else { return Ok(found) };
+        let Some(head) = self.head_at(second_of(moment))? else { return Ok(found) };
         let committed = self.file(Some(&head), path)?;
         let is_replaced = match &found {
             Some((content, Source::Nearest { seen, .. })) => {
-                self.file(self.head_at(*seen)?.as_ref(), path)? != committed
+                // HEAD may have moved later within the second of an earlier sighting.
+                let second =
+                    second_of(*seen).saturating_sub(u64::from(!moment.precedes(seen.id())));
+                self.file(self.head_at(second)?.as_ref(), path)? != committed
                     && self.has(path, content)?
             }
             // A file that Git did not have then may have been untracked.

@@ -1,23 +1,25 @@
 //! Makes files what they were at a [past](super::past) moment, as one journaled change. The index,
 //! HEAD and all other files stay as they are.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::past::{self, Content, Past, Source};
-use super::{Preview, tell_changed};
+use super::way_back::{Preview, check_owners, tell_changed};
 use crate::apply::journal::{Draft, Permissions};
+use crate::apply::merge::{Merged, merge_lines};
 use crate::apply::{Filled, transact};
 use crate::barrier::Request;
 use crate::git::{Depth, RepoPath, Repository, Status, StatusEntry};
-use crate::ownership::ledger::{self, Ledger};
-use crate::ownership::sweep::{Act, Sweep, Taken};
+use crate::ownership::authorship::{Owner, Purpose};
+use crate::ownership::ledger::{Ledger, Side};
 use crate::ownership::versions::Versions;
 use crate::repo::duration;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::is_alike;
 use crate::store::log::Moment;
-use crate::store::operation::{How, Kind, Mark, Operation};
+use crate::store::operation::{Kind, Mark, Operation};
 use crate::{ApplyOptions, Error, ErrorKind, FileChange, RestoreOptions, Result, printable};
 
 /// How many files get a line that says how near their version is.
@@ -77,8 +79,9 @@ pub(crate) fn run(request: &Request, moment: Moment, options: &RestoreOptions) -
         let mut marks = vec![Mark::Revives];
         if caller.actor.is_some() && repo.git_dir.is_some() {
             let git = Repository::at(repo.root())?;
+            let status = losing_others_changes(draft, &git)?;
             let hint = "Revert only your own changes with `interlock undo --since WHEN`.";
-            marks.extend(check_owners(draft, &git, &git.status(Depth::Untracked)?, &only, hint)?);
+            marks.extend(check_owners(draft, &git, &status, &only, hint)?);
         }
         Ok(Filled::Commit(Operation {
             marks,
@@ -116,11 +119,32 @@ pub(crate) fn run(request: &Request, moment: Moment, options: &RestoreOptions) -
     })
 }
 
+/// The uncommitted files in which the draft lacks a change that is not its actor's.
+fn losing_others_changes(draft: &mut Draft<'_>, git: &Repository) -> Result<Status> {
+    let (repo, section) = (draft.repo(), draft.section());
+    let (mut status, changing) = (git.status(Depth::Untracked)?, draft.changes());
+    let files: Vec<&StatusEntry> =
+        changing.iter().filter_map(|one| status.file(&one.path)).collect();
+    let (ledger, mut whole) = (Ledger::read(repo, section.wait())?, HashSet::new());
+    for (file, authorship) in ledger.attribute(git, &files, Side::Disk)? {
+        let is_others = |owner: Owner<'_>| {
+            matches!(owner, Owner::Likely(_)) || !owner.is_of(section.caller().actor.as_deref())
+        };
+        let (others, new) =
+            (authorship.split(Purpose::Copy, is_others), draft.current(&file.path)?);
+        let merged = merge_lines([authorship.head(), new.as_ref(), others.chosen.as_ref()]);
+        if others.blocked.is_empty() && matches!(merged, Merged::Clean(merged) if merged == new) {
+            whole.insert(file.path.clone());
+        }
+    }
+    status.files.retain(|file| !whole.contains(&file.path));
+    Ok(status)
+}
+
 /// A file that was named must have a version, or else still be as it was.
 fn require_known(repo: &RepoPaths, past: &Past, only: &[Vec<u8>]) -> Result<()> {
-    let is_in_use = |path: &[u8]| past.files.keys().any(|file| crate::git::is_within(file, path));
-    let named = past.unknown.iter().filter(|path| only.iter().any(|only| only[..] == path[..]));
-    let Some(path) = named.into_iter().find(|path| !is_in_use(path)) else { return Ok(()) };
+    let named = past.unknown.iter().find(|path| only.iter().any(|only| only[..] == path[..]));
+    let Some(path) = named else { return Ok(()) };
     let why = match repo.file(path).symlink_metadata() {
         Ok(_) => "has no recorded version from around that moment",
         Err(_) => "is neither on disk nor in the history",
@@ -194,32 +218,4 @@ impl PastVersion {
         };
         Self { path: path.as_path().to_owned(), exact, time, source }
     }
-}
-
-/// Fails if a named actor's draft would discard changes that it has to leave. The mark tells of
-/// those that it may take because it has `named` their files.
-pub(super) fn check_owners(
-    draft: &Draft<'_>,
-    git: &Repository,
-    status: &Status,
-    named: &[Vec<u8>],
-    hint: &str,
-) -> Result<Option<Mark>> {
-    let (repo, section) = (draft.repo(), draft.section());
-    let Some(actor) = section.caller().actor.as_deref().filter(|_| !ledger::is_forced()) else {
-        return Ok(None);
-    };
-    let ledger = Ledger::read(repo, section.wait())?;
-    let changing: Vec<&StatusEntry> =
-        draft.changes().iter().filter_map(|change| status.file(&change.path)).collect();
-    let sweep = Sweep::of(repo, Some(actor), Act::Discard)?;
-    let naming = Sweep { named: Some(named.iter().cloned().collect()), ..sweep.clone() };
-    let protected = ledger.others_changes(git, &changing, &naming)?;
-    if !protected.is_empty() {
-        let owners = ledger::describe(&protected);
-        let message = format!("restoring would discard uncommitted changes of {owners}");
-        return Err(Error::new(ErrorKind::Owned, message, hint));
-    }
-    let taken = ledger.others_changes(git, &changing, &sweep)?;
-    Ok(Taken::of(&sweep, [(How::Discarded, &taken)]).and_then(|taken| taken.mark))
 }

@@ -23,9 +23,10 @@ pub(crate) fn parse(text: &str) -> Option<SystemTime> {
 }
 
 fn on_the_calendar(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
-    let text = if text == "yesterday" { "1 day" } else { text };
-    if let Ok(ago) = text.parse::<Span>() {
-        return Some(now.checked_sub(ago.abs()).ok()?.timestamp());
+    let formats = ["%H:%M", "%H:%M:%S%.f", "%I:%M%P", "%I:%M %P"];
+    if let Some(time) = formats.iter().find_map(|format| Time::strptime(format, text).ok()) {
+        let today = now.with().time(time).build().ok()?;
+        return Some(if today > *now { today.yesterday().ok()? } else { today }.timestamp());
     }
     if let Ok(with_offset) = text.parse::<Timestamp>() {
         return Some(with_offset);
@@ -33,10 +34,10 @@ fn on_the_calendar(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     if let Ok(local) = text.parse::<DateTime>() {
         return Some(local.to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp());
     }
-    let formats = ["%H:%M", "%H:%M:%S%.f", "%I:%M%P", "%I:%M %P"];
-    let time = formats.iter().find_map(|format| Time::strptime(format, text).ok())?;
-    let today = now.with().time(time).build().ok()?;
-    Some(if today > *now { today.yesterday().ok()? } else { today }.timestamp())
+    // With a colon it would be read as hours, minutes and seconds ago.
+    let text = Some(text).filter(|text| !text.contains(':'))?;
+    let ago: Span = if text == "yesterday" { "1 day" } else { text }.parse().ok()?;
+    Some(now.checked_sub(ago.abs()).ok()?.timestamp())
 }
 
 pub(crate) fn invalid(text: &str) -> Error {

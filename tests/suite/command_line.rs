@@ -85,7 +85,7 @@ fn hold_prints_where_it_is_and_leaves_when_its_input_closes() {
 fn status_shows_who_holds_and_who_waits() {
     let outer = repository();
     let inner = outer.init("inner");
-    assert!(inner.interlock("status").ok().ends_with("nobody holds or waits"));
+    assert!(inner.interlock("status").ok().contains("nobody holds or waits"));
     let edit = Hold::enter(inner.interlock("edit --hold").env("INTERLOCK_ACTOR", "ann\x1b[2J"));
     let _unrelated = outer.hold("edit");
     let bulk = inner.queue(1, &mut outer.interlock("--as bob bulk -- sleep 0"));
@@ -134,6 +134,11 @@ fn doctor_says_what_is_unguarded() {
         warnings("eval \"$(interlock env)\"; INTERLOCK_OFF=1 interlock -C .. doctor --json"),
         ["checkout", "shim"]
     );
+    assert!(repo.interlock("doctor").ok().contains("no agent is hooked"));
+    repo.home().mkdir(".claude");
+    assert_eq!(warnings("interlock doctor --json"), ["shim", "claude", "agents"]);
+    repo.interlock("setup").ok();
+    assert!(!repo.interlock("doctor").ok().contains("no agent is hooked"));
 }
 
 #[test]

@@ -111,10 +111,10 @@ fn status_shows_each_actors_files_and_the_unowned_ones() {
         json!([{ "actor": "ann", "files": ["anns", "f"] }, { "actor": "bob", "files": ["bobs", "f"] }])
     );
     assert_eq!(status["unowned"], json!(["anns", "stray"]));
+    let text = repo.interlock("status").ok();
     assert!(
-        repo.interlock("status")
-            .ok()
-            .ends_with("changed by bob:\n  bobs\n  f\nunowned:\n  anns\n  stray")
+        text.contains("changed by bob: 2 files") && text.contains("changed by the user: 2 files"),
+        "{text}"
     );
 }
 

@@ -35,7 +35,8 @@ pub(crate) fn examine(here: &Path) -> Vec<Finding> {
         |agent| matches!(in_settings(agent), Ok(None)) && in_project(agent, here).is_none();
     let none = (!installed().any(is_hooked)).then(|| Finding {
         name: "agents",
-        severity: Severity::Warning,
+        // Whoever has only scripts needs no hooks.
+        severity: if installed().next().is_some() { Severity::Warning } else { Severity::Ok },
         detail: "no agent is hooked, so their edits have no owner and cannot be undone".into(),
         hint: Some(
             "Run `interlock setup`, once Claude Code, Codex or Gemini CLI is installed.".into(),

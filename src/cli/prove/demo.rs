@@ -11,18 +11,22 @@ use crate::Result;
 use crate::barrier::Caller;
 use crate::cli::options::Globals;
 use crate::prove::Stage;
-use crate::prove::demo::{self, Score};
+use crate::prove::demo::{self, Line, Score};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Demo {}
 
 pub(in crate::cli) fn demo(globals: &Globals, _: Demo) -> Result<ExitStatus> {
     let started = Instant::now();
-    let scores = demo::run(&Stage::new("/".as_ref(), Caller::default())?)?;
+    let (story, scores) = demo::run(&Stage::new("/".as_ref(), Caller::default())?)?;
     let seconds = started.elapsed().as_secs_f64();
     let text = || {
-        let mut text =
-            format!("{:46}{:>10}{:>10}\n", "The same work, on real Git", "without", "with");
+        let mut text = String::from("Two agents and you, in one checkout\n\n");
+        for Line { who, command, output } in &story {
+            let _ = write!(text, "{who}$ {command}\n{output}");
+        }
+        let _ =
+            writeln!(text, "\n{:46}{:>10}{:>10}", "The same work, on real Git", "without", "with");
         for Score { scene, lost_without, lost_with } in &scores {
             let [without, with] =
                 [lost_without, lost_with].map(|lost| format!("{lost} of {}", scene.total));
@@ -42,6 +46,10 @@ pub(in crate::cli) fn demo(globals: &Globals, _: Demo) -> Result<ExitStatus> {
         })
     };
     let scenes = || scores.iter().map(object).collect::<Value>();
-    globals.output().result(text, || json!({ "scenes": scenes(), "seconds": seconds }))?;
+    let line = |Line { who, command, output }: &Line| json!({ "who": who, "command": command, "output": output });
+    let story = || story.iter().map(line).collect::<Value>();
+    globals
+        .output()
+        .result(text, || json!({ "story": story(), "scenes": scenes(), "seconds": seconds }))?;
     Ok(failure_unless(scores.iter().all(|score| score.lost_with == 0)))
 }

@@ -14,6 +14,8 @@ use crate::repo::duration;
 use crate::repo::paths::RepoPaths;
 use crate::{Claim, Event, LockRequest, Result, Status};
 
+const IDLE: &str = "idle";
+
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::cli) enum State {
     Idle,
@@ -53,7 +55,7 @@ pub(in crate::cli) fn here(
     last_steps: &[Event],
 ) -> BTreeMap<String, Actor> {
     fn of<'a>(all: &'a mut BTreeMap<String, Actor>, name: &str) -> &'a mut Actor {
-        let idle = || Actor { state: State::Idle, summary: "idle".into(), doing: String::new() };
+        let idle = || Actor { state: State::Idle, summary: IDLE.into(), doing: String::new() };
         all.entry(name.into()).or_insert_with(idle)
     }
     // Each later source says more about an actor than those before it.
@@ -69,8 +71,12 @@ pub(in crate::cli) fn here(
         let files =
             some_of(event.files.iter().map(|file| file.path.as_os_str().as_encoded_bytes()));
         let what = Some(events::short_label(event)).filter(|label| !label.is_empty());
-        of(&mut all, name).doing =
-            format!("{}: {} {}", output::ago(event.time), event.kind, what.unwrap_or(&files));
+        let (actor, what) = (of(&mut all, name), what.unwrap_or(&files));
+        let step = format!("{} {}", event.kind, output::ago(event.time));
+        match actor.summary == IDLE {
+            true => (actor.summary, actor.doing) = (step, what.into()),
+            false => actor.doing = format!("{step}: {what}"),
+        }
     }
     for OpenCall { actor, label, since } in tools::open_calls(repo) {
         let actor = of(&mut all, &actor);

@@ -68,11 +68,7 @@ impl Overview {
     }
 
     fn text(&self) -> String {
-        let mut text = printable::path(self.status.epoch.root());
-        text.extend(
-            self.head.branch().map(|name| format!(" on {}", printable::text(name.short()))),
-        );
-        text.push('\n');
+        let mut text = place(self.status.epoch.root(), &self.head) + "\n";
 
         let row = |(name, Actor { summary, doing, .. }): (&String, &Actor)| {
             [name, summary, doing]
@@ -124,6 +120,14 @@ impl Overview {
         shared.add_to(&mut object);
         object
     }
+}
+
+/// Such as `~/shop on main`.
+pub(super) fn place(root: &Path, head: &Head) -> String {
+    let below_home = |home| Some(Path::new("~").join(root.strip_prefix(home).ok()?));
+    let folder = std::env::home_dir().and_then(below_home);
+    let branch = head.branch().map(|name| format!(" on {}", printable::text(name.short())));
+    printable::path(folder.as_deref().unwrap_or(root)) + &branch.unwrap_or_default()
 }
 
 fn of_worker(worker: &Worker) -> Actor {

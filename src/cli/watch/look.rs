@@ -1,15 +1,13 @@
 //! Looks at a checkout. Locks are read each time. The uncommitted files cost a run of Git, so they
 //! and the history are read only when they may have changed.
 
-use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::MetadataExt as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::panel::{EVENTS, Panel, Row, Tone, View};
 use super::panels;
-use crate::cli::status::actors;
-use crate::cli::status::attention;
+use crate::cli::status::{self, actors, attention};
 use crate::git::{Head, index, refs};
 use crate::repo::paths::RepoPaths;
 use crate::{Checkout, Epoch, Event, HistoryOptions, Result, Uncommitted};
@@ -81,7 +79,7 @@ impl Observer {
             Panel::narrow("Claims", panels::claims(&claims)),
             Panel::wide(EVENTS, panels::events(&past.events)),
         ];
-        Ok(View::new(&heading(&status.epoch, &past.branch), panels))
+        Ok(View::new(heading(&status.epoch, &past.branch).as_bytes(), panels))
     }
 }
 
@@ -129,12 +127,6 @@ fn or_note<T: Default>(result: Result<T>, problems: &mut Vec<String>) -> T {
     result.map_err(|error| problems.push(error.to_string())).unwrap_or_default()
 }
 
-fn heading(epoch: &Epoch, head: &Head) -> Vec<u8> {
-    let below_home = std::env::home_dir()
-        .and_then(|home| Some(Path::new("~").join(epoch.root().strip_prefix(home).ok()?)));
-    let mut heading = below_home.as_deref().unwrap_or(epoch.root()).as_os_str().as_bytes().to_vec();
-    if let Some(branch) = head.branch() {
-        heading.extend([b" on ", branch.short()].concat());
-    }
-    [heading, format!(", epoch {}", epoch.number()).into()].concat()
+fn heading(epoch: &Epoch, head: &Head) -> String {
+    format!("{}, epoch {}", status::place(epoch.root(), head), epoch.number())
 }

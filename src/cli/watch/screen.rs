@@ -13,7 +13,6 @@ use super::controls::{Controls, Undo};
 use super::panel::{DIFF, EVENTS, Panel, Tone, View};
 use crate::cli::diff::is_colour_wanted;
 
-const KEYS: &str = "↑↓ select  enter diff  u undo  space scroll  tab one panel  r refresh  q quit";
 /// From this width on, narrow panels stand side by side, and so do the events and the diff.
 const WIDE: u16 = 110;
 const GAP: usize = 2;
@@ -58,6 +57,7 @@ impl Screen {
                     None => 0,
                 };
                 draw_panel(frame, panel, area, first, selected);
+                draw_keys(frame, panel.title, only.is_some(), area);
             }
         });
         drawn.map(drop)
@@ -71,7 +71,7 @@ impl Drop for Screen {
     }
 }
 
-/// Draws the keys, a question or an outcome at the bottom of `area`, and returns what is left.
+/// Draws any question or outcome at the bottom of `area`, and returns what is left.
 fn draw_footer(frame: &mut Frame<'_>, controls: &Controls, area: Rect) -> Rect {
     let (tone, text) = match (&controls.undo, &controls.outcome) {
         (Undo::Checking, _) => (Tone::Waiting, "Checking…".into()),
@@ -80,13 +80,11 @@ fn draw_footer(frame: &mut Frame<'_>, controls: &Controls, area: Rect) -> Rect {
         }
         (Undo::Undoing, _) => (Tone::Waiting, "Undoing…".into()),
         (Undo::Idle, Some((tone, text))) => (*tone, text.replace('\n', " ")),
-        (Undo::Idle, None) => (Tone::Past, KEYS.into()),
+        (Undo::Idle, None) => return area,
     };
     // Words that go to the next line leave some room unused.
-    let lines = match Span::raw(&text).width().div_ceil(usize::from(area.width.max(2) - 1)) {
-        _ if text == KEYS => 1,
-        lines => lines + usize::from(lines > 1),
-    };
+    let lines = Span::raw(&text).width().div_ceil(usize::from(area.width.max(2) - 1));
+    let lines = lines + usize::from(lines > 1);
     let height = (lines as u16).min(area.height.div_ceil(2));
     let footer = Rect {
         x: area.width.min(1),
@@ -150,6 +148,19 @@ fn share(heights: &[usize], room: usize) -> Vec<usize> {
         *last += room - total(most);
     }
     shares
+}
+
+/// Draws the keys that work in a panel over its lower edge, if they fit.
+fn draw_keys(frame: &mut Frame<'_>, title: &str, is_alone: bool, area: Rect) {
+    let keys = match (title, is_alone) {
+        (EVENTS, _) => " ↑↓ select  u undo  tab one panel  q quit ",
+        (DIFF, false) => " enter full screen  space/b scroll ",
+        (_, true) => " ↑↓ scroll  tab next panel  esc back  q quit ",
+        (_, false) => return,
+    };
+    if area.height > 1 && Span::raw(keys).width() + 2 <= usize::from(area.width) {
+        frame.buffer_mut().set_string(area.x + 1, area.bottom() - 1, keys, Style::new().dim());
+    }
 }
 
 fn style(tone: Tone) -> Style {

@@ -103,7 +103,7 @@ pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
             log::copy(&checkout.registry()?, &id, which, &mut printer)
                 .or_else(|error| if printer.is_gone { Ok(()) } else { Err(error) })?;
         }
-        Worker::Diff { id } => output.diff(&checkout.worker_diff(&id)?, &globals.here())?,
+        Worker::Diff { id } => crate::cli::diff::print(globals, &checkout.worker_diff(&id)?)?,
         Worker::Cancel { id } => {
             let worker = checkout.cancel_worker(&id)?;
             output.result(|| format!("{}\n", worker.state), || worker.to_json())?;

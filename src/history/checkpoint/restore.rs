@@ -15,8 +15,7 @@ use crate::git::{
     Conversions, Depth, IndexEntry, ObjectId, RepoPath, Repository, Restaging, Status, StatusEntry,
     index, is_attributes_file, is_within,
 };
-use crate::history::restore::check_owners;
-use crate::history::{Preview, tell_changed};
+use crate::history::way_back::{Preview, check_owners, tell_changed};
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
 use crate::store::content;

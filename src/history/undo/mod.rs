@@ -14,7 +14,7 @@ pub(crate) use self::choice::Choice;
 use self::revert::Conflicts;
 use super::checkpoint::restore::{restage, revive_content, revive_folders};
 use super::checkpoint::{CheckpointRecord, commits};
-use super::{Preview, tell_changed};
+use super::way_back::{Preview, Undone, tell_changed};
 use crate::apply::journal::Draft;
 use crate::apply::{Filled, transact};
 use crate::barrier::{Caller, Guard, Level, Request};
@@ -69,12 +69,6 @@ impl UndoOptions {
         self.wait = Some(limit);
         self
     }
-}
-
-/// What an undo did, or in a dry run would do.
-pub(crate) enum Undone {
-    Receipt(Receipt),
-    Preview(Preview),
 }
 
 pub(crate) struct Undo<'a> {

@@ -3,9 +3,9 @@
 //! The branch moves by compare-and-swap, and then the index follows. A kill in between leaves the
 //! changes staged.
 
-use super::Undone;
 use crate::barrier::{Guard, Level, Request};
 use crate::git::{Head, ObjectId, RefName, Repository};
+use crate::history::way_back::Undone;
 use crate::repo::paths::RepoPaths;
 use crate::store::log;
 use crate::store::operation::{How, Kind, Mark, Move, Operation};

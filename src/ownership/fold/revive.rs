@@ -6,6 +6,7 @@
 
 use super::Fold;
 use crate::Result;
+use crate::git::IndexEntry;
 use crate::ownership::difference::{Difference, File, text};
 use crate::ownership::record::{Earlier, Means, Reason, Snapshot, digest};
 use crate::ownership::weave::{Author, OwnerId, UNSURE, Unknown};
@@ -60,17 +61,41 @@ impl Fold<'_, '_> {
             return Ok(true);
         }
 
+        let is_meant = matches!(means, Means::Restore | Means::Undo(_));
+        if is_meant && let Some((then, base)) = self.beneath_remembered(file)? {
+            (self.difference, self.origin.base) = (then, base);
+            return Ok(true);
+        }
         let is_candidate = |earlier: &Earlier| match means {
             Means::Shell => false,
             Means::Undo(undone) => earlier.operation == undone,
             _ => earlier.reason == Reason::Displaced,
         };
         // A few equal lines are chance, unless the step was meant to bring something back.
-        let is_meant = matches!(means, Means::Restore | Means::Undo(_));
         let is_enough =
             |brought: &Difference, is_whole| is_meant || (is_whole && brought.has_known_words());
         let brought = self.best_way_to(file, is_candidate, is_enough)?;
         Ok(brought.map(|brought| self.difference.append(author, brought)).is_some())
+    }
+
+    /// A recent state without the changes that had been written over `file`, and its base.
+    fn beneath_remembered(
+        &mut self,
+        file: &File,
+    ) -> Result<Option<(Difference, Option<IndexEntry>)>> {
+        let is_candidate = |earlier: &&Earlier| {
+            earlier.reason == Reason::Edited && earlier.snapshot.origin.head == self.origin.head
+        };
+        let candidates: Vec<Earlier> =
+            self.record.earlier.iter().filter(is_candidate).cloned().collect();
+        for Earlier { snapshot, .. } in candidates.into_iter().rev() {
+            if let Some(then) =
+                self.load(&snapshot, None)?.and_then(|then| then.reverted_to(file, UNSURE))
+            {
+                return Ok(Some((then, snapshot.origin.base)));
+            }
+        }
+        Ok(None)
     }
 
     /// The way from the tip to `file`, by the recent state that knows the most of its owners.

@@ -8,7 +8,7 @@
 use super::target::Target;
 use crate::commit::fast_forward::{FastForward, Forwarded};
 use crate::git::{MergeResult, NewCommit, ObjectId, RefName, Repository};
-use crate::history::undo::Undone;
+use crate::history::way_back::{Undone, tell_changed};
 use crate::printable::{self, some_of};
 use crate::store::log::{Log, Moment, Query};
 use crate::store::operation::{Id, Mark, Move, Operation};
@@ -97,7 +97,13 @@ impl Landed {
             let reason = format!("undo {}", self.id);
             let forward = FastForward { branch: branch.clone(), old: tip, new: to, reason };
             let marks = [target.mark(&forward), Mark::Undid(self.id)];
-            match target.advance_here(&forward, &marks)? {
+            let forwarded = target.advance_here(&forward, &marks)?;
+            // The branch itself has those commits after all, or has them again.
+            let kept = if matches!(forwarded, Forwarded::Done) { old } else { new };
+            if let Way::Back = way {
+                git.swap_ref(&keeper_of(kept), Some(kept), None, "")?;
+            }
+            match forwarded {
                 Forwarded::Done => {
                     let receipt = receipt(registry, started, &marks, files)?;
                     return self.conclude(registry, &way, &forward.new, receipt);
@@ -166,16 +172,14 @@ impl Landed {
         to: &ObjectId,
         receipt: Receipt,
     ) -> Result<Undone> {
-        let (git, Move { new, old, .. }) = (registry.git()?, &self.moved);
+        let (git, Move { new, .. }) = (registry.git()?, &self.moved);
         let (name, id) = (self.branch_name(), self.id);
         let what = match way {
             Way::Back => format!("undid {id} by moving {name} to {to:.12}"),
             Way::Revert(_) => format!("undid {id} by commit {to:.12} on {name}"),
         };
-        crate::history::tell_changed(&registry.caller, &what, &receipt);
+        tell_changed(&registry.caller, &what, &receipt);
         if let Way::Back = way {
-            // The branch has these commits again, if it is an undo that has been undone.
-            let _ = git.swap_ref(&keeper_of(old), Some(old), None, "");
             if git.resolve(keeper_of(new))?.is_some() {
                 let keeper = printable::text(keeper_of(new).short());
                 registry.caller.tell(&format!("its commits are kept as the branch {keeper}"));

@@ -29,10 +29,12 @@ fn all_help(dir: &Dir, words: &str) -> Vec<Help> {
             heading = line.split(':').next().unwrap();
         }
         let (term, is_term) = (entry.split("  ").next().unwrap(), line.len() - entry.len() <= 6);
+        let is_command = term != "help" && term.bytes().all(|byte| byte.is_ascii_lowercase());
         match heading {
             "Usage" if !entry.is_empty() => own.usage.push(entry.to_owned()),
             _ if !line.starts_with(' ') || entry.starts_with("-h, --help") => {}
-            "Commands" if is_term && term != "help" => {
+            // At the top, the commands come in groups.
+            _ if is_term && is_command && (heading == "Commands" || words.is_empty()) => {
                 below.extend(all_help(dir, format!("{words} {term}").trim_start()));
             }
             "Options of every command" if !words.is_empty() => {}

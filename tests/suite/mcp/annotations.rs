@@ -45,6 +45,7 @@ fn every_tool_that_runs_the_projects_code_makes_the_client_ask() {
         kept.map(|tool| tool["name"].as_str().unwrap()).collect()
     };
 
+    let checkpoint = repo.interlock("checkpoint save").ok();
     let (mut called, mut ran_code) = (BTreeSet::new(), BTreeSet::new());
     for (tool, arguments) in [
         ("status", json!({})),
@@ -53,6 +54,10 @@ fn every_tool_that_runs_the_projects_code_makes_the_client_ask() {
         ("apply", write("new", "x")),
         ("release", json!({})),
         ("checkpoint", json!({ "action": "save" })),
+        ("history", json!({ "paths": ["new"] })),
+        ("show", json!({ "id": checkpoint })),
+        ("blame", json!({ "path": "new" })),
+        ("restore", json!({ "paths": ["a.txt"], "at": checkpoint })),
         ("commit", json!({ "message": "m" })),
         ("undo", json!({})),
         ("facts", json!({ "action": "put", "key": "k", "value": "v" })),

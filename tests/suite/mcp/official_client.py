@@ -56,6 +56,18 @@ async def main(mode, version):
         await call("undo")
         assert "two" in f.read_text()
 
+        filters = {"paths": ["f"], "actor": "bob", "since": saved["id"], "limit": 1}
+        (bobs,) = (await call("history", **filters))["events"]
+        assert "+nine" in (await call("show", id=bobs["id"]))["diff"]
+        assert (await call("blame", path="f"))["lines"] == [
+            {"line": 2, "actor": "ann", "text": "two"},
+            {"line": 9, "actor": "bob", "text": "nine"},
+        ]
+        preview = await call("undo", actor="bob", dry_run=True, skip_conflicts=True)
+        assert "-nine" in preview["diff"] and "nine" in f.read_text()
+        assert "-two" in (await call("restore", paths=["f"], at=saved["id"], dry_run=True))["diff"]
+        await call("restore", "owned", paths=["f"], at=saved["id"])
+
         listed = await call("checkpoint", action="list")
         assert (listed["checkpoints"][0]["label"], saved["pinned"]) == ("start", True)
         assert "-two" in (await call("checkpoint", action="diff", id=saved["id"]))["diff"]

@@ -56,6 +56,11 @@ impl Terminal {
         command.start()
     }
 
+    /// Its device.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn resize(&self, columns: u16, rows: u16) {
         self.seen.lock().unwrap().0.screen_mut().set_size(size(rows), size(columns));
         self.stty(&format!("cols {columns} rows {rows}"));

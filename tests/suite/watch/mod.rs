@@ -1,4 +1,5 @@
 mod picture;
+mod steps;
 mod workers;
 
 use std::os::unix::process::ExitStatusExt as _;

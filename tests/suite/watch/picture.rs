@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 use crate::support::*;
 
 const COLUMNS: u16 = 112;
-const ROWS: u16 = 35;
+const ROWS: u16 = 40;
 /// A cell, and the margin, in pixels.
 const WIDTH: u16 = 9;
 const HEIGHT: u16 = 20;

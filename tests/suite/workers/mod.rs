@@ -12,6 +12,7 @@ mod repeating;
 mod starting;
 mod stopping;
 mod target;
+mod undoing;
 
 use std::process::Command;
 
