@@ -11,6 +11,7 @@
 //! | Was never seen, or Git has replaced the nearest version in between | As in the commit that was checked out |
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::checkpoint::{CheckpointRecord, Extent};
@@ -25,6 +26,8 @@ use crate::{Result, sys};
 
 /// How many checkpoints on each side of the moment are looked at.
 const MOST_CHECKPOINTS: usize = 16;
+/// How far the clock for files' times may lag.
+const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub(super) enum Content {
@@ -65,26 +68,33 @@ type Side = BTreeMap<RepoPath, Sighting>;
 pub(super) fn at(repo: &RepoPaths, moment: Moment, only: &[Vec<u8>]) -> Result<Past> {
     let [mut earlier, mut later] = in_log(repo, moment, only)?;
     let mut paths: BTreeSet<RepoPath> = earlier.keys().chain(later.keys()).cloned().collect();
-    let named = only.iter().filter(|path| !path.is_empty() && !repo.file(path).is_dir());
-    paths.extend(named.map(|path| RepoPath::recorded(path)));
     let mut commits = repo.git_dir.as_ref().map(|_| Commits::new(repo)).transpose()?;
     let checkpoints = nearby_checkpoints(repo, moment);
     if let Some(commits) = &commits {
         let listed = checkpoints.iter().flatten().flat_map(|record| &record.files);
         let listed = listed.map(|(path, _)| RepoPath::recorded(path));
-        let others = commits.changed_since(moment, only)?.into_iter().chain(listed);
+        // Its own checkpoint knows HEAD better than the reflog, which has only seconds.
+        let head = match checkpoints.iter().flatten().find(|record| record.id == moment.id()) {
+            Some(record) => record.head.clone(),
+            None => commits.head_at(second_of(moment))?,
+        };
+        let others = commits.changed_since(head, only)?.into_iter().chain(listed);
         paths.extend(others.filter(|path| only.iter().any(|only| is_within(path, only))));
     }
-    // The kernel sets this time, and nothing can put it back.
-    let is_untouched = |path: &RepoPath| {
-        let (found, then) = (repo.file(path).symlink_metadata(), since_1970(moment.id().time()));
-        let slack = Duration::from_secs(2);
-        !later.contains_key(path)
-            && found.is_ok_and(|found| {
-                sys::host::change_time(&found) < then.saturating_sub(slack).as_nanos() as i128
-            })
-    };
-    paths.retain(|path| !is_untouched(path));
+    let mut past = Past { files: BTreeMap::new(), unknown: Vec::new() };
+    for named in only.iter().map(|path| RepoPath::recorded(path)) {
+        match repo.file(&named).symlink_metadata() {
+            _ if paths.iter().any(|path| is_within(path, &named)) => {}
+            Ok(found) if found.is_dir() => {}
+            Ok(_) => drop(paths.insert(named)),
+            Err(_) => past.unknown.push(named),
+        }
+    }
+    let then = since_1970(moment.id().time());
+    paths.retain(|path| {
+        let is_same = || !later.contains_key(path) && is_untouched(&repo.file(path), then);
+        !is_same() && !is_nested(repo, path)
+    });
 
     if let Some(commits) = &mut commits {
         commits.paths = paths.iter().cloned().collect();
@@ -92,18 +102,45 @@ pub(super) fn at(repo: &RepoPaths, moment: Moment, only: &[Vec<u8>]) -> Result<P
             add_checkpoints(side, records, moment, commits)?;
         }
     }
-    let mut past = Past { files: BTreeMap::new(), unknown: Vec::new() };
     for path in paths {
         let mut found = choose(moment, [earlier.remove(&path), later.remove(&path)]);
         if let Some(commits) = &mut commits {
             found = commits.correct(&path, moment, found)?;
         }
         match found {
+            // It was there then, whatever was seen earlier or later.
+            Some((Content::Absent, Source::Nearest { .. } | Source::Commit(_)))
+                if was_there(&repo.file(&path), then) =>
+            {
+                past.unknown.push(path);
+            }
             Some(found) => drop(past.files.insert(path, found)),
             None => past.unknown.push(path),
         }
     }
     Ok(past)
+}
+
+/// Whether a path leads into a submodule or another checkout.
+fn is_nested(repo: &RepoPaths, path: &[u8]) -> bool {
+    let ends = memchr::memchr_iter(b'/', path).chain([path.len()]);
+    ends.map(|end| repo.file(&path[..end]))
+        .any(|top| !top.is_symlink() && top.join(".git").exists())
+}
+
+/// The kernel sets a file's change time, and nothing can put it back.
+fn is_untouched(file: &Path, since: Duration) -> bool {
+    file.symlink_metadata().is_ok_and(|found| {
+        // It comes from a coarse clock, and some disks keep only every second second.
+        let time = sys::host::change_time(&found);
+        let slack = if time % 1_000_000_000 == 0 { Duration::from_secs(2) } else { CLOCK_TICK };
+        time < since.saturating_sub(slack).as_nanos() as i128
+    })
+}
+
+fn was_there(file: &Path, then: Duration) -> bool {
+    let born = file.symlink_metadata().and_then(|found| found.created());
+    born.is_ok_and(|born| since_1970(born) + CLOCK_TICK < then)
 }
 
 fn in_log(repo: &RepoPaths, moment: Moment, only: &[Vec<u8>]) -> Result<[Side; 2]> {
@@ -266,13 +303,13 @@ impl<'a> Commits<'a> {
         Ok(by_date.entry(seconds).or_insert(commit).clone())
     }
 
-    /// The files that are uncommitted now, or that HEAD had otherwise then.
-    fn changed_since(&self, moment: Moment, only: &[Vec<u8>]) -> Result<Vec<RepoPath>> {
+    /// The files that are uncommitted now, or that an earlier HEAD had otherwise.
+    fn changed_since(&self, then: Option<ObjectId>, only: &[Vec<u8>]) -> Result<Vec<RepoPath>> {
         let pathspec = |path: &Vec<u8>| [b":(literal)./", &path[..]].concat();
         let pathspecs: Vec<Vec<u8>> = only.iter().map(pathspec).collect();
         let status = self.git.status_of_files(Depth::Untracked, &pathspecs)?;
         let mut paths: Vec<RepoPath> = status.files.into_iter().map(|file| file.path).collect();
-        if let Some((then, now)) = self.head_at(second_of(moment))?.zip(status.head) {
+        if let Some((then, now)) = then.zip(status.head) {
             paths
                 .extend(self.git.changes(Some(&then), &now)?.into_iter().map(|change| change.path));
         }

@@ -7,6 +7,7 @@ use crate::barrier::Request;
 use crate::git::{Config, Depth, RepoPath, Repository, StatusEntry};
 use crate::ownership::authorship::{Authorship, Owner};
 use crate::ownership::ledger::{Ledger, Side};
+use crate::repo::entry::is_binary;
 use crate::repo::paths::RepoPaths;
 use crate::{Error, ErrorKind, Result, printable, sys};
 
@@ -74,9 +75,12 @@ pub(crate) fn uncommitted(repo: &RepoPaths) -> Result<Vec<Uncommitted>> {
     };
     let (recorded, others): (Vec<&StatusEntry>, Vec<_>) =
         status.files.iter().partition(|file| ledger.has_seen(&file.path));
-    let others: Vec<&StatusEntry> = others.into_iter().filter(|file| is_cheap(file)).collect();
+    let (new, others): (Vec<&StatusEntry>, Vec<_>) =
+        others.into_iter().filter(|file| is_cheap(file)).partition(|file| file.is_untracked);
 
-    let mut known = HashMap::new();
+    // Nothing is compared with a new file, so no clean filter has to run for it.
+    let count = |file: &StatusEntry| (file.path.clone(), Uncommitted::untracked(repo, &file.path));
+    let mut known: HashMap<RepoPath, Uncommitted> = new.into_iter().map(count).collect();
     let mut note = |file: &StatusEntry, authorship: Authorship<'_>| {
         known.insert(file.path.clone(), Uncommitted::of(&file.path, &authorship));
     };
@@ -96,6 +100,13 @@ impl Uncommitted {
     fn unowned(path: &RepoPath) -> Self {
         let (path, (actors, lines, crowd)) = (path.as_path().to_owned(), Default::default());
         Self { path, actors, unowned: true, lines, crowd }
+    }
+
+    fn untracked(repo: &RepoPaths, path: &RepoPath) -> Self {
+        let text = repo.read(path).ok().flatten().filter(|file| !is_binary(&file.bytes));
+        let added = text.map(|file| file.bytes.split_inclusive(|&byte| byte == b'\n').count());
+        let lines = Vec::from_iter(added.map(|added| LineCount { actor: None, added, removed: 0 }));
+        Self { lines, ..Self::unowned(path) }
     }
 
     fn of(path: &RepoPath, authorship: &Authorship<'_>) -> Self {

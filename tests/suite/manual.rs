@@ -38,7 +38,14 @@ fn the_readmes_first_screen_runs_from_the_demo_to_turning_it_off() {
     assert!(blocks[0].starts_with("cargo install --locked --path . && interlock demo"));
     let hooks = "cat ~/.claude/settings*.json .claude/settings*.json 2>/dev/null | grep -c 'interlock.* hook'";
     let is_hooked = || repo.sh(hooks).run().stdout.trim() != "0";
-    assert!(repo.interlock("demo").ok().contains("lost"));
+    let without_ids = |text: &str| {
+        let is_time_or_id = |word: &&str| word.starts_with(|first: char| first.is_ascii_digit());
+        Vec::from_iter(text.split_whitespace().filter(|word| !is_time_or_id(word))).join(" ")
+    };
+    let story = readme.split("```console\n").nth(1).unwrap().split("```").next().unwrap();
+    let demo = without_ids(&repo.interlock("demo").ok());
+    assert!(story.contains("git reset") && demo.contains(&without_ids(story)), "{demo}");
+    assert!(demo.contains("lost"));
     let hooked: Vec<bool> =
         blocks[1].lines().map(|line| (repo.sh(line).ok(), is_hooked()).1).collect();
     assert_eq!(hooked, [true, true, false], "{}", blocks[1]);

@@ -124,3 +124,38 @@ fn a_named_actor_cannot_restore_over_anothers_work() {
     repo.by("bob", &format!("restore f --at {anns}")).ok();
     assert_eq!(repo.squeezed("f"), "A23456789");
 }
+
+#[test]
+fn a_deleted_folder_comes_back_by_its_name_and_a_misspelt_one_is_invalid() {
+    let repo = project();
+    repo.sh("mkdir -p src/deep && seq 3 | tee src/a src/deep/b && git add . && git commit -qm src")
+        .ok();
+    let (before, then) = (repo.snapshot(), repo.interlock("checkpoint save").ok());
+    repo.sh("rm -r src").ok();
+    repo.interlock(&format!("restore scr --at {then}")).run().fails(65, "invalid");
+    repo.interlock(&format!("restore src --at {then}")).ok();
+    assert_eq!(repo.snapshot(), before);
+}
+
+#[test]
+fn a_submodule_is_left_alone() {
+    let repo = project();
+    let then = repo.interlock("checkpoint save").ok();
+    repo.sh("git init -q sub && seq 3 > sub/s && git -C sub add s && git -C sub commit -qm s").ok();
+    repo.sh("git submodule add -q ./sub && git commit -qm sub && echo more >> sub/s").ok();
+    let error = repo.interlock(&format!("restore sub/s --at {then}")).run().fails(65, "invalid");
+    assert!(error.contains("-C"), "{error}");
+    repo.interlock(&format!("restore . --at {then}")).ok();
+    assert_eq!((repo.squeezed("sub/s"), repo.has(".gitmodules")), ("123more".into(), false));
+}
+
+#[test]
+fn a_file_that_was_made_before_the_moment_is_not_deleted_for_an_earlier_absence() {
+    let repo = project();
+    repo.interlock("checkpoint save").ok();
+    repo.write("notes", "one");
+    let then = moment();
+    repo.sh("echo two >> notes").ok();
+    let outcome = repo.interlock(&format!("restore . --at {then}")).run();
+    assert!(outcome.stderr.contains("left alone") && repo.has("notes"), "{outcome:?}");
+}

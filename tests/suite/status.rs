@@ -31,7 +31,7 @@ fn it_says_who_is_here_and_whose_lines_are_uncommitted() {
         text.starts_with("~/repo on main\n\nHere now\n  ann  ") && text.ends_with(expected),
         "{text}"
     );
-    assert!(text.contains(" ago  f\n") && text.contains("job  running (worker)"), "{text}");
+    assert!(text.contains("ann  apply ") && text.contains("job  running (worker)"), "{text}");
     let status = repo.json("status");
     let paths = json!([{ "path": "f", "files": 1, "added": 2, "removed": 1 }]);
     let anns = json!({ "actor": "ann", "files": 1, "added": 2, "removed": 1, "paths": paths });

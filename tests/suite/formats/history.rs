@@ -135,3 +135,14 @@ fn waits_and_conflicts_are_still_counted() {
     ];
     assert_eq!(found, expected);
 }
+
+#[test]
+fn a_landing_can_be_undone_and_a_plan_has_its_actor() {
+    let repo = stored("landed-1");
+    let plan = repo.json(&format!("show {}", repo.sh("ls .git/interlock/plans").ok()));
+    assert!(plan["actor"] == "bo" && plan["diff"].as_str().unwrap().contains("+P"), "{plan}");
+    let rows = repo.json("history --actor ann");
+    assert_eq!(table(&rows, &["kind", "label"]), ["land land lexer"]);
+    repo.interlock("undo").arg(&table(&rows, &["id"])[0]).ok();
+    assert_eq!([repo.git("log --format=%s"), repo.squeezed("f")], ["first", "123456789"]);
+}

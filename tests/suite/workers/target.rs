@@ -17,20 +17,14 @@ fn staged_and_unstaged_changes_stay_even_in_the_same_file() {
     );
     assert_eq!((repo.changes(), repo.epoch()), ("MM f,?? untracked".into(), epoch + 2));
     repo.sh("test -x a.txt && test -L link && git diff-files --quiet a.txt d/x").ok();
-    let landing = repo
-        .json("history")
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|event| event["kind"] == "land")
-        .unwrap()["id"]
-        .clone();
-    assert!(
-        repo.interlock(&format!("undo {landing}"))
-            .run()
-            .fails(65, "invalid")
-            .contains("git revert")
+    let before = repo.snapshot();
+    let undo = repo.interlock(&format!("undo {}", repo.json("worker show w")["id"])).ok();
+    assert_eq!(
+        ["f", ":f"].map(|name| repo.squeezed(name)),
+        ["staged2345678nine", "staged23456789"]
     );
+    repo.interlock(&format!("undo {undo}")).ok();
+    assert_eq!(repo.snapshot(), before);
     repo.by("ann", "commit -m nine").ok();
     assert_eq!(repo.squeezed("HEAD:f"), "1234five678nine");
 }
