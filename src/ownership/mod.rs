@@ -14,6 +14,7 @@
 
 pub(crate) mod activity;
 pub(crate) mod authorship;
+mod deferred;
 mod difference;
 mod fold;
 pub(crate) mod ledger;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::deferred::Deferred;
 use super::difference::{Content, Difference, File, text};
 use super::weave::{OwnerId, StoredWeave};
 use crate::git::{Head, IndexEntry};
@@ -17,7 +18,7 @@ pub(super) struct Record {
     /// What has been logged since, oldest first.
     pub(super) steps: Vec<Step>,
     /// Earlier states that may come back, oldest first.
-    pub(super) earlier: Vec<Earlier>,
+    pub(super) earlier: Deferred<Vec<Earlier>>,
     /// Everyone who has changed the file, with the branch that they believe to be on.
     pub(super) writers: BTreeMap<OwnerId, Head>,
 }

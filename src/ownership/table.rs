@@ -7,14 +7,19 @@
 //!
 //! The file is replaced by rename, under a lock on its folder that nobody waits long for. A writer that
 //! finds another table than it has read carries its folded records over to that one.
+//!
+//! The records' earlier states are most of it, and a question needs few of them. So they follow the
+//! table as a frame each, after one with their lengths.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::{fs, io};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::authorship::{LIKELY, Owner};
+use super::deferred::Deferred;
 use super::moves;
 use super::record::{Change, Means, Record, Saved, Step};
 use super::weave::OwnerId;
@@ -54,13 +59,36 @@ impl Table {
     /// A damaged table is made anew, from what the log still has.
     pub(super) fn load(own: &State) -> Result<Self> {
         let path = file(own);
-        match fs::read(&path).map(|bytes| frame::decode(&bytes).map(|(table, _)| table)) {
+        match fs::File::open(&path).and_then(|file| Self::read(&Arc::new(file))) {
             Ok(Ok(table)) => Ok(table),
             Ok(Err(Unreadable::Newer)) => Err(Error::newer_format(&path)),
             Ok(Err(Unreadable::Damaged)) => Ok(Self::default()),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Self::default()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
             Err(error) => Err(Error::io("read", &path, error)),
         }
+    }
+
+    fn read(file: &Arc<fs::File>) -> io::Result<Result<Self, Unreadable>> {
+        let (main, index) = (frame::read_next(file)?, frame::read_next(file)?);
+        let lengths = frame::decode::<Vec<u64>>(&index).unwrap_or_default().0;
+        let mut end = (main.len() + index.len()) as u64;
+        Ok(frame::decode(&main).map(|(mut table, _): (Self, _)| {
+            for (record, length) in table.records.values_mut().zip(lengths) {
+                record.earlier = Deferred::at(file, end..end + length);
+                end += length;
+            }
+            table
+        }))
+    }
+
+    fn frames(&mut self) -> io::Result<[Vec<u8>; 3]> {
+        let apart = self.records.values_mut().map(|record| std::mem::take(&mut record.earlier));
+        let (apart, main) = (Vec::from_iter(apart), frame::encode(self));
+        self.records.values_mut().zip(apart).for_each(|(record, apart)| record.earlier = apart);
+        let parts = self.records.values().map(|record| record.earlier.frame());
+        let parts = parts.collect::<io::Result<Vec<_>>>()?;
+        let lengths = Vec::from_iter(parts.iter().map(|part| part.len() as u64));
+        Ok([main?, frame::encode(&lengths)?, parts.concat()])
     }
 
     /// Takes in the rest of the log, and returns a measure of how much that was.
@@ -92,15 +120,12 @@ impl Table {
     pub(super) fn save(&mut self, own: &State) -> Result<()> {
         self.generation += 1;
         let folder = own.create_folder(FOLDER)?;
-        let write = || {
-            let set_access = |file: &fs::File| own.adopt_as(file, FOLDER);
-            PendingFile::write_in(
-                &folder,
-                &[&frame::encode(self)?],
-                Durability::Synced,
-                set_access,
-            )?
-            .replace(&file(own))
+        let mut write = || {
+            let (set_access, frames) =
+                (|file: &fs::File| own.adopt_as(file, FOLDER), self.frames()?);
+            let frames = frames.each_ref().map(Vec::as_slice);
+            PendingFile::write_in(&folder, &frames, Durability::Synced, set_access)?
+                .replace(&file(own))
         };
         write().map_err(|error| Error::state(&folder, error))
     }

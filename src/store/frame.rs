@@ -3,7 +3,7 @@
 //! A frame is `\xffILK`, a version byte, the body's length (64 bits, little-endian), the body in
 //! Borsh, and the first 8 bytes of the body's BLAKE3 hash.
 
-use std::io::Write as _;
+use std::io::{Read as _, Write as _};
 use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt as _;
 use std::path::Path;
@@ -156,6 +156,16 @@ pub(super) fn scan_where<T: BorshDeserialize>(
             }
         }
     })
+}
+
+/// Reads one frame from where `file` is, and no further.
+pub(crate) fn read_next(file: &fs::File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(HEADER as u64).read_to_end(&mut bytes)?;
+    let length = bytes.last_chunk().map_or(0, |length| u64::from_le_bytes(*length));
+    let rest = length.saturating_add(8).min(file.metadata()?.len());
+    bytes.reserve(rest as usize);
+    file.take(rest).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// A file that is one frame. `None` if there is none.
