@@ -82,4 +82,7 @@ pub use state::{
     Claim, Fact, Facts, Fence, Lock, LockGuard, LockOptions, LockRequest, OnceOptions, Outcome,
     SingleFlight,
 };
-pub use workers::{Delivery, LandOptions, Landing, LandingState, RunOptions, Worker, WorkerState};
+pub use workers::{
+    Delivery, LandOptions, Landing, LandingState, PullRequest, RunOptions, Strategy, Worker,
+    WorkerStat, WorkerState,
+};

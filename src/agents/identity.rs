@@ -9,6 +9,7 @@
 //! | `process-KEY` | The conversation that a process acted in last, for `/clear` and the MCP server |
 //! | `name-HASH` | That a name is taken, and who had it last |
 //! | `steps-KEY/` | The [steps](super::steps) that a process has under way |
+//! | `ports-KEY` | For a process's shells, the ports of the worktrees that were made for it |
 //! | `heard-AGENT` | By its time, when that agent last started with its hooks on |
 //!
 //! **Invariant:** a conversation has one name, and two that run side by side have different ones.
@@ -161,7 +162,7 @@ impl Identity {
 }
 
 /// The nearest ancestor that is no shell. A shell in between would end long before the agent.
-fn agent_process(agent: Agent) -> Option<Life> {
+pub(super) fn agent_process(agent: Agent) -> Option<Life> {
     const GO_BETWEENS: [&str; 9] =
         ["sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "nu", "timeout"];
     let announced = env::var("CLAUDE_PID").ok().filter(|_| agent == Agent::Claude);

@@ -3,13 +3,18 @@
 //! The commands themselves stay as the model wrote them, so that the user's permission rules match.
 
 use std::io::Write as _;
+use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use super::identity::Registry;
 use crate::git::program;
 use crate::guard::git::shim;
+use crate::sys::life::Life;
 use crate::sys::{Durability, atomic_write};
+use crate::workers::hosted::Hosted;
 use crate::{Error, Result, printable};
 
 /// A line for a POSIX shell.
@@ -52,15 +57,45 @@ pub(super) fn install() -> Result<()> {
 }
 
 /// Claude Code runs this file before each command.
-pub(super) fn extend_claudes_environment() -> Result<()> {
+pub(super) fn extend_claudes_environment(process: Option<&Life>) -> Result<()> {
     let Some(file) = env::var_os("CLAUDE_ENV_FILE").filter(|file| !file.is_empty()) else {
         return Ok(());
     };
-    let line = put_first_on_path(&shim::folder()?);
-    let opened = fs::File::options().append(true).create(true).open(&file);
-    opened
-        .and_then(|mut opened| opened.write_all(&line))
-        .map_err(|error| Error::io("write", file.as_ref(), error))
+    let mut lines = put_first_on_path(&shim::folder()?);
+    if let Some(process) = process {
+        let ports = word(&ports_file(process)?);
+        lines.extend([b"[ ! -r ", &ports[..], b" ] || . ", &ports, b"\n"].concat());
+    }
+    append(file.as_ref(), &lines)
+}
+
+/// Gives a worktree's ports to the commands that the agent starts in it. Its subagents all read the
+/// same start-up file, so the working folder tells them apart.
+pub(super) fn offer_ports(process: &Life, Hosted { top, ports, temp }: &Hosted) -> Result<()> {
+    let Some((first, last)) = ports.clone().map(RangeInclusive::into_inner) else { return Ok(()) };
+    let export = format!(
+        " ] || export PORT={first} INTERLOCK_PORT={first} INTERLOCK_PORTS={first}-{last} ;; esac\n"
+    );
+    let line =
+        [b"case \"$PWD/\" in ", &word(top)[..], b"/*) [ ! -d ", &word(temp), export.as_bytes()];
+    append(&ports_file(process)?, &line.concat())
+}
+
+fn ports_file(process: &Life) -> Result<PathBuf> {
+    Ok(Registry::open()?.folder.join(format!("ports-{}", process.key())))
+}
+
+fn word(path: &Path) -> Vec<u8> {
+    printable::shell_word(path.as_os_str().as_bytes())
+}
+
+fn append(file: &Path, lines: &[u8]) -> Result<()> {
+    let append = || {
+        let folder = file.parent().unwrap_or(file);
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        fs::File::options().append(true).create(true).open(file)?.write_all(lines)
+    };
+    append().map_err(|error| Error::io("write", file, error))
 }
 
 /// Whether a shell that is started as this hook was finds guarded Git by itself.

@@ -1,5 +1,5 @@
 //! Workers, their landings and their outcomes. Wherever an id is asked for, a name stands for the
-//! latest worker of that name.
+//! latest worker of that name. Any other branch, or the path of any worktree, will do too.
 
 use std::process::Command;
 use std::time::Duration;
@@ -11,8 +11,8 @@ use crate::state::task::Cancel;
 use crate::state::task::off_thread;
 use crate::workers::removal::{self, Manner};
 use crate::workers::{
-    Delivery, LandOptions, Landing, Registry, RunOptions, Worker, control, diff, inbox, land,
-    launch, log,
+    Delivery, LandOptions, Landing, Registry, RunOptions, Worker, WorkerStat, control, diff, inbox,
+    land, launch, log,
 };
 
 fn owned<I: AsRef<str>>(ids: impl IntoIterator<Item = I>) -> Vec<String> {
@@ -44,23 +44,25 @@ impl Checkout {
         self.worker(&launch::start(&self.path, &self.caller, command, &options)?)
     }
 
-    /// The workers that are live or have a worktree, and the latest 20 others, oldest first. Like
+    /// The workers that are live or have a worktree, and the latest 20 others, oldest first. Then come
+    /// the [external](crate::WorkerState::External) worktrees. Like
     /// every look at a worker, this settles one whose supervisor has died.
     ///
     /// # Errors
     ///
     /// If the state cannot be read.
     pub fn workers(&self) -> Result<Vec<Worker>> {
-        control::list(&self.registry()?, 20)
+        control::list(&self.registry()?, false)
     }
 
-    /// The same, with all that have been neither removed nor dropped by retention.
+    /// The same, with all that have been neither removed nor dropped by retention, and with the branches
+    /// that have no worktree.
     ///
     /// # Errors
     ///
     /// The same.
     pub fn all_workers(&self) -> Result<Vec<Worker>> {
-        control::list(&self.registry()?, u64::MAX)
+        control::list(&self.registry()?, true)
     }
 
     /// One worker.
@@ -116,6 +118,24 @@ impl Checkout {
         diff::of(&self.registry()?, id)
     }
 
+    /// How much that is, and how many of its commits have not landed.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub fn worker_stat(&self, id: &str) -> Result<WorkerStat> {
+        diff::total(&self.registry()?, id)
+    }
+
+    /// Removes all that have ended and whose work has landed, and returns them. One that is in use stays.
+    ///
+    /// # Errors
+    ///
+    /// If the state cannot be written.
+    pub fn remove_landed_workers(&self) -> Result<Vec<Worker>> {
+        removal::remove_landed(&self.registry()?)
+    }
+
     /// Removes its worktree and branch, unless they are gone.
     ///
     /// # Errors
@@ -135,14 +155,14 @@ impl Checkout {
         removal::remove(&self.registry()?, id, Manner::Forced)
     }
 
-    /// Queues a worker that has ended, checks its work merged onto the target, and advances the
+    /// Queues a worker, checks its work merged onto the target, and advances the
     /// target. It can be repeated: work lands once.
     ///
     /// # Errors
     ///
     /// [`Conflict`](crate::ErrorKind::Conflict) and [`CheckFailed`](crate::ErrorKind::CheckFailed)
-    /// leave the target and the worktree as they were. [`InUse`](crate::ErrorKind::InUse) while
-    /// anything of the worker runs.
+    /// leave the target and the worktree as they were. [`InUse`](crate::ErrorKind::InUse) before
+    /// its worktree is ready, and if a process has outlived it.
     pub fn land(&self, id: &str, options: LandOptions) -> Result<Landing> {
         land::one(&self.registry()?, Some(id), &options, &Cancel::default())
     }

@@ -26,6 +26,12 @@ pub(super) struct Setup {
     /// Take out what `setup` has added
     #[arg(long)]
     remove: bool,
+    /// Let Interlock make Claude Code's worktrees, with ports and the ignored files
+    #[arg(long, conflicts_with = "remove")]
+    worktrees: bool,
+    /// Leave those to Claude Code again
+    #[arg(long, conflicts_with_all = ["remove", "worktrees"])]
+    no_worktrees: bool,
     /// Also change settings files that Git tracks
     #[arg(long)]
     tracked: bool,
@@ -38,8 +44,9 @@ pub(super) struct Hook {
 }
 
 pub(super) fn setup(globals: &Globals, setup: Setup) -> Result<()> {
-    let plans =
-        setup::plan(&setup.agents, if setup.remove { Goal::Remove } else { Goal::Install })?;
+    let goal = if setup.remove { Goal::Remove } else { Goal::Install };
+    let worktrees = (setup.worktrees || setup.no_worktrees).then_some(setup.worktrees);
+    let plans = setup::plan(&setup.agents, goal, worktrees)?;
     if !setup.dry_run {
         setup::carry_out(&plans, setup.tracked)?;
     }
@@ -92,7 +99,11 @@ pub(super) fn hook(globals: &Globals, Hook { agent }: Hook) -> Result<ExitStatus
     let actor = globals.actor.clone().or_else(|| std::env::var("INTERLOCK_ACTOR").ok());
     let actor = actor.as_deref().filter(|name| !name.is_empty());
     let caller = hook::Caller { agent, here: &here, actor, store: globals.store.as_deref() };
-    if let Some(answer) = hook::answer(&caller, &input) {
+    if let Some(top) = hook::worktree::answer(&caller, &input) {
+        top?.map_or(Ok(()), |top| {
+            output::print([top.as_os_str().as_encoded_bytes(), b"\n"].concat())
+        })?;
+    } else if let Some(answer) = hook::answer(&caller, &input) {
         output::print(format!("{answer}\n"))?;
     }
     Ok(ExitStatus::default())

@@ -18,9 +18,11 @@ struct Line {
     /// Empty while there is none.
     shown: String,
     percent: Option<usize>,
+    /// In place of what the work was first said to do.
+    doing: Option<String>,
 }
 
-static LINE: Mutex<Line> = Mutex::new(Line { shown: String::new(), percent: None });
+static LINE: Mutex<Line> = Mutex::new(Line { shown: String::new(), percent: None, doing: None });
 
 pub(super) fn during<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
     let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
@@ -47,6 +49,11 @@ pub(super) fn count(done: usize, total: usize) {
     LINE.lock().unwrap_or_else(PoisonError::into_inner).percent = Some(100 * done / total.max(1));
 }
 
+/// Says what the work is doing now.
+pub(super) fn describe(doing: String) {
+    LINE.lock().unwrap_or_else(PoisonError::into_inner).doing = Some(doing);
+}
+
 /// Writes `text` to stderr in the line's place.
 pub(super) fn say(text: &str) {
     let mut line = LINE.lock().unwrap_or_else(PoisonError::into_inner);
@@ -59,7 +66,7 @@ fn draw(doing: &str, elapsed: Duration) {
     let mut line = LINE.lock().unwrap_or_else(PoisonError::into_inner);
     let text = match line.percent {
         Some(percent) => format!("writing files: {percent}%"),
-        None => format!("{doing}: {}s", elapsed.as_secs()),
+        None => format!("{}: {}s", line.doing.as_deref().unwrap_or(doing), elapsed.as_secs()),
     };
     if text != line.shown {
         let _ = io::stderr().write_all(format!("{ERASE_LINE}{text}\r").as_bytes());

@@ -1,10 +1,12 @@
-//! Questions about the graph of commits, and making commits and merges without a working tree.
+//! Questions about the graph of commits, and making commits without a working tree.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt as _;
 
 use super::command::fields;
-use super::{Config, ObjectId, RefName, RepoPath, Repository};
+use super::{Author, Config, ObjectId, RefName, Repository};
 use crate::{Result, printable};
 
 /// A commit that is to be written. No hook runs for it.
@@ -12,14 +14,6 @@ pub(crate) struct NewCommit<'a> {
     pub(crate) tree: &'a ObjectId,
     pub(crate) parents: Vec<&'a ObjectId>,
     pub(crate) message: &'a [u8],
-}
-
-/// What merging two commits gives.
-pub(crate) enum MergeResult {
-    Tree(ObjectId),
-    Conflicts(Vec<RepoPath>),
-    /// Git would not try, and printed this.
-    Refused(Vec<u8>),
 }
 
 impl Repository {
@@ -65,28 +59,18 @@ impl Repository {
         Ok(ObjectId::each_line(&question.args([&format!("{old}..{new}"), "--"]).output()?))
     }
 
-    /// Merges into `ours` the change from the commit `base` to the commit `theirs`.
-    pub(crate) fn merge_change(
-        &self,
-        ours: &ObjectId,
-        [base, theirs]: [&ObjectId; 2],
-    ) -> Result<MergeResult> {
-        // Before Git 2.40 `merge-tree` takes no base, so `theirs` becomes a child of it.
-        let child = self.command("commit-tree --no-gpg-sign -m change -p").arg(base);
-        let child = child.arg(format!("{theirs}^{{tree}}")).output()?;
-        self.merge_commits(ours, &ObjectId::printed(&child))
-    }
-
     /// The short id of a commit of `tips` that no tag, remote or branch has, `except` that branch.
+    /// The history of those that have `landed` does not count.
     pub(crate) fn unshared_commit(
         &self,
         tips: &[&RefName],
         except: Option<&RefName>,
+        landed: &[ObjectId],
     ) -> Result<Option<String>> {
         let except = except.map(|branch| [b"--exclude=", branch.short()].concat());
         let question = self.command("rev-list -n1 --abbrev-commit --ignore-missing").args(tips);
         let others = ["--branches", "--tags", "--remotes", "--"];
-        let answer = question.arg("--not").args(except).args(others).output()?;
+        let answer = question.arg("--not").args(landed).args(except).args(others).output()?;
         Ok((!answer.is_empty()).then(|| printable::text(answer.trim_ascii())))
     }
 
@@ -168,7 +152,27 @@ impl Repository {
 
     /// Signs it if `commit.gpgSign` says so, which `git commit-tree` does not look at.
     pub(crate) fn write_commit(&self, commit: &NewCommit<'_>, config: &Config) -> Result<ObjectId> {
+        self.write_commit_by(None, commit, config)
+    }
+
+    /// The same, with another author than the committer.
+    pub(crate) fn write_commit_by(
+        &self,
+        author: Option<&Author>,
+        commit: &NewCommit<'_>,
+        config: &Config,
+    ) -> Result<ObjectId> {
         let mut command = self.command("commit-tree").arg(commit.tree).input(commit.message);
+        if let Some(Author { name, email, date }) = author {
+            let date = [b"@", &date[..]].concat();
+            let all = [
+                ("GIT_AUTHOR_NAME", name),
+                ("GIT_AUTHOR_EMAIL", email),
+                ("GIT_AUTHOR_DATE", &date),
+            ];
+            command = command
+                .configure(|git| git.envs(all.map(|(key, value)| (key, OsStr::from_bytes(value)))));
+        }
         for parent in &commit.parents {
             command = command.arg("-p").arg(parent);
         }
@@ -176,17 +180,6 @@ impl Repository {
             command = command.arg("-S");
         }
         Ok(ObjectId::printed(&command.output()?))
-    }
-
-    pub(crate) fn merge_commits(&self, ours: &ObjectId, theirs: &ObjectId) -> Result<MergeResult> {
-        let merge = self.command("merge-tree --write-tree -z --name-only --no-messages");
-        let answer = merge.args([ours, theirs]).run()?;
-        let mut fields = fields(&answer.stdout);
-        Ok(match (answer.status.code(), fields.next()) {
-            (Some(0), Some(tree)) => MergeResult::Tree(ObjectId::printed(tree)),
-            (Some(1), Some(_)) => MergeResult::Conflicts(fields.map(RepoPath::recorded).collect()),
-            _ => MergeResult::Refused(answer.stderr.clone()),
-        })
     }
 }
 

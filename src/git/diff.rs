@@ -13,7 +13,6 @@ pub(crate) struct FileStat {
     pub(crate) path: RepoPath,
     /// Git's letter: `A`, `D`, `M` or `T`.
     pub(crate) status: u8,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub(crate) added_and_removed: [usize; 2],
 }
 

@@ -13,10 +13,13 @@ mod diff;
 #[cfg(feature = "cli")]
 mod display;
 mod files;
+pub(crate) mod hooks;
 pub(crate) mod index;
 mod index_file;
 pub(crate) mod index_shield;
 mod layout;
+mod log;
+mod merges;
 mod names;
 mod objects;
 pub(crate) mod path;
@@ -33,7 +36,7 @@ mod unfinished;
 pub(crate) mod worktrees;
 
 pub(crate) use command::GitError;
-pub(crate) use commits::{MergeResult, NewCommit};
+pub(crate) use commits::NewCommit;
 pub(crate) use config::Config;
 #[cfg(feature = "cli")]
 pub(crate) use config::{may_name_commands, parse_size};
@@ -43,6 +46,8 @@ pub(crate) use diff::FileStat;
 pub(crate) use files::exclude_file;
 pub(crate) use index::{IndexEntry, Restaging};
 pub(crate) use layout::{HooksFolder, Layout, config_file, is_repository_config};
+pub(crate) use log::{Author, Commit, Fork};
+pub(crate) use merges::MergeResult;
 pub(crate) use names::{ObjectId, RefName};
 pub(crate) use objects::Blobs;
 pub(crate) use path::{RepoPath, is_within};

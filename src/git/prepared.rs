@@ -1,7 +1,8 @@
 //! Git commands that the caller runs itself, because they need a deadline, a log or a section.
 
 use std::ffi::OsString;
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::Command;
 
 use super::{Config, ObjectId, RefName, Repository};
 use crate::Result;
@@ -19,19 +20,6 @@ impl Repository {
         let mut command = self.process();
         command.args(words);
         command
-    }
-
-    /// Runs one of the project's hooks, if it is there.
-    pub(crate) fn hook_command(&self, name: &str, arguments: &[&str]) -> Command {
-        let mut command = self.process();
-        command.args(["hook", "run", "--ignore-missing", name, "--"]).args(arguments);
-        command.stdin(Stdio::null());
-        command
-    }
-
-    /// Runs the `post-checkout` hook as `git worktree add` would have.
-    pub(crate) fn post_checkout_command(&self, head: &ObjectId) -> Command {
-        self.hook_command("post-checkout", &[head.zero().as_str(), head.as_str(), "1"])
     }
 
     /// Overwrites the tracked files and runs no hook. It uses all cores unless `config` has a number.
@@ -66,6 +54,24 @@ impl Repository {
         self.command("submodule --quiet foreach --recursive").arg(script).into_process()
     }
 
+    /// Checks out the commit that the index has for a submodule, and clones it if it is new.
+    pub(crate) fn update_submodule_command(&self, path: &[u8]) -> Command {
+        let update =
+            self.command("--literal-pathspecs submodule --quiet update --init --recursive --");
+        update.arg(path).into_process()
+    }
+
+    /// Gets one commit from the repository at `source`.
+    pub(crate) fn fetch_commit_command(&self, source: &Path, commit: &ObjectId) -> Command {
+        let fetch = self.command("fetch --quiet --no-tags --no-recurse-submodules --no-auto-gc --");
+        fetch.arg(source.as_os_str().as_encoded_bytes()).arg(commit).into_process()
+    }
+
+    /// Lists the branch if `remote` has it.
+    pub(crate) fn ls_remote_command(&self, remote: &[u8], branch: &RefName) -> Command {
+        self.command("ls-remote --").arg(remote).arg(branch).into_process()
+    }
+
     /// Updates the ref that tracks `branch` of `remote`, and no other.
     pub(crate) fn fetch_command(&self, remote: &[u8], branch: &RefName) -> Command {
         let refspec = [b"+", &branch[..], b":", &branch.in_remote(remote)].concat();
@@ -75,14 +81,15 @@ impl Repository {
         fetch.arg(remote).arg(refspec).into_process()
     }
 
-    /// Moves `branch` of `remote` to `new`, only if it is at `old` there.
+    /// Moves `branch` of `remote` to `new`, only if it is at `old` there, or is missing for none.
     pub(crate) fn push_command(
         &self,
         remote: &[u8],
         branch: &RefName,
-        old: &ObjectId,
+        old: Option<&ObjectId>,
         new: &ObjectId,
     ) -> Command {
+        let old = old.map_or("", ObjectId::as_str);
         let lease = [b"--force-with-lease=", &branch[..], b":", old.as_ref()].concat();
         let refspec = [new.as_ref(), &b":"[..], branch].concat();
         let push = self.command("push --quiet --no-follow-tags").arg(lease).arg("--");
@@ -93,10 +100,10 @@ impl Repository {
 /// Merges `other` into the checkout at `top`. It is whichever `git` is on the command's PATH, so for
 /// a worker it is the guarded one.
 #[cfg(feature = "cli")]
-pub(crate) fn merge_command(top: &std::path::Path, other: &RefName) -> Command {
+pub(crate) fn merge_command(top: &Path, other: &RefName) -> Command {
     let git = Repository::as_typed("git".into(), Some(top.to_owned()));
     let mut merge = git.process();
-    merge.args(["merge", "--quiet", "--no-edit", "--ff"]).stdin(Stdio::null());
+    merge.args(["merge", "--quiet", "--no-edit", "--ff"]).stdin(std::process::Stdio::null());
     merge.arg(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(other));
     merge
 }

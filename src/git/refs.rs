@@ -55,8 +55,13 @@ impl Head {
         Some(&self.0).filter(|name| !name.is_empty())
     }
 
+    /// The ref that a commit would move: its branch, or else `HEAD` itself.
+    pub(crate) fn moving_ref(&self) -> RefName {
+        self.branch().cloned().unwrap_or_else(RefName::head)
+    }
+
     pub(crate) fn is_on(&self, branch: &RefName) -> bool {
-        self.0 == *branch
+        self.moving_ref() == *branch
     }
 }
 
@@ -181,6 +186,17 @@ impl Repository {
         Ok(String::from_utf8_lossy(&listing).lines().filter_map(parse).collect())
     }
 
+    /// Each branch, with the time of its last commit in seconds since 1970.
+    pub(crate) fn branches(&self) -> Result<Vec<(RefName, u64)>> {
+        let question =
+            self.command("for-each-ref --format=%(committerdate:unix)%20%(refname) refs/heads");
+        let parse = |line: &[u8]| {
+            let (time, name) = line.split_at(memchr::memchr(b' ', line)?);
+            Some((RefName::printed(&name[1..]), str::from_utf8(time).ok()?.parse().ok()?))
+        };
+        Ok(question.output()?.split(|&byte| byte == b'\n').filter_map(parse).collect())
+    }
+
     /// The refs that lead to `commit`.
     pub(crate) fn refs_containing(&self, commit: &ObjectId) -> Result<Vec<RefName>> {
         let question = self.command("for-each-ref --format=%(refname) --contains").arg(commit);
@@ -284,6 +300,10 @@ impl Repository {
             .args(["-m", reason])
             .output()
             .map(drop)
+    }
+
+    pub(crate) fn set_orig_head(&self, commit: &ObjectId) -> Result<(), GitError> {
+        self.command("update-ref ORIG_HEAD").arg(commit).output().map(drop)
     }
 
     /// Git refuses if a worktree has the branch open.

@@ -130,16 +130,17 @@ impl Repository {
 /// Reads a diff in Git's raw format. `None` if it has a path in conflict.
 pub(super) fn parse_raw(listing: &[u8]) -> Option<Vec<TreeChange>> {
     let fields: Vec<&[u8]> = fields(listing).collect();
-    let parse = |[facts, path]: &[&[u8]; 2]| {
-        let facts: Vec<&[u8]> = facts.strip_prefix(b":")?.split(|&byte| byte == b' ').collect();
-        let [old_mode, new_mode, old_id, new_id, letter] = facts[..] else { return None };
-        (letter != b"U").then(|| TreeChange {
-            path: RepoPath::recorded(path),
-            old: IndexEntry::parse(old_mode, old_id, 0),
-            new: IndexEntry::parse(new_mode, new_id, 0),
-        })
-    };
-    fields.as_chunks().0.iter().map(parse).collect()
+    fields.as_chunks().0.iter().map(|[facts, path]| parse_change(facts, path)).collect()
+}
+
+pub(super) fn parse_change(facts: &[u8], path: &[u8]) -> Option<TreeChange> {
+    let facts: Vec<&[u8]> = facts.strip_prefix(b":")?.split(|&byte| byte == b' ').collect();
+    let [old_mode, new_mode, old_id, new_id, letter] = facts[..] else { return None };
+    (letter != b"U").then(|| TreeChange {
+        path: RepoPath::recorded(path),
+        old: IndexEntry::parse(old_mode, old_id, 0),
+        new: IndexEntry::parse(new_mode, new_id, 0),
+    })
 }
 
 fn parse_listing(listing: &[u8]) -> impl Iterator<Item = (RepoPath, IndexEntry)> {

@@ -99,6 +99,12 @@ pub(crate) fn whole_repository(common_dir: &Path) -> Result<Repository> {
     }
 }
 
+/// When the linked worktree with this Git directory was added.
+pub(crate) fn birth(git_dir: &Path) -> std::time::SystemTime {
+    let written_once = git_dir.join("commondir").metadata();
+    written_once.and_then(|file| file.modified()).unwrap_or(std::time::UNIX_EPOCH)
+}
+
 /// Whether `git worktree lock` has been run on the worktree with this Git directory.
 pub(crate) fn is_locked(git_dir: &Path) -> bool {
     git_dir.join("locked").exists()

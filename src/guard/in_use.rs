@@ -1,13 +1,25 @@
 //! Why a linked worktree must not be removed. The caller holds it as a bulk change.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use crate::barrier::Caller;
-use crate::git::{Depth, RefName, RepoPath, Repository, Unfinished, submodules, worktrees};
+use crate::git::{
+    Depth, ObjectId, RefName, RepoPath, Repository, Unfinished, submodules, worktrees,
+};
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
 use crate::sys::process::{self, Process};
 use crate::{Error, Result};
+
+/// What may go with a worktree, though Git has it nowhere else.
+#[derive(Default)]
+pub(crate) struct Expendable {
+    /// Commits whose work has landed in another form.
+    pub(crate) commits: Vec<ObjectId>,
+    /// Uncommitted files that a command makes again.
+    pub(crate) files: HashSet<RepoPath>,
+}
 
 /// Who is using it.
 pub(crate) fn user(repo: &RepoPaths) -> Option<String> {
@@ -28,6 +40,7 @@ pub(crate) fn work(
     repo: &RepoPaths,
     git: &Repository,
     branch: Option<&RefName>,
+    expendable: &Expendable,
 ) -> Result<Option<String>> {
     let Some(git_dir) = &repo.git_dir else { return Ok(None) };
     if let Some(unfinished) = Unfinished::at(repo)? {
@@ -35,12 +48,12 @@ pub(crate) fn work(
     }
     let status = git.status(Depth::Untracked)?;
     let hidden = hidden_changes(repo, git)?;
-    let mut paths =
-        status.files.iter().map(|file| &file.path).chain(&status.nested).chain(&hidden).peekable();
+    let paths = status.files.iter().map(|file| &file.path).chain(&status.nested).chain(&hidden);
+    let mut paths = paths.filter(|&path| !expendable.files.contains(path)).peekable();
     if paths.peek().is_some() {
         return Ok(Some(format!("it has uncommitted changes in {}", some_of(paths))));
     }
-    history(git_dir, branch)
+    history(git_dir, branch, &expendable.commits)
 }
 
 /// The changed files that Git has been told not to look at.
@@ -60,10 +73,14 @@ fn hidden_changes(repo: &RepoPaths, git: &Repository) -> Result<Vec<RepoPath>> {
 }
 
 /// The same as [`work`], of commits only. It needs no working tree.
-pub(crate) fn history(git_dir: &Path, branch: Option<&RefName>) -> Result<Option<String>> {
+pub(crate) fn history(
+    git_dir: &Path,
+    branch: Option<&RefName>,
+    landed: &[ObjectId],
+) -> Result<Option<String>> {
     let head = RefName::head();
     let tips: Vec<&RefName> = [&head].into_iter().chain(branch).collect();
-    if let Some(commit) = Repository::at_git_dir(git_dir)?.unshared_commit(&tips, branch)? {
+    if let Some(commit) = Repository::at_git_dir(git_dir)?.unshared_commit(&tips, branch, landed)? {
         return Ok(Some(format!("its commit {commit} has not landed")));
     }
     let module = submodules::unpushed(git_dir)?;

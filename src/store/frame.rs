@@ -16,7 +16,7 @@ use crate::sys::{Durability, atomic_write};
 use crate::{Error, ErrorKind, Result, printable};
 
 pub(super) const MAGIC: &[u8; 4] = b"\xffILK";
-/// Of every record but those of the log.
+/// Of every record but those of the log and some of workers.
 pub(super) const VERSION: u8 = 1;
 const HEADER: usize = 13;
 const PIECE: usize = 1 << 16;
@@ -55,7 +55,7 @@ pub(crate) fn write(
     write_version(VERSION, record, emit)
 }
 
-pub(super) fn write_version(
+pub(crate) fn write_version(
     version: u8,
     record: &impl BorshSerialize,
     mut emit: impl FnMut(&[u8]) -> io::Result<()>,
@@ -96,7 +96,10 @@ pub(crate) fn decode<T: BorshDeserialize>(bytes: &[u8]) -> Result<(T, &[u8]), Un
     decode_up_to(VERSION, bytes)
 }
 
-fn decode_up_to<T: BorshDeserialize>(newest: u8, bytes: &[u8]) -> Result<(T, &[u8]), Unreadable> {
+pub(crate) fn decode_up_to<T: BorshDeserialize>(
+    newest: u8,
+    bytes: &[u8],
+) -> Result<(T, &[u8]), Unreadable> {
     let checked =
         split(bytes).filter(|frame| blake3::hash(frame.body).as_bytes()[..8] == *frame.check);
     match checked.ok_or(Unreadable::Damaged)? {

@@ -41,6 +41,12 @@ impl Id {
         Self((millis.min(u128::from(u64::MAX >> 20)) as u64) << 20)
     }
 
+    /// Always the same for a thing that was made at `time` and has this `name`.
+    pub(crate) fn derived(time: SystemTime, name: &[u8]) -> Self {
+        let [first, second, third, ..] = *blake3::hash(name).as_bytes();
+        Self(Self::first_at(time).0 | u64::from(u32::from_le_bytes([first, second, third, 0]) >> 4))
+    }
+
     /// Whether it may be one that [`first_at`](Self::first_at) has made.
     pub(crate) fn is_only_a_time(self) -> bool {
         self == Self::first_at(self.time())

@@ -56,7 +56,8 @@ impl Facts {
 }
 
 impl Member {
-    fn handle(self) -> Option<OwnedFd> {
+    /// It becomes readable when the process ends. `None` if it has ended.
+    pub(crate) fn handle(self) -> Option<OwnedFd> {
         process::handle(self.pid).ok().filter(|_| self.is_running())
     }
 

@@ -106,7 +106,6 @@ impl Drop for Relay {
 }
 
 /// Starts a thread that takes no signal, so that a [`Relay`] on another thread still gets them all.
-#[cfg(any(feature = "cli", feature = "postgres"))]
 pub(crate) fn spawn_deaf<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<std::thread::JoinHandle<T>> {

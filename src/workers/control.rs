@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::lifecycle::{Event, Phase};
 use super::record::Record;
-use super::{Registry, Worker, WorkerState, enclosing};
+use super::{Registry, Worker, WorkerState, enclosing, external};
 use crate::barrier::default_wait;
 use crate::repo::duration;
 use crate::state::task::Cancel;
@@ -12,8 +12,13 @@ use crate::{Error, ErrorKind, Result};
 
 const TELL_AFTER: Duration = Duration::from_secs(1);
 
-pub(crate) fn list(registry: &Registry, finished: u64) -> Result<Vec<Worker>> {
-    let records = registry.look_at_all(registry.read(|table| table.listed(finished))?)?;
+/// With `all`, also every worker that has ended and every branch without a worktree.
+pub(crate) fn list(registry: &Registry, all: bool) -> Result<Vec<Worker>> {
+    let mut records = registry.read(|table| table.listed(if all { u64::MAX } else { 20 }))?;
+    records.retain(|record| !record.is_external());
+    let mut records = registry.look_at_all(records)?;
+    records.extend(external::worktrees(registry)?);
+    records.extend(all.then(|| external::branches(registry)).transpose()?.into_iter().flatten());
     records.iter().map(|record| Worker::of(registry, record)).collect()
 }
 
@@ -94,6 +99,9 @@ impl<'a> Wait<'a> {
     fn until_ended(&mut self, mut record: Record, cancel: &Cancel) -> Result<Record> {
         let (registry, id) = (self.registry, record.id);
         loop {
+            if record.is_external() {
+                return Ok(record);
+            }
             // Asked before the record is read, so that a landing's verdict is in it.
             let is_supervised = registry.lifeline(id).is_some();
             record = registry.look(registry.get(record.id)?)?;
@@ -126,5 +134,10 @@ impl<'a> Wait<'a> {
 
 /// The workers that an id, a name or a prefix may stand for.
 pub(crate) fn ids(registry: &Registry, text: &str) -> Result<Vec<crate::store::operation::Id>> {
-    Ok(registry.candidates(text)?.iter().map(|record| record.id).collect())
+    let mut found = registry.candidates(text)?;
+    if found.is_empty() {
+        found = external::worktrees(registry)?;
+        found.retain(|record| record.name == text || record.id.to_string() == text);
+    }
+    Ok(found.iter().map(|record| record.id).collect())
 }

@@ -28,6 +28,11 @@ pub struct RunOptions {
     pub(crate) check: Option<OsString>,
     pub(crate) notify: Option<OsString>,
     pub(crate) program: Option<PathBuf>,
+    pub(crate) warm: bool,
+    /// The process that it lasts as long as, in place of running its command.
+    pub(crate) host: Option<u32>,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub(crate) view: Option<super::land::progress::View>,
 }
 
 impl RunOptions {
@@ -51,6 +56,13 @@ impl RunOptions {
     /// Works in the checkout itself.
     pub fn in_place(mut self, in_place: bool) -> Self {
         self.in_place = in_place;
+        self
+    }
+
+    /// Copies all ignored files into its worktree, such as dependencies and build output. Its landing
+    /// is checked with them too.
+    pub fn warm(mut self, warm: bool) -> Self {
+        self.warm = warm;
         self
     }
 
@@ -112,7 +124,8 @@ impl RunOptions {
         let millis = |duration: Duration| {
             format!("{}ms", super::settings::bounded(duration).as_millis()).into()
         };
-        let valued: [(&str, Option<OsString>); 9] = [
+        let valued: [(&str, Option<OsString>); 10] = [
+            ("--host=", self.host.map(|pid| pid.to_string().into())),
             ("--name=", self.name.clone().map(Into::into)),
             ("--from=", self.from.clone()),
             ("--resume=", self.resume.clone().map(Into::into)),
@@ -126,7 +139,7 @@ impl RunOptions {
         let joined = |(name, value): (&str, Option<OsString>)| {
             Some(OsString::from_iter([name.into(), value?]))
         };
-        let flags = [("--in-place", self.in_place), ("--land", self.land)];
+        let flags = [("--in-place", self.in_place), ("--land", self.land), ("--warm", self.warm)];
         let flags = flags.into_iter().filter(|flag| flag.1).map(|flag| flag.0.into());
         valued.into_iter().filter_map(joined).chain(flags).collect()
     }

@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Registry;
@@ -15,7 +15,7 @@ use crate::{Error, Result, printable};
 
 pub(super) const NEWER: &str = "log";
 pub(super) const OLDER: &str = "log.1";
-/// What the latest check that failed printed.
+/// What its latest check has printed.
 pub(super) const CHECK: &str = "check";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +24,6 @@ pub(crate) enum Which {
     SoFar,
     /// Until the worker has ended.
     Follow,
-    Check,
 }
 
 pub(crate) fn copy(registry: &Registry, id: &str, which: Which, out: &mut dyn Write) -> Result<()> {
@@ -32,10 +31,6 @@ pub(crate) fn copy(registry: &Registry, id: &str, which: Which, out: &mut dyn Wr
     let mut record = registry.find(id)?;
     let folder = registry.folder(record.id);
     let failure = |error| Error::io("copy the log in", &folder, error);
-    if which == Which::Check {
-        let file = open(&folder.join(CHECK)).map_err(failure)?;
-        return file.map_or(Ok(0), |mut file| io::copy(&mut file, out)).map(drop).map_err(failure);
-    }
     let mut last = None;
     loop {
         last = catch_up(&folder, last, out).map_err(failure)?;
@@ -98,9 +93,26 @@ impl Spool {
         last_words(&self.tail(4096))
     }
 
-    /// Keeps the end of it as the file at `path`. Without it, only the details are missing.
-    pub(super) fn save(&self, path: &Path, most: u64) {
-        let _ = crate::store::frame::replace(path, &self.tail(most));
+    /// One that can be read at each of these paths while it is written. Without them, only the details
+    /// are missing.
+    pub(super) fn at_each(paths: &[PathBuf]) -> Result<Self> {
+        let folder = paths.first().and_then(|path| path.parent());
+        let Some(Ok(file)) = folder.map(tempfile::NamedTempFile::new_in) else {
+            return Self::new();
+        };
+        for path in paths {
+            let _ = std::fs::remove_file(path);
+            let _ = std::fs::hard_link(file.path(), path);
+        }
+        Ok(Self(file.into_file()))
+    }
+
+    /// Leaves no more than the last `most` bytes at those paths.
+    pub(super) fn trim(&self, paths: &[PathBuf], most: u64) {
+        let is_whole = |path: &&PathBuf| path.metadata().is_ok_and(|file| file.len() <= most);
+        for path in paths.iter().filter(|path| !is_whole(path)) {
+            let _ = crate::store::frame::replace(path, &self.tail(most));
+        }
     }
 
     fn failure(error: io::Error) -> Error {

@@ -12,12 +12,16 @@
 //! supervisors that must look. A ring that is lost with its ringer is made up for by that ringer's
 //! own lifeline, or by the next to look.
 //!
-//! A worktree is its live worker's alone. Afterwards it is resumed, landed or removed, and each of
-//! these begins with a transaction that fails if another is under way.
+//! A worktree is resumed or removed only after its worker has ended, and never while it is being
+//! landed. Each of the three begins with a transaction that fails if another is under way.
 
 mod bounded;
+mod contained;
 pub(crate) mod control;
 pub(crate) mod diff;
+mod external;
+#[cfg(feature = "cli")]
+pub(crate) mod hosted;
 pub(crate) mod inbox;
 mod include;
 pub(crate) mod land;
@@ -26,6 +30,7 @@ mod lifecycle;
 pub(crate) mod log;
 #[cfg(test)]
 mod model;
+mod prepared;
 mod queue;
 mod record;
 mod registry;
@@ -39,8 +44,9 @@ mod survivors;
 mod table;
 mod worktree;
 
+pub use diff::WorkerStat;
 pub use inbox::Delivery;
-pub use land::{LandOptions, Landing};
+pub use land::{LandOptions, Landing, PullRequest, Strategy};
 pub use launch::RunOptions;
 pub(crate) use registry::Registry;
 pub use report::{LandingState, Worker, WorkerState};

@@ -3,7 +3,7 @@
 //! A queued worker starts when fewer than the cap are ahead of it: those that run, and those that
 //! queued earlier. So one that is paused in the queue wastes one place and blocks nobody else. A
 //! worker that was started from within another does not count its ancestors or the queue, because
-//! they may be waiting for it.
+//! they may be waiting for it. A hosted one runs nothing, so it neither waits nor takes a place.
 
 use super::lifecycle::Phase;
 use super::record::Record;
@@ -24,7 +24,9 @@ pub(super) fn turn(live: &[Record], position: usize) -> Turn<'_> {
         return Turn::Next(vec![first]);
     }
     let is_ancestor = |record: &Record| waiter.ancestors.contains(&record.id);
-    let runs = |record: &&Record| record.life.phase != Phase::Queued && !is_ancestor(record);
+    let runs = |record: &&Record| {
+        record.life.phase != Phase::Queued && !is_ancestor(record) && !record.more.is_hosted
+    };
     let earlier: Vec<&Record> = (0..if live.iter().any(is_ancestor) { 0 } else { position })
         .filter(|&at| live[at].life.phase == Phase::Queued && same_key_before(live, at).is_none())
         .map(|at| &live[at])

@@ -8,6 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::Strategy;
 use super::lifecycle::{Event, Life};
 use crate::git::{ObjectId, RefName, RepoPath};
 use crate::store::operation::Id;
@@ -48,11 +49,41 @@ pub(crate) struct Record {
     pub(super) dismissed: bool,
     /// Whether its folder in the state is still there.
     pub(super) has_files: bool,
+    #[borsh(skip)]
+    pub(super) more: More,
+}
+
+/// What format 1 has no place for. The [table](super::table) stores it after the record.
+#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(super) struct More {
+    /// Whether someone else has made its worktree or its branch.
+    pub(super) is_foreign: bool,
+    /// Whether its worktree got all ignored files.
+    pub(super) is_warm: bool,
+    /// Whether it has no command, and lasts as long as an agent that works in its worktree.
+    pub(super) is_hosted: bool,
+    /// For the commit of a squash.
+    pub(super) message: Option<Vec<u8>>,
+    /// Goes with the verdict.
+    pub(super) hint: Option<String>,
+    pub(super) made: Option<Made>,
+}
+
+/// The commits that were last made to land it. They have landed if the target has them.
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(super) struct Made {
+    /// The worker's own commit.
+    pub(super) tip: ObjectId,
+    pub(super) old: ObjectId,
+    pub(super) new: ObjectId,
+    /// Where two insertions at one place were both kept.
+    pub(super) kept_both: Vec<RepoPath>,
 }
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(super) struct Tree {
     pub(super) path: Vec<u8>,
+    /// `HEAD` for an [external](super::external) worktree that is detached.
     pub(super) branch: RefName,
     /// A ref's full name, or a commit's id.
     pub(super) from: Vec<u8>,
@@ -96,13 +127,26 @@ pub(super) struct Route {
     pub(super) target: RefName,
     pub(super) remote: Option<Vec<u8>>,
     pub(super) check: Option<Vec<u8>>,
+    /// It is stored with [`More`].
+    #[borsh(skip)]
+    pub(super) method: Method,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
+pub(super) struct Method {
+    #[borsh(serialize_with = "Strategy::write", deserialize_with = "Strategy::read")]
+    pub(super) strategy: Strategy,
+    pub(super) keeps_both: bool,
+    pub(super) may_revert: bool,
+    /// If the target is only a proposal in a remote, the branch that it is for.
+    pub(super) base: Option<RefName>,
 }
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(super) enum Verdict {
-    /// By this merge commit.
+    /// By this commit, or by those that end in it.
     Landed(ObjectId),
-    /// The target had it all before, by this merge commit if by any.
+    /// The target had it all before, by this commit if that is known.
     Contained(Option<ObjectId>),
     /// With the target.
     Conflict(Vec<RepoPath>),
@@ -121,7 +165,36 @@ pub(super) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
+impl Tree {
+    /// `None` for an external branch that has no worktree.
+    pub(super) fn folder(&self) -> Option<&Path> {
+        Some(as_path(&self.path)).filter(|path| path.is_absolute())
+    }
+
+    pub(super) fn own_branch(&self) -> Option<&RefName> {
+        Some(&self.branch).filter(|branch| branch.is_branch())
+    }
+}
+
 impl Record {
+    /// Whether it only stands for a worktree or a branch, and has never run.
+    pub(super) fn is_external(&self) -> bool {
+        self.more.is_foreign && self.command.is_empty()
+    }
+
+    pub(super) fn branch_or_name(&self) -> &[u8] {
+        self.tree.as_ref().and_then(Tree::own_branch).map_or(self.name.as_bytes(), RefName::short)
+    }
+
+    /// The target before and after this worker's own part of a landing, as revisions.
+    pub(super) fn landed_range(&self) -> Option<(String, &ObjectId)> {
+        let (Verdict::Landed(new) | Verdict::Contained(Some(new))) = self.verdict()? else {
+            return None;
+        };
+        let made = self.more.made.as_ref().filter(|made| made.new == *new);
+        Some((made.map_or_else(|| format!("{new}^"), |made| made.old.to_string()), new))
+    }
+
     /// As [`Life::hear`], with the times.
     pub(super) fn hear(&mut self, event: Event, attempt: Option<u32>) -> bool {
         let now = now();
@@ -173,6 +246,11 @@ impl Record {
 
     /// For a message.
     pub(super) fn shown(&self) -> String {
-        format!("worker {} ({})", self.id, printable::text(&self.name))
+        let kind = match self.tree.as_ref().filter(|_| self.is_external()).map(Tree::folder) {
+            None => "worker",
+            Some(Some(_)) => "worktree",
+            Some(None) => "branch",
+        };
+        format!("{kind} {} ({})", self.id, printable::text(&self.name))
     }
 }

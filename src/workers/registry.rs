@@ -12,7 +12,7 @@ use super::lifecycle::{Event, Phase};
 use super::record::{Holding, Record};
 use super::settings::Settings;
 use super::table::{SCHEMA, Table};
-use super::{inbox, queue, survivors};
+use super::{external, inbox, queue, survivors};
 use crate::barrier::{Caller, Level, Options, Request, default_wait};
 use crate::git::{Config, Repository, worktrees};
 use crate::repo::paths::RepoPaths;
@@ -34,10 +34,14 @@ pub(super) enum Role {
     Supervisor,
     Lander,
     Remover,
+    /// A lander that has yet to join the queue.
+    Sealer,
 }
 
 pub(crate) struct Registry {
     pub(super) repo: RepoPaths,
+    /// Where a relative path starts.
+    pub(super) here: PathBuf,
     pub(super) caller: Arc<Caller>,
     pub(super) settings: Settings,
     database: RefCell<Option<Sqlite>>,
@@ -51,6 +55,7 @@ impl Registry {
         Ok(Self {
             settings: Settings(Config::of(repo.chain.own())?),
             repo,
+            here: path.to_owned(),
             caller: Arc::clone(caller),
             database: RefCell::default(),
             roll: OnceCell::new(),
@@ -138,14 +143,20 @@ impl Registry {
         })
     }
 
-    /// The only one of those, as it really is.
+    /// The only one of those, as it really is. Or else the worktree or the branch that the text names.
     pub(super) fn find(&self, id_or_name: &str) -> Result<Record> {
         let mut candidates = self.candidates(id_or_name)?;
         let found = match Prefix::parse(id_or_name) {
             Some(prefix) => prefix.sole(candidates, Record::shown)?,
             None => candidates.pop(),
         };
-        self.look(found.ok_or_else(|| unknown(id_or_name))?)
+        match found {
+            Some(found) => self.look(found),
+            None => match external::find(self, id_or_name)?.ok_or_else(|| unknown(id_or_name))? {
+                found if found.is_external() => Ok(found),
+                found => self.look(found),
+            },
+        }
     }
 
     /// The same, or the worker that has resumed its worktree since.
@@ -181,6 +192,9 @@ impl Registry {
 
     /// Records it as lost if its supervisor has died.
     pub(super) fn look(&self, record: Record) -> Result<Record> {
+        if record.is_external() {
+            return external::refresh(self, record);
+        }
         if !record.is_live() || self.is_attended(record.id, Role::Supervisor)? {
             // Whoever cancelled it may have died before ringing.
             (record.life.phase == Phase::Cancelling).then(|| self.ring(record.id));
@@ -236,6 +250,15 @@ impl Registry {
     }
 
     pub(super) fn is_attended(&self, id: Id, role: Role) -> Result<bool> {
+        self.is_locked(place(id, role))
+    }
+
+    pub(super) fn has_any(&self, role: Role) -> Result<bool> {
+        let first = (role as u64) << 61;
+        self.is_locked(first..first + ((1 << 61) - 1))
+    }
+
+    fn is_locked(&self, range: std::ops::Range<u64>) -> Result<bool> {
         let folder = self.repo.shared.path().join(FOLDER);
         let failure = |error| Error::io("examine", &folder, error);
         let roll = match self.roll.get() {
@@ -248,7 +271,7 @@ impl Registry {
                 }
             },
         };
-        Ok(range_lock::find(roll, place(id, role)).map_err(failure)?.is_some())
+        Ok(range_lock::find(roll, range).map_err(failure)?.is_some())
     }
 
     /// The worker's own folder in the state.
@@ -316,5 +339,5 @@ fn taken(record: &Record, role: Role) -> Error {
 }
 
 fn unknown(id: &str) -> Error {
-    operation::unknown("worker", id, "worker list --all")
+    operation::unknown("worker, worktree or branch", id, "worker list --all")
 }

@@ -37,6 +37,8 @@ pub enum WorkerState {
     TimedOut,
     /// Its supervisor died.
     Lost,
+    /// It is a worktree or a branch that Interlock has not made. It has no command.
+    External,
 }
 
 impl WorkerState {
@@ -66,6 +68,7 @@ impl WorkerState {
             Self::Cancelled => "cancelled",
             Self::TimedOut => "timed_out",
             Self::Lost => "lost",
+            Self::External => "external",
         }
     }
 
@@ -129,7 +132,7 @@ pub struct Worker {
     pub command: Vec<OsString>,
     /// `None` if it works in place, and once the worktree has been removed.
     pub worktree: Option<PathBuf>,
-    /// `None` if it works in place.
+    /// `None` if it works in place, and for a worktree that is detached.
     pub branch: Option<OsString>,
     /// The branch that it lands on.
     pub target: Option<OsString>,
@@ -147,7 +150,7 @@ pub struct Worker {
     pub reason: Option<String>,
     /// `None` if nobody has tried to land it.
     pub landing: Option<LandingState>,
-    /// The merge commit by which it landed.
+    /// The target's commit by which it landed.
     pub commit: Option<String>,
     /// The paths that kept it from landing.
     pub conflicts: Vec<PathBuf>,
@@ -194,18 +197,22 @@ impl Worker {
         Ok(Self {
             id: record.id.to_string(),
             name: record.name.clone(),
-            state: WorkerState::of(record.life.phase),
+            state: if record.is_external() {
+                WorkerState::External
+            } else {
+                WorkerState::of(record.life.phase)
+            },
             attempts: record.life.attempt,
             command: record.command.iter().map(|bytes| word(bytes)).collect(),
             worktree: tree
                 .filter(|tree| tree.holding != Holding::Removed)
-                .map(|tree| as_path(&tree.path).to_owned()),
-            branch: tree.map(|tree| word(tree.branch.short())),
+                .and_then(|tree| Some(tree.folder()?.to_owned())),
+            branch: tree.and_then(|tree| Some(word(tree.own_branch()?.short()))),
             target: target.map(|target| word(target.short())),
             pid: record.is_live().then_some(record.supervisor.pid),
             created: record.id.time(),
             started: record.started.map(time),
-            ended: record.ended.map(time),
+            ended: record.ended.filter(|_| !record.is_external()).map(time),
             status: record.status.map(ExitStatus::from_raw),
             reason,
             landing,

@@ -46,7 +46,7 @@ pub(crate) fn collect(registry: &Registry) -> Result<usize> {
     if registry.is_unused() {
         return Ok(0);
     }
-    registry.live()?;
+    registry.look_at_all(registry.read(|table| table.listed(0))?)?;
     let swept = sweep(registry, u64::MAX)?;
     for folder in entries(&registry.repo.shared.path().join(FOLDER)).unwrap_or_default() {
         let id = folder.file_name().and_then(|name| Id::parse(name.to_str()?));

@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::git::Config;
+use super::Strategy;
+use crate::git::{Config, RefName};
 use crate::{Error, ErrorKind, Result};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -16,6 +17,7 @@ impl Settings {
     /// Fails if any is wrong.
     pub(crate) fn check(&self) -> Result<()> {
         self.cap().and(self.ports()).and(self.log_size()).and(self.batch())?;
+        self.strategy().and(self.is_warm())?;
         let durations = [
             self.grace(),
             self.retry_delay(),
@@ -66,6 +68,43 @@ impl Settings {
 
     pub(super) fn batch(&self) -> Result<usize> {
         Ok(self.number("interlock.landbatch", 8, 1..=1000)? as usize)
+    }
+
+    /// Where Git's own settings forbid merge commits, the default makes none.
+    pub(super) fn strategy(&self) -> Result<Strategy> {
+        let Some(code) = self.text("interlock.landstrategy")? else {
+            let is_linear = self.text("merge.ff")?.is_some_and(|value| value == b"only");
+            return Ok(if is_linear { Strategy::Rebase } else { Strategy::Merge });
+        };
+        Strategy::named(code.to_ascii_lowercase().trim_ascii()).ok_or_else(|| {
+            let message = "the setting interlock.landStrategy names no strategy";
+            Error::new(ErrorKind::Invalid, message, "Use merge, squash, rebase or ff-only.")
+        })
+    }
+
+    pub(super) fn is_warm(&self) -> Result<bool> {
+        self.0.is_on("interlock.warm")
+    }
+
+    pub(super) fn remote_of(&self, branch: &RefName) -> Result<&[u8]> {
+        Ok(self.of_branch(branch, "remote")?.unwrap_or(b"origin"))
+    }
+
+    /// Where `git push` would send a branch that has started from `base`.
+    pub(super) fn push_remote_of(&self, branch: &RefName, base: Option<&RefName>) -> Result<&[u8]> {
+        let chosen = self.of_branch(branch, "pushremote")?.or(self.text("remote.pushdefault")?);
+        match chosen.or(self.of_branch(branch, "remote")?.filter(|&remote| remote != b".")) {
+            Some(remote) => Ok(remote),
+            None => self.remote_of(base.unwrap_or(branch)),
+        }
+    }
+
+    pub(super) fn url_of(&self, remote: &[u8]) -> Result<Option<&[u8]>> {
+        self.text(&format!("remote.{}.url", String::from_utf8_lossy(remote)))
+    }
+
+    fn of_branch(&self, branch: &RefName, name: &str) -> Result<Option<&[u8]>> {
+        self.text(&format!("branch.{}.{name}", String::from_utf8_lossy(branch.short())))
     }
 
     /// An empty value is none.

@@ -1,11 +1,15 @@
 //! The records in SQLite. Every column but `record` is derived from it, so that each question reads
 //! only the rows that it is about.
+//!
+//! A record is one frame, followed by a second if it has [more](More) than format 1 knows. The first
+//! release skips the second, so its supervisors outlast an upgrade. Where it would then do harm, the
+//! first frame has version 2, which it refuses.
 
 use std::path::Path;
 
 use super::lifecycle::Post;
-use super::record::Record;
-use crate::store::frame;
+use super::record::{Method, More, Record};
+use crate::store::frame::{self, Unreadable};
 use crate::store::operation::Id;
 use crate::store::prefix::{MOST_LISTED, Prefix};
 use crate::store::records::{Transaction, Value};
@@ -39,8 +43,9 @@ impl Table<'_, '_> {
     fn select<const N: usize>(&mut self, which: &str, values: [Value; N]) -> Result<Vec<Record>> {
         let rows =
             self.transaction.query(&format!("SELECT record FROM workers {which}"), values)?;
-        let decoded = rows.iter().map(|row| frame::decode(row.bytes(0)));
-        decoded.map(|one| one.map(|one| one.0).map_err(|why| why.into_error(self.file))).collect()
+        rows.iter()
+            .map(|row| decode(row.bytes(0)).map_err(|why| why.into_error(self.file)))
+            .collect()
     }
 
     pub(super) fn get(&mut self, id: Id) -> Result<Option<Record>> {
@@ -103,7 +108,7 @@ impl Table<'_, '_> {
         };
         let queued = record.landing.as_ref().filter(|entry| entry.verdict.is_none());
         let is_idle = record.held().is_none() && (record.has_files || due.is_none());
-        let bytes = frame::encode(record).map_err(|error| Error::state(self.file, error))?;
+        let bytes = encode(record).map_err(|error| Error::state(self.file, error))?;
         let sql = "INSERT INTO workers
             (id, name, live, dismissed, worktree, due, landing_since, idle_since, record)
             VALUES ($2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (id) DO UPDATE SET
@@ -111,7 +116,8 @@ impl Table<'_, '_> {
             ($4, $5, $6, $7, $8, $9, $10)";
         let values = [
             record.id.number().into(),
-            record.name.as_str().into(),
+            // An external one goes by its branch, and must not hide a worker of that name.
+            if record.is_external() { "" } else { &record.name }.into(),
             u64::from(record.is_live()).into(),
             u64::from(record.dismissed).into(),
             record.held().map_or(Value::Null, |tree| tree.path[..].into()),
@@ -126,4 +132,31 @@ impl Table<'_, '_> {
     pub(super) fn delete(&mut self, id: Id) -> Result<()> {
         self.transaction.query("DELETE FROM workers WHERE id = $2", [id.number().into()]).map(drop)
     }
+}
+
+fn encode(record: &Record) -> std::io::Result<Vec<u8>> {
+    let method =
+        record.landing.as_ref().map(|entry| entry.route.method.clone()).unwrap_or_default();
+    let is_plain = method == Method::default();
+    let waits = record.verdict().is_none();
+    let (version, mut bytes) =
+        (1 + u8::from(record.more.is_foreign || (waits && !is_plain)), Vec::new());
+    frame::write_version(version, record, |piece| {
+        bytes.extend_from_slice(piece);
+        Ok(())
+    })?;
+    if !is_plain || record.more != More::default() {
+        bytes.extend(frame::encode(&(&record.more, method))?);
+    }
+    Ok(bytes)
+}
+
+fn decode(bytes: &[u8]) -> Result<Record, Unreadable> {
+    let (mut record, rest): (Record, _) = frame::decode_up_to(2, bytes)?;
+    if !rest.is_empty() {
+        let ((more, method), _): ((More, Method), _) = frame::decode(rest)?;
+        record.more = more;
+        record.landing.iter_mut().for_each(|entry| entry.route.method = method.clone());
+    }
+    Ok(record)
 }

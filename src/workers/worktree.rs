@@ -12,7 +12,7 @@ use std::process::Command;
 use super::record::{Record, as_path};
 use super::{Registry, bounded, log};
 use crate::barrier::{Guard, Level};
-use crate::git::{ObjectId, RefName, Repository, index, program, worktrees};
+use crate::git::{ObjectId, RefName, Repository, hooks, index, program, worktrees};
 use crate::guard::git::Git;
 use crate::ownership::sweep::WORKERS_BRANCH;
 use crate::repo::discover::{self, Chain};
@@ -24,7 +24,6 @@ use crate::{Error, ErrorKind, Result, printable, sys};
 pub(super) enum Stage {
     /// It has its tracked and included files.
     Filled,
-    #[cfg(feature = "cli")]
     Prepared,
 }
 
@@ -32,7 +31,6 @@ impl Stage {
     fn mark(self) -> &'static str {
         match self {
             Self::Filled => "filled",
-            #[cfg(feature = "cli")]
             Self::Prepared => "prepared",
         }
     }
@@ -95,7 +93,9 @@ pub(super) fn fingerprint(common_dir: &Path) -> String {
 
 /// The worktree at `path`, if that is one of this repository's.
 pub(super) fn at(registry: &Registry, path: &Path) -> Result<Option<RepoPaths>> {
-    Ok(worktrees::at(registry.common_dir()?, path).filter(|repo| repo.git_dir != repo.common_dir))
+    let common_dir = registry.common_dir()?;
+    let found = path.is_absolute().then(|| worktrees::at(common_dir, path)).flatten();
+    Ok(found.filter(|repo| repo.git_dir != repo.common_dir))
 }
 
 /// Says whose it is, for when it has been moved.
@@ -108,7 +108,7 @@ pub(super) fn label(repo: &RepoPaths, branch: &[u8]) -> Result<()> {
 
 /// Follows the worker's worktree if Git has moved it. Afterwards, one that is not at its path is gone.
 pub(super) fn locate(registry: &Registry, record: Record) -> Result<Record> {
-    let Some(tree) = record.held() else { return Ok(record) };
+    let Some(tree) = record.held().filter(|_| !record.is_external()) else { return Ok(record) };
     let path = as_path(&tree.path);
     if at(registry, path)?.is_some() {
         return Ok(record);
@@ -175,9 +175,9 @@ pub(super) fn preparations(
     tree: &RepoPaths,
 ) -> Result<Vec<(&'static str, Command)>> {
     let git = Repository::at(tree.root())?;
-    let hook = git
-        .resolve("HEAD")?
-        .map(|head| ("the post-checkout hook", git.post_checkout_command(&head)));
+    let head = tree.git_dir.as_ref().map(|git_dir| git.head_commit(git_dir)).transpose()?.flatten();
+    let hook = head.map(|head| hooks::post_checkout(tree, &head)).transpose()?.flatten();
+    let hook = hook.map(|hook| ("the post-checkout hook", hook));
     let prepare = registry.settings.text("interlock.prepare")?;
     let prepare = prepare.map(|script| ("interlock.prepare", bounded::shell(script, tree.root())));
     Ok(hook.into_iter().chain(prepare).collect())

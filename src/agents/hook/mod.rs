@@ -9,6 +9,7 @@ mod fields;
 mod reply;
 mod script;
 mod shell;
+pub(crate) mod worktree;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -133,7 +134,7 @@ impl Hook<'_> {
     fn start(&self) -> Result<Reply> {
         shells::install()?;
         if self.caller.agent == Agent::Claude {
-            shells::extend_claudes_environment()?;
+            shells::extend_claudes_environment(self.identity.process.as_ref())?;
         }
         let registry = Registry::open()?;
         registry.sweep();
@@ -271,6 +272,11 @@ impl Hook<'_> {
         for folder in [&self.event.folder, self.start_folder()] {
             let repo = locate(folder)?.filter(|_| self.actor != self.identity.actor);
             repo.inspect(|(repo, _)| presence::leave(&repo.shared, &self.actor));
+        }
+        if let Some((repo, _)) =
+            locate(&self.event.folder)?.filter(|_| self.caller.agent == Agent::Claude)
+        {
+            worktree::after_subagent(repo.root(), &self.event.thread)?;
         }
         reply
     }

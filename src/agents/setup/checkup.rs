@@ -69,7 +69,7 @@ pub(super) fn in_settings(agent: Agent) -> Result<Option<Trouble>> {
     let set_up = format!("Run `interlock setup {}`.", agent.code());
 
     let mut is_trusted = true;
-    for (event, wanted) in agent.hooks(&shim::program()?)? {
+    for (event, wanted) in agent.hooks(&shim::program()?, false)? {
         let Some((program, group, place)) = find(agent, &settings["hooks"][event], &wanted) else {
             return trouble(
                 format!("it is unguarded: {name} lacks Interlock's {event} hook"),

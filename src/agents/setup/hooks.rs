@@ -6,12 +6,36 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::file::SettingsFile;
-use crate::Result;
 use crate::agents::Agent;
+use crate::agents::hook::worktree;
+use crate::{Error, ErrorKind, Result, printable};
 
 /// The settings as the agent reads them.
 pub(super) fn read(agent: Agent, file: &SettingsFile) -> Result<Value> {
     Ok(parse(agent, file)?.to_serde_value().unwrap_or_default())
+}
+
+/// Whether Interlock is to make the agent's worktrees: as `chosen`, or else as the file has it.
+pub(super) fn makes_worktrees(
+    agent: Agent,
+    file: &SettingsFile,
+    chosen: Option<bool>,
+) -> Result<bool> {
+    let settings = read(agent, file)?;
+    let groups = settings["hooks"][worktree::EVENTS[0]].as_array().into_iter().flatten();
+    let handlers = groups.flat_map(|group| group["hooks"].as_array().into_iter().flatten());
+    let (ours, theirs): (Vec<_>, Vec<_>) =
+        handlers.partition(|handler| agent.program_of(handler).is_some());
+    // The agent would run both, and use one of the two worktrees.
+    if chosen == Some(true) && !theirs.is_empty() {
+        let message = format!("{} has a WorktreeCreate hook already", printable::path(&file.path));
+        return Err(Error::new(
+            ErrorKind::Conflict,
+            message,
+            "Remove that one, or leave out `--worktrees`.",
+        ));
+    }
+    Ok(agent == Agent::Claude && chosen.unwrap_or(!ours.is_empty()))
 }
 
 /// Leaves the file with exactly these of Interlock's hooks.

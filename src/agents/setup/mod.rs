@@ -33,8 +33,9 @@ pub(crate) struct Plan {
     note: Option<String>,
 }
 
-/// For the `chosen` agents, or else for all that are installed.
-pub(crate) fn plan(chosen: &[Agent], goal: Goal) -> Result<Vec<Plan>> {
+/// For the `chosen` agents, or else for all that are installed. Without a word on `worktrees`, their
+/// hooks stay as they are.
+pub(crate) fn plan(chosen: &[Agent], goal: Goal, worktrees: Option<bool>) -> Result<Vec<Plan>> {
     let is_meant =
         |agent: &Agent| chosen.contains(agent) || (chosen.is_empty() && agent.is_installed());
     let agents: Vec<Agent> = Agent::ALL.into_iter().filter(is_meant).collect();
@@ -45,7 +46,7 @@ pub(crate) fn plan(chosen: &[Agent], goal: Goal) -> Result<Vec<Plan>> {
             "Install one, or name it: `interlock setup claude`.",
         ));
     }
-    agents.into_iter().map(|agent| Plan::make(agent, goal)).collect()
+    agents.into_iter().map(|agent| Plan::make(agent, goal, worktrees)).collect()
 }
 
 pub(crate) fn carry_out(plans: &[Plan], may_be_tracked: bool) -> Result<()> {
@@ -62,10 +63,14 @@ pub(crate) fn carry_out(plans: &[Plan], may_be_tracked: bool) -> Result<()> {
 }
 
 impl Plan {
-    fn make(agent: Agent, goal: Goal) -> Result<Self> {
+    fn make(agent: Agent, goal: Goal, worktrees: Option<bool>) -> Result<Self> {
         let (program, installs) = (shim::program()?, goal == Goal::Install);
-        let wanted = if installs { agent.hooks(&program)? } else { Vec::new() };
-        let mut files = vec![hooks::set(agent, SettingsFile::read(agent.hooks_file()?)?, &wanted)?];
+        let file = SettingsFile::read(agent.hooks_file()?)?;
+        let wanted = match installs {
+            true => agent.hooks(&program, hooks::makes_worktrees(agent, &file, worktrees)?)?,
+            false => Vec::new(),
+        };
+        let mut files = vec![hooks::set(agent, file, &wanted)?];
         let mut note = None;
         match agent {
             Agent::Claude => {}

@@ -40,7 +40,11 @@ impl Agent {
     }
 
     /// Each event, with the group of hooks that Interlock adds to it.
-    pub(super) fn hooks(self, program: &Path) -> Result<Vec<(&'static str, Value)>> {
+    pub(super) fn hooks(
+        self,
+        program: &Path,
+        makes_worktrees: bool,
+    ) -> Result<Vec<(&'static str, Value)>> {
         let events: &[(&str, &str)] = match self {
             Self::Claude => &[
                 ("SessionStart", ""),
@@ -91,12 +95,22 @@ impl Agent {
             if event == "Interrupt" {
                 handler["timeout"] = LONGEST_INTERRUPT_SECONDS.into();
             }
+            if hook::worktree::EVENTS.contains(&event) {
+                handler["timeout"] = hook::worktree::TIMEOUT.as_secs().into();
+            }
             match matcher {
                 "" => json!({ "hooks": [handler] }),
                 _ => json!({ "matcher": matcher, "hooks": [handler] }),
             }
         };
-        Ok(events.iter().map(|&(event, matcher)| (event, group(event, matcher))).collect())
+        let optional =
+            hook::worktree::EVENTS.map(|event| (event, "")).into_iter().filter(|_| makes_worktrees);
+        Ok(events
+            .iter()
+            .copied()
+            .chain(optional)
+            .map(|(event, matcher)| (event, group(event, matcher)))
+            .collect())
     }
 
     /// The program of a handler that is Interlock's, wherever that was installed.

@@ -11,7 +11,7 @@ use crate::history::recent::standing_takings;
 use crate::ownership::sweep::USER;
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
-use crate::store::operation::How;
+use crate::store::operation::{How, Kind};
 use crate::{LandingState, Result, Worker, WorkerState};
 
 /// How long work that was taken from its owner is pointed out.
@@ -52,6 +52,14 @@ pub(in crate::cli) fn in_checkout(repo: &RepoPaths) -> Result<Vec<Concern>> {
         let (id, who) = (operation.id, events::actor(operation.actor.as_deref()));
         for ((how, from), paths) in taken {
             let (from, paths) = (printable::text(from.unwrap_or(USER)), some_of(paths));
+            if operation.kind == Kind::Land {
+                let what = format!(
+                    "a landing changed {paths}, which {from} has claimed, {}",
+                    output::ago(id.time())
+                );
+                note(what, format!("interlock show {id}"));
+                continue;
+            }
             let verb = if how == How::Unsaved { "show" } else { "undo" };
             let what = format!(
                 "{who} {} work of {from} in {paths}, {}",
@@ -74,7 +82,9 @@ pub(super) fn of_worker(worker: &Worker) -> Option<Concern> {
     let (id, name) = (&worker.id, printable::text(&worker.name));
     let (what, verb) = match (worker.landing, worker.state) {
         _ if worker.worktree.is_none() || !worker.state.is_final() => return None,
-        (Some(LandingState::Landed | LandingState::Queued), _) => return None,
+        (Some(LandingState::Landed | LandingState::Queued), _) | (None, WorkerState::External) => {
+            return None;
+        }
         (Some(landing), _) => (format!("did not land ({})", landing.code()), "worker show"),
         (None, WorkerState::Succeeded) => ("has succeeded, and not landed".into(), "land"),
         (None, state) => (format!("has ended as {state}"), "worker logs"),

@@ -63,7 +63,7 @@ impl Observer {
         let with_count = |worker: &Worker| {
             let is_fresh = |count: &Count| {
                 count.stage == (worker.state, worker.landing)
-                    && (worker.state.is_final() || count.made.elapsed() < RECOUNT)
+                    && (worker.ended.is_some() || count.made.elapsed() < RECOUNT)
             };
             let count = old.remove(&worker.id).filter(is_fresh);
             let count = count.unwrap_or_else(|| Count::of(&self.checkout, worker));
@@ -89,7 +89,8 @@ impl Count {
 fn row(worker: &Worker, changes: &str) -> Row {
     let tone = match (worker.landing, worker.state) {
         (Some(LandingState::Landed), _) | (None, WorkerState::Cancelled) => Tone::Past,
-        (Some(LandingState::Queued), _) | (None, WorkerState::Succeeded) => Tone::Plain,
+        (Some(LandingState::Queued), _)
+        | (None, WorkerState::Succeeded | WorkerState::External) => Tone::Plain,
         (None, WorkerState::Running) => Tone::Busy,
         (None, state) if !state.is_final() => Tone::Waiting,
         _ => Tone::Trouble,

@@ -3,8 +3,10 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use clap::{Args, Subcommand};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgGroup, Args, Subcommand};
 
+use crate::Strategy;
 use crate::cli::options::parse_duration;
 
 #[derive(Args)]
@@ -18,6 +20,12 @@ pub(in crate::cli) struct Run {
     /// Work in this checkout, without a worktree
     #[arg(long, conflicts_with_all = ["from", "land"])]
     pub(super) in_place: bool,
+    /// Copy all ignored files into its worktree, such as dependencies and build output [default: interlock.warm]
+    #[arg(long, conflicts_with_all = ["in_place", "resume"])]
+    pub(super) warm: bool,
+    /// Run nothing, and last as long as this process
+    #[arg(long, value_name = "PID", hide = true)]
+    pub(super) host: Option<u32>,
     /// Go on in the worktree of a worker that has ended, by default with its command
     #[arg(long, value_name = "ID", conflicts_with_all = ["name", "from", "in_place", "coalesce"])]
     pub(super) resume: Option<String>,
@@ -53,11 +61,19 @@ pub(in crate::cli) struct Run {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(in crate::cli) enum Worker {
-    /// List those that are live or have a worktree, and the latest 20 others
+    /// List those that are live, every worktree, and the latest 20 others
     List {
-        /// List all the others too
+        /// List all the others too, and the branches without a worktree
         #[arg(long)]
         all: bool,
+        /// Add each worktree's size on disk
+        #[arg(long)]
+        size: bool,
+    },
+    /// Print where its worktree is
+    Path {
+        /// The worker's id or name, or a branch
+        id: String,
     },
     /// Show one, by its id or name
     Show {
@@ -77,17 +93,20 @@ pub(in crate::cli) enum Worker {
     Logs {
         /// The worker's id or name
         id: String,
-        /// Go on until it has ended
+        /// Go on until it has ended, or with --check until it has left the land queue
         #[arg(long, short)]
         follow: bool,
-        /// Print what its latest failed check printed instead
-        #[arg(long, conflicts_with = "follow")]
+        /// Print what its latest check has printed instead, and its place in the land queue
+        #[arg(long)]
         check: bool,
     },
     /// Print all that it has changed, committed or not
     Diff {
-        /// The worker's id or name
+        /// The worker's id or name, a branch, or a worktree's path
         id: String,
+        /// Only count the lines of each file
+        #[arg(long)]
+        stat: bool,
     },
     /// Stop it and all its processes, and print the final state that won
     Cancel {
@@ -96,17 +115,27 @@ pub(in crate::cli) enum Worker {
     },
     /// Remove its worktree and branch
     Remove {
-        /// The worker's id or name
-        id: String,
+        /// The worker's id or name, a branch, or a worktree's path
+        #[arg(required_unless_present = "all")]
+        id: Option<String>,
+        /// Remove all that have ended and landed
+        #[arg(long, conflicts_with_all = ["id", "force"])]
+        all: bool,
         /// Cancel it if it is live, and save work that has not landed as a checkpoint
         #[arg(long, short)]
         force: bool,
     },
 }
 
+fn strategies() -> impl TypedValueParser<Value = Strategy> {
+    let codes = PossibleValuesParser::new(Strategy::ALL.map(Strategy::code));
+    codes.map(|code| Strategy::named(code.as_bytes()).unwrap_or_default())
+}
+
 #[derive(Args)]
+#[command(group(ArgGroup::new("pushes").multiple(true)))]
 pub(in crate::cli) struct Land {
-    /// The worker's id or name [default: the one whose worktree this is]
+    /// The worker's id or name, a branch, or a worktree's path [default: this worktree]
     pub(super) id: Option<String>,
     /// Land every worker that has succeeded
     #[arg(long, conflicts_with = "id")]
@@ -114,21 +143,36 @@ pub(in crate::cli) struct Land {
     /// The shell command that must pass on the merged tree [default: interlock.check]
     #[arg(long, value_name = "CMD")]
     pub(super) check: Option<OsString>,
-    /// Land on this branch [default: the one that it started from]
+    /// Which commits the target gets [default: interlock.landStrategy, else merge]
+    #[arg(long, value_name = "HOW", value_parser = strategies())]
+    pub(super) strategy: Option<Strategy>,
+    /// Land on this branch, which with --push may be new [default: the one that it started from]
     #[arg(long, value_name = "BRANCH")]
     pub(super) onto: Option<OsString>,
     /// Land on that branch in its remote
-    #[arg(long)]
+    #[arg(long, group = "pushes")]
     pub(super) push: bool,
+    /// Push it as a branch of its own, and open a pull request with gh or glab
+    #[arg(long, group = "pushes")]
+    pub(super) pr: bool,
+    /// The branch that the pull request is for [default: the one that it started from]
+    #[arg(long, value_name = "BRANCH", requires = "pr")]
+    pub(super) base: Option<OsString>,
     /// Push to this remote [default: the branch's, else origin]
-    #[arg(long, value_name = "NAME", requires = "push")]
+    #[arg(long, value_name = "NAME", requires = "pushes")]
     pub(super) remote: Option<OsString>,
-    /// The message for the commit of its uncommitted work
+    /// The message for the commit of its uncommitted work, and for a squash
     #[arg(long, short, value_name = "MSG")]
     pub(super) message: Option<OsString>,
     /// Skip the pre-commit and commit-msg hooks for that commit
     #[arg(long)]
     pub(super) no_verify: bool,
+    /// Keep both sides where every conflict is two insertions at one place; needs a check
+    #[arg(long)]
+    pub(super) keep_both: bool,
+    /// Let it take back what has landed since it started
+    #[arg(long)]
+    pub(super) allow_revert: bool,
     /// Keep its worktree and branch
     #[arg(long)]
     pub(super) keep: bool,

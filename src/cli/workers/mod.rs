@@ -3,7 +3,7 @@
 mod arguments;
 mod shown;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal as _, Write};
 use std::os::unix::process::ExitStatusExt as _;
 use std::process::ExitStatus;
 
@@ -11,17 +11,29 @@ pub(super) use arguments::{Inbox, Land, Run, Worker};
 use serde_json::{Value, json};
 
 use self::arguments::Receipt;
+use self::shown::Row;
 use super::options::Globals;
-use super::output;
+use super::{meter, output};
 use crate::state::task::Cancel;
 use crate::sys::subreaper::{self, Side};
+use crate::workers::land::progress::{self, View};
 use crate::workers::log::{self, Which};
 use crate::workers::supervisor::Starter;
 use crate::workers::{self, DETACHED};
-use crate::{Delivery, Error, LandOptions, Result, RunOptions};
+use crate::{Delivery, Error, ErrorKind, LandOptions, Result, RunOptions, printable};
 
 fn exit(code: u8) -> ExitStatus {
     ExitStatus::from_raw(i32::from(code) << 8)
+}
+
+fn view(globals: &Globals) -> View {
+    let lines = |bytes: &[u8]| {
+        meter::say(&String::from_utf8_lossy(&output::for_stream(bytes, &io::stderr())))
+    };
+    match io::stderr().is_terminal() && !globals.output().json {
+        true => View::Live { lines, standing: meter::describe },
+        false => View::Notice,
+    }
 }
 
 pub(super) fn run(globals: &Globals, run: Run) -> Result<ExitStatus> {
@@ -29,6 +41,8 @@ pub(super) fn run(globals: &Globals, run: Run) -> Result<ExitStatus> {
         name,
         from,
         in_place,
+        warm,
+        host,
         resume,
         detach,
         timeout,
@@ -53,6 +67,9 @@ pub(super) fn run(globals: &Globals, run: Run) -> Result<ExitStatus> {
         check,
         notify,
         program: None,
+        warm,
+        host,
+        view: (!detach).then(|| view(globals)),
     };
     let (checkout, output) = (globals.checkout(), globals.output());
     let side = detach.then(|| subreaper::detach(DETACHED)).transpose();
@@ -72,15 +89,25 @@ pub(super) fn run(globals: &Globals, run: Run) -> Result<ExitStatus> {
 
 pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
     let (checkout, output) = (globals.checkout(), globals.output());
-    let list = |workers: &[crate::Worker]| {
-        output.result(
-            || shown::table(workers),
-            || workers.iter().map(crate::Worker::to_json).collect(),
-        )
+    let list = |rows: &[Row]| {
+        output.result(|| shown::table(rows), || rows.iter().map(Row::to_json).collect())
     };
     match action {
-        Worker::List { all } => {
-            list(&if all { checkout.all_workers() } else { checkout.workers() }?)?
+        Worker::List { all, size } => {
+            let workers = if all { checkout.all_workers() } else { checkout.workers() }?;
+            list(&output.with_progress("counting", || Row::measured(&checkout, workers, size)))?;
+        }
+        Worker::Path { id } => {
+            let worker = checkout.worker(&id)?;
+            let top = worker.worktree.as_ref().ok_or_else(|| {
+                let message = format!("{} has no worktree", printable::text(&worker.name));
+                Error::new(ErrorKind::Invalid, message, "See `interlock worker list`.")
+            })?;
+            let line = [top.as_os_str().as_encoded_bytes(), b"\n"].concat();
+            output.result(
+                || output::for_stream(&line, &io::stdout()),
+                || json!({ "path": output::path(top) }),
+            )?;
         }
         Worker::Show { id } => {
             let worker = checkout.worker(&id)?;
@@ -88,27 +115,42 @@ pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
         }
         Worker::Wait { ids, wait } => {
             let ended = output.with_progress("waiting", || checkout.wait_for_workers(ids, wait))?;
-            list(&ended)?;
+            list(&Vec::from_iter(ended.iter().cloned().map(Row::bare)))?;
             return Ok(exit(u8::from(!ended.iter().all(crate::Worker::is_success))));
         }
         Worker::Logs { id, follow, check } => {
-            let which = if check {
-                Which::Check
-            } else if follow {
-                Which::Follow
-            } else {
-                Which::SoFar
+            let (registry, mut printer) =
+                (checkout.registry()?, LogPrinter { json: output.json, is_gone: false });
+            let copied = match check {
+                true => progress::copy(&registry, &id, follow, &mut printer),
+                false => log::copy(
+                    &registry,
+                    &id,
+                    if follow { Which::Follow } else { Which::SoFar },
+                    &mut printer,
+                ),
             };
-            let mut printer = LogPrinter { json: output.json, is_gone: false };
-            log::copy(&checkout.registry()?, &id, which, &mut printer)
-                .or_else(|error| if printer.is_gone { Ok(()) } else { Err(error) })?;
+            copied.or_else(|error| if printer.is_gone { Ok(()) } else { Err(error) })?;
         }
-        Worker::Diff { id } => crate::cli::diff::print(globals, &checkout.worker_diff(&id)?)?,
+        Worker::Diff { id, stat: true } => {
+            let files = workers::diff::stat(&checkout.registry()?, &id)?;
+            output.result(|| shown::stat(&files), || shown::stat_json(&files))?;
+        }
+        Worker::Diff { id, .. } => crate::cli::diff::print(globals, &checkout.worker_diff(&id)?)?,
         Worker::Cancel { id } => {
             let worker = checkout.cancel_worker(&id)?;
             output.result(|| format!("{}\n", worker.state), || worker.to_json())?;
         }
-        Worker::Remove { id, force } => {
+        Worker::Remove { id: None, .. } => {
+            let removed = output.with_progress("removing", || checkout.remove_landed_workers())?;
+            let line =
+                |worker: &crate::Worker| format!("removed {}\n", printable::text(&worker.name));
+            output.result(
+                || removed.iter().map(line).collect::<String>(),
+                || removed.iter().map(crate::Worker::to_json).collect(),
+            )?;
+        }
+        Worker::Remove { id: Some(id), force, .. } => {
             let worker = if force {
                 checkout.force_remove_worker(&id)
             } else {
@@ -145,8 +187,23 @@ impl Write for LogPrinter {
 }
 
 pub(super) fn land(globals: &Globals, land: Land) -> Result<ExitStatus> {
-    let Land { id, all, check, onto, push, remote, message, no_verify, keep, wait } = land;
-    let options = LandOptions { check, onto, push, remote, message, no_verify, keep, wait };
+    let (id, all) = (land.id, land.all);
+    let options = LandOptions {
+        check: land.check,
+        onto: land.onto,
+        push: land.push,
+        remote: land.remote,
+        message: land.message,
+        no_verify: land.no_verify,
+        keep: land.keep,
+        wait: land.wait,
+        strategy: land.strategy,
+        pull_request: land.pr,
+        base: land.base,
+        keep_both: land.keep_both,
+        allow_revert: land.allow_revert,
+        view: Some(view(globals)),
+    };
     let (checkout, output) = (globals.checkout(), globals.output());
     let line = |landing| shown::landing(landing) + "\n";
     if !all {

@@ -5,7 +5,11 @@ use std::os::unix::ffi::OsStrExt as _;
 use serde_json::{Value, json};
 
 use crate::cli::output;
-use crate::{Delivery, Landing, LandingState, Worker, printable};
+use crate::cli::status::changes::Diffstat;
+use crate::git::FileStat;
+use crate::printable::{self, some_of};
+use crate::workers::diff;
+use crate::{Checkout, Delivery, Landing, LandingState, Worker, WorkerStat, WorkerState};
 
 fn state(worker: &Worker) -> String {
     let landing = worker.landing.map(|landing| match landing {
@@ -15,24 +19,108 @@ fn state(worker: &Worker) -> String {
     [Some(worker.state.code()), landing].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-pub(super) fn table(workers: &[Worker]) -> String {
-    let rows: Vec<[String; 3]> = workers
-        .iter()
-        .map(|worker| {
-            [
-                printable::text(&worker.name),
-                state(worker),
-                output::ago(worker.ended.unwrap_or(worker.created)),
-            ]
-        })
-        .collect();
-    let [names, states, ages] = [0, 1, 2]
-        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |(worker, [name, state, age]): (&Worker, &[String; 3])| {
-        let command: String = printable::command_line(&worker.command).chars().take(60).collect();
-        format!("{}  {name:names$}  {state:states$}  {age:>ages$}  {command}\n", worker.id)
+/// A worker in a list.
+pub(super) struct Row {
+    worker: Worker,
+    /// `None` if it has no branch and no worktree, or those cannot be read.
+    stat: Option<WorkerStat>,
+    size: Option<u64>,
+}
+
+impl Row {
+    pub(super) fn bare(worker: Worker) -> Self {
+        Self { worker, stat: None, size: None }
+    }
+
+    /// Each takes several runs of Git, so they share the cores.
+    pub(super) fn measured(
+        checkout: &Checkout,
+        workers: Vec<Worker>,
+        with_size: bool,
+    ) -> Vec<Self> {
+        let mut rows: Vec<Self> = workers.into_iter().map(Self::bare).collect();
+        let has_work = |row: &&mut Self| {
+            row.worker.worktree.is_some() || row.worker.state == WorkerState::External
+        };
+        let mut wanted: Vec<&mut Self> = rows.iter_mut().filter(has_work).collect();
+        if wanted.is_empty() {
+            return rows;
+        }
+        let share =
+            wanted.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from));
+        let measure = |row: &mut &mut Self| {
+            row.stat = checkout.worker_stat(&row.worker.id).ok();
+            row.size = row.worker.worktree.as_deref().filter(|_| with_size).map(diff::size);
+        };
+        std::thread::scope(|scope| {
+            wanted
+                .chunks_mut(share)
+                .for_each(|rows| drop(scope.spawn(|| rows.iter_mut().for_each(measure))));
+        });
+        rows
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        let mut object = self.worker.to_json();
+        if let Some(WorkerStat { files, added, removed, ahead }) = self.stat {
+            for (key, count) in
+                [("files", files), ("added", added), ("removed", removed), ("ahead", ahead)]
+            {
+                object[key] = count.into();
+            }
+        }
+        self.size.inspect(|&size| object["size"] = size.into());
+        object
+    }
+
+    fn cells(&self) -> [String; 8] {
+        let Self { worker, stat, size } = self;
+        let WorkerStat { files, added, removed, ahead } = stat.unwrap_or_default();
+        let last = match &worker.worktree {
+            Some(top) if worker.command.is_empty() => printable::path(top),
+            _ => printable::command_line(&worker.command).chars().take(60).collect(),
+        };
+        [
+            worker.id.clone(),
+            printable::text(&worker.name),
+            state(worker),
+            output::ago(worker.ended.unwrap_or(worker.created)),
+            if files > 0 { Diffstat { files, added, removed }.to_string() } else { String::new() },
+            if ahead > 0 { format!("{ahead} ahead") } else { String::new() },
+            size.map(output::size).unwrap_or_default(),
+            last,
+        ]
+    }
+}
+
+/// A column that is empty in every row is left out.
+pub(super) fn table(rows: &[Row]) -> String {
+    let rows: Vec<[String; 8]> = rows.iter().map(Row::cells).collect();
+    let widths: [usize; 8] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    let line = |row: &[String; 8]| {
+        let cells = row.iter().zip(widths).filter(|&(_, width)| width > 0);
+        let text: String = cells.map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", text.trim_end())
     };
-    workers.iter().zip(&rows).map(line).collect()
+    rows.iter().map(line).collect()
+}
+
+pub(super) fn stat(files: &[FileStat]) -> String {
+    let width =
+        files.iter().map(|file| printable::text(&file.path).chars().count()).max().unwrap_or(0);
+    let (mut total, mut text) = (Diffstat::default(), String::new());
+    for FileStat { path, added_and_removed: lines @ [added, removed], .. } in files {
+        total.add(*lines);
+        text += &format!("{:width$}  +{added} -{removed}\n", printable::text(path));
+    }
+    if files.is_empty() { text } else { format!("{text}{total}\n") }
+}
+
+pub(super) fn stat_json(files: &[FileStat]) -> Value {
+    let one = |FileStat { path, added_and_removed: [added, removed], .. }: &FileStat| json!({ "path": output::path(path.as_path()), "added": added, "removed": removed });
+    files.iter().map(one).collect()
 }
 
 pub(super) fn details(worker: &Worker) -> String {
@@ -42,7 +130,7 @@ pub(super) fn details(worker: &Worker) -> String {
         ("name", Some(printable::text(&worker.name))),
         ("state", Some(state(worker))),
         ("attempts", Some(worker.attempts.to_string())),
-        ("command", Some(printable::command_line(&worker.command))),
+        ("command", Some(printable::command_line(&worker.command)).filter(|line| !line.is_empty())),
         ("worktree", worker.worktree.as_ref().map(printable::path)),
         ("branch", worker.branch.as_ref().map(printable::path)),
         ("target", worker.target.as_ref().map(printable::path)),
@@ -59,15 +147,29 @@ pub(super) fn details(worker: &Worker) -> String {
 pub(super) fn landing(landing: &Landing) -> String {
     let (name, target) =
         (printable::text(&landing.worker.name), printable::text(landing.target.as_bytes()));
-    match landing.commit.as_ref().map(|commit| &commit[..commit.len().min(12)]) {
+    let mut text = match landing.commit.as_ref().map(|commit| &commit[..commit.len().min(12)]) {
         Some(commit) if landing.is_new => {
+            let verb = if landing.is_proposed { "was pushed to" } else { "landed on" };
             format!(
-                "{name} landed on {target} as {commit}, {}",
+                "{name} {verb} {target} as {commit}, {}",
                 if landing.checked { "checked" } else { "unchecked" }
             )
         }
         Some(commit) => format!("{name} had already landed on {target} as {commit}"),
         None => format!("{name} has nothing that {target} lacks"),
+    };
+    if !landing.kept_both.is_empty() {
+        let paths = some_of(landing.kept_both.iter().map(|path| path.as_os_str().as_bytes()));
+        text += &format!("; kept both sides in {paths}");
+    }
+    match landing.pull_request.as_ref().map(|request| (request.is_open, &request.url)) {
+        Some((true, Some(url))) => format!("{text}\nits pull request is {url}"),
+        Some((true, None)) => format!("{text}\nits pull request is open"),
+        Some((false, Some(url))) => format!("{text}\nopen its pull request at {url}"),
+        Some((false, None)) => {
+            format!("{text}\nits remote has no address on the web, so no pull request was opened")
+        }
+        None => text,
     }
 }
 
@@ -75,6 +177,11 @@ pub(super) fn landing_json(landing: &Landing) -> Value {
     let mut object = landing.worker.to_json();
     object["checked"] = json!(landing.checked);
     object["new"] = json!(landing.is_new);
+    object["strategy"] = json!(landing.strategy.code());
+    object["kept_both"] = landing.kept_both.iter().map(output::path).collect();
+    let request = landing.pull_request.as_ref();
+    object["pull_request"] =
+        json!(request.map(|request| json!({ "url": request.url, "open": request.is_open })));
     object
 }
 

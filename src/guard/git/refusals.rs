@@ -173,8 +173,10 @@ pub(super) fn of_removal(
     }
     let (repo, duties) = (&context.repo, context.section.caller().duties);
     duties.map_or(Ok(()), |duties| duties.before_removal(context.section, repo))?;
-    let reason = in_use::user(repo)
-        .map_or_else(|| in_use::work(repo, &context.git, None), |user| Ok(Some(user)))?;
+    let reason = in_use::user(repo).map_or_else(
+        || in_use::work(repo, &context.git, None, &in_use::Expendable::default()),
+        |user| Ok(Some(user)),
+    )?;
     reason.map_or(Ok(()), |reason| {
         let message = format!("{} was not removed: {reason}", printable::path(repo.root()));
         let hint = format!(

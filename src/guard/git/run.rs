@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
 
+use super::command_line::CommandLine;
 use super::context::GuardContext;
 use super::plan::{LockPlan, Plan};
 use super::protect::Protection;
@@ -267,7 +268,10 @@ impl Guarded<'_> {
         let removals = removals.collect::<Result<Vec<_>>>()?;
         let protection = protect(section, locks)?;
         let rewrite = protection.as_ref().map(|protection| &protection.rewrite);
-        command.args(rewrite.and_then(|rewrite| rewrite.words.as_deref()).unwrap_or(words));
+        let words = rewrite.and_then(|rewrite| rewrite.words.as_deref()).unwrap_or(words);
+        let (globals, rest) =
+            words.split_at(CommandLine::parse(words).map_or(0, |line| line.globals.len()));
+        command.args(globals).args(hook_options(locks)).args(rest);
         command.envs(
             rewrite
                 .and_then(|rewrite| rewrite.index.as_deref())
@@ -309,6 +313,15 @@ impl Guarded<'_> {
         }
         ended
     }
+}
+
+/// Keeps `GIT_DIR` from the hooks of a commit in a linked worktree. Where the state cannot be written,
+/// they run as Git has it.
+fn hook_options(locks: &LockPlan) -> Vec<OsString> {
+    let is_commit = locks.invocation.as_ref().is_some_and(|typed| typed.is("commit"));
+    let linked =
+        locks.layout.as_ref().filter(|layout| is_commit && layout.git_dir != layout.common_dir);
+    linked.and_then(|layout| layout.hooks.without_git_dir(&layout.git_dir).ok()).unwrap_or_default()
 }
 
 /// A writer must not hold its guard while it waits for a neighbour in a pipeline, who may be

@@ -189,11 +189,17 @@ impl News {
         let is_mine =
             |taking: &Taking| taking.from.as_deref() == Some(tool.actor) && !is_back(taking);
         for (how, paths) in grouped(operation, is_mine) {
-            let who = operation.actor.as_ref().map_or_else(
-                || "Someone unknown".into(),
-                |actor| format!("A command of {}", printable::text(actor)),
-            );
+            let who = match &operation.actor {
+                Some(actor) => format!("A command of {}", printable::text(actor)),
+                None if operation.kind == Kind::Land => {
+                    format!("A landing (`{}`)", printable::text(&operation.label))
+                }
+                None => "Someone unknown".into(),
+            };
             self.for_model.push(match how {
+                How::BrokeClaim if operation.kind == Kind::Land => {
+                    format!("{who} changed {paths}, which you have claimed.")
+                }
                 How::BrokeClaim => format!("{who} changed {paths}, which you have claimed. {undo}"),
                 _ => {
                     format!("{who} {} uncommitted changes of yours in {paths}. {undo}", how.verb())

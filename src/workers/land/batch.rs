@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 
-use super::check::{self, Failure};
+use super::strategy::{Builder, Built, Judgement};
 use super::target::Target;
+use super::{check, reverts};
 use crate::commit::fast_forward::Forwarded;
-use crate::git::{MergeResult, NewCommit, ObjectId, Repository};
-use crate::workers::record::{Record, Route, Verdict};
-use crate::workers::{Registry, log};
-use crate::{ErrorKind, Result, printable};
+use crate::git::{ObjectId, Repository};
+use crate::workers::Registry;
+use crate::workers::record::{Made, Record, Route, Verdict};
+use crate::{ErrorKind, Result};
 
 /// How often others may move the target under a batch.
 const MOST_OVERTAKINGS: u32 = 8;
@@ -42,110 +43,130 @@ pub(super) fn lead(registry: &Registry, route: &Route, batch: Vec<Record>) -> Re
 
 impl Leader<'_> {
     fn attempt(&mut self, group: Vec<Record>) -> Result<()> {
-        let base = self.target.tip()?;
-        let (mut group, merges) = self.merge_all(&base, group)?;
-        let Some(tip) = merges.last() else { return Ok(()) };
-        self.target.tell_what_else_is_pushed(&base, tip)?;
-        let (verdict, output) = match check::run(self.registry, self.route, tip, &group)? {
-            Some(Failure { why, output }) => (Verdict::CheckFailed(why), Some(output)),
-            None => match self.target.advance(&base, tip, &group) {
-                Ok(Forwarded::Done) => {
-                    self.registry.milestone("land-verdict")?;
-                    return self.judge(group.iter().zip(merges.into_iter().map(Verdict::Landed)));
+        let old = self.target.tip_if_any()?;
+        let (mut group, made) = self.build_all(old.as_ref(), group)?;
+        let Some(Made { new, .. }) = made.last() else { return Ok(()) };
+        self.target.tell_what_else_is_pushed(old.as_ref(), &group)?;
+        let judgement = match check::run(self.registry, self.route, new, &group)? {
+            Some(failure) => failure,
+            None => {
+                // A squash or a rebase leaves no sign of its branch in the target's history.
+                self.write(group.iter().zip(&made), |record, made| {
+                    record.more.made = Some(made.clone())
+                })?;
+                match self.target.advance(old.as_ref(), &made, &group) {
+                    Ok(Forwarded::Done) => {
+                        self.registry.milestone("land-verdict")?;
+                        let verdicts =
+                            made.iter().map(|made| Verdict::Landed(made.new.clone()).into());
+                        return self.judge(group.iter().zip(verdicts));
+                    }
+                    Ok(Forwarded::Overtaken | Forwarded::Switched)
+                        if self.overtakings < MOST_OVERTAKINGS =>
+                    {
+                        self.overtakings += 1;
+                        self.groups.push_front(group);
+                        return Ok(());
+                    }
+                    Ok(Forwarded::Overtaken | Forwarded::Switched) => {
+                        let verdict =
+                            Verdict::Refused("the target moved during every check".into());
+                        return self.judge(group.iter().zip(std::iter::repeat(verdict.into())));
+                    }
+                    Ok(Forwarded::Overlap(paths)) => Verdict::Overlap(paths).into(),
+                    // Something in the change itself cannot be put in place, or was turned down.
+                    Err(error)
+                        if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Invalid) =>
+                    {
+                        Judgement::refusal(error.to_string(), error.hint().into())
+                    }
+                    Err(error) => return Err(error),
                 }
-                Ok(Forwarded::Overtaken | Forwarded::Switched)
-                    if self.overtakings < MOST_OVERTAKINGS =>
-                {
-                    self.overtakings += 1;
-                    self.groups.push_front(group);
-                    return Ok(());
-                }
-                Ok(Forwarded::Overtaken | Forwarded::Switched) => {
-                    let verdict = Verdict::Refused("the target moved during every check".into());
-                    return self.judge(group.iter().zip(std::iter::repeat(verdict)));
-                }
-                Ok(Forwarded::Overlap(paths)) => (Verdict::Overlap(paths), None),
-                // Something in the change itself cannot be put in place, or was turned down.
-                Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Invalid) => {
-                    (Verdict::Refused(error.to_string()), None)
-                }
-                Err(error) => return Err(error),
-            },
+            }
         };
         if let [culprit] = &group[..] {
-            let most = self.registry.settings.log_size()?;
-            output.inspect(|output| {
-                output.save(&self.registry.folder(culprit.id).join(log::CHECK), most)
-            });
-            return self.judge([(culprit, verdict)]);
+            return self.judge([(culprit, judgement)]);
         }
         self.groups.push_front(group.split_off(group.len() / 2));
         self.groups.push_front(group);
         Ok(())
     }
 
-    /// Merges each onto the last. Returns those that went in, and their merge commits.
-    fn merge_all(
+    /// Builds each on the last. Returns those that went in, and their commits.
+    fn build_all(
         &mut self,
-        base: &ObjectId,
+        old: Option<&ObjectId>,
         group: Vec<Record>,
-    ) -> Result<(Vec<Record>, Vec<ObjectId>)> {
-        let (mut merged, mut merges, mut later) = (Vec::new(), Vec::<ObjectId>::new(), Vec::new());
+    ) -> Result<(Vec<Record>, Vec<Made>)> {
+        let (mut members, mut all, mut later) = (Vec::new(), Vec::<Made>::new(), Vec::new());
         for record in group {
-            match self.merge(merges.last().unwrap_or(base), &record)? {
-                Verdict::Landed(merge) => {
-                    merges.push(merge);
-                    merged.push(record);
+            match self.build(old, all.last(), &record)? {
+                Built::New(made) => {
+                    all.push(made);
+                    members.push(record);
                 }
-                verdict if merges.is_empty() => self.judge([(&record, verdict)])?,
+                Built::Judged(judgement) if all.is_empty() => self.judge([(&record, judgement)])?,
                 // That may be because of a mate, who may not land.
-                _ => later.push(record),
+                Built::Judged(_) => later.push(record),
             }
         }
         if !later.is_empty() {
             self.groups.push_front(later);
         }
-        Ok((merged, merges))
+        Ok((members, all))
     }
 
-    /// What would come of it on `onto`. No working tree is touched.
-    fn merge(&self, onto: &ObjectId, record: &Record) -> Result<Verdict> {
-        let git = &self.git;
-        let Some(tip) = record.sealed() else {
-            return Ok(Verdict::Refused("it has no commit".into()));
-        };
-        if git.is_ancestor(tip, onto)? {
-            return Ok(Verdict::Contained(git.merge_of(tip, onto)?));
-        }
-        let tree = match git.merge_commits(onto, tip)? {
-            MergeResult::Tree(tree) => tree,
-            MergeResult::Conflicts(paths) => return Ok(Verdict::Conflict(paths)),
-            MergeResult::Refused(complaint) => {
-                return Ok(Verdict::Refused(format!(
-                    "Git cannot merge it:{}",
-                    log::last_words(&complaint)
-                )));
+    fn build(&self, old: Option<&ObjectId>, last: Option<&Made>, record: &Record) -> Result<Built> {
+        let refused = |why: &str| Ok(Built::Judged(Verdict::Refused(why.into()).into()));
+        let Some(tip) = record.sealed() else { return refused("it has no commit") };
+        let onto = last.map_or_else(
+            || self.target.start(old, record, tip),
+            |last| Ok(Some(last.new.clone())),
+        )?;
+        let Some(onto) = &onto else { return refused("it has no commit in common with its base") };
+        let (git, method) = (&self.git, &self.route.method);
+        let fork = git.fork(onto, tip)?;
+        let built = Builder { git, config: &self.registry.settings.0, method }.build(
+            record,
+            [onto, tip],
+            &fork,
+        )?;
+        Ok(match built {
+            Built::New(_) if !method.may_revert => {
+                reverts::refusal(git, record, [onto, tip], &fork)?.map_or(built, Built::Judged)
             }
-        };
-        let branch = record.tree.as_ref().map_or(&[][..], |tree| tree.branch.short());
-        let message = format!("Merge branch '{}'\n", printable::text(branch));
-        let merge =
-            NewCommit { tree: &tree, parents: vec![onto, tip], message: message.as_bytes() };
-        git.write_commit(&merge, &self.registry.settings.0).map(Verdict::Landed)
+            Built::Judged(Judgement { verdict: Verdict::Contained(_), .. }) if old.is_none() => {
+                return refused("it has no work to make a branch of");
+            }
+            _ => built,
+        })
     }
 
-    /// A verdict is about one commit on one route, and the first one stands.
-    fn judge<'r>(&self, verdicts: impl IntoIterator<Item = (&'r Record, Verdict)>) -> Result<()> {
+    /// The first verdict stands.
+    fn judge<'r>(&self, verdicts: impl IntoIterator<Item = (&'r Record, Judgement)>) -> Result<()> {
+        self.write(verdicts, |record, Judgement { verdict, hint, made }| {
+            record.landing.iter_mut().for_each(|entry| entry.verdict = Some(verdict.clone()));
+            tracing::info!(worker = %record.id, has_landed = record.has_landed(), "judge landing");
+            record.more.hint = hint;
+            record.more.made = made.or(record.more.made.take());
+        })
+    }
+
+    /// Changes those that still wait with the same commit on this route, as one step.
+    fn write<'r, T>(
+        &self,
+        members: impl IntoIterator<Item = (&'r Record, T)>,
+        change: impl Fn(&mut Record, T),
+    ) -> Result<()> {
         self.registry.write(|table| {
-            for (judged, verdict) in verdicts {
-                let Some(mut record) = table.get(judged.id)? else { continue };
-                let entry = record.landing.as_mut().filter(|entry| entry.verdict.is_none());
-                if let Some(entry) = entry.filter(|entry| {
-                    entry.tip.as_ref() == judged.sealed() && entry.route == *self.route
+            for (member, value) in members {
+                let Some(mut record) = table.get(member.id)? else { continue };
+                if record.landing.as_ref().is_some_and(|entry| {
+                    entry.verdict.is_none()
+                        && entry.tip.as_ref() == member.sealed()
+                        && entry.route == *self.route
                 }) {
-                    let has_landed = matches!(verdict, Verdict::Landed(_) | Verdict::Contained(_));
-                    tracing::info!(worker = %judged.id, has_landed, "judge landing");
-                    entry.verdict = Some(verdict);
+                    change(&mut record, value);
                     table.put(&record)?;
                 }
             }

@@ -6,49 +6,73 @@
 
 use std::fs::{self, File};
 use std::os::fd::AsFd as _;
-use std::path::PathBuf;
+use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _};
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use crate::git::{Checkout, Config, ObjectId, Repository, submodules, worktrees};
+use super::strategy::Judgement;
+use crate::git::{Checkout, Config, ObjectId, RepoPath, Repository, submodules, worktrees};
+use crate::printable::some_of;
 use crate::repo::paths::RepoPaths;
 use crate::sys::family::{self, Kinship};
 use crate::sys::life::Facts;
 use crate::sys::{host, range_lock};
-use crate::workers::log::Spool;
-use crate::workers::record::{Record, Route, as_path};
+use crate::workers::log::{self, Spool};
+use crate::workers::record::{Record, Route, Verdict, as_path};
 use crate::workers::registry::FOLDER;
 use crate::workers::{Registry, bounded, include, worktree};
 use crate::{Error, ErrorKind, Result};
 
 const MOST_TREES: usize = 64;
+/// They go on one command line. Further folders are copied anew.
+const MOST_KEPT: usize = 1000;
 /// Marks the processes of one check.
 const VARIABLE: &str = "INTERLOCK_CHECK";
 
-pub(super) struct Failure {
-    pub(super) why: String,
-    pub(super) output: Spool,
+/// Starts the name of such a worktree. No worker's has two dashes there.
+const PREFIX: &str = "check--";
+
+pub(in crate::workers) fn is_tree(top: &Path) -> bool {
+    let name = top.file_name().unwrap_or_default().as_encoded_bytes();
+    name.starts_with(PREFIX.as_bytes()) || name.starts_with(b".check-")
 }
 
+/// The judgement, if it fails.
 pub(super) fn run(
     registry: &Registry,
     route: &Route,
     commit: &ObjectId,
     group: &[Record],
-) -> Result<Option<Failure>> {
+) -> Result<Option<Judgement>> {
     let Some(script) = &route.check else { return Ok(None) };
-    let held = CheckTree::take_any(registry)?;
-    // An earlier check can have done anything to it.
-    let tree = held.fill(commit).or_else(|error| match error.kind() {
-        ErrorKind::Cancelled => Err(error),
-        _ => held.remove().and_then(|()| held.fill(commit)),
-    })?;
     let common_dir = registry.common_dir()?;
     let source = group.iter().find_map(|record| worktrees::at(common_dir, as_path(&record.source)));
     let source = source.or_else(|| worktrees::main(common_dir));
+    let warmth =
+        source.as_ref().map(|source| Warmth::of(registry, source, group)).transpose()?.flatten();
+    let (held, kept) =
+        (CheckTree::take_any(registry)?, warmth.as_ref().map_or(&[][..], |warmth| &warmth.paths));
+    // An earlier check can have done anything to it.
+    let tree = held.fill(commit, kept).or_else(|error| match error.kind() {
+        ErrorKind::Cancelled => Err(error),
+        _ => held.remove().and_then(|()| held.fill(commit, kept)),
+    })?;
     source.iter().try_for_each(|source| include::copy(source, &tree, &registry.caller))?;
+    let is_cold = warmth.is_none() && registry.settings.text("interlock.prepare")?.is_none();
+    warmth.map_or(Ok(()), |warmth| warmth.give(registry, &tree, commit))?;
 
-    let (output, mark) = (Spool::new()?, format!("{:x}", host::random()));
+    let mut logs = Vec::new();
+    for record in group {
+        logs.push(
+            registry
+                .repo
+                .shared
+                .create_folder(&format!("{FOLDER}/{}", record.id))?
+                .join(log::CHECK),
+        );
+    }
+    let (output, mark) = (Spool::at_each(&logs)?, format!("{:x}", host::random()));
     let mut steps = worktree::preparations(registry, &tree)?;
     steps.push(("the check", bounded::shell(script, tree.root())));
     let run = |(what, mut command): (&str, Command)| {
@@ -65,7 +89,55 @@ pub(super) fn run(
         if process.has_variable(entry.as_bytes()) { Kinship::Kin } else { Kinship::Unknown }
     };
     family::stop(judge, Duration::from_secs(1));
-    Ok(failure?.map(|why| Failure { why, output }))
+    output.trim(&logs, registry.settings.log_size()?);
+    let Some(why) = failure? else { return Ok(None) };
+    let missing =
+        source.filter(|_| is_cold).map(|source| include::left_behind(&source)).transpose()?;
+    let hint = missing.filter(|paths| !paths.is_empty()).map(|paths| {
+        let paths = some_of(paths);
+        format!(
+            "It ran without the ignored {paths}; `git config interlock.warm true` copies those."
+        )
+    });
+    Ok(Some(Judgement { hint, ..Verdict::CheckFailed(why).into() }))
+}
+
+/// The ignored files for a warm check, and where they come from.
+struct Warmth {
+    from: RepoPaths,
+    paths: Vec<RepoPath>,
+}
+
+impl Warmth {
+    /// A warm worker may have installed more packages, so its copies are taken. What only it has
+    /// is not, because the target would lack that too.
+    fn of(registry: &Registry, source: &RepoPaths, group: &[Record]) -> Result<Option<Self>> {
+        let warm = group.iter().find(|record| record.more.is_warm);
+        if warm.is_none() && !registry.settings.is_warm()? {
+            return Ok(None);
+        }
+        let own =
+            warm.and_then(Record::held).map(|tree| worktree::at(registry, as_path(&tree.path)));
+        let from = own.transpose()?.flatten().unwrap_or_else(|| source.clone());
+        let mut paths = include::ignored(&from)?;
+        paths.retain(|path| source.file(path).symlink_metadata().is_ok());
+        Ok(Some(Self { from, paths }))
+    }
+
+    fn give(self, registry: &Registry, tree: &RepoPaths, commit: &ObjectId) -> Result<()> {
+        include::copy_these(self.paths, &self.from, tree, &registry.caller)?;
+        // A build tool would take output from other sources for fresh, if it is newer than these.
+        let now = SystemTime::now();
+        for (path, entry) in Repository::at(tree.root())?.tree(Some(commit))? {
+            let touch = || File::open(tree.file(&path))?.set_modified(now);
+            entry
+                .is_regular_file()
+                .then(touch)
+                .transpose()
+                .map_err(|error| Error::io("touch", &tree.file(&path), error))?;
+        }
+        Ok(())
+    }
 }
 
 pub(crate) fn remove_idle(registry: &Registry) -> Result<()> {
@@ -75,6 +147,25 @@ pub(crate) fn remove_idle(registry: &Registry) -> Result<()> {
         CheckTree::take(registry, number)?.map_or(Ok(()), |held| held.remove())?;
     }
     Ok(())
+}
+
+/// `home`, unless that is in a hidden folder which the checkout is not in. Web servers, test runners
+/// and linters skip what is in one.
+fn plain_folder(registry: &Registry, home: PathBuf) -> Result<PathBuf> {
+    let project = worktrees::project_folder(registry.common_dir()?);
+    let is_hidden = |folder: &Path| {
+        folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    };
+    if !home.ancestors().any(|folder| is_hidden(folder) && !project.starts_with(folder)) {
+        return Ok(home);
+    }
+    // Not TMPDIR, which is another one for each worker.
+    let folder = PathBuf::from(format!("/var/tmp/interlock-{}", host::user()));
+    let _ = fs::DirBuilder::new().mode(0o700).create(&folder);
+    let is_own = |found: fs::Metadata| {
+        found.is_dir() && found.uid() == host::user() && found.mode() & 0o077 == 0
+    };
+    Ok(if folder.symlink_metadata().is_ok_and(is_own) { folder } else { home })
 }
 
 fn lock_name(number: usize) -> String {
@@ -99,13 +190,22 @@ impl<'a> CheckTree<'a> {
         let lock = registry.repo.shared.open(&lock_name(number))?;
         let is_ours = range_lock::try_exclude(&lock, range_lock::ALL)
             .map_err(|error| Error::state(registry.repo.shared.path(), error))?;
-        let name = format!(".check-{}-{number}", worktree::fingerprint(registry.common_dir()?));
-        let path = worktree::home(registry)?.join(name);
-        Ok(is_ours.then_some(Self { registry, path, lock }))
+        if !is_ours {
+            return Ok(None);
+        }
+        let name = format!("{}-{number}", worktree::fingerprint(registry.common_dir()?));
+        let home = worktree::home(registry)?;
+        // The first release kept it in a hidden folder.
+        let old = Self { registry, path: home.join(format!(".check-{name}")), lock };
+        old.path.exists().then(|| old.remove()).transpose()?;
+        Ok(Some(Self {
+            path: plain_folder(registry, home)?.join(format!("{PREFIX}{name}")),
+            ..old
+        }))
     }
 
-    /// Leaves only the commit's files, and what `interlock.checkKeep` names.
-    fn fill(&self, commit: &ObjectId) -> Result<RepoPaths> {
+    /// Leaves only the commit's files, the `kept` folders, and what `interlock.checkKeep` names.
+    fn fill(&self, commit: &ObjectId, kept: &[RepoPath]) -> Result<RepoPaths> {
         let registry = self.registry;
         let tree = match worktree::at(registry, &self.path)? {
             Some(tree) => tree,
@@ -114,7 +214,16 @@ impl<'a> CheckTree<'a> {
         let git = Repository::at(tree.root())?;
         let config = &registry.settings.0;
         let checkout = git.checkout_command(Checkout::Detached(commit), config)?;
-        let clean = git.clean_command(&config.list("interlock.checkkeep")?);
+        let escaped =
+            |byte: u8| b"*?[\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]);
+        let pattern = |path: &RepoPath| {
+            Vec::from_iter(b"/".iter().chain(path.iter()).copied().flat_map(escaped))
+        };
+        let kept = Vec::from_iter(
+            kept.iter().filter(|path| path.ends_with(b"/")).take(MOST_KEPT).map(pattern),
+        );
+        let kept = kept.iter().map(Vec::as_slice).chain(config.list("interlock.checkkeep")?);
+        let clean = git.clean_command(&Vec::from_iter(kept));
         let mut steps = vec![("git checkout", checkout), ("git clean", clean)];
         // A new worktree takes after the one that it was added from.
         if Config::of(tree.chain.own())?.is_on("core.sparsecheckout")? {

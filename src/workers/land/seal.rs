@@ -1,15 +1,26 @@
 //! Commits what a worker has left uncommitted, as one bulk change of its worktree.
+//!
+//! While somebody works there, uncommitted changes may be half done. So if the branch has commits to
+//! land, those land alone.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt as _;
 
 use super::LandOptions;
+use super::message::UNDESCRIBED;
 use crate::barrier::{Guard, Level, Section};
-use crate::git::{Depth, Head, ObjectId, RepoPath, Repository, Sequence, StatusEntry, Unfinished};
+use crate::git::{
+    Depth, Head, NewCommit, ObjectId, RefName, RepoPath, Repository, Sequence, Status, StatusEntry,
+    TreeChange, Unfinished,
+};
+use crate::guard::in_use;
+use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
-use crate::workers::record::{Record, Route, as_path};
+use crate::workers::prepared::Prepared;
+use crate::workers::record::{Record, Route, Verdict, as_path};
 use crate::workers::{Registry, log, worktree};
-use crate::{Error, ErrorKind, Result, printable};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) enum Sealed {
     At(ObjectId),
@@ -42,7 +53,7 @@ pub(super) fn commit(
         .filter(|repo| !worktree::was_never_filled(repo));
     let Some(repo) = repo else {
         let git = registry.git()?;
-        let sealed = tip(&git, &tree.branch);
+        let sealed = tree.own_branch().ok_or_else(missing).and_then(|branch| tip(&git, branch));
         return sealed.or_else(|missing| landed_tip(&git, record)?.map(Sealed::At).ok_or(missing));
     };
     let section = Guard::enter(registry.request(
@@ -56,7 +67,10 @@ pub(super) fn commit(
         let hint = format!("Finish or abort it. See `git -C {place} status`.");
         return Err(refusal(ErrorKind::Conflict, &format!("it has an unfinished {what}"), &hint));
     }
-    if Head::of(&repo).is_on(&route.target) {
+    if Head::of(&repo).is_on(&route.target)
+        && route.method.base.is_none()
+        && !record.more.is_foreign
+    {
         let hint = format!("Move it to a branch of its own with `git -C {place} switch -c NAME`.");
         return Err(refusal(ErrorKind::Invalid, "its worktree has the target itself open", &hint));
     }
@@ -71,23 +85,32 @@ pub(super) fn commit(
     if !marked.is_empty() {
         return Ok(Sealed::Unresolved(marked));
     }
-    if status.files.is_empty() && under_way.is_none() {
-        return tip(&git, b"HEAD");
+    let prepared = Prepared::of(&repo)?;
+    let (left, work): (Vec<&StatusEntry>, Vec<_>) =
+        status.files.iter().partition(|file| prepared.all.contains(&file.path));
+    if !left.is_empty() {
+        let paths = some_of(left.iter().map(|file| &file.path));
+        registry.caller.tell(&format!("left out {paths}, which the worktree was prepared with"));
     }
-    // Git would commit a nested repository as a submodule that nobody can fetch.
-    let nested = status
-        .nested
-        .iter()
-        .map(|path| OsStr::from_bytes(&[b":(exclude,literal)", &path[..]].concat()).into());
-    let add = ["add", "--all", "--", "."].map(OsString::from).into_iter().chain(nested);
-    run(&section, add)?
-        .map_or(Ok(()), |complaint| Err(worktree::failure("git add", &complaint)))?;
-    if under_way.is_some() || git.has_staged_changes()? {
-        let message =
-            options.message.clone().unwrap_or_else(|| format!("Work of {}", record.name).into());
+    if under_way.is_none()
+        && !work.is_empty()
+        && options.message.is_none()
+        && lands_only_commits(registry, record, route, &repo, &status)?
+    {
+        let paths = some_of(work.iter().map(|file| &file.path));
+        registry.caller.tell(&format!(
+            "the uncommitted changes in {paths} stay behind; `--message` lands them too"
+        ));
+    } else if under_way.is_some() || !work.is_empty() {
+        stage(&section, &git, &status, &left)?;
+        let message = options
+            .message
+            .clone()
+            .unwrap_or_else(|| format!("{UNDESCRIBED}{}", record.name).into());
         let words = ["commit".into(), "--quiet".into(), "--message".into(), message];
-        if let Some(complaint) =
-            run(&section, words.into_iter().chain(options.no_verify.then(|| "--no-verify".into())))?
+        let words = words.into_iter().chain(options.no_verify.then(|| "--no-verify".into()));
+        if (under_way.is_some() || git.has_staged_changes()?)
+            && let Some(complaint) = run(&section, words)?
         {
             let why = format!("its work could not be committed:{}", log::last_words(&complaint));
             let hint = format!(
@@ -96,13 +119,111 @@ pub(super) fn commit(
             return Err(refusal(ErrorKind::HookFailed, &why, &hint));
         }
     }
+    untrack(registry, &git, route, &prepared.new)?;
     tip(&git, b"HEAD")
+}
+
+fn lands_only_commits(
+    registry: &Registry,
+    record: &Record,
+    route: &Route,
+    repo: &RepoPaths,
+    status: &Status,
+) -> Result<bool> {
+    let is_in_use = || registry.repo.root() == repo.root() || in_use::user(repo).is_some();
+    let Some(head) =
+        status.head.as_ref().filter(|_| record.is_live() || (record.is_external() && is_in_use()))
+    else {
+        return Ok(false);
+    };
+    let git = registry.git()?;
+    match record.verdict() {
+        _ if record.sealed() != Some(head) => {}
+        // This only repeats a try that was interrupted.
+        None => return Ok(true),
+        // The commits alone have landed already, or are known not to pass.
+        Some(Verdict::Landed(_) | Verdict::Contained(_) | Verdict::CheckFailed(_)) => {
+            return Ok(false);
+        }
+        Some(_) => {}
+    }
+    let names = [
+        Some(&route.local_name()),
+        Some(&route.target).filter(|_| route.remote.is_none()),
+        route.method.base.as_ref(),
+        record.tree.as_ref().and_then(|tree| tree.target.as_ref()),
+    ]
+    .map(|name| name.cloned());
+    let known = Vec::from_iter(
+        git.resolve_all(&Vec::from_iter(names.into_iter().flatten()))?.into_iter().flatten(),
+    );
+    Ok(!git.commits_only_in(&[head], &Vec::from_iter(&known))?.is_empty())
+}
+
+/// Stages all but the files that are `left` out.
+fn stage(
+    section: &Section<'_>,
+    git: &Repository,
+    status: &Status,
+    left: &[&StatusEntry],
+) -> Result<()> {
+    // Git would commit a nested repository as a submodule that nobody can fetch.
+    let nested = status
+        .nested
+        .iter()
+        .map(|path| OsStr::from_bytes(&[b":(exclude,literal)", &path[..]].concat()).into());
+    let add = ["add", "--all", "--", "."].map(OsString::from).into_iter().chain(nested);
+    run(section, add)?.map_or(Ok(()), |complaint| Err(worktree::failure("git add", &complaint)))?;
+    git.update_index(&Vec::from_iter(
+        left.iter().map(|file| file.restaging(Vec::from_iter(file.head.clone()))),
+    ))
+}
+
+/// Adds a commit without those of the `prepared` files that the worker's own `git add -A` has taken.
+fn untrack(
+    registry: &Registry,
+    git: &Repository,
+    route: &Route,
+    prepared: &[RepoPath],
+) -> Result<()> {
+    let paths: Vec<&[u8]> = prepared.iter().map(|path| &path[..]).collect();
+    let mut committed = git.entries_of_head(&paths)?;
+    let target = route.method.base.clone().unwrap_or_else(|| route.local_name());
+    if !committed.is_empty()
+        && let Some(target) = git.resolve(target)?
+    {
+        let wanted = git.entries_of(target.as_str(), &paths)?;
+        committed.retain(|path, _| !wanted.contains_key(path));
+    }
+    let Some(head) = (!committed.is_empty()).then(|| git.resolve("HEAD")).transpose()?.flatten()
+    else {
+        return Ok(());
+    };
+    let changes: Vec<TreeChange> = committed
+        .into_iter()
+        .map(|(path, old)| TreeChange { path, old: Some(old), new: None })
+        .collect();
+    let names = some_of(BTreeSet::from_iter(changes.iter().map(|change| &change.path)));
+    let (tree, message) =
+        (git.write_tree(Some(&head), &changes)?, format!("Stop tracking {names}\n"));
+    let commit = NewCommit { tree: &tree, parents: vec![&head], message: message.as_bytes() };
+    git.update_ref(
+        &RefName::head(),
+        Some(&head),
+        &git.write_commit(&commit, &registry.settings.0)?,
+        "commit",
+    )?;
+    registry.caller.tell(&format!("left out {names}, which the worktree was prepared with"));
+    git.update_index(&Vec::from_iter(
+        changes.into_iter().map(|change| StatusEntry::staged(change).restaging(Vec::new())),
+    ))
 }
 
 /// The commit that has landed before. A clean-up that was killed may have deleted its branch.
 fn landed_tip(git: &Repository, record: &Record) -> Result<Option<ObjectId>> {
     let Some((entry, tip)) = record.landing.as_ref().zip(record.sealed()) else { return Ok(None) };
-    let is_in = |target: ObjectId| git.is_ancestor(tip, &target);
+    let made = record.more.made.as_ref().filter(|made| made.tip == *tip);
+    let is_in = |target: ObjectId| git.is_ancestor(made.map_or(tip, |made| &made.new), &target);
     let has_landed =
         record.has_landed() || git.resolve(&entry.route.target)?.map_or(Ok(false), is_in)?;
     Ok(has_landed.then(|| tip.clone()))

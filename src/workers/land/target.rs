@@ -1,73 +1,20 @@
 //! The branch that is landed on, in this repository or in a remote.
 
+use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use super::LandOptions;
+use super::route::no_such_branch;
+use super::{Strategy, after, remote};
 use crate::barrier::Level;
 use crate::commit::fast_forward::{self, FastForward, Forwarded};
-use crate::git::{Head, ObjectId, RefName, Repository, worktrees};
+use crate::git::{Head, ObjectId, Repository, worktrees};
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
-use crate::store::operation::{Kind, Mark, Move, Operation};
-use crate::workers::record::{Record, Route, as_path};
-use crate::workers::{Registry, bounded, log};
+use crate::store::operation::{How, Kind, Mark, Move, Operation, Taking};
+use crate::workers::Registry;
+use crate::workers::record::{Made, Record, Route, as_path};
 use crate::{Error, ErrorKind, Result};
-
-pub(super) fn route(registry: &Registry, record: &Record, options: &LandOptions) -> Result<Route> {
-    let settings = &registry.settings;
-    let invalid = |message: String, hint: &str| Error::new(ErrorKind::Invalid, message, hint);
-    let chosen = options.onto.as_ref().map(|name| RefName::branch(name.as_bytes()));
-    let target =
-        chosen.or(record.tree.as_ref().and_then(|tree| tree.target.clone())).ok_or_else(|| {
-            invalid(
-                format!("{} did not start from a branch", record.shown()),
-                "Name the target with `--onto BRANCH`.",
-            )
-        })?;
-    let name = String::from_utf8_lossy(target.short());
-    let remote = match &options.remote {
-        Some(remote) => Some(remote.as_bytes()),
-        None if options.push => {
-            Some(settings.text(&format!("branch.{name}.remote"))?.unwrap_or(b"origin"))
-        }
-        None => None,
-    };
-    if let Some(remote) = remote.map(String::from_utf8_lossy)
-        && settings.text(&format!("remote.{remote}.url"))?.is_none()
-    {
-        let message = format!("there is no remote `{}`", printable::text(&*remote));
-        return Err(invalid(message, "See `git remote -v`, and name one with `--remote NAME`."));
-    }
-    if !target.is_valid() || (remote.is_none() && registry.git()?.resolve(&target)?.is_none()) {
-        return Err(no_such_branch(&target));
-    }
-    if !registry.git()?.has_identity()? {
-        let hint = "Set it with `git config user.name NAME` and `git config user.email ADDRESS`.";
-        return Err(invalid("Git has no identity to commit as".into(), hint));
-    }
-    let check = match &options.check {
-        Some(check) => Some(check.as_bytes()).filter(|check| !check.is_empty()),
-        None => settings.text("interlock.check")?,
-    };
-    Ok(Route { target, remote: remote.map(<[u8]>::to_vec), check: check.map(<[u8]>::to_vec) })
-}
-
-fn no_such_branch(target: &RefName) -> Error {
-    let message = format!("there is no branch `{}`", printable::text(target.short()));
-    Error::new(ErrorKind::Invalid, message, "Name the target with `--onto BRANCH`.")
-}
-
-impl Route {
-    /// The ref of this repository that has the target's latest known commit.
-    pub(crate) fn local_name(&self) -> RefName {
-        match &self.remote {
-            Some(remote) => self.target.in_remote(remote),
-            None => self.target.clone(),
-        }
-    }
-}
 
 pub(super) struct Target<'a> {
     registry: &'a Registry,
@@ -75,27 +22,28 @@ pub(super) struct Target<'a> {
     git: Repository,
     /// Folders where a checkout may be.
     hints: Vec<PathBuf>,
+    /// The worktrees of those who land.
+    worktrees: Vec<PathBuf>,
 }
 
 impl<'a> Target<'a> {
     pub(super) fn new(registry: &'a Registry, route: &'a Route, batch: &[Record]) -> Result<Self> {
         let sources = batch.iter().map(|record| as_path(&record.source));
         let hints = sources.chain([registry.repo.root()]).map(Path::to_owned).collect();
-        Ok(Self { registry, route, git: registry.git()?, hints })
+        let worktrees =
+            batch.iter().filter_map(|record| Some(record.held()?.folder()?.to_owned())).collect();
+        Ok(Self { registry, route, git: registry.git()?, hints, worktrees })
     }
 
     pub(super) fn tip(&self) -> Result<ObjectId> {
-        let name = self.route.local_name();
+        self.tip_if_any()?.ok_or_else(|| no_such_branch(&self.route.target))
+    }
+
+    /// `None` for a branch that is yet to be made in the remote.
+    pub(super) fn tip_if_any(&self) -> Result<Option<ObjectId>> {
         if let Some(remote) = &self.route.remote {
-            if let Some(why) =
-                self.over_network(self.git.fetch_command(remote, &self.route.target))?
-            {
-                let [remote, branch] =
-                    [remote, self.route.target.short()].map(printable::pasteable_bytes);
-                let hint = format!(
-                    "Check it with `git ls-remote {remote} {branch}`. If the branch is missing, push it first."
-                );
-                return Err(Error::new(ErrorKind::Unavailable, format!("`git fetch` {why}"), hint));
+            if !remote::fetch(self.registry, remote, self.route)? {
+                return Ok(None);
             }
         } else {
             for repo in
@@ -107,17 +55,70 @@ impl<'a> Target<'a> {
                 )?;
             }
         }
-        self.git.resolve(&name)?.ok_or_else(|| no_such_branch(&self.route.target))
+        self.git
+            .resolve(self.route.local_name())?
+            .ok_or_else(|| no_such_branch(&self.route.target))
+            .map(Some)
+    }
+
+    /// The commit to build on, for the first of a batch. A new branch starts where the work does.
+    pub(super) fn start(
+        &self,
+        old: Option<&ObjectId>,
+        record: &Record,
+        tip: &ObjectId,
+    ) -> Result<Option<ObjectId>> {
+        let Route { remote: Some(remote), method, .. } = self.route else {
+            return Ok(old.cloned());
+        };
+        let Some(old) = old else {
+            let bases = method
+                .base
+                .iter()
+                .flat_map(|base| [base.to_vec(), base.in_remote(remote).to_vec()]);
+            let names =
+                Vec::from_iter(bases.chain(record.tree.iter().map(|tree| tree.from.clone())));
+            let bases = Vec::from_iter(self.git.resolve_all(&names)?.into_iter().flatten());
+            return self.git.merge_base(tip, &bases);
+        };
+        // Commits of the local branch are not the worker's to rewrite.
+        let is_linear = method.strategy != Strategy::Merge && method.base.is_none();
+        match is_linear.then(|| self.unpushed(Some(old), tip)).transpose()?.flatten() {
+            Some(shared) if shared != *tip && self.git.is_ancestor(old, &shared)? => {
+                Ok(Some(shared))
+            }
+            _ => Ok(Some(old.clone())),
+        }
+    }
+
+    /// The newest commit of the local branch that `tip` has, if the remote lacks it.
+    fn unpushed(&self, old: Option<&ObjectId>, tip: &ObjectId) -> Result<Option<ObjectId>> {
+        let Route { remote: Some(remote), target, method, .. } = self.route else {
+            return Ok(None);
+        };
+        let branch = method.base.as_ref().unwrap_or(target);
+        let [local, tracked] =
+            [self.git.resolve(branch)?, self.git.resolve(branch.in_remote(remote))?];
+        let Some(shared) = self.git.merge_base(tip, local.as_slice())? else { return Ok(None) };
+        for known in old.into_iter().chain(&tracked) {
+            if self.git.is_ancestor(&shared, known)? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(shared).filter(|_| old.is_some() || tracked.is_some()))
     }
 
     /// A worker that started from the local branch brings that branch's commits along.
-    pub(super) fn tell_what_else_is_pushed(&self, old: &ObjectId, new: &ObjectId) -> Result<()> {
-        let local = self.route.remote.as_ref().map(|_| self.git.resolve(&self.route.target));
-        if let Some(local) = local.transpose()?.flatten()
-            && let Some(shared) = self.git.merge_base(new, &[local])?
-            && !self.git.is_ancestor(&shared, old)?
-        {
-            let name = printable::text(self.route.target.short());
+    pub(super) fn tell_what_else_is_pushed(
+        &self,
+        old: Option<&ObjectId>,
+        group: &[Record],
+    ) -> Result<()> {
+        let mut all = group.iter().filter_map(Record::sealed).map(|tip| self.unpushed(old, tip));
+        if let Some(shared) = all.find_map(Result::transpose).transpose()? {
+            let name = printable::text(
+                self.route.method.base.as_ref().unwrap_or(&self.route.target).short(),
+            );
             self.registry.caller.tell(&format!(
                 "this also pushes the commits of the local {name} up to {shared:.12}"
             ));
@@ -125,36 +126,74 @@ impl<'a> Target<'a> {
         Ok(())
     }
 
+    /// Moves the target from `old` to the last of `made`.
     pub(super) fn advance(
         &self,
-        old: &ObjectId,
-        new: &ObjectId,
+        old: Option<&ObjectId>,
+        made: &[Made],
         group: &[Record],
     ) -> Result<Forwarded> {
-        let reason = format!("land {}", some_of(group.iter().map(|record| &record.name)));
+        let (first, last) = (&made[0], &made[made.len() - 1]);
         let advance = FastForward {
             branch: self.route.target.clone(),
-            old: old.clone(),
-            new: new.clone(),
-            reason,
+            old: old.unwrap_or(&first.old).clone(),
+            new: last.new.clone(),
+            reason: format!("land {}", some_of(group.iter().map(|record| &record.name))),
         };
         self.registry.milestone("land-advance")?;
-        let marks = [self.mark(&advance)];
-        let Some(remote) = &self.route.remote else { return self.advance_here(&advance, &marks) };
-        if let Some(why) =
-            self.over_network(self.git.push_command(remote, &advance.branch, old, new))?
+        if let Some(remote) = &self.route.remote
+            && let Some(refusal) =
+                remote::push(self.registry, remote, self.route, old, &advance.new)?
         {
             // It may have gone through all the same.
-            match self.tip()? {
-                tip if tip == *old => {
-                    return Err(Error::new(ErrorKind::Conflict, format!("`git push` {why}"), ""));
-                }
-                tip if !self.git.is_ancestor(new, &tip)? => return Ok(Forwarded::Overtaken),
-                _ => {}
+            match self.tip_if_any()? {
+                tip if tip.as_ref() == old => return Err(refusal),
+                Some(tip) if self.git.is_ancestor(&advance.new, &tip)? => {}
+                _ => return Ok(Forwarded::Overtaken),
             }
         }
-        self.follow(advance, &marks);
-        Ok(Forwarded::Done)
+        // Nobody works on a branch that is only proposed.
+        if self.route.method.base.is_some() {
+            return Ok(Forwarded::Done);
+        }
+        let claimed = self.claimed(&advance, group);
+        let took = (!claimed.is_empty()).then(|| Mark::Took(claimed.clone()));
+        let marks = Vec::from_iter(took.into_iter().chain([self.mark(&advance)]));
+        let outcome = match self.route.remote {
+            Some(_) => self.follow(advance, &marks),
+            None => self.advance_here(&advance, &marks)?,
+        };
+        matches!(outcome, Forwarded::Done).then(|| self.tell_of_claims(&claimed));
+        Ok(outcome)
+    }
+
+    /// The changed paths that others than the landers have claimed. A claim stops no landing, so
+    /// neither does a store that cannot be reached.
+    fn claimed(&self, forward: &FastForward, group: &[Record]) -> Vec<Taking> {
+        let Registry { repo, caller, .. } = self.registry;
+        let changes = self.git.changes(Some(&forward.old), &forward.new).unwrap_or_default();
+        let lander = caller.actor.as_deref().unwrap_or(&group[0].name);
+        let writes = changes.iter().map(|change| (&change.path[..], lander)).collect();
+        let holders = crate::state::claimants(caller, repo, writes).unwrap_or_default();
+        let taking = |(change, holder): (&crate::git::TreeChange, Option<String>)| {
+            let holder =
+                holder.filter(|holder| group.iter().all(|record| record.name != *holder))?;
+            Some(Taking { from: Some(holder), how: How::BrokeClaim, path: change.path.to_vec() })
+        };
+        changes.iter().zip(holders).filter_map(taking).collect()
+    }
+
+    fn tell_of_claims(&self, claimed: &[Taking]) {
+        let mut by_holder: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        claimed
+            .iter()
+            .for_each(|one| by_holder.entry(one.from.as_deref()).or_default().push(&one.path));
+        for (holder, paths) in by_holder {
+            let (holder, paths) = (printable::text(holder.unwrap_or_default()), some_of(paths));
+            self.registry
+                .caller
+                .tell(&format!("the landing changed {paths}, which {holder} has claimed"));
+        }
     }
 
     /// What an undo of this move needs to know.
@@ -175,7 +214,7 @@ impl<'a> Target<'a> {
     }
 
     /// Fast-forwards the local branch after a push. The landing stands whatever happens here.
-    fn follow(&self, pushed: FastForward, marks: &[Mark]) {
+    fn follow(&self, pushed: FastForward, marks: &[Mark]) -> Forwarded {
         let local = self.git.resolve(&pushed.branch).ok().flatten();
         let follows = |old: &ObjectId| -> Result<bool> {
             let forward = FastForward { old: old.clone(), ..pushed.clone() };
@@ -183,7 +222,7 @@ impl<'a> Target<'a> {
                 && matches!(self.advance_here(&forward, marks)?, Forwarded::Done))
         };
         if local.as_ref().is_some_and(|old| follows(old).unwrap_or(false)) {
-            return;
+            return Forwarded::Done;
         }
         self.log(&pushed, marks);
         if local.is_some() {
@@ -192,6 +231,7 @@ impl<'a> Target<'a> {
                 .caller
                 .tell(&format!("the local {name} could not follow; `git pull` updates it"));
         }
+        Forwarded::Done
     }
 
     /// `marks` are for its row in the history.
@@ -203,11 +243,13 @@ impl<'a> Target<'a> {
             let open: Vec<&RepoPaths> =
                 checkouts.iter().filter(|repo| Head::of(repo).is_on(&advance.branch)).collect();
             let outcome = match open[..] {
-                [repo] => advance.with_checkout(
-                    registry.request(repo.root(), Level::Bulk, &advance.reason)?,
-                    repo,
-                    marks,
-                )?,
+                [repo] => {
+                    let request = registry.request(repo.root(), Level::Bulk, &advance.reason)?;
+                    advance.with_checkout(request, repo, marks).inspect(|outcome| {
+                        matches!(outcome, Forwarded::Done)
+                            .then(|| after::run(registry, repo, advance, &self.worktrees));
+                    })?
+                }
                 [] => self.advance_alone(advance, &checkouts).inspect(|outcome| {
                     matches!(outcome, Forwarded::Done).then(|| self.log(advance, marks));
                 })?,
@@ -245,18 +287,5 @@ impl<'a> Target<'a> {
     fn checkouts(&self) -> Result<Vec<RepoPaths>> {
         let hints: Vec<&Path> = self.hints.iter().map(PathBuf::as_path).collect();
         Ok(worktrees::all(self.registry.common_dir()?, &hints))
-    }
-
-    /// How it failed, if it did.
-    fn over_network(&self, mut command: Command) -> Result<Option<String>> {
-        let output = log::Spool::new()?;
-        command.stdout(output.stream()?).stderr(output.stream()?);
-        let failure = bounded::run(
-            command,
-            self.registry.settings.check_timeout()?,
-            &[],
-            &self.registry.caller,
-        )?;
-        Ok(failure.map(|how| format!("{how}:{}", output.last_words())))
     }
 }

@@ -12,7 +12,7 @@ use crate::history::way_back::{Undone, tell_changed};
 use crate::printable::{self, some_of};
 use crate::store::log::{Log, Moment, Query};
 use crate::store::operation::{Id, Mark, Move, Operation};
-use crate::workers::record::{Route, Verdict};
+use crate::workers::record::{Method, Route};
 use crate::workers::{Registry, log};
 use crate::{Error, ErrorKind, FileChange, Preview, Receipt, Result};
 
@@ -40,15 +40,16 @@ impl Landed {
         Some(Self { id: operation.id, label: operation.label.clone(), moved })
     }
 
-    /// That worker's merge alone, also if others landed together with it.
+    /// That worker's commits alone, also if others landed together with it.
     pub(crate) fn of_worker(registry: &Registry, id: Id) -> Result<Self> {
         let record = registry.find_holder(&id.to_string())?;
-        if let Some(Verdict::Landed(merge) | Verdict::Contained(Some(merge))) = record.verdict()
-            && let Some(entry) = &record.landing
-            && let Some(old) = registry.git()?.resolve(format!("{merge}^"))?
+        if let Some((old, new)) = record.landed_range()
+            && let Some(entry) =
+                record.landing.as_ref().filter(|entry| entry.route.method.base.is_none())
+            && let Some(old) = registry.git()?.resolve(old)?
         {
             let moved =
-                Move { branch: entry.route.target.clone(), old, new: merge.clone(), by: None };
+                Move { branch: entry.route.target.clone(), old, new: new.clone(), by: None };
             return Ok(Self { id: record.id, label: format!("land {}", record.name), moved });
         }
         let hint = match record.tree {
@@ -64,7 +65,8 @@ impl Landed {
 
     pub(crate) fn undo(&self, registry: &Registry, is_dry_run: bool) -> Result<Undone> {
         let Move { branch, old, new, .. } = &self.moved;
-        let route = Route { target: branch.clone(), remote: None, check: None };
+        let route =
+            Route { target: branch.clone(), remote: None, check: None, method: Method::default() };
         let (git, target) = (registry.git()?, Target::new(registry, &route, &[])?);
         for _ in 0..MOST_TRIES {
             let tip = target.tip()?;

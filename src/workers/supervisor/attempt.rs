@@ -16,10 +16,13 @@ use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
 use crate::store::operation::{Kind, Mark, Operation};
 use crate::store::presence;
+use crate::sys::family::Member;
+use crate::sys::life::Life;
 use crate::workers::lifecycle::Phase;
 use crate::workers::record::{Record, Tree, Verdict, as_path};
+use crate::workers::registry::FOLDER;
 use crate::workers::worktree::{self, Stage, Start};
-use crate::workers::{Registry, VARIABLE, bounded, include, log};
+use crate::workers::{Registry, VARIABLE, bounded, hosted, include, log, prepared};
 use crate::{Error, ErrorKind, Result};
 
 /// What a worker keeps from its first attempt to its last.
@@ -32,12 +35,28 @@ pub(super) struct Kit {
     may_exist: bool,
     variables: Vec<(&'static str, Option<OsString>)>,
     ports: Option<Ports>,
+    /// For a hosted worker, the process that it lasts as long as.
+    host: Option<Member>,
 }
 
 impl Kit {
-    pub(super) fn new(below_top: PathBuf, is_detached: bool, predecessor: Option<Record>) -> Self {
-        let may_exist = predecessor.is_some();
-        Self { below_top, is_detached, predecessor, may_exist, variables: Vec::new(), ports: None }
+    pub(super) fn new(
+        below_top: PathBuf,
+        is_detached: bool,
+        predecessor: Option<Record>,
+        host: Option<u32>,
+    ) -> Self {
+        let (may_exist, host) =
+            (predecessor.is_some(), host.and_then(|pid| Life::of(pid)?.member()));
+        Self {
+            below_top,
+            is_detached,
+            predecessor,
+            may_exist,
+            variables: Vec::new(),
+            ports: None,
+            host,
+        }
     }
 
     /// `has_files` is called when the worktree has them. `None` if the worker was called off first.
@@ -54,32 +73,47 @@ impl Kit {
         if is_first {
             self.variables = self.equip(registry, &record)?;
         }
-        let tree = record.tree.as_ref().map(|tree| self.open(registry, tree)).transpose()?;
+        let tree =
+            record.tree.as_ref().map(|tree| self.open(registry, &record, tree)).transpose()?;
         // One that resumes another goes on with that one's work.
         if is_first && self.predecessor.is_none() {
             note_start(registry, &record, tree.as_ref())?;
         }
-        if let Some(tree) = tree.as_ref().filter(|tree| !Stage::Filled.is_done(tree)) {
+        // Somebody else's worktree is as ready as they want it.
+        let own = tree.as_ref().filter(|_| !record.more.is_foreign);
+        if let Some(tree) = own.filter(|tree| !Stage::Filled.is_done(tree)) {
             if worktree::was_never_filled(tree) && !self.check_out(watch, tree)? {
                 return Ok(None);
             }
             let source = worktrees::at(registry.common_dir()?, as_path(&record.source));
-            source.map_or(Ok(()), |source| include::copy(&source, tree, &registry.caller))?;
+            source.map_or(Ok(()), |source| copy_ignored(registry, &record, &source, tree))?;
             Stage::Filled.finish(tree)?;
         }
         has_files(&record);
-        if let Some(tree) = tree.as_ref().filter(|tree| !Stage::Prepared.is_done(tree)) {
-            for (what, command) in worktree::preparations(registry, tree)? {
+        if let Some(tree) = own.filter(|tree| !Stage::Prepared.is_done(tree)) {
+            let steps = worktree::preparations(registry, tree)?;
+            let has_steps = !steps.is_empty();
+            for (what, command) in steps {
                 if !self.step(watch, what, command)? {
                     return Ok(None);
                 }
             }
+            has_steps.then(|| prepared::record(tree)).transpose()?;
             Stage::Prepared.finish(tree)?;
         }
         if let (Some(predecessor), Some(tree)) = (self.predecessor.take(), &tree) {
             self.merge_target(watch, tree, &predecessor)?;
         }
 
+        if record.more.is_hosted {
+            hosted::announce(
+                registry,
+                &record,
+                self.ports.as_ref().map(|ports| ports.range.clone()),
+            )?;
+            watch.outlast(self.host.and_then(Member::handle));
+            return Ok(Some(ExitStatus::default()));
+        }
         let top = tree.as_ref().map_or(registry.repo.root(), RepoPaths::root);
         let folder: PathBuf = top.join(&self.below_top).components().collect();
         let folder = if folder.is_dir() { &folder } else { top };
@@ -140,9 +174,13 @@ impl Kit {
         Ok(variables)
     }
 
-    fn open(&mut self, registry: &Registry, tree: &Tree) -> Result<RepoPaths> {
+    fn open(&mut self, registry: &Registry, record: &Record, tree: &Tree) -> Result<RepoPaths> {
         let path = as_path(&tree.path);
         let repo = match worktree::at(registry, path)?.filter(|_| self.may_exist) {
+            Some(repo) if record.more.is_foreign => return Ok(repo),
+            None if record.more.is_foreign => {
+                return Err(Error::lookup(path, std::io::ErrorKind::NotFound.into()));
+            }
             Some(repo) => repo,
             None if self.may_exist && registry.git()?.resolve(&tree.branch)?.is_some() => {
                 worktree::add(registry, path, Start::Branch(&tree.branch))?
@@ -247,6 +285,28 @@ impl Kit {
         }
         watch.run(command, if self.is_detached { Audience::Nobody } else { audience })
     }
+}
+
+/// The first worktree that goes without ignored files is told which those are.
+fn copy_ignored(
+    registry: &Registry,
+    record: &Record,
+    source: &RepoPaths,
+    tree: &RepoPaths,
+) -> Result<()> {
+    let (caller, told) = (&registry.caller, format!("{FOLDER}/told-of-ignored"));
+    if record.more.is_warm {
+        include::copy_these(include::ignored(source)?, source, tree, caller)?;
+    } else if !registry.repo.shared.path().join(&told).exists() {
+        let paths = some_of(include::left_behind(source)?);
+        if !paths.is_empty() {
+            caller.tell(&format!(
+                "its worktree lacks the ignored {paths}; `run --warm` copies all those, and .worktreeinclude the ones that it lists"
+            ));
+            registry.repo.shared.open(&told)?;
+        }
+    }
+    include::copy(source, tree, caller)
 }
 
 /// Says in the log that the worker inherits nothing from an earlier one with its name or folder.

@@ -12,11 +12,11 @@ use crate::store::records::millis;
 use crate::sys::{life, lifeline};
 use crate::workers::lifecycle::{Event, Life};
 use crate::workers::queue::{self, Turn};
-use crate::workers::record::{Holding, Notify, Record, Tree, as_path};
+use crate::workers::record::{Holding, More, Notify, Record, Tree, as_path};
 use crate::workers::registry::{BELL, FOLDER, LIFELINE, Role};
 use crate::workers::settings::bounded;
 use crate::workers::table::Table;
-use crate::workers::{Registry, RunOptions, enclosing, survivors, worktree};
+use crate::workers::{Registry, RunOptions, enclosing, external, survivors, worktree};
 use crate::{Error, ErrorKind, Result, printable};
 
 pub(super) enum Enrolled {
@@ -41,6 +41,8 @@ pub(super) fn enrol(
     options: &RunOptions,
 ) -> Result<Enrolled> {
     let predecessor = options.resume.as_deref().map(|id| registry.find_holder(id)).transpose()?;
+    let predecessor =
+        predecessor.map(|record| require_resumable(registry, record, command)).transpose()?;
     predecessor.iter().try_for_each(|record| survivors::require_none(registry, record))?;
     let mut record = draft(registry, command, options, predecessor.as_ref())?;
     let id = record.id;
@@ -78,6 +80,19 @@ pub(super) fn enrol(
         Some(next) => Enrolled::Joined(next.into()),
         None => Enrolled::New(Seat { record, predecessor, bell, lifeline, _role: role }.into()),
     })
+}
+
+fn require_resumable(registry: &Registry, record: Record, command: &[OsString]) -> Result<Record> {
+    let (why, hint) = match record.held() {
+        Some(tree) if tree.folder().is_none() => {
+            ("has no worktree", "Start from it with `interlock run --from BRANCH`.")
+        }
+        _ if command.is_empty() && (record.is_external() || record.more.is_hosted) => {
+            ("has no command", "Name one after `--`.")
+        }
+        _ => return external::adopt(registry, record),
+    };
+    Err(Error::new(ErrorKind::Invalid, format!("{} {why}", record.shown()), hint))
 }
 
 fn draft(
@@ -150,7 +165,7 @@ fn draft(
             .map(|parent| [parent.ancestors, vec![parent.id]].concat())
             .unwrap_or_default(),
         coalesce: options.coalesce.clone(),
-        cap: settings.cap()?,
+        cap: if options.host.is_some() { u32::MAX } else { settings.cap()? },
         grace: millis(options.grace.map_or_else(|| settings.grace(), |grace| Ok(bounded(grace)))?),
         notify: options.notify.as_ref().map(notify),
         lands: options.land,
@@ -164,6 +179,16 @@ fn draft(
         landing: None,
         dismissed: false,
         has_files: true,
+        more: More {
+            is_foreign: predecessor.is_some_and(|predecessor| predecessor.more.is_foreign),
+            is_warm: match predecessor {
+                Some(predecessor) => predecessor.more.is_warm,
+                None => !options.in_place && (options.warm || settings.is_warm()?),
+            },
+            is_hosted: options.host.is_some(),
+            made: predecessor.and_then(|predecessor| predecessor.more.made.clone()),
+            ..More::default()
+        },
     })
 }
 

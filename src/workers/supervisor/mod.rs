@@ -61,7 +61,7 @@ pub(crate) fn run(
     let below_top =
         real_here.strip_prefix(registry.repo.root()).unwrap_or(Path::new("")).to_owned();
     let is_detached = starter.is_some();
-    let mut kit = Kit::new(below_top, is_detached, predecessor);
+    let mut kit = Kit::new(below_top, is_detached, predecessor, options.host);
     let mut watch = Watch::new(&registry, &parent, record, bell, limits.log_size);
     let mut announce = |record: &Record| {
         if let Ok(worker) = Worker::of(&registry, record) {
@@ -227,7 +227,8 @@ fn attempts(
 }
 
 fn land_it(registry: &Registry, record: &Record, options: &RunOptions) -> Result<Landing> {
-    let options = LandOptions { check: options.check.clone(), ..LandOptions::new() };
+    let options =
+        LandOptions { check: options.check.clone(), view: options.view, ..LandOptions::new() };
     land::one(registry, Some(&record.id.to_string()), &options, &Cancel::default()).inspect_err(
         |error| {
             // A detached worker has nobody to tell.

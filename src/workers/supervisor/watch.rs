@@ -1,7 +1,7 @@
 //! Keeps watch over one worker: its record, its deadline, its signals and its processes.
 
 use std::fs::File;
-use std::os::fd::AsFd as _;
+use std::os::fd::{AsFd as _, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt as _;
 use std::os::unix::process::ExitStatusExt as _;
 use std::process::{Command, ExitStatus};
@@ -132,12 +132,25 @@ impl<'a> Watch<'a> {
 
     /// Until something may have happened, one of `others` may have ended, or `limit` has passed.
     pub(super) fn sleep(&self, others: &[Id], limit: Duration) {
+        self.sleep_beside(others, None, limit);
+    }
+
+    /// Until a process that is not ours has ended, or the worker is called off.
+    pub(super) fn outlast(&mut self, process: Option<OwnedFd>) {
+        let Some(process) = process else { return };
+        while self.is_still(Phase::Running) && !lifeline::sleep([process.as_fd()], Duration::ZERO) {
+            self.parent.reap(|_, _| {});
+            self.sleep_beside(&[], Some(process.as_fd()), Duration::MAX);
+        }
+    }
+
+    fn sleep_beside(&self, others: &[Id], source: Option<BorrowedFd<'_>>, limit: Duration) {
         let left = self.deadline.map_or(limit, |deadline| {
             limit.min(deadline.saturating_duration_since(Instant::now()))
         });
         let left = if self.bell.is_none() || self.must_reread { left.min(GLANCE) } else { left };
         let sources: Vec<_> =
-            self.bell.iter().map(File::as_fd).chain([self.parent.as_fd()]).collect();
+            self.bell.iter().map(File::as_fd).chain([self.parent.as_fd()]).chain(source).collect();
         self.registry.sleep(others, &sources, left);
     }
 

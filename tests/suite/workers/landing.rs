@@ -259,7 +259,7 @@ fn all_lands_those_that_succeeded_and_reports_the_rest() {
     assert!(outcome.fails(73, "conflict").contains("(b)"));
     assert_eq!((outcome.stdout.lines().count(), repo.noted("checks")), (3, "x".into()));
     assert_eq!(repo.git("ls-files"), "a.txt\nc");
-    repo.interlock("land live").run().fails(77, "in_use");
+    assert_eq!(repo.worker("live")["landing"], serde_json::Value::Null);
 }
 
 #[test]
