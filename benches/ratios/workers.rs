@@ -14,7 +14,8 @@ pub fn run(bench: &Bench) {
     let times = medians(301, || time(&mut in_place(&top)), flock);
     report("`run --in-place -- true` beside `flock FILE true`", times, 10.0);
     start(bench);
-    land(bench);
+    start_warm(bench);
+    ["merge", "squash", "rebase", "ff-only"].iter().for_each(|strategy| land(bench, strategy));
     idle(bench);
     list(bench);
 }
@@ -39,14 +40,50 @@ fn start(bench: &Bench) {
     report("`run -- true` beside `git worktree add`, 20,000 files", times, 1.1);
 }
 
-fn land(bench: &Bench) {
-    let (top, made) = (bench.repository("workers-landing", 1000), Cell::new(0));
+/// The ignored folder has the shape of a `node_modules`: many small files, and a few large ones.
+fn start_warm(bench: &Bench) {
+    for (tracked, ignored) in [(2000, 10_000), (20_000, 100_000)] {
+        let top = bench.repository(&format!("workers-warm-{tracked}"), tracked);
+        shell(&top, "echo /packages >> .git/info/exclude");
+        for number in 0..ignored {
+            let folder = top.join(format!("packages/{}/{}", number / 100, number / 10 % 10));
+            fs::create_dir_all(&folder).unwrap();
+            let size = if number % 1000 == 0 { 1 << 20 } else { 2000 };
+            fs::write(folder.join(number.to_string()), vec![b'x'; size]).unwrap();
+        }
+        let fresh = |script: &str| {
+            shell(&top, "sync");
+            time(command(&top, "sh", ["-c", script]).stderr(Stdio::null()))
+        };
+        let peer =
+            "to=../plain-$$; git worktree add -q --detach $to && cp -a --reflink=auto packages $to";
+        let rounds = if tracked > 2000 { 3 } else { 9 };
+        let times =
+            medians(rounds, || fresh(&format!("{INTERLOCK} run --warm -- true")), || fresh(peer));
+        let name = format!(
+            "`run --warm -- true` beside `git worktree add` and `cp -a`, {tracked} and {ignored} files"
+        );
+        report(&name, times, 1.2);
+    }
+}
+
+fn land(bench: &Bench, strategy: &str) {
+    let (top, made) = (bench.repository(&format!("workers-{strategy}"), 1000), Cell::new(0));
+    shell(&top, &format!("git config interlock.landStrategy {strategy}"));
     let together = |count: usize| {
         let names: Vec<String> =
             (0..count).map(|_| format!("w{}", made.replace(made.get() + 1))).collect();
-        for name in &names {
+        for (place, name) in names.iter().enumerate() {
+            // Only a stack can be fast-forwarded one after the other.
+            let script = match place.checked_sub(1).map(|below| &names[below]) {
+                _ if strategy != "ff-only" => format!("touch {name}"),
+                below => format!(
+                    "git merge -q {}; touch {name}; git add {name}; git commit -qm {name}",
+                    below.map_or("HEAD".into(), |below| format!("interlock/{below}"))
+                ),
+            };
             time(
-                command(&top, INTERLOCK, ["run", "--name", name, "--", "touch", name])
+                command(&top, INTERLOCK, ["run", "--name", name, "--", "sh", "-ec", &script])
                     .stderr(Stdio::null()),
             );
         }
@@ -62,9 +99,9 @@ fn land(bench: &Bench) {
         started.elapsed()
     };
     report(
-        "8 landings at once beside one, with a 1 s check",
+        &format!("8 landings at once beside one, with a 1 s check: {strategy}"),
         medians(5, || together(8), || together(1)),
-        3.5,
+        2.0,
     );
 }
 

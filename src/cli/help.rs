@@ -25,8 +25,10 @@ interlock history --actor claude-1 --follow
 interlock undo
 interlock undo 1a2accc3433b93a5
 interlock undo --actor claude-1 --since 20m --dry-run
-interlock run --name coupons -- claude -p 'Add coupons'
+interlock run --warm --name coupons -- claude -p 'Add coupons'
 interlock land coupons --check 'cargo test'
+interlock land my-branch --strategy squash
+interlock land coupons --pr
 interlock watch
 interlock show 1a2accc34
 interlock blame src/cart.rs
@@ -52,9 +54,11 @@ interlock worker list --all
 interlock worker show coupons
 interlock worker wait coupons invoices
 interlock worker logs --follow coupons
-interlock worker diff coupons
+interlock worker path coupons
+interlock worker diff --stat coupons
 interlock worker cancel coupons
 interlock worker remove coupons
+interlock worker remove --all
 interlock inbox --peek
 interlock inbox ack 1a2accc3433b93a5
 interlock doctor

@@ -23,11 +23,17 @@ pub(crate) struct Expendable {
 
 /// Who is using it.
 pub(crate) fn user(repo: &RepoPaths) -> Option<String> {
+    user_besides(repo, &[])
+}
+
+/// The same, where these processes are known to be leaving.
+pub(crate) fn user_besides(repo: &RepoPaths, leaving: &[u32]) -> Option<String> {
     if repo.git_dir.as_deref().is_some_and(worktrees::is_locked) {
         return Some("it is locked by `git worktree lock`".into());
     }
     let works_here = |process: &Process| {
         process.pid != std::process::id()
+            && !leaving.contains(&process.pid)
             && process.working_folder().is_some_and(|folder| folder.starts_with(repo.root()))
     };
     let pid = Process::all().ok()?.find(works_here)?.pid;

@@ -88,8 +88,8 @@ pub(crate) fn start(
     }
 }
 
-/// Ends the hosted worker with this name or worktree, if there is one. Its worktree goes too, in the
-/// careful manner only if nothing would be lost.
+/// Ends the hosted worker with this name or worktree, if there is one. Its worktree goes too, but
+/// without force only if nothing would be lost.
 pub(crate) fn end(registry: &Registry, name_or_path: &str, manner: Manner) -> Result<()> {
     let is_it = |record: &Record| {
         record.more.is_hosted
@@ -105,7 +105,7 @@ pub(crate) fn end(registry: &Registry, name_or_path: &str, manner: Manner) -> Re
     })?;
     registry.ring(record.id);
     match removal::remove(registry, &record.id.to_string(), manner) {
-        Err(error) if error.kind() == ErrorKind::InUse && manner == Manner::Careful => Ok(()),
+        Err(error) if error.kind() == ErrorKind::InUse && manner != Manner::Forced => Ok(()),
         outcome => outcome.map(drop),
     }
 }

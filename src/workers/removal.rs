@@ -26,12 +26,15 @@ use crate::history::checkpoint::commits::Refs;
 use crate::repo::paths::RepoPaths;
 use crate::state::task::Cancel;
 use crate::store::operation::Kind;
-use crate::sys::disk;
+use crate::sys::{disk, life};
 use crate::{Error, ErrorKind, Result, printable};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Manner {
     Careful,
+    /// The same, for a hook: its shell and its agent are on their way out of the worktree.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    Leaving,
     /// Cancels the worker, and saves what it would otherwise refuse for.
     Forced,
 }
@@ -194,9 +197,8 @@ impl Removal<'_> {
         let label = format!("worker remove {}", record.id);
         let mut request = registry.request(repo.root(), Level::Deep, &label)?;
         let patient = request.options.clone();
-        request.options.wait = patient
-            .wait
-            .map(|wait| if manner == Manner::Careful { wait.min(MOMENT) } else { wait });
+        request.options.wait =
+            patient.wait.map(|wait| if manner != Manner::Forced { wait.min(MOMENT) } else { wait });
         let section = Guard::enter(request).map_err(|error| match error.kind() {
             ErrorKind::Timeout | ErrorKind::Deadlock => refusal(record, &error.to_string()),
             _ => error,
@@ -205,8 +207,10 @@ impl Removal<'_> {
         let _lane = Guard::enter(section.nested(Level::Edit, patient).with_extras(lane))?;
         let (git, is_filled) = (Repository::at(repo.root())?, !worktree::was_never_filled(repo));
         let git_dir = repo.git_dir.as_deref().unwrap_or(repo.root());
-        if manner == Manner::Careful {
-            let reason = match in_use::user(repo) {
+        if manner != Manner::Forced {
+            let leaving =
+                life::ancestors().filter(|_| manner == Manner::Leaving).map(|one| one.pid);
+            let reason = match in_use::user_besides(repo, &Vec::from_iter(leaving)) {
                 None if is_filled => in_use::work(repo, &git, tree.own_branch(), expendable)?,
                 None => in_use::history(git_dir, tree.own_branch(), &expendable.commits)?,
                 user => user,
@@ -216,7 +220,7 @@ impl Removal<'_> {
         let (scope, meaning) = match manner {
             Manner::Forced => (Scope::ANYTHING, Meaning::Discarded),
             // Only ignored files go, and only those that are too large to save are news.
-            Manner::Careful => (
+            Manner::Careful | Manner::Leaving => (
                 Scope { ignored_entries: 1000, refs: Refs::None, ..Scope::ANYTHING },
                 Meaning::Expected,
             ),
@@ -285,7 +289,7 @@ impl Removal<'_> {
     /// For an external branch without a worktree. Guarded Git saves the commits that only it has.
     fn remove_branch(&self) -> Result<()> {
         let Self { registry, record, tree, manner, .. } = *self;
-        if let Some(commit) = self.unshared_commit()?.filter(|_| manner == Manner::Careful) {
+        if let Some(commit) = self.unshared_commit()?.filter(|_| manner != Manner::Forced) {
             return Err(refusal(record, &format!("its commit {commit} has not landed")));
         }
         let words = [&b"branch"[..], b"--quiet", b"-D", b"--", tree.branch.short()];
@@ -305,7 +309,7 @@ impl Removal<'_> {
         };
         // Somebody else's branch may be meant to last, as one for a release is.
         if self.record.more.is_foreign
-            && self.manner == Manner::Careful
+            && self.manner != Manner::Forced
             && git.resolve(branch)?.is_some_and(|tip| !self.expendable.commits.contains(&tip))
         {
             let name = printable::text(branch.short());

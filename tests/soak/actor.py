@@ -35,6 +35,7 @@ ASIDES = ["status", "history", "recover", "gc", "checkpoint save", "worker list"
 TRIES = 10
 # The same for all, so that landings are checked in batches.
 CHECK = "test -d landed"
+STRATEGIES = ["merge", "squash", "rebase", "ff-only"]
 
 
 class Ending(NamedTuple):
@@ -251,8 +252,12 @@ class Actor:
             # It must be refused, unless the work has landed.
             self.run("remove", self.interlock("worker", "remove", name))
         worker.was_offered = True
-        words = self.interlock("land", name, f"--check={CHECK}")
+        strategy = self.dice.choice(STRATEGIES)
+        words = self.interlock("land", name, f"--check={CHECK}", f"--strategy={strategy}")
         landed = self.insist("land", words).acknowledged
+        if not landed and strategy == "ff-only":
+            words[-1] = "--strategy=rebase"
+            landed = self.insist("land", words).acknowledged
         if self.dice.random() < 0.3:
             self.insist("land", words) if landed else self.discard(name, worker)
 

@@ -83,20 +83,18 @@ class Outcomes:
                 yield Violation("repeated outcome", f"{id} came again after its receipt")
 
     def landings(self) -> Counter[str]:
-        """How many merge commits have brought each file."""
-        log = (
-            "log --branches --merges --diff-merges=first-parent --no-renames --name-only --format="
-        )
-        return Counter(self.world.git(*log.split(), "--", "landed").split())
+        """How many commits of the targets' own lines have brought each file."""
+        log = "log --exclude=interlock/* --branches --first-parent --name-only --format="
+        return Counter(self.world.git(*log.split(), "--no-renames", "--", "landed").split())
 
     def work(
-        self, worker: Worker, now: Report, has_landed: bool, merges: int, is_new: bool
+        self, worker: Worker, now: Report, has_landed: bool, commits: int, is_new: bool
     ) -> Iterator[Violation]:
         succeeded = now["state"] == "succeeded"
-        if merges > int(succeeded and worker.was_offered):
-            yield Violation("extra landing", f"{worker.file} came in {merges} merges: {now}")
-        if has_landed and not merges:
-            yield Violation("lost landing", f"no merge has {worker.file}: {now}")
+        if commits > int(succeeded and worker.was_offered):
+            yield Violation("extra landing", f"{worker.file} came in {commits} commits: {now}")
+        if has_landed and not commits:
+            yield Violation("lost landing", f"no target has {worker.file}: {now}")
         is_there = now["worktree"] and Path(now["worktree"], worker.file).exists()
-        if is_new and succeeded and not (merges or is_there or worker.was_discarded):
+        if is_new and succeeded and not (commits or is_there or worker.was_discarded):
             yield Violation("lost write", f"{worker.file} has not landed, and is gone: {now}")

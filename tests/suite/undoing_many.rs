@@ -107,3 +107,8 @@ fn an_actor_that_undoes_anothers_steps_is_pointed_out_until_that_is_taken_back()
     assert_eq!(repo.squeezed("f"), "A23456789");
     assert!(!repo.interlock("status").ok().contains("attention"));
 }
+
+/// The first command in backticks that starts with `start`.
+pub fn quoted_command<'a>(text: &'a str, start: &str) -> &'a str {
+    text.split('`').skip(1).step_by(2).find(|command| command.starts_with(start)).expect(text)
+}

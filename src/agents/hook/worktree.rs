@@ -56,5 +56,5 @@ fn remove(top: &str) -> Result<()> {
 
 /// Claude Code sends no event for the worktree of a subagent that has stopped.
 pub(super) fn after_subagent(here: &Path, thread: &str) -> Result<()> {
-    hosted::end(&Checkout::at(here).registry()?, &format!("agent-{thread}"), Manner::Careful)
+    hosted::end(&Checkout::at(here).registry()?, &format!("agent-{thread}"), Manner::Leaving)
 }

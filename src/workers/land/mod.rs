@@ -251,7 +251,9 @@ fn next_batch(registry: &Registry, route: &Route) -> Result<Vec<Record>> {
     if route.check.is_some() {
         let gathering = Backoff::up_to(LONGEST_GATHERING)
             .with_pauses(Duration::from_millis(2), Duration::from_millis(10));
-        gathering.wait_until(|| !registry.has_any(Role::Sealer).unwrap_or(false));
+        while registry.has_any(Role::Sealer)? && gathering.pause() {
+            registry.milestone("land-gather")?;
+        }
     }
     let is_mate =
         |record: &Record| record.landing.as_ref().is_some_and(|entry| entry.route == *route);

@@ -47,7 +47,9 @@ pub(super) fn open(
         return Ok(None);
     };
     let project = |remote| Ok::<_, Error>(registry.settings.url_of(remote)?.and_then(Project::at));
-    let (own, upstream) = (project(remote)?, project(registry.settings.remote_of(base)?)?);
+    // Both commands take a remote of that name for the one that the request goes to.
+    let upstream = project(b"upstream")?.or(project(registry.settings.remote_of(base)?)?);
+    let own = project(remote)?;
     let page = own.as_ref().map(|own| own.page(base, &route.target));
     let has_name = |name: &str| own.as_ref().is_some_and(|own| own.site.contains(name));
     let (tools, is_known): (&[&str], _) = match ["github", "gitlab", "bitbucket"].map(has_name) {

@@ -182,3 +182,22 @@ fn doctor_sees_a_checkout_that_turns_the_hooks_off() {
         assert!(!finding(&repo, agent).contains("turned off"));
     }
 }
+
+#[test]
+fn the_hooks_for_worktrees_are_an_option_that_lasts() {
+    let home = home();
+    let (before, has) = (settings(&home), || settings(&home).matches("Worktree").count());
+    for (options, expected) in
+        [("", 0), ("--worktrees", 2), ("", 2), ("--no-worktrees", 0), ("--worktrees", 2)]
+    {
+        home.interlock(&format!("setup {options}")).ok();
+        assert_eq!(has(), expected, "{options}");
+    }
+    home.interlock("setup --remove").ok();
+    assert_eq!(settings(&home), before);
+    home.write(
+        ".claude/settings.json",
+        r#"{"hooks":{"WorktreeCreate":[{"hooks":[{"command":"mine"}]}]}}"#,
+    );
+    home.interlock("setup --worktrees").run().fails(73, "conflict");
+}

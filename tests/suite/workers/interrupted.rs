@@ -8,9 +8,16 @@ const BEFORE: (&str, &str, bool) = ("123456789", "mine23456789", false);
 const AFTER: (&str, &str, bool) = ("1234five6789", "mine234five6789", true);
 
 fn ready() -> Dir {
+    ready_for("merge")
+}
+
+/// The target has moved on where the strategy allows it, so that new commits have to be made.
+fn ready_for(strategy: &str) -> Dir {
     let repo = project();
-    repo.work("w", "sed -i s/5/five/ f; touch new");
-    repo.sh("sed -i s/1/mine/ f").ok();
+    repo.set("interlock.landStrategy", strategy);
+    repo.work("w", "sed -i s/5/five/ f; git commit -qam five; touch new");
+    (strategy != "ff-only").then(|| repo.git("commit -q --allow-empty -m meanwhile"));
+    repo.sh("git tag start; sed -i s/1/mine/ f").ok();
     repo
 }
 
@@ -19,14 +26,23 @@ fn has_landed(repo: &Dir) -> bool {
     let found = (repo.squeezed("main:f"), repo.squeezed("f"), repo.has("new"));
     let found = (&found.0[..], &found.1[..], found.2);
     assert!(found == BEFORE || found == AFTER, "{found:?}");
-    assert_eq!((repo.changes(), repo.merges()), (" M f".into(), usize::from(found == AFTER)));
+    let expected = match &*repo.git("config interlock.landStrategy") {
+        _ if found == BEFORE => "",
+        "merge" => "Merge branch 'interlock/w'",
+        "squash" => "five",
+        _ => "Work of w\nfive",
+    };
+    assert_eq!(
+        [repo.changes(), repo.git("log --first-parent --format=%s start..")],
+        [" M f", expected]
+    );
     found == AFTER
 }
 
-fn at_every_step(fault: &str) {
+fn at_every_step(fault: &str, strategy: &str) {
     let mut outcomes = Vec::new();
     for step in 1.. {
-        let repo = ready();
+        let repo = ready_for(strategy);
         let rules = format!("{fault} {step}\ntrace {}/trace", repo.home().text());
         let outcome = repo.interlock("land w").env("INTERLOCK_FAULT", rules).run();
         assert!(!outcome.stderr.contains("panicked"), "{outcome:?}");
@@ -55,12 +71,27 @@ fn at_every_step(fault: &str) {
 
 #[test]
 fn killed_at_any_step_it_has_landed_once_or_not_at_all() {
-    at_every_step("kill");
+    at_every_step("kill", "merge");
+}
+
+#[test]
+fn a_squash_is_killed_at_any_step() {
+    at_every_step("kill", "squash");
+}
+
+#[test]
+fn a_rebase_is_killed_at_any_step() {
+    at_every_step("kill", "rebase");
+}
+
+#[test]
+fn a_fast_forward_is_killed_at_any_step() {
+    at_every_step("kill", "ff-only");
 }
 
 #[test]
 fn failing_at_any_step_it_has_landed_once_or_not_at_all() {
-    at_every_step("fail");
+    at_every_step("fail", "merge");
 }
 
 #[test]

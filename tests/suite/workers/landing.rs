@@ -2,7 +2,7 @@ use super::{is_running, pausing};
 use crate::support::{Dir, Gate, Run as _, Running, eventually, project, repository};
 
 /// Lands all of them with `check`. The first leads alone, and the rest are waiting when it goes on.
-fn land_together(repo: &Dir, gate: &Gate, names: &[&str], check: &str) -> Vec<Running> {
+pub(super) fn land_together(repo: &Dir, gate: &Gate, names: &[&str], check: &str) -> Vec<Running> {
     let land = |name: &str| {
         let mut command = repo.interlock(&format!("land {name} --check"));
         command.arg(check);

@@ -1,9 +1,12 @@
 //! Workers, their inbox and the merge queue.
 
+mod checking;
+mod external;
 mod inbox;
 mod interrupted;
 mod landing;
 mod library;
+mod proposing;
 mod queueing;
 mod races;
 mod remote;
@@ -11,14 +14,20 @@ mod removal;
 mod repeating;
 mod starting;
 mod stopping;
+mod strategies;
+mod surprises;
 mod target;
 mod undoing;
+mod warm;
+mod working;
 
 use std::process::Command;
 
 use serde_json::Value;
 
 use crate::support::{Dir, Gate, Run as _, eventually};
+
+const STRATEGIES: [&str; 4] = ["merge", "squash", "rebase", "ff-only"];
 
 impl Dir {
     /// Starts a detached worker, and returns its id.

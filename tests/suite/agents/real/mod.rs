@@ -3,6 +3,7 @@
 //! `INTERLOCK_TEST_AGENTS` names the folder that has their commands.
 
 mod shell;
+mod worktrees;
 
 use std::io::{BufRead as _, BufReader, Write as _};
 use std::path::PathBuf;
