@@ -17,10 +17,12 @@ struct Project {
     ids: [String; 2],
 }
 
+type Arguments<'a> = &'a dyn Fn(&Project) -> [String; 2];
+
 pub fn run(bench: &Bench) {
     let [young, old] = [100, 100_000].map(|operations| Project::after(bench, operations));
     let (busy, rare) = (file_name(0), file_name(FILES - 1));
-    let cases: [(&str, &dyn Fn(&Project) -> [String; 2]); 6] = [
+    let cases: [(&str, Arguments<'_>); 6] = [
         ("`history PATH`, of a file with every tenth operation", &|_| {
             ["history".into(), busy.clone()]
         }),

@@ -27,7 +27,7 @@ fn its_output_and_the_place_in_the_queue_can_be_followed() {
             .fails(1, "check_failed");
     }
     let (gate, terminal) = (repo.gate("gate"), Terminal::new(&repo, 80, 24));
-    repo.set("interlock.check", &format!("echo begun $(ls ?); test -e b || {gate}; printf ended"));
+    repo.set("interlock.check", &format!("echo begun $(ls [ab]); test -e b || {gate}; printf ended"));
     let first = terminal.start(&format!("land a 2> {}", terminal.name()));
     gate.reached();
     terminal.shows(&["begun a", "a is 1 of 1 in the queue for main, being checked: "]);
