@@ -13,6 +13,9 @@ use crate::sys::signals::spawn_deaf;
 const QUIET_AT_FIRST: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(100);
 const ERASE_LINE: &str = "\x1b[K";
+/// A line that wraps could not be erased.
+const NO_WRAP: &str = "\x1b[?7l";
+const WRAP: &str = "\x1b[?7h";
 
 struct Line {
     /// Empty while there is none.
@@ -69,7 +72,7 @@ fn draw(doing: &str, elapsed: Duration) {
         None => format!("{}: {}s", line.doing.as_deref().unwrap_or(doing), elapsed.as_secs()),
     };
     if text != line.shown {
-        let _ = io::stderr().write_all(format!("{ERASE_LINE}{text}\r").as_bytes());
+        let _ = io::stderr().write_all(format!("{ERASE_LINE}{NO_WRAP}{text}{WRAP}\r").as_bytes());
         line.shown = text;
     }
 }

@@ -162,7 +162,13 @@ impl Repository {
         commit: &NewCommit<'_>,
         config: &Config,
     ) -> Result<ObjectId> {
-        let mut command = self.command("commit-tree").arg(commit.tree).input(commit.message);
+        // An author and its message have been read as UTF-8.
+        let start = if author.is_some() {
+            "-c i18n.commitEncoding=UTF-8 commit-tree"
+        } else {
+            "commit-tree"
+        };
+        let mut command = self.command(start).arg(commit.tree).input(commit.message);
         if let Some(Author { name, email, date }) = author {
             let date = [b"@", &date[..]].concat();
             let all = [

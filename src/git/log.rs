@@ -55,7 +55,8 @@ impl Repository {
     fn log(&self, selection: &[&str]) -> Result<Fork> {
         let log = self.command(
             "log -z --topo-order --reverse --raw --root --no-abbrev --no-renames --no-relative --no-notes \
-             --no-color --no-show-signature --diff-merges=first-parent --ignore-submodules=none --date=raw",
+             --no-color --no-show-signature --diff-merges=first-parent --ignore-submodules=none --date=raw \
+             --encoding=UTF-8",
         );
         let format = "--format=%m %H %T %P%n%an%n%ae%n%ad%n%B";
         let listing = log.arg(format).args(selection).arg("--").output()?;

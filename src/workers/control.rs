@@ -14,12 +14,49 @@ const TELL_AFTER: Duration = Duration::from_secs(1);
 
 /// With `all`, also every worker that has ended and every branch without a worktree.
 pub(crate) fn list(registry: &Registry, all: bool) -> Result<Vec<Worker>> {
+    listed(registry, all)?.iter().map(|record| Worker::of(registry, record)).collect()
+}
+
+/// The same, each with its changes if it has a branch or a worktree that can be read. That takes
+/// several runs of Git for each, so they share the cores.
+#[cfg(feature = "cli")]
+pub(crate) fn list_with_stats(
+    registry: &Registry,
+    all: bool,
+) -> Result<Vec<(Worker, Option<super::WorkerStat>)>> {
+    let (records, top, caller) = (listed(registry, all)?, registry.repo.root(), &registry.caller);
+    let mut stats = vec![None; records.len()];
+    let mut wanted = Vec::from_iter(
+        records.iter().zip(&mut stats).filter(|(record, _)| record.held().is_some()),
+    );
+    std::thread::scope(|scope| {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let share = if wanted.is_empty() { 1 } else { wanted.len().div_ceil(cores()) };
+        for part in wanted.chunks_mut(share) {
+            scope.spawn(move || {
+                let Ok(registry) = Registry::at(top, caller) else { return };
+                for (record, stat) in part {
+                    let record = super::worktree::locate(&registry, record.clone());
+                    **stat =
+                        record.and_then(|record| super::diff::total_of(&registry, &record)).ok();
+                }
+            });
+        }
+    });
+    records
+        .iter()
+        .zip(stats)
+        .map(|(record, stat)| Ok((Worker::of(registry, record)?, stat)))
+        .collect()
+}
+
+fn listed(registry: &Registry, all: bool) -> Result<Vec<Record>> {
     let mut records = registry.read(|table| table.listed(if all { u64::MAX } else { 20 }))?;
     records.retain(|record| !record.is_external());
     let mut records = registry.look_at_all(records)?;
     records.extend(external::worktrees(registry)?);
     records.extend(all.then(|| external::branches(registry)).transpose()?.into_iter().flatten());
-    records.iter().map(|record| Worker::of(registry, record)).collect()
+    Ok(records)
 }
 
 pub(crate) fn show(registry: &Registry, id: &str) -> Result<Worker> {

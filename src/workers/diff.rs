@@ -1,7 +1,7 @@
 //! All that a worker has changed, committed or not.
 
 use super::prepared::Prepared;
-use super::record::as_path;
+use super::record::{Record, as_path};
 use super::{Registry, worktree};
 use crate::git::{Depth, FileStat, ObjectId, Repository, index};
 use crate::{Error, ErrorKind, Result};
@@ -21,15 +21,19 @@ pub struct WorkerStat {
 }
 
 pub(crate) fn of(registry: &Registry, id: &str) -> Result<Vec<u8>> {
-    Ok(compare(registry, id, |git, old, new| git.patch(old, new))?.0)
+    Ok(compare(registry, &registry.find_holder(id)?, |git, old, new| git.patch(old, new))?.0)
 }
 
 pub(crate) fn stat(registry: &Registry, id: &str) -> Result<Vec<FileStat>> {
-    Ok(compare(registry, id, |git, old, new| git.stat(old, new))?.0)
+    Ok(compare(registry, &registry.find_holder(id)?, |git, old, new| git.stat(old, new))?.0)
 }
 
 pub(crate) fn total(registry: &Registry, id: &str) -> Result<WorkerStat> {
-    let (files, ahead) = compare(registry, id, |git, old, new| git.stat(old, new))?;
+    total_of(registry, &registry.find_holder(id)?)
+}
+
+pub(super) fn total_of(registry: &Registry, record: &Record) -> Result<WorkerStat> {
+    let (files, ahead) = compare(registry, record, |git, old, new| git.stat(old, new))?;
     let [added, removed] =
         [0, 1].map(|side| files.iter().map(|file| file.added_and_removed[side]).sum());
     Ok(WorkerStat { files: files.len(), added, removed, ahead })
@@ -54,10 +58,9 @@ pub(crate) fn size(top: &std::path::Path) -> u64 {
 /// returns how many commits the worker is ahead.
 fn compare<T>(
     registry: &Registry,
-    id: &str,
+    record: &Record,
     ask: impl FnOnce(&Repository, &str, Option<&ObjectId>) -> Result<Vec<T>>,
 ) -> Result<(Vec<T>, usize)> {
-    let record = registry.find_holder(id)?;
     if record.held().is_none() && record.has_landed() {
         let changes =
             record.landed_range().map(|(old, new)| ask(&registry.git()?, &old, Some(new)));

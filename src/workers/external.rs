@@ -6,7 +6,7 @@
 //! place of a path.
 
 use std::os::unix::ffi::OsStrExt as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::land::check;
@@ -33,17 +33,17 @@ pub(super) fn worktrees(registry: &Registry) -> Result<Vec<Record>> {
         return Ok(Vec::new());
     }
     // A worker's record is there before its worktree.
-    let (held, mut all) = (registry.read(|table| table.listed(0))?, Vec::new());
-    let own = || held.iter().filter(|record| !record.is_external()).filter_map(Record::held);
+    let (known, mut all) = (Known::read(registry)?, Vec::new());
+    let own = || known.workers_trees();
     for linked in linked.iter().filter(|one| own().all(|tree| tree.path != bytes(&one.top))) {
         let Some(repo) = worktree::at(registry, &linked.top)? else { continue };
         let label = std::fs::read(repo.own.path().join(WORKERS_BRANCH)).unwrap_or_default();
         let branch = Head::of(&repo).moving_ref();
         if own().all(|tree| tree.path != bytes(repo.root()) && *tree.branch != label)
-            && Some(&branch) != default_target(common_dir).as_ref()
+            && Some(&branch) != known.target.as_ref()
         {
             let born = worktrees::birth(&linked.git_dir);
-            all.push(describe(registry, &held, bytes(repo.root()), branch, born)?);
+            all.push(known.describe(bytes(repo.root()), branch, born));
         }
     }
     all.sort_by_key(|record| record.id);
@@ -53,17 +53,18 @@ pub(super) fn worktrees(registry: &Registry) -> Result<Vec<Record>> {
 /// The branches that no linked worktree has open and no worker holds, but for the default target.
 pub(super) fn branches(registry: &Registry) -> Result<Vec<Record>> {
     let Some(common_dir) = &registry.repo.common_dir else { return Ok(Vec::new()) };
-    let (branches, held) = (registry.git()?.branches()?, registry.read(|table| table.listed(0))?);
+    let (branches, known) = (registry.git()?.branches()?, Known::read(registry)?);
     let present = worktrees::linked(common_dir).filter(|linked| linked.top.exists());
     let open = present.map(|linked| Head::in_git_dir(&linked.git_dir).moving_ref());
-    let own = held.iter().filter(|record| !record.is_external()).filter_map(Record::held);
-    let taken: Vec<RefName> =
-        open.chain(own.map(|tree| tree.branch.clone())).chain(default_target(common_dir)).collect();
+    let taken: Vec<RefName> = open
+        .chain(known.workers_trees().map(|tree| tree.branch.clone()))
+        .chain(known.target.clone())
+        .collect();
     let one = |(branch, seconds): (RefName, u64)| {
         let born = UNIX_EPOCH.checked_add(Duration::from_secs(seconds)).unwrap_or(UNIX_EPOCH);
-        describe(registry, &held, &branch.clone(), branch, born)
+        known.describe(&branch.clone(), branch, born)
     };
-    branches.into_iter().filter(|(branch, _)| !taken.contains(branch)).map(one).collect()
+    Ok(branches.into_iter().filter(|(branch, _)| !taken.contains(branch)).map(one).collect())
 }
 
 /// What has this id, this branch or this name, or the worktree that this path is in. It may be a
@@ -126,7 +127,10 @@ pub(super) fn adopt(registry: &Registry, record: Record) -> Result<Record> {
         let adopted = match table.holder_of(&tree.path)? {
             Some(stored) if !stored.is_external() => return Ok(stored),
             Some(stored) => {
-                Record { name: record.name.clone(), tree: record.tree.clone(), ..stored }
+                let landing = stored
+                    .landing
+                    .filter(|entry| entry.verdict.is_none() || stored.name == record.name);
+                Record { name: record.name.clone(), tree: record.tree.clone(), landing, ..stored }
             }
             None if table.get(record.id)?.is_some() => Record { id: Id::new(), ..record.clone() },
             None => record.clone(),
@@ -135,50 +139,70 @@ pub(super) fn adopt(registry: &Registry, record: Record) -> Result<Record> {
     })
 }
 
-fn describe(
-    registry: &Registry,
-    held: &[Record],
-    path: &[u8],
-    branch: RefName,
-    born: SystemTime,
-) -> Result<Record> {
-    let common_dir = registry.common_dir()?;
-    let name = match branch.is_branch() {
-        true => branch.short(),
-        false => path.rsplit(|&byte| byte == b'/').next().unwrap_or(path),
-    };
-    let (name, target) = (String::from_utf8_lossy(name).into_owned(), default_target(common_dir));
-    let from = target.as_deref().unwrap_or(b"main-worktree/HEAD").to_vec();
-    let tree = Some(Tree { path: path.to_vec(), branch, from, target, holding: Holding::Held });
-    if let Some(stored) =
-        held.iter().find(|record| record.held().is_some_and(|tree| tree.path == path))
-    {
-        return Ok(Record { name, tree, ..stored.clone() });
+/// What is the same for all of them.
+struct Known {
+    records: Vec<Record>,
+    target: Option<RefName>,
+    source: PathBuf,
+}
+
+impl Known {
+    fn read(registry: &Registry) -> Result<Self> {
+        let (records, common_dir) =
+            (registry.read(|table| table.listed(0))?, registry.common_dir()?);
+        Ok(Self {
+            records,
+            target: default_target(common_dir),
+            source: worktrees::project_folder(common_dir),
+        })
     }
-    Ok(Record {
-        id: Id::derived(born, path),
-        name,
-        command: Vec::new(),
-        source: bytes(&worktrees::project_folder(common_dir)).to_vec(),
-        tree,
-        ancestors: Vec::new(),
-        coalesce: None,
-        cap: 0,
-        grace: 0,
-        notify: None,
-        lands: false,
-        temp: Vec::new(),
-        supervisor: sys::life::Life::default(),
-        life: Life { phase: Phase::Succeeded, attempt: 0, post: Post::Acknowledged },
-        started: None,
-        ended: Some(now()),
-        status: None,
-        reason: None,
-        landing: None,
-        dismissed: false,
-        has_files: true,
-        more: More { is_foreign: true, ..More::default() },
-    })
+
+    fn workers_trees(&self) -> impl Iterator<Item = &Tree> {
+        self.records.iter().filter(|record| !record.is_external()).filter_map(Record::held)
+    }
+
+    fn describe(&self, path: &[u8], branch: RefName, born: SystemTime) -> Record {
+        let name = match branch.is_branch() {
+            true => branch.short(),
+            false => path.rsplit(|&byte| byte == b'/').next().unwrap_or(path),
+        };
+        let (name, target) = (String::from_utf8_lossy(name).into_owned(), self.target.clone());
+        let from = target.as_deref().unwrap_or(b"main-worktree/HEAD").to_vec();
+        let tree = Some(Tree { path: path.to_vec(), branch, from, target, holding: Holding::Held });
+        let is_it = |record: &&Record| record.held().is_some_and(|tree| tree.path == path);
+        if let Some(stored) = self.records.iter().find(is_it) {
+            // A verdict on another branch says nothing of this one.
+            let landing = stored
+                .landing
+                .clone()
+                .filter(|entry| entry.verdict.is_none() || stored.name == name);
+            return Record { name, tree, landing, ..stored.clone() };
+        }
+        Record {
+            id: Id::derived(born, path),
+            name,
+            command: Vec::new(),
+            source: bytes(&self.source).to_vec(),
+            tree,
+            ancestors: Vec::new(),
+            coalesce: None,
+            cap: 0,
+            grace: 0,
+            notify: None,
+            lands: false,
+            temp: Vec::new(),
+            supervisor: sys::life::Life::default(),
+            life: Life { phase: Phase::Succeeded, attempt: 0, post: Post::Acknowledged },
+            started: None,
+            ended: Some(now()),
+            status: None,
+            reason: None,
+            landing: None,
+            dismissed: false,
+            has_files: true,
+            more: More { is_foreign: true, ..More::default() },
+        }
+    }
 }
 
 fn bytes(path: &Path) -> &[u8] {

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use super::lifecycle::Event;
 use super::record::{Record, Tree, as_path};
+use super::registry::Role;
 use super::removal::{self, Manner};
 use super::{Registry, RunOptions, launch};
 use crate::store::frame;
@@ -68,7 +69,9 @@ pub(crate) fn start(
         }
     };
     let ready = registry.folder(id).join(READY);
-    Backoff::up_to(limit).wait_until(|| ready.exists() || registry.lifeline(id).is_none());
+    Backoff::up_to(limit).wait_until(|| {
+        ready.exists() || !registry.is_attended(id, Role::Supervisor).unwrap_or(false)
+    });
     let record = registry.look(registry.get(id)?)?;
     match frame::load::<Option<(u16, u16)>>(&ready)?.zip(record.held().and_then(Tree::folder)) {
         Some((ports, top)) => Ok(Hosted {

@@ -308,15 +308,16 @@ impl Removal<'_> {
             return Ok(());
         };
         // Somebody else's branch may be meant to last, as one for a release is.
-        if self.record.more.is_foreign
-            && self.manner != Manner::Forced
-            && git.resolve(branch)?.is_some_and(|tip| !self.expendable.commits.contains(&tip))
-        {
-            let name = printable::text(branch.short());
-            self.registry
-                .caller
-                .tell(&format!("kept the branch {name}, whose commits have not landed"));
-            return Ok(());
+        if self.record.more.is_foreign && self.manner != Manner::Forced {
+            let pushed = branch.in_remote(self.registry.settings.remote_of(branch)?);
+            if git.resolve(branch)?.is_some_and(|tip| !self.expendable.commits.contains(&tip))
+                || (!self.record.has_landed() && git.resolve(pushed)?.is_some())
+            {
+                self.registry
+                    .caller
+                    .tell(&format!("kept the branch {}", printable::text(branch.short())));
+                return Ok(());
+            }
         }
         // Git keeps one that another worktree has open, and so do we.
         if let Err(error) = git.delete_branch(branch)

@@ -94,8 +94,11 @@ pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
     };
     match action {
         Worker::List { all, size } => {
-            let workers = if all { checkout.all_workers() } else { checkout.workers() }?;
-            list(&output.with_progress("counting", || Row::measured(&checkout, workers, size)))?;
+            let rows = || -> Result<Vec<Row>> {
+                let workers = workers::control::list_with_stats(&checkout.registry()?, all)?;
+                Ok(workers.into_iter().map(|worker| Row::measured(worker, size)).collect())
+            };
+            list(&output.with_progress("counting", rows)?)?;
         }
         Worker::Path { id } => {
             let worker = checkout.worker(&id)?;

@@ -9,7 +9,7 @@ use crate::cli::status::changes::Diffstat;
 use crate::git::FileStat;
 use crate::printable::{self, some_of};
 use crate::workers::diff;
-use crate::{Checkout, Delivery, Landing, LandingState, Worker, WorkerStat, WorkerState};
+use crate::{Delivery, Landing, LandingState, Worker, WorkerStat};
 
 fn state(worker: &Worker) -> String {
     let landing = worker.landing.map(|landing| match landing {
@@ -32,32 +32,9 @@ impl Row {
         Self { worker, stat: None, size: None }
     }
 
-    /// Each takes several runs of Git, so they share the cores.
-    pub(super) fn measured(
-        checkout: &Checkout,
-        workers: Vec<Worker>,
-        with_size: bool,
-    ) -> Vec<Self> {
-        let mut rows: Vec<Self> = workers.into_iter().map(Self::bare).collect();
-        let has_work = |row: &&mut Self| {
-            row.worker.worktree.is_some() || row.worker.state == WorkerState::External
-        };
-        let mut wanted: Vec<&mut Self> = rows.iter_mut().filter(has_work).collect();
-        if wanted.is_empty() {
-            return rows;
-        }
-        let share =
-            wanted.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from));
-        let measure = |row: &mut &mut Self| {
-            row.stat = checkout.worker_stat(&row.worker.id).ok();
-            row.size = row.worker.worktree.as_deref().filter(|_| with_size).map(diff::size);
-        };
-        std::thread::scope(|scope| {
-            wanted
-                .chunks_mut(share)
-                .for_each(|rows| drop(scope.spawn(|| rows.iter_mut().for_each(measure))));
-        });
-        rows
+    pub(super) fn measured((worker, stat): (Worker, Option<WorkerStat>), with_size: bool) -> Self {
+        let size = worker.worktree.as_deref().filter(|_| with_size).map(diff::size);
+        Self { worker, stat, size }
     }
 
     pub(super) fn to_json(&self) -> Value {

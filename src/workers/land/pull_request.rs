@@ -124,7 +124,7 @@ fn create_command(
     tool: &str,
     [base, head]: [&RefName; 2],
     fork: Option<&Project>,
-    [title, body]: [&[u8]; 2],
+    [title, mut body]: [&[u8]; 2],
 ) -> Command {
     let mut command = Command::new(tool);
     let mut head = head.short().to_vec();
@@ -137,6 +137,8 @@ fn create_command(
         command
             .args(["mr", "create", "--yes"])
             .args(fork.into_iter().flat_map(|fork| ["--head", &fork.path]));
+        // Without a description it would ask for one.
+        body = if body.is_empty() { title } else { body };
         ["--target-branch", "--source-branch", "--title", "--description"]
     };
     for (flag, value) in flags.into_iter().zip([base.short(), &head, title, body]) {

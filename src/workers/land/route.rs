@@ -86,7 +86,8 @@ pub(super) fn of(registry: &Registry, record: &Record, options: &LandOptions) ->
     })
 }
 
-/// The branch that `target` is proposed for, if it is new in the remote or was so for this worker.
+/// The branch that `target` is proposed for, if it is the worker's own, is new in the remote, or was so
+/// for this worker.
 fn base(
     registry: &Registry,
     record: &Record,
@@ -108,7 +109,7 @@ fn base(
             "`--onto` names its new branch, and `--base` the one that it is for.",
         )),
         None => Ok(None),
-        home if options.base.is_some() => Ok(home),
+        home if options.base.is_some() || *target == own_branch(record) => Ok(home),
         _ if let Some(base) = earlier.and_then(|route| route.method.base.clone()) => Ok(Some(base)),
         home if options.pull_request || !remote::has_branch(registry, remote, target)? => Ok(home),
         Some(_) => Ok(None),

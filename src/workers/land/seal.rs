@@ -11,8 +11,8 @@ use super::LandOptions;
 use super::message::UNDESCRIBED;
 use crate::barrier::{Guard, Level, Section};
 use crate::git::{
-    Depth, Head, NewCommit, ObjectId, RefName, RepoPath, Repository, Sequence, Status, StatusEntry,
-    TreeChange, Unfinished,
+    Depth, Head, IndexEntry, NewCommit, ObjectId, RefName, RepoPath, Repository, Sequence, Status,
+    StatusEntry, TreeChange, Unfinished,
 };
 use crate::guard::in_use;
 use crate::printable::{self, some_of};
@@ -67,10 +67,7 @@ pub(super) fn commit(
         let hint = format!("Finish or abort it. See `git -C {place} status`.");
         return Err(refusal(ErrorKind::Conflict, &format!("it has an unfinished {what}"), &hint));
     }
-    if Head::of(&repo).is_on(&route.target)
-        && route.method.base.is_none()
-        && !record.more.is_foreign
-    {
+    if Head::of(&repo).is_on(&route.target) && route.method.base.is_none() {
         let hint = format!("Move it to a branch of its own with `git -C {place} switch -c NAME`.");
         return Err(refusal(ErrorKind::Invalid, "its worktree has the target itself open", &hint));
     }
@@ -147,16 +144,11 @@ fn lands_only_commits(
         }
         Some(_) => {}
     }
-    let names = [
-        Some(&route.local_name()),
-        Some(&route.target).filter(|_| route.remote.is_none()),
-        route.method.base.as_ref(),
-        record.tree.as_ref().and_then(|tree| tree.target.as_ref()),
-    ]
-    .map(|name| name.cloned());
-    let known = Vec::from_iter(
-        git.resolve_all(&Vec::from_iter(names.into_iter().flatten()))?.into_iter().flatten(),
+    let own = record.tree.as_ref().and_then(|tree| tree.target.clone());
+    let names = Vec::from_iter(
+        [route.local_name()].into_iter().chain(route.method.base.clone()).chain(own),
     );
+    let known = Vec::from_iter(git.resolve_all(&names)?.into_iter().flatten());
     Ok(!git.commits_only_in(&[head], &Vec::from_iter(&known))?.is_empty())
 }
 
@@ -174,8 +166,17 @@ fn stage(
         .map(|path| OsStr::from_bytes(&[b":(exclude,literal)", &path[..]].concat()).into());
     let add = ["add", "--all", "--", "."].map(OsString::from).into_iter().chain(nested);
     run(section, add)?.map_or(Ok(()), |complaint| Err(worktree::failure("git add", &complaint)))?;
+    restage(git, left.iter().map(|file| (&file.path, file.head.as_slice())).collect())
+}
+
+/// Gives each of these paths those entries in the index.
+fn restage(git: &Repository, wanted: Vec<(&RepoPath, &[IndexEntry])>) -> Result<()> {
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    let index = git.index()?;
     git.update_index(&Vec::from_iter(
-        left.iter().map(|file| file.restaging(Vec::from_iter(file.head.clone()))),
+        wanted.iter().filter_map(|(path, after)| index.restaging(path, after)),
     ))
 }
 
@@ -214,9 +215,7 @@ fn untrack(
         "commit",
     )?;
     registry.caller.tell(&format!("left out {names}, which the worktree was prepared with"));
-    git.update_index(&Vec::from_iter(
-        changes.into_iter().map(|change| StatusEntry::staged(change).restaging(Vec::new())),
-    ))
+    restage(git, changes.iter().map(|change| (&change.path, &[][..])).collect())
 }
 
 /// The commit that has landed before. A clean-up that was killed may have deleted its branch.

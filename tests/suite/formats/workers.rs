@@ -32,3 +32,18 @@ fn a_landing_that_was_killed_before_its_ref_moved() {
     );
     assert_eq!(repo.changes(), " M f");
 }
+
+#[test]
+fn an_external_branch_and_a_rebase_that_was_killed() {
+    let repo = stored("workers-2");
+    repo.sh("mv .git/tree ../tree && git worktree repair ../tree").ok();
+    let keys = ["name", "state", "landing"];
+    assert_eq!(
+        table(&repo.json("worker list --all"), &keys),
+        ["w succeeded interrupted", "topic external landed"]
+    );
+    let (before, landing) = (repo.git("rev-parse main"), repo.json("land w"));
+    assert!(landing["commit"] == before && landing["worktree"].is_null(), "{landing}");
+    assert_eq!(repo.interlock("worker diff w --stat").ok(), "f  +1 -1\ng  +1 -1\n2 files +2 -2");
+    assert_eq!(repo.interlock("worker remove --all").ok(), "removed topic");
+}

@@ -27,10 +27,14 @@ fn its_output_and_the_place_in_the_queue_can_be_followed() {
             .fails(1, "check_failed");
     }
     let (gate, terminal) = (repo.gate("gate"), Terminal::new(&repo, 80, 24));
-    repo.set("interlock.check", &format!("echo begun $(ls [ab]); test -e b || {gate}; printf ended"));
+    repo.set(
+        "interlock.check",
+        &format!("echo begun $(ls [ab]); test -e b || {gate}; printf ended"),
+    );
     let first = terminal.start(&format!("land a 2> {}", terminal.name()));
     gate.reached();
-    terminal.shows(&["begun a", "a is 1 of 1 in the queue for main, being checked: "]);
+    terminal.shows(&["begun a"]);
+    terminal.shows(&["a is 1 of 1 in the queue for main, being checked: "]);
     let second = repo.line_up(2, &mut repo.interlock("land b"));
     let [own, other] =
         ["a", "b"].map(|name| repo.interlock(&format!("worker logs --check {name}")).run());
@@ -47,7 +51,9 @@ fn its_output_and_the_place_in_the_queue_can_be_followed() {
     eventually("it follows", || follower.stderr().contains("so far"));
     gate.open();
     [first, second].into_iter().for_each(|lander| _ = lander.ok());
-    terminal.shows(&["begun a\nended\na landed on main"]);
+    terminal.until("the end", |screen| {
+        screen.contents().starts_with("begun a\nended\na landed on main")
+    });
     assert_eq!(follower.ok(), "begun a b\nended");
 }
 

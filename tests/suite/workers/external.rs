@@ -170,3 +170,17 @@ fn beside_a_bare_repository_its_default_branch_is_the_target() {
     home.at("topic").interlock("land").ok();
     assert!(home.has("main/new") && home.has("topic/new"));
 }
+
+#[test]
+fn a_verdict_does_not_follow_a_worktree_to_another_branch() {
+    let repo = three();
+    repo.interlock("land tidy").ok();
+    repo.at(".claude/worktrees/tidy").git("switch -qc release");
+    repo.git("update-ref refs/remotes/origin/release release");
+    assert_eq!(
+        (&repo.worker("release")["landing"], repo.json("worker remove --all")),
+        (&Value::Null, json!([]))
+    );
+    repo.interlock("worker remove release").ok();
+    assert_eq!(repo.git("branch --list release"), "release");
+}

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use interlock::{Checkout, ErrorKind, LandOptions, LandingState, RunOptions, WorkerState};
 
-use crate::support::isolated;
+use crate::support::{Run as _, isolated};
 
 fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
@@ -82,5 +82,21 @@ fn a_cancel_says_which_state_won() {
         checkout.wait_for_workers([&worker.id], None).unwrap();
         let ended = checkout.cancel_worker(&worker.id).unwrap();
         assert_eq!((ended.state, ended.status.unwrap().code()), (WorkerState::Failed, Some(3)));
+    });
+}
+
+#[test]
+fn a_branch_is_measured_squashed_and_removed() {
+    isolated(|home| {
+        let repo = home.init("repo");
+        repo.sh("git switch -qc topic; for n in 1 2; do seq $n > new; git add .; git commit -qm $n; done; git switch -q main").ok();
+        let checkout = Checkout::at(&repo.path);
+        assert_eq!(checkout.all_workers().unwrap()[0].state, WorkerState::External);
+        let stat = checkout.worker_stat("topic").unwrap();
+        assert_eq!([stat.files, stat.added, stat.removed, stat.ahead], [1, 2, 0, 2]);
+        let options = LandOptions::new().strategy(interlock::Strategy::Squash);
+        assert_eq!(checkout.land("topic", options).unwrap().commit, Some(repo.tip()));
+        assert_eq!(checkout.remove_landed_workers().unwrap().len(), 1);
+        assert_eq!([repo.git("log --format=%s"), repo.git("branch")], ["1\nfirst", "* main"]);
     });
 }

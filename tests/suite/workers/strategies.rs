@@ -201,6 +201,7 @@ fn a_killed_squash_is_found_again_after_others_have_changed_its_lines() {
         repo.sh("sed -i s/one/uno/ f; git commit -qam later").ok();
         assert_eq!(repo.json("land w")["commit"], landed);
         assert_eq!([repo.git("rev-parse main^"), repo.git("branch")], [landed, "* main".into()]);
+        assert!(repo.interlock("worker diff w --stat").ok().ends_with("2 files +2 -2"));
     }
 }
 
@@ -250,4 +251,14 @@ fn a_merge_driver_resolves_for_a_landing() {
     repo.set("merge.both.driver", "git merge-file --union %A %O %B");
     repo.interlock("land w --strategy rebase").ok();
     assert_eq!(repo.squeezed("f"), "1234theirsmine6789");
+}
+
+#[test]
+fn a_name_and_a_message_survive_other_encodings() {
+    let repo = project();
+    repo.work("w", "touch new; git add .; git commit -qm 'Größe' --author 'Zoë <z@example.com>'");
+    repo.git("commit -q --allow-empty -m theirs");
+    repo.set("i18n.logOutputEncoding", "ISO-8859-1");
+    repo.interlock("land w --strategy rebase").ok();
+    assert_eq!(repo.git("log -1 --encoding=UTF-8 --format='%an %s'"), "Zoë Größe");
 }

@@ -19,7 +19,22 @@ fn what_preparation_made_does_not_land_even_if_the_worker_has_committed_it() {
         );
         assert_eq!(repo.git("diff --name-only main^ main"), "f\nnotes", "{script}");
         assert!(!tree.has(""), "{outcome:?}");
+        let is_in_history = !repo.git("log --full-history --format=%s -- build").is_empty();
+        assert_eq!(is_in_history, script.contains("commit"), "{script}");
     }
+}
+
+#[test]
+fn a_live_worker_keeps_the_prepared_link_that_it_has_committed_as_an_untracked_file() {
+    let repo = project();
+    repo.set("interlock.prepare", "ln -s /elsewhere build");
+    let left = repo
+        .wrap("run", "touch new; git add -A; git commit -qm all; interlock land >&2; git status -s")
+        .ok();
+    assert!(
+        left == "?? build" && repo.has("new") && repo.git("ls-files build").is_empty(),
+        "{left}"
+    );
 }
 
 /// A worker `slow` that started before two other landings, and then ran `script`.
