@@ -45,9 +45,9 @@ fn long_work_shows_progress_and_takes_it_away_again() {
     repo.set("interlock.check", &gate.to_string());
     let land = terminal.start(&format!("land job 2> {}", terminal.name()));
     gate.reached();
-    terminal.shows(&["landing: 1s"]);
+    terminal.shows(&["being checked: 1s"]);
     gate.open();
     land.ok();
     terminal.shows(&["job landed"]);
-    terminal.hides("landing:");
+    terminal.hides("being checked:");
 }
