@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::lifecycle::{Event, Phase};
-use super::record::Record;
+use super::record::{Record, Tree};
 use super::{Registry, Worker, WorkerState, enclosing, external};
 use crate::barrier::default_wait;
 use crate::repo::duration;
@@ -56,6 +56,8 @@ fn listed(registry: &Registry, all: bool) -> Result<Vec<Record>> {
     let mut records = registry.look_at_all(records)?;
     records.extend(external::worktrees(registry)?);
     records.extend(all.then(|| external::branches(registry)).transpose()?.into_iter().flatten());
+    let is_target = |tree: &Tree| tree.target.as_ref() == Some(&tree.branch);
+    records.retain(|record| !(record.is_external() && record.held().is_some_and(is_target)));
     Ok(records)
 }
 

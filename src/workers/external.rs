@@ -50,16 +50,15 @@ pub(super) fn worktrees(registry: &Registry) -> Result<Vec<Record>> {
     Ok(all)
 }
 
-/// The branches that no linked worktree has open and no worker holds, but for the default target.
+/// The branches that no linked worktree has open and no worker holds. The default target is among
+/// them, since it may land on another.
 pub(super) fn branches(registry: &Registry) -> Result<Vec<Record>> {
     let Some(common_dir) = &registry.repo.common_dir else { return Ok(Vec::new()) };
     let (branches, known) = (registry.git()?.branches()?, Known::read(registry)?);
     let present = worktrees::linked(common_dir).filter(|linked| linked.top.exists());
     let open = present.map(|linked| Head::in_git_dir(&linked.git_dir).moving_ref());
-    let taken: Vec<RefName> = open
-        .chain(known.workers_trees().map(|tree| tree.branch.clone()))
-        .chain(known.target.clone())
-        .collect();
+    let taken: Vec<RefName> =
+        open.chain(known.workers_trees().map(|tree| tree.branch.clone())).collect();
     let one = |(branch, seconds): (RefName, u64)| {
         let born = UNIX_EPOCH.checked_add(Duration::from_secs(seconds)).unwrap_or(UNIX_EPOCH);
         known.describe(&branch.clone(), branch, born)

@@ -33,7 +33,6 @@ use crate::{Error, ErrorKind, Result, printable};
 pub(crate) enum Manner {
     Careful,
     /// The same, for a hook: its shell and its agent are on their way out of the worktree.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Leaving,
     /// Cancels the worker, and saves what it would otherwise refuse for.
     Forced,
@@ -289,6 +288,14 @@ impl Removal<'_> {
     /// For an external branch without a worktree. Guarded Git saves the commits that only it has.
     fn remove_branch(&self) -> Result<()> {
         let Self { registry, record, tree, manner, .. } = *self;
+        if tree.target.as_ref() == Some(&tree.branch) {
+            let message = format!("{} is the main checkout's, and was not removed", record.shown());
+            return Err(Error::new(
+                ErrorKind::InUse,
+                message,
+                "See `interlock worker list --all`.",
+            ));
+        }
         if let Some(commit) = self.unshared_commit()?.filter(|_| manner != Manner::Forced) {
             return Err(refusal(record, &format!("its commit {commit} has not landed")));
         }

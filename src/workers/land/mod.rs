@@ -45,6 +45,7 @@ use super::removal::{self, Manner};
 use super::worktree::Stage;
 use super::{Registry, Worker, external, log, survivors, worktree};
 use crate::barrier::Caller;
+use crate::git::Head;
 use crate::printable;
 use crate::state::lock::LockSpec;
 use crate::state::task::Cancel;
@@ -67,7 +68,14 @@ pub(crate) fn one(
         Some(id) => registry.find_holder(id)?,
         None => {
             let hint = "Use `interlock land ID` or `interlock land --all`. `interlock worker list` has the ids.";
-            let here = external::find(registry, ".")?;
+            let mut here = external::find(registry, ".")?;
+            // The main checkout's branch can only go elsewhere.
+            if here.is_none()
+                && (options.onto.is_some() || options.pull_request)
+                && let Some(branch) = Head::of(&registry.repo).branch()
+            {
+                here = external::find(registry, &String::from_utf8_lossy(branch))?;
+            }
             let here = here.ok_or_else(|| {
                 Error::new(ErrorKind::Usage, "this is no worktree that can land", hint)
             })?;

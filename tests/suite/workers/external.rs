@@ -184,3 +184,19 @@ fn a_verdict_does_not_follow_a_worktree_to_another_branch() {
     repo.interlock("worker remove release").ok();
     assert_eq!(repo.git("branch --list release"), "release");
 }
+
+#[test]
+fn the_main_checkouts_own_branch_lands_only_its_commits_and_only_elsewhere() {
+    let repo = project();
+    repo.sh("git switch -qc topic; touch new; git add .; git commit -qm new; echo dirty >> f").ok();
+    let topic = repo.git("rev-parse topic");
+    repo.interlock("land").run().fails(2, "usage");
+    repo.interlock("land topic").run().fails(65, "invalid");
+    repo.interlock("land --onto main --strategy squash -m Squashed").ok();
+    assert_eq!(repo.json("land topic --onto main")["new"], false);
+    repo.interlock("worker remove -f topic").run().fails(77, "in_use");
+    assert_eq!(
+        [repo.git("diff topic main"), repo.changes(), repo.git("rev-parse HEAD")],
+        ["", " M f", &topic]
+    );
+}
