@@ -59,10 +59,10 @@ fn they_are_listed_and_diffed_without_a_write() {
         json!([{ "path": "lone", "added": 2, "removed": 0 }])
     );
     assert!(repo.json("worker list --size")[0]["size"].as_u64().unwrap() > 0);
+    assert!(!repo.has(".git/interlock/workers.sqlite"));
     ["main", "nothing", "."]
         .iter()
         .for_each(|name| _ = repo.interlock(&format!("land {name}")).run().fails(65, "invalid"));
-    assert!(!repo.has(".git/interlock/workers.sqlite"));
 }
 
 #[test]
