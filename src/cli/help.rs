@@ -55,7 +55,7 @@ interlock worker show coupons
 interlock worker wait coupons invoices
 interlock worker logs --follow coupons
 interlock worker path coupons
-interlock worker diff --stat coupons
+interlock worker diff coupons --stat
 interlock worker cancel coupons
 interlock worker remove coupons
 interlock worker remove --all

@@ -224,7 +224,7 @@ fn submodule() {
         setup.compare(
             "land",
             &format!("interlock run --name job -- {work}; {ignore}; interlock land job"),
-            &format!("git worktree add -qb job ~/job; (cd ~/job; {work}); {ignore}; git merge -q --no-ff --no-edit job"),
+            &format!("git worktree add -qb job ~/job; (cd ~/job; {work}); {ignore}; git merge -q --no-ff --no-edit job; git submodule -q update"),
         );
     }
 }

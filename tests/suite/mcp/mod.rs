@@ -23,7 +23,10 @@ fn the_official_client_drives_every_tool_in_both_eras() {
     for era in [["legacy", "2025-11-25"], ["auto", "2026-07-28"]] {
         let script = ["-c", include_str!("official_client.py")];
         let driven = project().command(&python).args(script).args(era).ok();
-        assert_eq!(driven, "status read apply claim release checkpoint undo commit facts inbox");
+        assert_eq!(
+            driven,
+            "status read apply claim release checkpoint undo restore history show blame commit facts inbox"
+        );
     }
 }
 
