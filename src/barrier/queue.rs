@@ -7,7 +7,8 @@
 //!
 //! The line is read once, to take the ticket. From then on only those who were in it can be in the
 //! way, since a later ticket is higher. Two who arrive at one instant may miss each other, and then
-//! either goes first.
+//! either goes first. A waiter is known by its tag and its ticket, since a later party may draw the
+//! tag of one that has left, and giving way to that one would close a cycle.
 //!
 //! A waiter publishes its deadline, after which nobody gives way to it, even if it is stopped.
 //!
@@ -117,8 +118,14 @@ pub(super) fn predecessor(
         Ok(!passes || siblings.contains(&waiter.flag.tag))
     };
     for at in (0..party.ahead.len()).rev() {
-        let Earlier { board, flag, .. } = party.ahead[at].clone();
-        match boards.find(board, flag)?.map_or(Ok(None), |found| still_waiting(board, &found))? {
+        let Earlier { place: (ticket, tag), board, flag } = party.ahead[at].clone();
+        let waiter = match boards.find(board, flag)? {
+            Some(found) if read(boards, board, Note::Ticket, tag)? == Some(ticket) => {
+                still_waiting(board, &found)?
+            }
+            _ => None,
+        };
+        match waiter {
             Some(waiter) if gives_way(party, &waiter)? => return Ok(Some(waiter)),
             Some(_) => {}
             None => drop(party.ahead.remove(at)),

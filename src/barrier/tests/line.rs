@@ -32,6 +32,20 @@ fn a_waiter_goes_first_until_its_deadline() {
 }
 
 #[test]
+fn a_later_party_with_the_tag_of_an_earlier_one_does_not_get_its_place() {
+    let repo = Checkout::new();
+    let [mut earlier, mut waiter, mut later] = [Deep; 3].map(|level| repo.ask(level).arrives());
+    later.party.id = earlier.party.id;
+    for one in [&mut earlier, &mut waiter] {
+        queue::enqueue(&mut one.party, &one.boards, u64::MAX).unwrap();
+    }
+    drop(earlier);
+    queue::enqueue(&mut later.party, &later.boards, u64::MAX).unwrap();
+    assert!(matches!(later.party.look(&later.boards, || 0).unwrap(), Verdict::Blocked(_)));
+    assert_eq!(waiter.party.look(&waiter.boards, || 0).unwrap(), Verdict::Go);
+}
+
+#[test]
 fn a_waiter_that_gets_in_neither_waits_nor_watches_any_more() {
     let repo = Checkout::new();
     let holder = repo.ask(Edit).enters();
