@@ -54,16 +54,17 @@ impl<C: Requester> Admission<C> {
                 request.options.paths.iter().map(|path| below_top(chain, &request.path, path));
             request.paths = Some(paths.collect::<Result<_>>()?);
         }
-        let (id, lineage) = (request.lineage.fresh_id(), request.lineage.sections());
+        let (mut id, lineage) = (request.lineage.fresh_id(), request.lineage.sections());
         let wanted = wanted_levels(&request, chain.as_ref());
         let mut boards = Folders::open(wanted.iter().map(|&(folder, _)| folder))?;
         if let (Some(chain), Some(paths)) = (&chain, &request.paths) {
-            boards = boards.and_paths(PathList::publish(
-                &State::of(chain.own())?,
-                id.tag(),
-                paths,
-                &lineage,
-            )?)?;
+            let state = State::of(chain.own())?;
+            boards = loop {
+                match PathList::publish(&state, id.tag(), paths, &lineage)? {
+                    Some(list) => break boards.and_paths(list)?,
+                    None => id = request.lineage.fresh_id(),
+                }
+            };
         }
         let levels = wanted
             .iter()
@@ -106,6 +107,7 @@ impl<C: Requester> Admission<C> {
                 .map_err(|error| self.boards.failure(error))?
             {
                 Verdict::Go => {
+                    self.boards.forget_harmless();
                     if self
                         .party
                         .try_enter(&self.boards)

@@ -85,6 +85,11 @@ impl Folders {
         Ok(Self { open: self.open, path_list: Some(path_list) })
     }
 
+    /// For just before an entry, which must not rest on what was read long ago.
+    pub(super) fn forget_harmless(&self) {
+        self.path_list.iter().for_each(PathList::forget_harmless);
+    }
+
     pub(super) fn paths_board(&self) -> Option<usize> {
         self.path_list.as_ref().map(|_| self.open.len() - 1)
     }

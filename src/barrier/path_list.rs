@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::io::{ErrorKind, Write as _};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -75,26 +76,41 @@ pub(super) struct PathList {
     pub(super) folder: PathBuf,
     tag: Tag,
     wanted: PathSet,
+    ancestors: Vec<Tag>,
     known: Mutex<HashMap<Tag, bool>>,
 }
 
 impl PathList {
+    /// `None` if that tag has a list already, which may be that of a live party.
     pub(super) fn publish(
         state: &State,
         tag: Tag,
         paths: &[Vec<u8>],
         ancestors: &[SectionId],
-    ) -> Result<Self> {
-        let known = Mutex::new(ancestors.iter().map(|ancestor| (ancestor.tag(), false)).collect());
+    ) -> Result<Option<Self>> {
+        let (folder, failure) =
+            (state.create_folder(FOLDER)?, |error| Error::state(state.path(), error));
+        let mut file = match fs::File::create_new(list_of(&folder, tag)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(None),
+            created => created.map_err(failure)?,
+        };
+        let ancestors = ancestors.iter().map(|ancestor| ancestor.tag()).collect();
         let list =
-            Self { folder: state.create_folder(FOLDER)?, tag, wanted: PathSet::of(paths), known };
-        fs::write(list_of(&list.folder, tag), list.wanted.encode())
-            .map_err(|error| Error::state(state.path(), error))?;
-        Ok(list)
+            Self { folder, tag, wanted: PathSet::of(paths), ancestors, known: Mutex::default() };
+        file.write_all(&list.wanted.encode()).map_err(failure)?;
+        Ok(Some(list))
+    }
+
+    /// A later party may have drawn the tag of one that wanted other paths.
+    pub(super) fn forget_harmless(&self) {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner).retain(|_, overlaps| *overlaps);
     }
 
     /// Returns whether the party with this tag wants any of the same paths.
     pub(super) fn overlaps_with(&self, tag: Tag) -> bool {
+        if self.ancestors.contains(&tag) {
+            return false;
+        }
         let overlaps = || {
             let theirs =
                 fs::read(list_of(&self.folder, tag)).ok().and_then(|bytes| PathSet::decode(&bytes));
@@ -126,6 +142,20 @@ pub(super) fn list_of(folder: &Path, tag: Tag) -> PathBuf {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_tag_has_one_list_and_its_next_owner_is_judged_anew() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = State::in_git_dir(folder.path());
+        let publish =
+            |tag, path: &str| PathList::publish(&state, Tag(tag), &[path.into()], &[]).unwrap();
+        let (own, first) = (publish(1, "a").unwrap(), publish(2, "b").unwrap());
+        assert!(publish(2, "a").is_none() && !own.overlaps_with(Tag(2)));
+        drop(first);
+        let _second = publish(2, "a").unwrap();
+        own.forget_harmless();
+        assert!(own.overlaps_with(Tag(2)));
+    }
 
     #[test]
     fn paths_overlap_when_one_is_or_holds_the_other() {
