@@ -9,6 +9,7 @@ use crate::Result;
 use crate::state::task::Cancel;
 #[cfg(feature = "tokio")]
 use crate::state::task::off_thread;
+use crate::workers::control::Listing;
 use crate::workers::removal::{self, Manner};
 use crate::workers::{
     Delivery, LandOptions, Landing, Registry, RunOptions, Worker, WorkerStat, control, diff, inbox,
@@ -52,17 +53,25 @@ impl Checkout {
     ///
     /// If the state cannot be read.
     pub fn workers(&self) -> Result<Vec<Worker>> {
-        control::list(&self.registry()?, false)
+        control::list(&self.registry()?, Listing::default())
     }
 
-    /// The same, with all that have been neither removed nor dropped by retention, and with the branches
-    /// that have no worktree.
+    /// The same, with all that have been neither removed nor dropped by retention.
     ///
     /// # Errors
     ///
     /// The same.
     pub fn all_workers(&self) -> Result<Vec<Worker>> {
-        control::list(&self.registry()?, true)
+        control::list(&self.registry()?, Listing { all: true, branches: false })
+    }
+
+    /// The [`workers`](Self::workers), and then the branches that have no worktree.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub fn workers_and_branches(&self) -> Result<Vec<Worker>> {
+        control::list(&self.registry()?, Listing { all: false, branches: true })
     }
 
     /// One worker.

@@ -12,9 +12,17 @@ use crate::{Error, ErrorKind, Result};
 
 const TELL_AFTER: Duration = Duration::from_secs(1);
 
-/// With `all`, also every worker that has ended and every branch without a worktree.
-pub(crate) fn list(registry: &Registry, all: bool) -> Result<Vec<Worker>> {
-    listed(registry, all)?.iter().map(|record| Worker::of(registry, record)).collect()
+/// What to list besides the live workers, the worktrees and the latest others.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Listing {
+    /// Every worker that has ended.
+    pub(crate) all: bool,
+    /// The branches without a worktree.
+    pub(crate) branches: bool,
+}
+
+pub(crate) fn list(registry: &Registry, listing: Listing) -> Result<Vec<Worker>> {
+    listed(registry, listing)?.iter().map(|record| Worker::of(registry, record)).collect()
 }
 
 /// The same, each with its changes if it has a branch or a worktree that can be read. That takes
@@ -22,9 +30,10 @@ pub(crate) fn list(registry: &Registry, all: bool) -> Result<Vec<Worker>> {
 #[cfg(feature = "cli")]
 pub(crate) fn list_with_stats(
     registry: &Registry,
-    all: bool,
+    listing: Listing,
 ) -> Result<Vec<(Worker, Option<super::WorkerStat>)>> {
-    let (records, top, caller) = (listed(registry, all)?, registry.repo.root(), &registry.caller);
+    let (records, top, caller) =
+        (listed(registry, listing)?, registry.repo.root(), &registry.caller);
     let mut stats = vec![None; records.len()];
     let mut wanted = Vec::from_iter(
         records.iter().zip(&mut stats).filter(|(record, _)| record.held().is_some()),
@@ -50,12 +59,15 @@ pub(crate) fn list_with_stats(
         .collect()
 }
 
-fn listed(registry: &Registry, all: bool) -> Result<Vec<Record>> {
-    let mut records = registry.read(|table| table.listed(if all { u64::MAX } else { 20 }))?;
+fn listed(registry: &Registry, listing: Listing) -> Result<Vec<Record>> {
+    let mut records =
+        registry.read(|table| table.listed(if listing.all { u64::MAX } else { 20 }))?;
     records.retain(|record| !record.is_external());
     let mut records = registry.look_at_all(records)?;
     records.extend(external::worktrees(registry)?);
-    records.extend(all.then(|| external::branches(registry)).transpose()?.into_iter().flatten());
+    records.extend(
+        listing.branches.then(|| external::branches(registry)).transpose()?.into_iter().flatten(),
+    );
     let is_target = |tree: &Tree| tree.target.as_ref() == Some(&tree.branch);
     records.retain(|record| !(record.is_external() && record.held().is_some_and(is_target)));
     Ok(records)

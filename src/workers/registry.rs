@@ -339,5 +339,5 @@ fn taken(record: &Record, role: Role) -> Error {
 }
 
 fn unknown(id: &str) -> Error {
-    operation::unknown("worker, worktree or branch", id, "worker list --all")
+    operation::unknown("worker, worktree or branch", id, "worker list --all --branches")
 }

@@ -293,7 +293,7 @@ impl Removal<'_> {
             return Err(Error::new(
                 ErrorKind::InUse,
                 message,
-                "See `interlock worker list --all`.",
+                "See `interlock worker list --branches`.",
             ));
         }
         if let Some(commit) = self.unshared_commit()?.filter(|_| manner != Manner::Forced) {

@@ -63,9 +63,12 @@ pub(in crate::cli) struct Run {
 pub(in crate::cli) enum Worker {
     /// List those that are live, every worktree, and the latest 20 others
     List {
-        /// List all the others too, and the branches without a worktree
+        /// List all the others too
         #[arg(long)]
         all: bool,
+        /// List the branches without a worktree too
+        #[arg(long)]
+        branches: bool,
         /// Add each worktree's size on disk
         #[arg(long)]
         size: bool,

@@ -16,6 +16,7 @@ use super::options::Globals;
 use super::{meter, output};
 use crate::state::task::Cancel;
 use crate::sys::subreaper::{self, Side};
+use crate::workers::control::Listing;
 use crate::workers::land::progress::{self, View};
 use crate::workers::log::{self, Which};
 use crate::workers::supervisor::Starter;
@@ -93,9 +94,12 @@ pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
         output.result(|| shown::table(rows), || rows.iter().map(Row::to_json).collect())
     };
     match action {
-        Worker::List { all, size } => {
+        Worker::List { all, branches, size } => {
             let rows = || -> Result<Vec<Row>> {
-                let workers = workers::control::list_with_stats(&checkout.registry()?, all)?;
+                let workers = workers::control::list_with_stats(
+                    &checkout.registry()?,
+                    Listing { all, branches },
+                )?;
                 Ok(workers.into_iter().map(|worker| Row::measured(worker, size)).collect())
             };
             list(&output.with_progress("counting", rows)?)?;

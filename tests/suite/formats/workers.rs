@@ -39,7 +39,7 @@ fn an_external_branch_and_a_rebase_that_was_killed() {
     repo.sh("mv .git/tree ../tree && git worktree repair ../tree").ok();
     let keys = ["name", "state", "landing"];
     assert_eq!(
-        table(&repo.json("worker list --all"), &keys),
+        table(&repo.json("worker list --branches"), &keys),
         ["w succeeded interrupted", "topic external landed"]
     );
     let (before, landing) = (repo.git("rev-parse main"), repo.json("land w"));

@@ -41,9 +41,9 @@ fn they_are_listed_and_diffed_without_a_write() {
     repo.write(".claude/worktrees/tidy/more", "x\n");
     let worktrees =
         ["shop external null main 1 2 1", "worktree-tidy external worktree-tidy main 2 3 1"];
-    assert_eq!(listed(&repo, ""), worktrees);
+    assert_eq!([listed(&repo, ""), listed(&repo, "--all")], [worktrees; 2]);
     assert_eq!(
-        listed(&repo, "--all"),
+        listed(&repo, "--branches"),
         [&["lone external lone main 1 2 1"], &worktrees[..]].concat()
     );
     let id = repo.worker("tidy")["id"].as_str().unwrap().to_owned();
@@ -109,7 +109,7 @@ fn unlanded_work_is_removed_only_by_force_and_can_be_had_back() {
         assert!(outcome.ok().is_empty() && outcome.stderr.contains("checkpoint"), "{outcome:?}");
     }
     let said = repo.interlock("worker remove --force lone").run().stderr;
-    assert_eq!((listed(&repo, "--all"), repo.git("branch")), (Vec::new(), "* main".into()));
+    assert_eq!((listed(&repo, "--branches"), repo.git("branch")), (Vec::new(), "* main".into()));
     repo.sh(quoted_command(&said, "interlock")).ok();
     assert_eq!(repo.git("rev-parse lone"), lone);
 }
@@ -123,7 +123,7 @@ fn a_branch_that_is_only_pushed_outlasts_its_worktree() {
         outcome.stderr.contains("kept the branch") && !repo.has(".claude/worktrees/tidy"),
         "{outcome:?}"
     );
-    assert_eq!(listed(&repo, "--all").len(), 3);
+    assert_eq!(listed(&repo, "--branches").len(), 3);
 }
 
 #[test]
@@ -166,7 +166,7 @@ fn beside_a_bare_repository_its_default_branch_is_the_target() {
     let home = sandbox();
     home.init("seed").git("clone -q --bare . ../project.git");
     home.sh("cd project.git; git worktree add -q ../main main; git worktree add -q ../topic; touch ../topic/new").ok();
-    assert_eq!(listed(&home.at("main"), "--all"), ["topic external topic main 1 0 0"]);
+    assert_eq!(listed(&home.at("main"), "--branches"), ["topic external topic main 1 0 0"]);
     home.at("topic").interlock("land").ok();
     assert!(home.has("main/new") && home.has("topic/new"));
 }

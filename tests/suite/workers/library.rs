@@ -91,7 +91,7 @@ fn a_branch_is_measured_squashed_and_removed() {
         let repo = home.init("repo");
         repo.sh("git switch -qc topic; for n in 1 2; do seq $n > new; git add .; git commit -qm $n; done; git switch -q main").ok();
         let checkout = Checkout::at(&repo.path);
-        assert_eq!(checkout.all_workers().unwrap()[0].state, WorkerState::External);
+        assert_eq!(checkout.workers_and_branches().unwrap()[0].state, WorkerState::External);
         let stat = checkout.worker_stat("topic").unwrap();
         assert_eq!([stat.files, stat.added, stat.removed, stat.ahead], [1, 2, 0, 2]);
         let options = LandOptions::new().strategy(interlock::Strategy::Squash);
