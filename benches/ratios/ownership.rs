@@ -107,15 +107,19 @@ fn rewritten(bench: &Bench) -> PathBuf {
         (bench.repository("ownership-rewritten", 1), fastrand::Rng::with_seed(0));
     let mut bytes = vec![0; 15_000_000];
     random.fill(&mut bytes);
+    // The agent makes the file, or it would be the user's.
+    let call =
+        json!({ "tool_name": "Bash", "tool_input": { "command": format!("generate > {FILE}") } });
+    hook_of(INTERLOCK, &top, "PreToolUse", &call);
     fs::write(top.join(FILE), &bytes).unwrap();
-    let call = json!({ "tool_name": "Bash", "tool_input": { "command": "make" } });
+    hook_of(INTERLOCK, &top, "PostToolUse", &call);
     for number in 0..100 {
         hook_of(INTERLOCK, &top, "PreToolUse", &call);
         random.fill(&mut bytes[..4096]);
         overwrite(&top, number * 149_000, &bytes[..4096]);
         hook_of(INTERLOCK, &top, "PostToolUse", &call);
     }
-    assert_eq!(Checkout::at(&top).history().unwrap().len(), 100);
+    assert_eq!(Checkout::at(&top).history().unwrap().len(), 101);
     top
 }
 
