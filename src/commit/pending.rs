@@ -18,9 +18,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::branch::{BranchMove, Position};
 use super::staging::OthersStaging;
 use crate::barrier::Section;
-use crate::git::{
-    Head, IndexEntry, ObjectId, RefName, RepoPath, Repository, Restaging, Status, TreeChange,
-};
+use crate::git::{Head, IndexEntry, ObjectId, RepoPath, Repository, Restaging, Status, TreeChange};
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::store::frame;
@@ -177,7 +175,7 @@ impl Record {
             return Ok(Position::Overtaken);
         }
         let kind = if self.old.is_none() { "commit (initial)" } else { "commit" };
-        let name = self.head.branch().cloned().unwrap_or_else(RefName::head);
+        let name = self.head.moving_ref();
         BranchMove { name, old: self.old.as_ref(), new, reason: format!("{kind}: {subject}") }
             .attempt(git, "update-ref")
     }

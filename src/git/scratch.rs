@@ -129,7 +129,7 @@ fn write_refs(
     head: &Head,
     commit: Option<&ObjectId>,
 ) -> io::Result<()> {
-    let branch = head.branch().cloned().unwrap_or_else(RefName::head);
+    let branch = head.moving_ref();
     refs.remove(&RefName::head());
     refs.remove(&RefName::stash());
     refs.remove(&branch);

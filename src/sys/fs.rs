@@ -14,6 +14,12 @@ pub(crate) fn open_folder(path: &Path) -> io::Result<File> {
     Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
 }
 
+/// Whether a folder of `PATH` has a program of this name.
+pub(crate) fn is_on_path(name: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|folder| is_executable_file(&folder.join(name)))
+}
+
 /// A nameless file with this content, to be read from its start.
 pub(crate) fn in_memory(content: &[u8]) -> io::Result<File> {
     let file = File::from(rustix::fs::memfd_create(c"input", rustix::fs::MemfdFlags::CLOEXEC)?);

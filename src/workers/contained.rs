@@ -83,9 +83,7 @@ pub(super) fn has_landed(registry: &Registry, record: &Record, tip: &ObjectId) -
             return Ok(true);
         }
         // Commits that change nothing in the end, for which a squash has made no commit.
-        if record.more.made.as_ref().is_some_and(|made| made.tip == *tip && made.old == made.new)
-            && record.has_landed()
-        {
+        if record.made_of(tip).is_some_and(|made| made.old == made.new) && record.has_landed() {
             return Ok(true);
         }
     }

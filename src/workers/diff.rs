@@ -67,8 +67,7 @@ fn compare<T>(
         return Ok((changes.transpose()?.unwrap_or_default(), 0));
     }
     let tree = record.require_tree("compare")?;
-    let repo = worktree::at(registry, as_path(&tree.path))?
-        .filter(|repo| !worktree::was_never_filled(repo));
+    let repo = worktree::filled_at(registry, as_path(&tree.path))?;
     let git = repo.as_ref().map_or_else(|| registry.git(), |repo| Repository::at(repo.root()))?;
     let is_proposed =
         record.landing.as_ref().is_some_and(|entry| entry.route.method.base.is_some());

@@ -186,6 +186,11 @@ impl Record {
         self.tree.as_ref().and_then(Tree::own_branch).map_or(self.name.as_bytes(), RefName::short)
     }
 
+    /// What a landing has made of `tip`, and not of an earlier one.
+    pub(super) fn made_of(&self, tip: &ObjectId) -> Option<&Made> {
+        self.more.made.as_ref().filter(|made| made.tip == *tip)
+    }
+
     /// The target before and after this worker's own part of a landing, as revisions.
     pub(super) fn landed_range(&self) -> Option<(String, &ObjectId)> {
         let (Verdict::Landed(new) | Verdict::Contained(Some(new))) = self.verdict()? else {

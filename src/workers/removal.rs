@@ -139,7 +139,7 @@ fn conclude_landing(registry: &Registry, record: &Record) -> Result<()> {
     let Some(Entry { route, tip: Some(tip), verdict: None, .. }) = &record.landing else {
         return Ok(());
     };
-    let (git, made) = (registry.git()?, record.more.made.as_ref().filter(|made| made.tip == *tip));
+    let (git, made) = (registry.git()?, record.made_of(tip));
     let made = made.map(|made| &made.new);
     if let Some(target) = git.resolve(&route.target)?
         && route.remote.is_none()
@@ -207,8 +207,8 @@ impl Removal<'_> {
         let (git, is_filled) = (Repository::at(repo.root())?, !worktree::was_never_filled(repo));
         let git_dir = repo.git_dir.as_deref().unwrap_or(repo.root());
         if manner != Manner::Forced {
-            let leaving =
-                life::ancestors().filter(|_| manner == Manner::Leaving).map(|one| one.pid);
+            let ancestors = (manner == Manner::Leaving).then(life::ancestors);
+            let leaving = ancestors.into_iter().flatten().map(|one| one.pid);
             let reason = match in_use::user_besides(repo, &Vec::from_iter(leaving)) {
                 None if is_filled => in_use::work(repo, &git, tree.own_branch(), expendable)?,
                 None => in_use::history(git_dir, tree.own_branch(), &expendable.commits)?,

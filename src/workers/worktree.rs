@@ -45,6 +45,11 @@ impl Stage {
     }
 }
 
+/// As [`at`], unless it [`was_never_filled`].
+pub(super) fn filled_at(registry: &Registry, path: &Path) -> Result<Option<RepoPaths>> {
+    Ok(at(registry, path)?.filter(|repo| !was_never_filled(repo)))
+}
+
 /// Then its missing files are not deletions, and it holds nobody's work. Git writes the index last.
 pub(super) fn was_never_filled(tree: &RepoPaths) -> bool {
     !Stage::Filled.is_done(tree)

@@ -33,10 +33,8 @@ impl Agent {
     }
 
     pub(super) fn is_installed(self) -> bool {
-        let path = env::var_os("PATH").unwrap_or_default();
         self.settings_folder().is_ok_and(|folder| folder.is_dir())
-            || env::split_paths(&path)
-                .any(|folder| sys::fs::is_executable_file(&folder.join(self.code())))
+            || sys::fs::is_on_path(self.code())
     }
 
     /// Each event, with the group of hooks that Interlock adds to it.

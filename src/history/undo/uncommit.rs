@@ -4,7 +4,7 @@
 //! changes staged.
 
 use crate::barrier::{Guard, Level, Request};
-use crate::git::{Head, ObjectId, RefName, Repository};
+use crate::git::{Head, ObjectId, Repository};
 use crate::history::way_back::Undone;
 use crate::repo::paths::RepoPaths;
 use crate::store::log;
@@ -27,7 +27,7 @@ pub(super) fn run(
     let index = Vec::from_iter(repo.git_dir.clone().map(|git_dir| (git_dir, Level::Index)));
     let _section = Guard::enter(request.whole(Level::Index).with_extras(index))?;
     let git = Repository::at(repo.root())?;
-    let branch = Head::of(repo).branch().cloned().unwrap_or_else(RefName::head);
+    let branch = Head::of(repo).moving_ref();
     let (from, to) = match (undone.commit(), undone.moved()) {
         (Some(commit), _) if is_plain_and_unpushed(&git, commit)? => {
             (commit, git.resolve(format!("{commit}^"))?)

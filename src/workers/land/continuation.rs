@@ -29,8 +29,7 @@ fn attempt(registry: &Registry, record: &Record, route: &Route) -> Result<Option
     if tree.target.as_ref().is_some_and(|own| *own != route.target) {
         return Ok(None);
     }
-    let repo = worktree::at(registry, as_path(&tree.path))?;
-    let Some(repo) = repo.filter(|repo| !worktree::was_never_filled(repo)) else { return Ok(None) };
+    let Some(repo) = worktree::filled_at(registry, as_path(&tree.path))? else { return Ok(None) };
     let (git, branch) = (Repository::at(repo.root())?, Head::of(&repo).moving_ref());
     let Some((old, target)) = git.resolve(&branch)?.zip(git.resolve(route.local_name())?) else {
         return Ok(None);

@@ -58,11 +58,7 @@ pub(super) fn open(
         [.., true] => (&[], true),
         _ => (&["gh", "glab"], false),
     };
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let is_installed = |tool: &&&str| {
-        std::env::split_paths(&path).any(|folder| sys::fs::is_executable_file(&folder.join(tool)))
-    };
-    for &tool in tools.iter().filter(is_installed) {
+    for &tool in tools.iter().filter(|tool| sys::fs::is_on_path(tool)) {
         let [title, body] = describe(registry, record, route, base, options)?;
         let fork =
             own.as_ref().filter(|own| upstream.as_ref().is_some_and(|upstream| upstream != *own));

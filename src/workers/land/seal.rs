@@ -49,9 +49,7 @@ pub(super) fn commit(
     };
     let tip =
         |git: &Repository, name: &[u8]| git.resolve(name)?.map(Sealed::At).ok_or_else(missing);
-    let repo = worktree::at(registry, as_path(&tree.path))?
-        .filter(|repo| !worktree::was_never_filled(repo));
-    let Some(repo) = repo else {
+    let Some(repo) = worktree::filled_at(registry, as_path(&tree.path))? else {
         let git = registry.git()?;
         let sealed = tree.own_branch().ok_or_else(missing).and_then(|branch| tip(&git, branch));
         return sealed.or_else(|missing| landed_tip(&git, record)?.map(Sealed::At).ok_or(missing));
@@ -221,7 +219,7 @@ fn untrack(
 /// The commit that has landed before. A clean-up that was killed may have deleted its branch.
 fn landed_tip(git: &Repository, record: &Record) -> Result<Option<ObjectId>> {
     let Some((entry, tip)) = record.landing.as_ref().zip(record.sealed()) else { return Ok(None) };
-    let made = record.more.made.as_ref().filter(|made| made.tip == *tip);
+    let made = record.made_of(tip);
     let is_in = |target: ObjectId| git.is_ancestor(made.map_or(tip, |made| &made.new), &target);
     let has_landed =
         record.has_landed() || git.resolve(&entry.route.target)?.map_or(Ok(false), is_in)?;

@@ -65,7 +65,7 @@ impl Builder<'_> {
         fork: &Fork,
     ) -> Result<Built> {
         let git = self.git;
-        let earlier = record.more.made.as_ref().filter(|made| made.tip == *tip);
+        let earlier = record.made_of(tip);
         let contained = |by: Option<ObjectId>| Ok(Built::Judged(Verdict::Contained(by).into()));
         if let Some(made) = earlier.filter(|made| made.old != made.new)
             && git.is_ancestor(&made.new, onto)?

@@ -160,7 +160,10 @@ impl<'a> Target<'a> {
         let took = (!claimed.is_empty()).then(|| Mark::Took(claimed.clone()));
         let marks = Vec::from_iter(took.into_iter().chain([self.mark(&advance)]));
         let outcome = match self.route.remote {
-            Some(_) => self.follow(advance, &marks),
+            Some(_) => {
+                self.follow(advance, &marks);
+                Forwarded::Done
+            }
             None => self.advance_here(&advance, &marks)?,
         };
         matches!(outcome, Forwarded::Done).then(|| self.tell_of_claims(&claimed));
@@ -214,7 +217,7 @@ impl<'a> Target<'a> {
     }
 
     /// Fast-forwards the local branch after a push. The landing stands whatever happens here.
-    fn follow(&self, pushed: FastForward, marks: &[Mark]) -> Forwarded {
+    fn follow(&self, pushed: FastForward, marks: &[Mark]) {
         let local = self.git.resolve(&pushed.branch).ok().flatten();
         let follows = |old: &ObjectId| -> Result<bool> {
             let forward = FastForward { old: old.clone(), ..pushed.clone() };
@@ -222,7 +225,7 @@ impl<'a> Target<'a> {
                 && matches!(self.advance_here(&forward, marks)?, Forwarded::Done))
         };
         if local.as_ref().is_some_and(|old| follows(old).unwrap_or(false)) {
-            return Forwarded::Done;
+            return;
         }
         self.log(&pushed, marks);
         if local.is_some() {
@@ -231,7 +234,6 @@ impl<'a> Target<'a> {
                 .caller
                 .tell(&format!("the local {name} could not follow; `git pull` updates it"));
         }
-        Forwarded::Done
     }
 
     /// `marks` are for its row in the history.
