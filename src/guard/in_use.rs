@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::time::Duration;
 
 use crate::barrier::Caller;
 use crate::git::{
@@ -9,8 +10,14 @@ use crate::git::{
 };
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
-use crate::sys::process::{self, Process};
+use crate::sys::life::{self, Facts};
+use crate::sys::{Backoff, process};
 use crate::{Error, Result};
+
+/// How long to wait for a process to leave. `watch`, editors and prompts run Git there all the time.
+const PASSING: Duration = Duration::from_secs(2);
+/// A process of this age is not waited for.
+const SETTLED: Duration = Duration::from_secs(10);
 
 /// What may go with a worktree, though Git has it nowhere else.
 #[derive(Default)]
@@ -21,7 +28,7 @@ pub(crate) struct Expendable {
     pub(crate) files: HashSet<RepoPath>,
 }
 
-/// Who is using it.
+/// Who is using it. A process that only passes through does not count.
 pub(crate) fn user(repo: &RepoPaths) -> Option<String> {
     user_besides(repo, &[])
 }
@@ -31,12 +38,17 @@ pub(crate) fn user_besides(repo: &RepoPaths, leaving: &[u32]) -> Option<String> 
     if repo.git_dir.as_deref().is_some_and(worktrees::is_locked) {
         return Some("it is locked by `git worktree lock`".into());
     }
-    let works_here = |process: &Process| {
-        process.pid != std::process::id()
-            && !leaving.contains(&process.pid)
-            && process.working_folder().is_some_and(|folder| folder.starts_with(repo.root()))
+    let oldest = || {
+        let is_other =
+            |facts: &Facts| facts.pid != std::process::id() && !leaving.contains(&facts.pid);
+        life::working_in(repo.root()).filter(is_other).max_by_key(Facts::age)
     };
-    let pid = Process::all().ok()?.find(works_here)?.pid;
+    let mut found = oldest()?;
+    let wait = Backoff::up_to(PASSING).with_pauses(PASSING / 400, PASSING / 40);
+    while found.age() < SETTLED && wait.pause() {
+        found = oldest()?;
+    }
+    let pid = found.pid;
     let line = printable::command_line(process::arguments(pid).unwrap_or_default().iter().take(4));
     Some(format!("process {pid} (`{line}`) works in it"))
 }

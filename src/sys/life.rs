@@ -30,16 +30,9 @@ impl Life {
 
     /// The processes in `folder` that have started within `age`, but for this one and its ancestors.
     pub(crate) fn young_ones_in(folder: &Path, age: Duration) -> Vec<Self> {
-        // The kernel counts in hundredths of a second.
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
-        let now = Duration::new(now.tv_sec as u64, now.tv_nsec as u32);
-        let oldest = now.saturating_sub(age).as_millis() as u64 / 10;
         let own: Vec<u32> = ancestors().map(|one| one.pid).chain([std::process::id()]).collect();
-        let is_inside =
-            |one: &Process| one.working_folder().is_some_and(|at| at.starts_with(folder));
-        let others = Process::all().into_iter().flatten().filter(|one| !own.contains(&one.pid));
-        let facts = others.filter(is_inside).filter_map(|one| Facts::of(one.pid));
-        facts.filter(|facts| facts.started >= oldest).map(|facts| facts.life()).collect()
+        let others = working_in(folder).filter(|facts| !own.contains(&facts.pid));
+        others.filter(|facts| facts.age() <= age).map(|facts| facts.life()).collect()
     }
 
     /// `None` where that cannot be seen, as from a sandbox with process ids of its own.
@@ -95,10 +88,25 @@ impl Facts {
         })
     }
 
+    /// How long ago it started.
+    pub(crate) fn age(&self) -> Duration {
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        // The kernel counts in hundredths of a second.
+        let now = now.tv_sec as u64 * 100 + now.tv_nsec as u64 / 10_000_000;
+        Duration::from_millis(now.saturating_sub(self.started) * 10)
+    }
+
     pub(crate) fn life(&self) -> Life {
         let Self { pid, started, .. } = *self;
         Life { pid, started, boot: host::boot_id(), namespace: own_namespace() }
     }
+}
+
+/// The processes whose working folder is `folder` or below it.
+pub(crate) fn working_in(folder: &Path) -> impl Iterator<Item = Facts> {
+    let is_inside =
+        move |one: &Process| one.working_folder().is_some_and(|at| at.starts_with(folder));
+    Process::all().into_iter().flatten().filter(is_inside).filter_map(|one| Facts::of(one.pid))
 }
 
 /// This process's parent, its parent, and so on.

@@ -70,6 +70,39 @@ fn a_worktree_that_is_in_use_is_refused() {
     );
 }
 
+/// Runs `line` while a reader is in `tree`, which leaves only once `line` waits.
+#[track_caller]
+fn beside_a_reader(repo: &Dir, tree: &Dir, line: &str) {
+    let [reading, waiting] = ["reading", "waiting"].map(|name| repo.gate(name));
+    let reader = tree.sh(&reading.to_string()).start();
+    reading.reached();
+    let command = pausing(&mut repo.interlock(line), "pause", &waiting).start();
+    waiting.reached();
+    reading.open();
+    reader.ok();
+    waiting.open();
+    command.ok();
+}
+
+#[test]
+fn a_process_that_passes_through_does_not_keep_a_worktree() {
+    for line in REMOVALS.into_iter().chain(["land w"]) {
+        let repo = repository();
+        let tree = repo.work("w", if line == "land w" { "touch new" } else { "true" });
+        beside_a_reader(&repo, &tree, line);
+        assert!(!tree.has(""), "{line}");
+    }
+}
+
+#[test]
+fn a_process_that_passes_through_does_not_keep_uncommitted_work_from_landing() {
+    let repo = repository();
+    repo.sh("git worktree add -q ../x; cd ../x; git commit -q --allow-empty -m one; touch two")
+        .ok();
+    beside_a_reader(&repo, &repo.home().at("x"), "land x");
+    assert!(repo.has("two"));
+}
+
 #[test]
 fn forcing_cancels_it_and_saves_its_files_and_commits() {
     let repo = project();
