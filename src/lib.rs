@@ -53,9 +53,11 @@ mod printable;
 #[cfg(feature = "cli")]
 mod prove;
 mod repo;
+mod side;
 mod state;
 mod store;
 mod sys;
+mod trial;
 mod workers;
 
 #[cfg(fuzzing)]
@@ -82,7 +84,9 @@ pub use state::{
     Claim, Fact, Facts, Fence, Lock, LockGuard, LockOptions, LockRequest, OnceOptions, Outcome,
     SingleFlight,
 };
+pub use trial::TryOptions;
+pub use trial::blame::{Cause, Diagnosis};
 pub use workers::{
-    Delivery, LandOptions, Landing, LandingState, PullRequest, RunOptions, Strategy, Worker,
-    WorkerStat, WorkerState,
+    Conflict, Delivery, LandOptions, Landing, LandingState, PullRequest, RunOptions, Strategy,
+    Worker, WorkerStat, WorkerState,
 };

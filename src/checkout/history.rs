@@ -302,13 +302,15 @@ impl Checkout {
 
     fn collect(&self, limit: Option<u64>) -> Result<Collected> {
         // Content first, since that makes room on a full disk for the workers' database.
-        let collected = crate::guard::collect(&RepoPaths::find(&self.path)?, &self.caller, limit)?;
+        let repo = RepoPaths::find(&self.path)?;
+        let collected = crate::guard::collect(&repo, &self.caller, limit)?;
+        crate::side::pool::remove_idle(&repo)?;
         let workers = crate::workers::retention::collect(&self.registry()?)?;
         Ok(Collected { dropped: collected.dropped + workers, ..collected })
     }
 
     /// A request that waits, also where it is an edit.
-    pub(super) fn patient(
+    pub(crate) fn patient(
         &self,
         level: Level,
         wait: Option<Duration>,

@@ -5,6 +5,7 @@ mod files;
 mod history;
 mod ids;
 mod state;
+mod trial;
 mod update;
 mod workers;
 

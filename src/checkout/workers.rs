@@ -176,6 +176,20 @@ impl Checkout {
         land::one(&self.registry()?, Some(id), &options, &Cancel::default())
     }
 
+    /// Makes one commit of an actor's uncommitted lines on the target, checks it alone, and lands it.
+    /// The target is the checkout's branch, unless the options name another. The checkout keeps its
+    /// branch and its files. The empty name is the user's.
+    ///
+    /// # Errors
+    ///
+    /// As [`land`](Self::land). Also [`Conflict`](crate::ErrorKind::Conflict) if the lines rewrite
+    /// another's uncommitted ones, and [`Owned`](crate::ErrorKind::Owned) if the caller is another actor.
+    pub fn land_actor(&self, name: &str, options: LandOptions) -> Result<Landing> {
+        let request = self.patient(crate::barrier::Level::Edit, None, "land")?;
+        crate::guard::tools::command::catch_up(&request);
+        land::actor::land(&self.registry()?, &request, name, &options, &Cancel::default())
+    }
+
     /// Lands every worker that has succeeded and has a worktree. One's failure stops no other.
     ///
     /// # Errors
@@ -183,6 +197,16 @@ impl Checkout {
     /// If the queue or the target cannot be used at all.
     pub fn land_all(&self, options: LandOptions) -> Result<Vec<Result<Landing>>> {
         land::all(&self.registry()?, &options, &Cancel::default())
+    }
+
+    /// Which worktrees would conflict with each other or with their target, by what their files hold
+    /// now, committed or not. It changes no file, index or ref.
+    ///
+    /// # Errors
+    ///
+    /// If Git cannot read one of them.
+    pub fn conflicts(&self) -> Result<Vec<crate::Conflict>> {
+        crate::workers::conflicts::all(&self.registry()?)
     }
 
     /// The workers that wait to land or are being checked, in the order of their turns.

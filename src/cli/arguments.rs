@@ -7,14 +7,14 @@ use clap::{Args as _, Command, CommandFactory as _, FromArgMatches as _, Parser}
 
 use super::options::Globals;
 use super::{
-    agents, events, files, help, history, manual, prove, reports, sections, state, undo, update,
-    watch, workers,
+    agents, events, files, help, history, manual, prove, reports, sections, state, trial, undo,
+    update, watch, workers,
 };
 use crate::{Error, ErrorKind, Result, printable};
 
 const LADDER: &str = "\
 Separate before serializing. Take the first rung that fits:
-  1. Separate     give each actor its own worktree or key: run, land, facts
+  1. Separate     give each actor its own worktree or key: run, land, try, facts
   2. Compare      write only if what was read still holds: apply, sync, commit, update
   3. Serialize    where one writer is a real invariant: edit, bulk, git, lock, claim, once
   4. Converge     after any crash there is one outcome: recover, undo, inbox
@@ -62,6 +62,8 @@ pub(super) enum WorkerCommand {
     Worker(workers::Worker),
     /// Queue a worker's work, check the merged result, and advance the target
     Land(workers::Land),
+    /// Show which worktrees would conflict, with what they have not committed too
+    Conflicts,
     /// Take the outcomes of workers, each at least once
     Inbox(workers::Inbox),
 }
@@ -77,6 +79,11 @@ pub(super) enum ChangeCommand {
     Sync(files::Sync),
     /// Commit the caller's changes, and nobody else's
     Commit(history::Commit),
+    /// Run a command on HEAD plus your changes alone, or find whose changes make it fail
+    Try(trial::Try),
+    /// Run one hook of a guarded `git commit` in a side tree
+    #[command(hide = true)]
+    GitHook(trial::GitHook),
 }
 
 #[derive(clap::Subcommand)]

@@ -153,6 +153,11 @@ pub(super) fn blame(globals: &Globals, blame: &Blame) -> Result<()> {
         let owner = |line: &BlamedLine| {
             printable::text(line.actor.as_deref().unwrap_or(USER))
                 + if line.likely { "?" } else { "" }
+                + &line
+                    .sent
+                    .as_ref()
+                    .map(|to| format!(", sent to {}", printable::text(to)))
+                    .unwrap_or_default()
         };
         let names = lines.iter().map(|line| owner(line).chars().count()).max().unwrap_or(0);
         let numbers = lines.last().map_or(0, |last| last.line.to_string().len());
@@ -162,12 +167,13 @@ pub(super) fn blame(globals: &Globals, blame: &Blame) -> Result<()> {
         };
         lines.iter().flat_map(row).collect::<Vec<u8>>()
     };
-    let object = |BlamedLine { line, actor, likely, text, .. }: &BlamedLine| {
+    let object = |BlamedLine { line, actor, likely, text, sent, .. }: &BlamedLine| {
         let mut object =
             json!({ "line": line, "actor": actor, "text": String::from_utf8_lossy(text) });
         if *likely {
             object["likely"] = true.into();
         }
+        sent.iter().for_each(|branch| object["sent"] = branch.as_str().into());
         object
     };
     globals.output().result(text, || lines.iter().map(object).collect())

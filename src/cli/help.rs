@@ -7,8 +7,8 @@ use clap::Command;
 const GROUPS: [(&str, &str); 7] = [
     ("Start here", "setup status history undo run land"),
     ("See what happened, and get it back", "watch show blame restore checkpoint kept"),
-    ("Change and commit files beside others", "git commit apply plan sync update env"),
-    ("Look after workers", "worker inbox"),
+    ("Change and commit files beside others", "git commit try apply plan sync update env"),
+    ("Look after workers", "worker conflicts inbox"),
     ("Check and tidy up", "doctor recover gc demo race audit"),
     ("Building blocks for scripts and apps", "edit bulk epoch lock once claim release facts"),
     ("Connect other programs", "mcp hook completions man"),
@@ -29,6 +29,7 @@ interlock run --warm --name coupons -- claude -p 'Add coupons'
 interlock land coupons --check 'cargo test'
 interlock land my-branch --strategy squash
 interlock land coupons --pr
+interlock land --actor claude-1 -m 'Add coupons' --pr
 interlock watch
 interlock show 1a2accc34
 interlock blame src/cart.rs
@@ -45,6 +46,9 @@ interlock kept restore 1a2accc3433b93a5-0
 interlock kept dismiss 1a2accc3433b93a5-0
 interlock git pull --rebase
 interlock commit --as ann -m 'Fix the lexer'
+interlock try -- cargo test
+interlock try --clean -- cargo test
+interlock try --blame -- npm test
 interlock apply fix.patch
 interlock plan fix.patch
 interlock sync --name export ~/Downloads/site
@@ -59,6 +63,7 @@ interlock worker diff coupons --stat
 interlock worker cancel coupons
 interlock worker remove coupons
 interlock worker remove --all
+interlock conflicts
 interlock inbox --peek
 interlock inbox ack 1a2accc3433b93a5
 interlock doctor
@@ -125,7 +130,11 @@ mod tests {
         let root = command();
         let mut grouped: Vec<&str> =
             GROUPS.iter().flat_map(|(_, names)| names.split(' ')).collect();
-        let mut all: Vec<&str> = root.get_subcommands().map(Command::get_name).collect();
+        let mut all: Vec<&str> = root
+            .get_subcommands()
+            .filter(|one| !one.is_hide_set())
+            .map(Command::get_name)
+            .collect();
         all.retain(|&name| name != "help");
         grouped.sort_unstable();
         all.sort_unstable();
@@ -135,7 +144,10 @@ mod tests {
     #[test]
     fn each_command_has_an_example_and_each_example_parses() {
         fn check(parent: &Command) {
-            for command in parent.get_subcommands().filter(|command| command.get_name() != "help") {
+            for command in parent
+                .get_subcommands()
+                .filter(|one| one.get_name() != "help" && !one.is_hide_set())
+            {
                 assert!(command.get_after_help().is_some(), "{:?}", command.get_bin_name());
                 check(command);
             }

@@ -18,6 +18,7 @@ mod reports;
 mod sections;
 mod state;
 mod status;
+mod trial;
 mod undo;
 mod update;
 mod watch;
@@ -87,6 +88,7 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
             WorkerCommand::Run(run) => workers::run(globals, *run),
             WorkerCommand::Worker(action) => workers::worker(globals, action),
             WorkerCommand::Land(land) => workers::land(globals, land),
+            WorkerCommand::Conflicts => done(workers::conflicts(globals)),
             WorkerCommand::Inbox(inbox) => done(workers::inbox(globals, inbox)),
         },
         Subcommand::Changes(command) => match command {
@@ -94,6 +96,8 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
             ChangeCommand::Plan(plan) => done(files::plan(globals, plan)),
             ChangeCommand::Sync(sync) => done(files::sync(globals, sync)),
             ChangeCommand::Commit(commit) => done(history::commit(globals, commit)),
+            ChangeCommand::Try(options) => trial::run(globals, options),
+            ChangeCommand::GitHook(hook) => trial::git_hook(globals, hook),
         },
         Subcommand::Sections(command) => match command {
             SectionCommand::Edit(edit) => sections::edit(globals, edit),

@@ -72,7 +72,7 @@ impl FastForward {
         if git.resolve(&self.branch)?.as_ref() != Some(&self.old) {
             return Ok(Forwarded::Overtaken);
         }
-        let update = CheckoutUpdate { section: &section, repo, git: &git, label: &self.reason };
+        let update = self.update(&section, repo, &git);
         let overlaps =
             update.merge_all(&git.changes(Some(&self.old), &self.new)?, marks, |index| {
                 let record = Record { owner: section.key(), forward: self.clone(), index };
@@ -131,6 +131,15 @@ impl FastForward {
             format!("{} has an unfinished {sequence} on the target", printable::path(repo.root())),
             format!("Finish or abort the {sequence}, then try again."),
         ))
+    }
+
+    fn update<'a>(
+        &'a self,
+        section: &'a Section<'a>,
+        repo: &'a RepoPaths,
+        git: &'a Repository,
+    ) -> CheckoutUpdate<'a> {
+        CheckoutUpdate { section, repo, git, label: &self.reason, commits: [&self.old, &self.new] }
     }
 
     fn branch_move(&self) -> BranchMove<'_> {
@@ -211,10 +220,7 @@ pub(super) fn settle(section: &Section<'_>) -> Result<()> {
     } else {
         forward.branch_move().has_happened(&git)?
     };
-    forward.conclude(
-        &CheckoutUpdate { section, repo: &repo, git: &git, label: &forward.reason },
-        has_moved,
-    )?;
+    forward.conclude(&forward.update(section, &repo, &git), has_moved)?;
     let outcome = if has_moved { "it has landed" } else { "nothing has landed" };
     section.caller().tell(&format!("settled an interrupted landing: {outcome}"));
     Ok(())

@@ -1,171 +1,197 @@
-//! Runs a commit's hooks where they can see and harm only the caller's changes.
+//! Runs a commit's hooks where they can see and harm only what is being committed.
 //!
-//! The private tree is a [`Scratch`] repository with HEAD's files and the caller's changes, staged. It
-//! is made while nothing is held, so its HEAD is the one that the changes were chosen on, not read
-//! again. So a hook sees the right branch, and may stash and reset as lint-staged does, while HEAD
-//! moves on and others keep editing.
+//! That is a [side tree](crate::side) with the commit's files, staged. Its HEAD is the one that the
+//! changes were chosen on, not read again. So a hook sees the right branch, and may stash and reset as
+//! lint-staged does, while HEAD moves on and others keep editing. What it does to files and to refs is
+//! then done to the real ones.
 
+use std::ffi::OsStr;
+use std::process::ExitStatus;
 use std::{fs, io};
 
-use super::{Job, tidy};
+use super::tidy;
 use crate::apply::journal::Draft;
 use crate::apply::merge::{Merged, merge_path};
 use crate::apply::{Filled, transact};
+use crate::barrier::Request;
 use crate::git::{
-    Config, Conversions, Depth, Head, HooksFolder, ObjectId, Repository, Scratch, Status,
-    TreeChange,
+    Config, Conversions, Head, HooksFolder, ObjectId, Repository, Scratch, ScratchOptions, Status,
+    TreeChange, index,
 };
 use crate::printable::some_of;
 use crate::repo::paths::RepoPaths;
+use crate::side::{self, Contents, Purpose, SideTree};
 use crate::store::operation::{Kind, Operation};
+use crate::sys::keeper::{self, FileState};
 use crate::{ApplyOptions, Error, ErrorKind, Receipt, Result};
 
 /// Where hooks expect the message, relative to the top.
 const MESSAGE: &str = ".git/COMMIT_EDITMSG";
+/// Those that can refuse a commit.
+pub(crate) const BEFORE: [&str; 3] = ["pre-commit", "prepare-commit-msg", "commit-msg"];
 
-pub(super) struct Hooks {
-    folder: HooksFolder,
+/// The hooks of one commit, with a side tree for them.
+pub(crate) struct Hooks<'a> {
+    request: &'a Request,
+    repo: &'a RepoPaths,
     names: Vec<&'static str>,
+    pub(crate) side: SideTree,
 }
 
-pub(super) struct PrivateTree<'a> {
-    hooks: &'a Hooks,
+/// The same, once that tree has been filled.
+pub(crate) struct Offer<'a> {
+    hooks: Hooks<'a>,
     scratch: Scratch,
-    head: Option<ObjectId>,
-    /// The tree that the hooks were given.
-    offered: ObjectId,
+    branch: Head,
+    pub(crate) head: Option<ObjectId>,
+    /// The tree that the hooks are given.
+    tree: ObjectId,
+    index: FileState,
 }
 
-impl Hooks {
+impl<'a> Hooks<'a> {
     /// `None` if no hook would run.
-    pub(super) fn find(
-        repo: &RepoPaths,
-        git: &Repository,
+    pub(crate) fn find(
+        request: &'a Request,
+        repo: &'a RepoPaths,
         config: &Config,
         no_verify: bool,
     ) -> Result<Option<Self>> {
-        let folder = HooksFolder::of(repo, git, config)?;
+        let folder = HooksFolder::of(repo, &Repository::at(repo.root())?, config)?;
         let mut names = Vec::new();
-        for name in ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"] {
+        for name in BEFORE.into_iter().chain(["post-commit"]) {
             let is_skipped = no_verify && matches!(name, "pre-commit" | "commit-msg");
             if !is_skipped && folder.may_run(name, config)? {
                 names.push(name);
             }
         }
-        Ok((!names.is_empty()).then_some(Self { folder, names }))
+        (!names.is_empty()).then(|| Self::these(request, repo, folder, names)).transpose()
     }
 
-    pub(super) fn prepare(
-        &self,
-        job: &Job<'_>,
+    fn these(
+        request: &'a Request,
+        repo: &'a RepoPaths,
+        folder: HooksFolder,
+        names: Vec<&'static str>,
+    ) -> Result<Self> {
+        let options = ScratchOptions { hooks: Some(folder), is_whole: false };
+        Ok(Self { request, repo, names, side: SideTree::take(repo, Purpose::Checkout, options)? })
+    }
+
+    /// `status` has the ignored paths, and was read while the checkout was on `branch`.
+    pub(crate) fn offer(
+        mut self,
         status: &Status,
-        head: &Head,
-        changes: &[TreeChange],
-    ) -> Result<PrivateTree<'_>> {
-        let offered = job.git.write_tree(status.head.as_ref(), changes)?;
-        let scratch = Scratch::create(job.repo, &self.folder, head, status, &offered)?;
-        Ok(PrivateTree { hooks: self, scratch, head: status.head.clone(), offered })
+        branch: Head,
+        tree: ObjectId,
+    ) -> Result<Offer<'a>> {
+        let (commit, ignored) = (status.head.as_ref(), Some(&status.ignored[..]));
+        let contents = Contents { head: &branch, commit, tree: &tree, ignored };
+        let scratch = self.side.fill(contents, &self.request.caller)?;
+        let index = keeper::file_state(index::path(&scratch.git_dir()));
+        Ok(Offer { hooks: self, scratch, branch, head: status.head.clone(), tree, index })
     }
 }
 
-impl PrivateTree<'_> {
-    /// Runs the hooks that come before a commit, and returns what they left staged.
-    pub(super) fn run_before(
-        &self,
-        job: &Job<'_>,
-        message: &mut Vec<u8>,
-    ) -> Result<Vec<TreeChange>> {
+impl Offer<'_> {
+    /// Runs the hooks that come before a commit, and returns the tree that they have left staged.
+    pub(crate) fn run_before(&self, message: &mut Vec<u8>) -> Result<ObjectId> {
         let file = self.scratch.top.join(MESSAGE);
         let failure = |error| Error::io("pass the message through", &file, error);
         fs::write(&file, &message).map_err(failure)?;
-        let hooks: [(&str, &[&str]); 3] = [
-            ("pre-commit", &[]),
-            ("prepare-commit-msg", &[MESSAGE, "message"]),
-            ("commit-msg", &[MESSAGE]),
-        ];
-        let verdict =
-            hooks.into_iter().try_for_each(|(name, arguments)| self.run(job, name, arguments));
-        let staged = self.scratch.git.index_tree()?;
+        let arguments: [&[&str]; 3] = [&[], &[MESSAGE, "message"], &[MESSAGE]];
+        let verdict = BEFORE.into_iter().zip(arguments).try_for_each(|(name, arguments)| {
+            let status = self.run(name, arguments)?;
+            status.success().then_some(()).ok_or_else(|| {
+                Error::new(
+                    ErrorKind::HookFailed,
+                    format!("the {name} hook ended with {status}; nothing was committed"),
+                    "Fix what the hook reports, then commit again.",
+                )
+            })
+        });
         // This happens after a refusal too: some formatters refuse so that their work gets looked at.
-        self.merge_back(job, &staged)?;
+        let staged = self.carry_back()?;
         verdict?;
         *message = tidy(&fs::read(&file).map_err(failure)?)?;
-        job.git.changes(self.head.as_ref(), &staged)
-    }
-
-    /// The changes on top of `head`, which may have moved since the hooks started.
-    pub(super) fn rebase(
-        &self,
-        job: &Job<'_>,
-        changes: Vec<TreeChange>,
-        head: Option<&ObjectId>,
-    ) -> Result<Vec<TreeChange>> {
-        match head.filter(|&head| Some(head) != self.head.as_ref()) {
-            Some(head) => super::rebase(job, changes, &job.git.changes(self.head.as_ref(), head)?),
-            None => Ok(changes),
-        }
+        Ok(staged)
     }
 
     /// Runs the `post-commit` hook. As in Git, it cannot fail the commit.
-    pub(super) fn run_after(&self, job: &Job<'_>, commit: &ObjectId) {
-        if self.hooks.names.contains(&"post-commit") {
-            let _ = self.scratch.reset_to(commit).and_then(|()| self.run(job, "post-commit", &[]));
+    pub(super) fn run_after(mut self, commit: &ObjectId, tree: &ObjectId) {
+        let caller = &self.hooks.request.caller;
+        if !self.hooks.names.contains(&"post-commit") {
+            return;
+        }
+        let mut run = || {
+            // The refs that the earlier hooks have made are the real ones by now.
+            let is_as_offered = *tree == self.tree && self.scratch.moved_refs()?.is_empty();
+            if is_as_offered {
+                self.scratch.set_head(&self.branch, Some(commit))?;
+            } else {
+                let contents =
+                    Contents { head: &self.branch, commit: Some(commit), tree, ignored: None };
+                self.scratch = self.hooks.side.fill(contents, caller)?;
+            }
+            self.run("post-commit", &[] as &[&str])?;
+            side::carry_refs_back(&self.scratch, self.scratch.moved_refs()?, caller)
+        };
+        if let Err(error) = run() {
+            caller.tell(&format!("the post-commit hook: {error}"));
         }
     }
 
-    fn run(&self, job: &Job<'_>, name: &str, arguments: &[&str]) -> Result<()> {
-        if !self.hooks.names.contains(&name) {
-            return Ok(());
+    fn run(&self, name: &str, arguments: &[impl AsRef<OsStr>]) -> Result<ExitStatus> {
+        let Hooks { request, repo, names, side } = &self.hooks;
+        if !names.contains(&name) {
+            return Ok(ExitStatus::default());
         }
         let mut command = self.scratch.git.hook_command(name, arguments);
-        command
-            .stdout(io::stderr())
-            .env("GIT_EDITOR", ":")
-            .env("PWD", &self.scratch.top)
-            .env("INTERLOCK_ROOT", job.repo.root())
-            .env_remove("INTERLOCK_ACTOR");
-        let started = std::time::Instant::now();
-        let status =
-            command.status().map_err(|error| Error::spawn(command.get_program(), error))?;
-        tracing::debug!(name, status = status.code(), time = ?started.elapsed(), "git hook");
-        if status.success() {
-            return Ok(());
+        side.enter(&mut command, "".as_ref());
+        command.stdout(io::stderr()).env("GIT_EDITOR", ":").env("INTERLOCK_ROOT", repo.root());
+        command.env_remove("INTERLOCK_ACTOR");
+        let (program, started) = (command.get_program().to_owned(), std::time::Instant::now());
+        let ended = keeper::run(command, &[side.lock()], &[], request.caller.signals);
+        let ended = ended.map_err(|error| Error::spawn(&program, error))?;
+        tracing::debug!(name, status = ended.status.code(), time = ?started.elapsed(), "git hook");
+        match ended.signalled {
+            true => Err(Error::new(ErrorKind::Cancelled, "interrupted", "Run the command again.")),
+            false => Ok(ended.status),
         }
-        Err(Error::new(
-            ErrorKind::HookFailed,
-            format!("the {name} hook ended with {status}; nothing was committed"),
-            "Fix what the hook reports, then commit again.",
-        ))
     }
 
-    /// Makes to the real files the changes that the hooks made to the private ones.
-    fn merge_back(&self, job: &Job<'_>, staged: &ObjectId) -> Result<()> {
-        let private = RepoPaths::find(&self.scratch.top)?;
-        let restaged = job.git.changes(Some(&self.offered), staged)?;
-        let mut changed: Vec<_> =
-            restaged.into_iter().map(|change| (change.path, change.old)).collect();
-        for file in self.scratch.git.status(Depth::Tracked)?.files {
-            if file.is_unstaged
-                && !file.is_submodule()
-                && changed.iter().all(|(path, _)| *path != file.path)
-            {
-                changed.push((file.path, file.index.first().cloned()));
+    /// Makes to the real files and refs the changes that the hooks have made. Returns the staged tree.
+    fn carry_back(&self) -> Result<ObjectId> {
+        let (Hooks { request, repo, .. }, git) = (&self.hooks, &self.scratch.git);
+        if !self.hooks.names.iter().any(|name| BEFORE.contains(name)) {
+            return Ok(self.tree.clone());
+        }
+        side::carry_refs_back(&self.scratch, self.scratch.moved_refs()?, &request.caller)?;
+        let (mut staged, mut changed) = (self.tree.clone(), Vec::new());
+        if keeper::file_state(index::path(&self.scratch.git_dir())) != self.index {
+            staged = git.index_tree()?;
+            changed = git.changes(Some(&self.tree), &staged)?;
+        }
+        for change in git.unstaged()? {
+            if changed.iter().all(|known| known.path != change.path) {
+                changed.push(change);
             }
         }
+        changed.retain(|TreeChange { old, new, .. }| {
+            !old.iter().chain(new).any(|one| one.is_submodule())
+        });
         if changed.is_empty() {
-            return Ok(());
+            return Ok(staged);
         }
-        let blobs = job.git.blobs(changed.iter().filter_map(|(_, old)| old.as_ref()))?;
+        let private = RepoPaths::find(&self.scratch.top)?;
+        let blobs = git.blobs(changed.iter().filter_map(|change| change.old.as_ref()))?;
         let mut overlapping = Vec::new();
         let fill = |draft: &mut Draft<'_>| {
-            let mut conversions = Conversions::at(job.repo)?;
+            let mut conversions = Conversions::at(repo)?;
             overlapping.clear();
-            for (path, old) in &changed {
-                let offered = blobs
-                    .file(old.as_ref())
-                    .map(|old| conversions.for_disk(path, old))
-                    .transpose()?;
-                let sides = [offered, draft.current(path)?, private.read(path)?];
+            for TreeChange { path, old, .. } in &changed {
+                let offered = blobs.file(old.as_ref()).map(|old| conversions.for_disk(path, old));
+                let sides = [offered.transpose()?, draft.current(path)?, private.read(path)?];
                 match merge_path(&mut conversions, path, sides.each_ref().map(Option::as_ref))? {
                     Merged::Clean(file) => draft.set(path, file.as_ref())?,
                     Merged::Overlap => overlapping.push(path),
@@ -175,16 +201,45 @@ impl PrivateTree<'_> {
                 return Ok(Filled::Answer(Receipt::new(draft.id(), Vec::new())));
             }
             let label = "changes by the commit's hooks";
-            Ok(Filled::Commit(Operation::new(Kind::Edit, label, job.repo, &job.request.caller)))
+            Ok(Filled::Commit(Operation::new(Kind::Edit, label, repo, &request.caller)))
         };
-        let paths = changed.iter().map(|(path, _)| path.to_vec()).collect();
-        transact(job.request, job.repo, paths, &ApplyOptions::new(), || blake3::hash(&[]), fill)?;
+        let paths = changed.iter().map(|change| change.path.to_vec()).collect();
+        transact(request, repo, paths, &ApplyOptions::new(), || blake3::hash(&[]), fill)?;
         if !overlapping.is_empty() {
-            job.request.caller.tell(&format!(
+            request.caller.tell(&format!(
                 "the hooks' changes of {} overlap newer changes, so those files were left as they are",
                 some_of(overlapping)
             ));
         }
-        Ok(())
+        Ok(staged)
     }
+}
+
+/// Runs one hook for the `git commit` that has started this process in its place. Git says what it
+/// commits by the index that it gives its hooks, so no option of that command has to be understood.
+#[cfg(feature = "cli")]
+pub(crate) fn run_for_git(
+    request: &Request,
+    folder: HooksFolder,
+    name: &'static str,
+    arguments: &[std::ffi::OsString],
+) -> Result<ExitStatus> {
+    let (repo, real) = crate::history::checkpoint::repository(&request.path)?;
+    let index = std::env::var_os("GIT_INDEX_FILE").map(|index| repo.root().join(index));
+    let git = index.map_or_else(|| real.clone(), |index| real.with_index(&index));
+    let mut hooks = Hooks::these(request, &repo, folder, vec![name])?;
+    let status =
+        hooks.side.tidy_during(|| real.status_without_submodules(crate::git::Depth::Ignored))?;
+    let offer = hooks.offer(&status, Head::of(&repo), git.index_tree()?)?;
+    // The first is the file with the message.
+    let file = arguments.first().map(|file| repo.root().join(file).into_os_string());
+    let ended = offer
+        .run(name, &Vec::from_iter(file.into_iter().chain(arguments.iter().skip(1).cloned())))?;
+    let changes = git.changes(Some(&offer.tree), &offer.carry_back()?)?;
+    let restage = |TreeChange { path, old, new }| crate::git::Restaging {
+        path,
+        before: Vec::from_iter(old),
+        after: Vec::from_iter(new),
+    };
+    git.update_index(&Vec::from_iter(changes.into_iter().map(restage))).map(|()| ended)
 }

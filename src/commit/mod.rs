@@ -2,12 +2,12 @@
 //!
 //! The commit is built from objects, never from the real index. Choosing the changes and landing
 //! them both hold the index and the caller's paths, so they suspend no edit. Hooks run between the
-//! two, in a private tree and holding nothing; what HEAD gains meanwhile is merged in.
+//! two, in a side tree and holding nothing else; what HEAD gains meanwhile is merged in.
 
 mod branch;
 mod choice;
 pub(crate) mod fast_forward;
-mod hooks;
+pub(crate) mod hooks;
 pub(crate) mod interrupted;
 pub(crate) mod pending;
 mod ref_locks;
@@ -123,9 +123,12 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
         job.author = Some(parent);
     }
     let config = Config::of(repo.chain.own())?;
-    let hooks = Hooks::find(&repo, &git, &config, options.no_verify)?;
+    let mut hooks = Hooks::find(request, &repo, &config, options.no_verify)?;
 
-    let (mut section, mut ledger, mut status) = job.enter()?;
+    let (mut section, mut ledger, mut status) = match &mut hooks {
+        Some(hooks) => hooks.side.tidy_during(|| job.enter(Depth::Ignored, &[]))?,
+        None => job.enter(Depth::Untracked, &[])?,
+    };
     let Choice { mut changes, unowned, mut theirs, taken } = Choice::make(&job, &ledger, &status)?;
     tracing::info!(
         files = changes.len(),
@@ -133,20 +136,29 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
         has_hooks = hooks.is_some(),
         "select changes"
     );
-    let mut private = None;
-    if let Some(hooks) = &hooks {
+    let (mut private, mut known_tree) = (None, None);
+    if let Some(hooks) = hooks {
         job.permit(&changes)?;
         let branch = Head::of(&repo);
         drop((section, ledger));
         disk::milestone("private-tree").map_err(|error| Error::state(repo.own.path(), error))?;
-        let tree = private.insert(hooks.prepare(&job, &status, &branch, &changes)?);
-        changes = tree.run_before(&job, &mut message)?;
-        (section, ledger, status) = job.enter()?;
+        let tree = git.write_tree(status.head.as_ref(), &changes)?;
+        let offer = private.insert(hooks.offer(&status, branch.clone(), tree.clone())?);
+        let staged = offer.run_before(&mut message)?;
+        if staged != tree {
+            changes = git.changes(offer.head.as_ref(), &staged)?;
+        }
+        (section, ledger, status) = job.enter(Depth::Untracked, &changes)?;
         if Head::of(&repo) != branch {
             let message = "the checkout was switched to another branch while the hooks ran; nothing was committed";
             return Err(Error::new(ErrorKind::Stale, message, "Run the commit again."));
         }
-        changes = tree.rebase(&job, changes, status.head.as_ref())?;
+        match status.head.as_ref().filter(|&head| Some(head) != offer.head.as_ref()) {
+            Some(head) => {
+                changes = rebase(&job, changes, &git.changes(offer.head.as_ref(), head)?)?
+            }
+            None => known_tree = Some(staged),
+        }
         let files: Vec<_> = changes.iter().filter_map(|change| status.file(&change.path)).collect();
         let staged: Vec<_> = files.into_iter().filter(|file| file.is_staged()).collect();
         let takes = |path: &[u8], owner: Owner<'_>| job.takes(&ledger, path, owner);
@@ -157,7 +169,7 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
         return Err(nothing_to_commit(&unowned));
     }
     job.permit(&changes)?;
-    let tree = git.write_tree(status.head.as_ref(), &changes)?;
+    let tree = known_tree.map_or_else(|| git.write_tree(status.head.as_ref(), &changes), Ok)?;
     let parents = Vec::from_iter(&status.head);
     let id = git.write_commit(&NewCommit { tree: &tree, parents, message: &message }, &config)?;
     let subject =
@@ -176,8 +188,8 @@ pub(crate) fn run(request: &Request, message: &[u8], options: &CommitOptions) ->
         request.caller.tell(&format!("the commit has landed, but is not in the history: {error}"));
     }
     drop((ledger, section));
-    if let Some(tree) = &private {
-        tree.run_after(&job, &id);
+    if let Some(offer) = private {
+        offer.run_after(&id, &tree);
     }
     if !unowned.is_empty() {
         request.caller.tell(&format!(
@@ -225,8 +237,12 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Holds the index and the paths, and reads how things stand.
-    fn enter(&self) -> Result<(Guard<'static>, Ledger<'a>, Status)> {
+    /// Holds the index and the paths, and reads how things stand. With a few `changes`, only for those.
+    fn enter(
+        &self,
+        depth: Depth,
+        changes: &[TreeChange],
+    ) -> Result<(Guard<'static>, Ledger<'a>, Status)> {
         let git_dir = self.repo.git_dir.clone().unwrap_or_default();
         let paths = match &self.given[..] {
             [] => Ledger::read(self.repo, self.request.options.wait)?
@@ -259,7 +275,9 @@ impl<'a> Job<'a> {
                 hint,
             ));
         }
-        Ok((section, ledger, self.git.status(Depth::Ignored)?))
+        let few = changes.iter().filter(|_| changes.len() <= 100);
+        let specs = Vec::from_iter(few.map(|change| [b":(literal)", &change.path[..]].concat()));
+        Ok((section, ledger, self.git.status_matching(depth, &specs)?))
     }
 }
 
@@ -312,7 +330,7 @@ fn rebase(
 }
 
 /// Trims the message as `git commit -m` does.
-fn tidy(message: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn tidy(message: &[u8]) -> Result<Vec<u8>> {
     let mut lines: Vec<&[u8]> = message
         .split(|&byte| byte == b'\n')
         .map(<[u8]>::trim_ascii_end)

@@ -9,10 +9,12 @@ use crate::apply::merge::{Merged, merge_path};
 use crate::apply::{Filled, transact};
 use crate::barrier::{Level, Section};
 use crate::git::{
-    Blobs, Config, Conversions, IndexEntry, RepoPath, Repository, Restaging, TreeChange,
+    Blobs, Config, Conversions, IndexEntry, ObjectId, RepoPath, Repository, Restaging, TreeChange,
     is_attributes_file,
 };
 use crate::history::checkpoint::restore::{restage, revive_folders};
+use crate::ownership::sent::{Sent, SentLines};
+use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
 use crate::store::operation::{Kind, Mark, Operation};
 use crate::{ApplyOptions, Options, Receipt, Result};
@@ -24,6 +26,8 @@ pub(super) struct CheckoutUpdate<'a> {
     pub(super) git: &'a Repository,
     /// For the history.
     pub(super) label: &'a str,
+    /// The commit that it is at, and the one that it moves to.
+    pub(super) commits: [&'a ObjectId; 2],
 }
 
 /// Gives the journal one more step, from the changes of the index.
@@ -61,7 +65,8 @@ impl CheckoutUpdate<'_> {
         marks: &[Mark],
         extra: Option<Extra<'_>>,
     ) -> Result<Vec<RepoPath>> {
-        let Self { section, repo, git, label } = *self;
+        let Self { section, repo, git, label, commits } = *self;
+        let sent = SentLines::of(git, Sent::all(repo)?)?;
         let index = git.index()?;
         let blobs = git.blobs(changes.iter().flat_map(|change| {
             index.at(&change.path).iter().chain(&change.old).chain(&change.new)
@@ -73,7 +78,7 @@ impl CheckoutUpdate<'_> {
 
         let mut overlaps = Vec::new();
         let fill = |draft: &mut Draft<'_>| {
-            let mut merger = Merger::new(repo, git, &blobs, changes)?;
+            let mut merger = Merger::new(repo, git, &blobs, changes, (&sent, commits))?;
             let mut staging = Vec::new();
             overlaps.clear();
             for change in changes {
@@ -116,6 +121,7 @@ struct Merger<'a> {
     before: Conversions,
     /// The attributes that the changes leave.
     after: Conversions,
+    sent: (&'a SentLines, [&'a ObjectId; 2]),
 }
 
 impl<'a> Merger<'a> {
@@ -124,12 +130,29 @@ impl<'a> Merger<'a> {
         git: &'a Repository,
         blobs: &'a Blobs,
         changes: &[TreeChange],
+        sent: (&'a SentLines, [&'a ObjectId; 2]),
     ) -> Result<Self> {
         let mut after = Conversions::at(repo)?;
         for change in changes.iter().filter(|change| is_attributes_file(&change.path)) {
             after.expect(&change.path, blobs.file(change.new.as_ref()).map(|file| file.bytes));
         }
-        Ok(Self { git, blobs, before: Conversions::at(repo)?, after })
+        Ok(Self { git, blobs, before: Conversions::at(repo)?, after, sent })
+    }
+
+    /// Lines that come back to where they were sent from overlap nothing.
+    fn merge(
+        &mut self,
+        path: &RepoPath,
+        sides @ [old, ours, new]: [Option<&Entry>; 3],
+    ) -> Result<Merged> {
+        let (sent, [head, other]) = self.sent;
+        match merge_path(&mut self.before, path, sides)? {
+            Merged::Overlap => {
+                let base = sent.base(path, [(head, old), (other, new)])?;
+                merge_path(&mut self.before, path, [base.as_ref(), ours, new])
+            }
+            clean => Ok(clean),
+        }
     }
 
     /// The index entries that have both the change and what is staged. `None` if the two overlap.
@@ -146,7 +169,7 @@ impl<'a> Merger<'a> {
             return Ok(None);
         }
         let sides = [old.as_ref(), now.first(), new.as_ref()].map(|entry| self.blobs.file(entry));
-        match merge_path(&mut self.before, path, sides.each_ref().map(Option::as_ref))? {
+        match self.merge(path, sides.each_ref().map(Option::as_ref))? {
             Merged::Clean(file) => Ok(Some(Vec::from_iter(self.git.store_one(file.as_ref())?))),
             Merged::Overlap => Ok(None),
         }
@@ -164,7 +187,7 @@ impl<'a> Merger<'a> {
             file => file,
         };
         let sides = [base.as_ref(), ours.as_ref(), theirs.as_ref()];
-        let Merged::Clean(merged) = merge_path(&mut self.before, path, sides)? else {
+        let Merged::Clean(merged) = self.merge(path, sides)? else {
             return Ok(false);
         };
         if merged != ours {

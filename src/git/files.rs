@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::command::{GitCommand, fields};
-use super::{RepoPath, Repository};
+use super::{ObjectId, RepoPath, Repository};
 use crate::Result;
 
 /// The repository's own list of files to ignore.
@@ -42,6 +42,12 @@ impl Repository {
         let mut all = paths(self.command("ls-files -z --others --exclude-standard --directory"))?;
         all.retain(|path| path.ends_with(b"/"));
         Ok(all)
+    }
+
+    /// The files that may not be as `tree` has them. It does not write the index, as `git diff` would.
+    pub(crate) fn files_unlike(&self, tree: &ObjectId) -> Result<Vec<RepoPath>> {
+        let diff = self.command("diff-index --name-only -z --no-renames --ignore-submodules");
+        paths(diff.arg(tree).arg("--"))
     }
 
     /// Those of `paths` that are ignored. A tracked file never is.

@@ -2,9 +2,10 @@
 //!
 //! Git exports that variable only in a linked worktree. A hook whose tests run `git init` in a scratch
 //! folder then turns the real repository bare. No option prevents that, so Git is pointed at a folder of
-//! scripts, each of which drops the variable and runs the real hook.
+//! scripts, each of which drops the variable and runs the real hook. The same scripts can hand a hook
+//! to another program.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::PermissionsExt as _;
@@ -30,6 +31,28 @@ exec "#;
 impl HooksFolder {
     /// The global options that do so in the linked worktree with `git_dir`. They must come last.
     pub(crate) fn without_git_dir(&self, git_dir: &Path) -> Result<Vec<OsString>> {
+        self.wrapped(git_dir, FOLDER, |name| vec![self.0.join(name).into()])
+    }
+
+    /// The same, and the hooks with these `names` are run as `PROGRAM… FOLDER NAME ARGUMENTS…`.
+    pub(crate) fn handed_to(
+        &self,
+        git_dir: &Path,
+        program: &[OsString],
+        names: &[&str],
+    ) -> Result<Vec<OsString>> {
+        self.wrapped(git_dir, "handed-hooks", |name| match names.iter().any(|one| name == *one) {
+            true => [program, &[self.0.clone().into(), name.to_owned()]].concat(),
+            false => vec![self.0.join(name).into()],
+        })
+    }
+
+    fn wrapped(
+        &self,
+        git_dir: &Path,
+        folder: &str,
+        command: impl Fn(&OsStr) -> Vec<OsString>,
+    ) -> Result<Vec<OsString>> {
         let names = |folder: &Path| -> Vec<OsString> {
             let entries = fs::read_dir(folder).into_iter().flatten().flatten();
             let names = entries.map(|entry| entry.file_name());
@@ -42,12 +65,15 @@ impl HooksFolder {
         if hooks.is_empty() {
             return Ok(Vec::new());
         }
-        let folder = State::in_git_dir(git_dir).create_folder(FOLDER)?;
+        let folder = State::in_git_dir(git_dir).create_folder(folder)?;
         for gone in names(&folder).iter().filter(|name| !hooks.contains(name)) {
             let _ = fs::remove_file(folder.join(gone));
         }
         for name in &hooks {
-            let real = printable::shell_word(self.0.join(name).as_os_str().as_bytes());
+            let real = bstr::join(
+                " ",
+                command(name).iter().map(|word| printable::shell_word(word.as_bytes())),
+            );
             let (path, script) =
                 (folder.join(name), [PREAMBLE.as_bytes(), &real, b" \"$@\"\n"].concat());
             if !fs::read(&path).is_ok_and(|found| found == script) {
@@ -67,7 +93,7 @@ impl HooksFolder {
 
 impl Repository {
     /// Runs one of the project's hooks, if it is there.
-    pub(crate) fn hook_command(&self, name: &str, arguments: &[&str]) -> Command {
+    pub(crate) fn hook_command(&self, name: &str, arguments: &[impl AsRef<OsStr>]) -> Command {
         let mut command = self.process();
         command.args(["hook", "run", "--ignore-missing", name, "--"]).args(arguments);
         command.stdin(Stdio::null());

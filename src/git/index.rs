@@ -303,6 +303,14 @@ impl Repository {
         self.command(add).input(&names).output().map(drop)
     }
 
+    /// Stages these files as they are, or as gone, and stores the index as a tree. No hook runs.
+    pub(crate) fn tree_with_files(&self, paths: &[&RepoPath]) -> Result<ObjectId> {
+        let git = self.without_hooks().with_globals(&["-c".into(), "core.splitIndex=false".into()]);
+        let input: Vec<u8> = paths.iter().flat_map(|path| [&path[..], b"\0"].concat()).collect();
+        git.command("update-index --add --remove --replace -z --stdin").input(&input).output()?;
+        git.index_tree()
+    }
+
     /// Stores the index as a tree.
     pub(crate) fn index_tree(&self) -> Result<ObjectId> {
         Ok(ObjectId::printed(&self.command("write-tree").output()?))

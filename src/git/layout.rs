@@ -26,6 +26,10 @@ pub(crate) struct Layout {
 pub(crate) struct HooksFolder(pub(super) PathBuf);
 
 impl HooksFolder {
+    pub(crate) fn at(folder: PathBuf) -> Self {
+        Self(folder)
+    }
+
     /// Starts Git only if `core.hooksPath` has to be expanded.
     pub(crate) fn of(repo: &RepoPaths, git: &Repository, config: &Config) -> Result<Self> {
         if config.get("core.hookspath")?.is_some()
@@ -38,7 +42,11 @@ impl HooksFolder {
 
     /// Whether Git may run something for this event. Newer Git can also name hooks in its config.
     pub(crate) fn may_run(&self, event: &str, config: &Config) -> Result<bool> {
-        Ok(sys::fs::is_executable_file(&self.0.join(event)) || config.has_any("hook", "event")?)
+        Ok(self.has(event) || config.has_any("hook", "event")?)
+    }
+
+    pub(crate) fn has(&self, event: &str) -> bool {
+        sys::fs::is_executable_file(&self.0.join(event))
     }
 }
 

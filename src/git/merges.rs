@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bstr::ByteSlice as _;
 
 use super::command::fields;
-use super::{IndexEntry, ObjectId, RepoPath, Repository, TreeChange};
+use super::{IndexEntry, ObjectId, RefName, RepoPath, Repository, TreeChange};
 use crate::Result;
 
 /// What merging two commits gives.
@@ -28,6 +28,27 @@ impl Repository {
         })
     }
 
+    /// The tree with plain markers, and the paths in conflict. `None` if there are none.
+    pub(crate) fn conflicts(
+        &self,
+        ours: &ObjectId,
+        theirs: &ObjectId,
+    ) -> Result<Option<(ObjectId, Vec<RepoPath>)>> {
+        let merge = self.command(
+            "-c merge.conflictStyle=merge merge-tree --write-tree -z --name-only --no-messages",
+        );
+        let mut merge = merge.args([ours, theirs]);
+        let answer = merge.run()?;
+        let mut fields = fields(&answer.stdout);
+        match (answer.status.code(), fields.next()) {
+            (Some(0), _) => Ok(None),
+            (Some(1), Some(tree)) => {
+                Ok(Some((ObjectId::printed(tree), fields.map(RepoPath::recorded).collect())))
+            }
+            _ => Err(merge.failure(answer.stderr.clone()).into()),
+        }
+    }
+
     /// Merges into `ours` the change from the commit `base` to the commit `theirs`.
     pub(crate) fn merge_change(
         &self,
@@ -41,8 +62,16 @@ impl Repository {
     /// A commit with the files of `commit` and other parents, which is only good for merging.
     pub(crate) fn stand_in(&self, commit: &ObjectId, parents: &[&ObjectId]) -> Result<ObjectId> {
         let parents = parents.iter().flat_map(|parent| ["-p", parent.as_str()]);
-        let child = self.command("commit-tree --no-gpg-sign -m change").args(parents);
+        let child = self
+            .command("-c user.name=Interlock -c user.email=- commit-tree --no-gpg-sign -m change")
+            .args(parents);
         Ok(ObjectId::printed(&child.arg(format!("{commit}^{{tree}}")).output()?))
+    }
+
+    /// Adds the notes of the commit `theirs` to those of the ref `name`. False if Git would not.
+    pub(crate) fn merge_notes(&self, name: &RefName, theirs: &ObjectId) -> Result<bool> {
+        let merge = self.command("notes --ref").arg(name).args(["merge", "--quiet", "-s", "union"]);
+        Ok(merge.arg(theirs).in_own_group().try_output()?.is_some())
     }
 
     /// The tree with our lines and then theirs, if every conflict is two insertions at one place.

@@ -51,12 +51,11 @@ pub(crate) use merges::MergeResult;
 pub(crate) use names::{ObjectId, RefName};
 pub(crate) use objects::Blobs;
 pub(crate) use path::{RepoPath, is_within};
-pub(crate) use prepared::Checkout;
 #[cfg(feature = "cli")]
 pub(crate) use prepared::merge_command;
 pub(crate) use refs::{Head, Tips};
 pub(crate) use repository::{Repository, clear_repository_variables};
-pub(crate) use scratch::Scratch;
+pub(crate) use scratch::{MovedRef, Scratch, ScratchOptions, pattern_for};
 pub(crate) use state_files::StateFiles;
 pub(crate) use status::{Depth, Status, StatusEntry};
 pub(crate) use tree::TreeChange;

@@ -34,10 +34,6 @@ impl ObjectId {
         Self("0".repeat(self.0.len()))
     }
 
-    pub(super) fn is_sha256(&self) -> bool {
-        self.0.len() == 64
-    }
-
     /// For a stored field in which the empty text stands for no id.
     pub(crate) fn write_or_empty(id: &Option<Self>, writer: &mut impl io::Write) -> io::Result<()> {
         id.as_ref().map_or("", Self::as_str).serialize(writer)
@@ -117,6 +113,10 @@ impl RefName {
 
     pub(crate) fn is_stash(&self) -> bool {
         self.0 == b"refs/stash"
+    }
+
+    pub(crate) fn is_notes(&self) -> bool {
+        self.starts_with(b"refs/notes/")
     }
 
     pub(crate) fn is_remote(&self) -> bool {

@@ -4,15 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-use super::{Config, ObjectId, RefName, Repository};
-use crate::Result;
-
-/// What to fill a working tree with.
-pub(crate) enum Checkout<'a> {
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
-    Head,
-    Detached(&'a ObjectId),
-}
+use super::{ObjectId, RefName, Repository};
 
 impl Repository {
     /// A user's own command line, with the user's streams and traces.
@@ -22,36 +14,14 @@ impl Repository {
         command
     }
 
-    /// Overwrites the tracked files and runs no hook. It uses all cores unless `config` has a number.
-    pub(crate) fn checkout_command(&self, what: Checkout<'_>, config: &Config) -> Result<Command> {
+    /// Writes HEAD's files and runs no hook. It uses all cores unless `config` has a number.
+    #[cfg(feature = "cli")]
+    pub(crate) fn checkout_command(&self, config: &super::Config) -> crate::Result<Command> {
         let mut git = self.command("-c core.hooksPath=/dev/null");
         if config.get("checkout.workers")?.is_none() {
             git = git.args(["-c", "checkout.workers=0"]);
         }
-        let quietly = ["--quiet", "--no-recurse-submodules"];
-        let git = match what {
-            Checkout::Head => git.args(["reset", "--hard"]).args(quietly),
-            Checkout::Detached(commit) => {
-                git.args(["checkout", "--force", "--detach"]).args(quietly).arg(commit).arg("--")
-            }
-        };
-        Ok(git.into_process())
-    }
-
-    /// Deletes everything that is not tracked, but for what the patterns in `keep` match.
-    pub(crate) fn clean_command(&self, keep: &[&[u8]]) -> Command {
-        let keep = keep.iter().flat_map(|&pattern| [b"--exclude", pattern]);
-        self.command("clean --quiet -ffdx").args(keep).into_process()
-    }
-
-    pub(crate) fn disable_sparse_checkout_command(&self) -> Command {
-        self.command("sparse-checkout disable").into_process()
-    }
-
-    /// Discards every change and every untracked file in all submodules.
-    pub(crate) fn reset_submodules_command(&self) -> Command {
-        let script = "git reset --quiet --hard && git clean --quiet -ffdx";
-        self.command("submodule --quiet foreach --recursive").arg(script).into_process()
+        Ok(git.args(["reset", "--hard", "--quiet", "--no-recurse-submodules"]).into_process())
     }
 
     /// Checks out the commit that the index has for a submodule, and clones it if it is new.

@@ -32,6 +32,8 @@ pub(crate) struct Repository {
     obeys_environment: bool,
     /// An index to use in place of the repository's.
     index: Option<PathBuf>,
+    /// A folder for new objects, in place of the repository's.
+    objects: Option<PathBuf>,
 }
 
 impl Repository {
@@ -47,7 +49,14 @@ impl Repository {
 
     /// The repository that `program` would find if a user typed it in `folder`, or else here.
     pub(crate) fn as_typed(program: PathBuf, folder: Option<PathBuf>) -> Self {
-        Self { program, folder, globals: Vec::new(), obeys_environment: true, index: None }
+        Self {
+            program,
+            folder,
+            globals: Vec::new(),
+            obeys_environment: true,
+            index: None,
+            objects: None,
+        }
     }
 
     /// The same Git at `top`, held to this directory and this index.
@@ -58,6 +67,7 @@ impl Repository {
             globals: vec![option("--git-dir=", git_dir), option("--work-tree=", top)],
             obeys_environment: false,
             index: (index != super::index::path(git_dir)).then(|| index.to_owned()),
+            objects: None,
         }
     }
 
@@ -85,6 +95,19 @@ impl Repository {
 
     pub(crate) fn with_index(&self, index: &Path) -> Self {
         Self { index: Some(index.to_owned()), ..self.clone() }
+    }
+
+    /// The same Git, which reads the objects in `common_dir` and writes new ones to `folder`.
+    pub(crate) fn storing_in(&self, folder: &Path, common_dir: &Path) -> std::io::Result<Self> {
+        std::fs::create_dir(folder.join("info"))?;
+        // By way of a link, since that list cannot hold every path.
+        std::os::unix::fs::symlink(common_dir.join("objects"), folder.join("real"))?;
+        std::fs::write(folder.join("info/alternates"), "real\n")?;
+        Ok(Self { objects: Some(folder.to_owned()), ..self.clone() })
+    }
+
+    pub(crate) fn storing_like(&self, other: &Self) -> Self {
+        Self { objects: other.objects.clone(), ..self.clone() }
     }
 
     pub(crate) fn program(&self) -> &Path {
@@ -135,6 +158,7 @@ impl Repository {
         if let Some(index) = &self.index {
             command.env("GIT_INDEX_FILE", index);
         }
+        command.envs(self.objects.iter().map(|folder| ("GIT_OBJECT_DIRECTORY", folder)));
         command
     }
 }

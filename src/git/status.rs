@@ -112,6 +112,12 @@ impl Repository {
         Ok(Status { files, ..Status::default() })
     }
 
+    /// The files that may differ from their entries in the index, with those as `old`.
+    pub(crate) fn unstaged(&self) -> Result<Vec<TreeChange>> {
+        let diff = self.command("diff-files -z --no-renames --no-abbrev --ignore-submodules");
+        Ok(tree::parse_raw(&diff.output()?).unwrap_or_default())
+    }
+
     /// Starts no Git in submodules.
     pub(crate) fn status_without_submodules(&self, depth: Depth) -> Result<Status> {
         self.status_of_files(depth, &[])

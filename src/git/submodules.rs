@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
 use super::command::fields;
-use super::{RepoPath, Repository, refs};
+use super::{ObjectId, RepoPath, Repository, refs};
 use crate::Result;
 
 impl Repository {
@@ -20,6 +20,20 @@ impl Repository {
         let value =
             |entry: &[u8]| entry.splitn(2, |&byte| byte == b'\n').nth(1).map(RepoPath::recorded);
         Ok(fields(&answer.unwrap_or_default()).filter_map(value).collect())
+    }
+
+    /// The commit that the index has for each of those.
+    pub(crate) fn submodule_commits(&self, top: &Path) -> Result<Vec<(RepoPath, ObjectId)>> {
+        let paths = self.submodule_paths(top)?;
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let index = self.index_of(&Vec::from_iter(&paths))?;
+        let commit = |path: RepoPath| {
+            let entry = index.at(&path).first().filter(|entry| entry.is_submodule())?;
+            Some((path, entry.oid.clone()))
+        };
+        Ok(paths.into_iter().filter_map(commit).collect())
     }
 }
 

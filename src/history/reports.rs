@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use crate::barrier::Request;
 use crate::git::{Config, Depth, RepoPath, Repository, StatusEntry};
-use crate::ownership::authorship::{Authorship, Owner};
+use crate::ownership::authorship::{Authorship, Owner, Purpose};
 use crate::ownership::ledger::{Ledger, Side};
+use crate::ownership::sent::{Sent, SentLines};
 use crate::repo::entry::is_binary;
 use crate::repo::paths::RepoPaths;
 use crate::{Error, ErrorKind, Result, printable, sys};
@@ -46,6 +47,8 @@ pub struct LineCount {
     pub added: usize,
     /// The lines of HEAD's version that it has replaced or removed.
     pub removed: usize,
+    /// The branch that has all of these changes, if they have been sent to one.
+    pub sent: Option<String>,
 }
 
 /// An uncommitted line.
@@ -60,6 +63,8 @@ pub struct BlamedLine {
     pub likely: bool,
     /// Without its line break.
     pub text: Vec<u8>,
+    /// The branch that it has been sent to, if any.
+    pub sent: Option<String>,
 }
 
 pub(crate) fn uncommitted(repo: &RepoPaths) -> Result<Vec<Uncommitted>> {
@@ -81,8 +86,9 @@ pub(crate) fn uncommitted(repo: &RepoPaths) -> Result<Vec<Uncommitted>> {
     // Nothing is compared with a new file, so no clean filter has to run for it.
     let count = |file: &StatusEntry| (file.path.clone(), Uncommitted::untracked(repo, &file.path));
     let mut known: HashMap<RepoPath, Uncommitted> = new.into_iter().map(count).collect();
+    let sent = SentLines::of(&git, Sent::all(repo)?)?;
     let mut note = |file: &StatusEntry, authorship: Authorship<'_>| {
-        known.insert(file.path.clone(), Uncommitted::of(&file.path, &authorship));
+        known.insert(file.path.clone(), Uncommitted::of(&file.path, &authorship, &sent));
     };
     ledger.attribute_each(&git, &recorded, Side::Disk, &mut note)?;
     // These are the user's in any case, so one that cannot be read only goes without its count.
@@ -105,11 +111,16 @@ impl Uncommitted {
     fn untracked(repo: &RepoPaths, path: &RepoPath) -> Self {
         let text = repo.read(path).ok().flatten().filter(|file| !is_binary(&file.bytes));
         let added = text.map(|file| file.bytes.split_inclusive(|&byte| byte == b'\n').count());
-        let lines = Vec::from_iter(added.map(|added| LineCount { actor: None, added, removed: 0 }));
+        let lines = Vec::from_iter(added.map(|added| LineCount {
+            actor: None,
+            added,
+            removed: 0,
+            sent: None,
+        }));
         Self { lines, ..Self::unowned(path) }
     }
 
-    fn of(path: &RepoPath, authorship: &Authorship<'_>) -> Self {
+    fn of(path: &RepoPath, authorship: &Authorship<'_>, sent: &SentLines) -> Self {
         let mut counts: BTreeMap<Option<&str>, [usize; 2]> =
             authorship.owners().into_iter().map(|owner| (owner.name(), [0; 2])).collect();
         let counted = authorship.line_counts();
@@ -121,6 +132,9 @@ impl Uncommitted {
             actor: actor.map(str::to_owned),
             added,
             removed,
+            sent: sent.branch_with_all(*actor, (path, authorship.head()), || {
+                authorship.split(Purpose::Copy, |owner| owner.name() == *actor).chosen
+            }),
         };
         Self {
             actors: counts.keys().flatten().map(|&name| name.to_owned()).collect(),
@@ -183,11 +197,15 @@ pub(crate) fn blame(request: &Request, file: &Path) -> Result<Vec<BlamedLine>> {
         return Ok(Vec::new());
     };
     let (ledger, mut lines) = (Ledger::read_for_report(&repo, asked)?, Vec::new());
+    let sent = SentLines::of(&git, Sent::all(&repo)?)?;
     ledger.attribute_each(&git, &[entry], Side::Disk, |_, authorship| {
+        let branch_of = sent.branches_of_lines(&path);
         authorship.each_changed_line(|line, owner, text| {
+            let sent = branch_of(owner.name(), text);
             let text = text.strip_suffix(b"\n").unwrap_or(text);
             lines.push(BlamedLine {
                 line,
+                sent,
                 actor: owner.name().map(str::to_owned),
                 likely: matches!(owner, Owner::Likely(_)),
                 text: text.strip_suffix(b"\r").unwrap_or(text).to_vec(),

@@ -13,7 +13,7 @@ use super::sweep::{Standing, Sweep};
 use super::table::{self, Table};
 use super::underway::{self, Underway};
 use super::weave::OwnerId;
-use crate::git::{Config, Head, ObjectId, RepoPath, Repository, StatusEntry, Unfinished};
+use crate::git::{Config, Head, ObjectId, RepoPath, Repository, Status, StatusEntry, Unfinished};
 use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
@@ -270,6 +270,19 @@ impl<'a> Ledger<'a> {
             })?;
         }
         Ok(others_changes)
+    }
+
+    /// Whether any file of `status` has such changes. It reads no more files than it takes to tell.
+    pub(crate) fn holds_others(
+        &self,
+        git: &Repository,
+        status: &Status,
+        sweep: &Sweep,
+    ) -> Result<bool> {
+        let (seen, unseen): (Vec<&StatusEntry>, Vec<_>) =
+            status.files.iter().partition(|file| self.has_seen(&file.path));
+        Ok(unseen.iter().any(|file| self.protects(sweep, &file.path, Owner::Nobody))
+            || !self.others_changes(git, &seen, sweep)?.is_empty())
     }
 
     /// Lists `path` for those of its `owners` whose changes the step has to leave.

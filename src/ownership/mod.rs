@@ -20,6 +20,7 @@ mod fold;
 pub(crate) mod ledger;
 pub(crate) mod moves;
 mod record;
+pub(crate) mod sent;
 pub(crate) mod sweep;
 mod table;
 pub(crate) mod underway;

@@ -157,11 +157,14 @@ pub(crate) fn is_users(title: &str) -> bool {
 pub(crate) fn spares_user(repo: &RepoPaths, actor: &str) -> Result<bool> {
     let kinds = |actor| presence::of(&repo.shared, actor).filter(presence::Presence::may_run);
     let lineage = || [Some(actor), parent_of(actor)].into_iter().flatten();
-    let is_its_worktree = |worker: &str| {
-        std::fs::read(repo.own.path().join(WORKERS_BRANCH))
-            .is_ok_and(|branch| branch.ends_with(format!("/{worker}").as_bytes()))
-    };
     Ok(lineage().flat_map(kinds).any(|presence| presence.is_hooked())
-        && !lineage().any(is_its_worktree)
+        && !is_worktree_of(repo, actor)
         && !Config::of(repo.chain.own())?.is_off("interlock.protectuser")?)
+}
+
+/// Whether this is the worktree of the worker `actor` or of its parent, whose all changes there are.
+pub(crate) fn is_worktree_of(repo: &RepoPaths, actor: &str) -> bool {
+    let branch = std::fs::read(repo.own.path().join(WORKERS_BRANCH)).unwrap_or_default();
+    let mut lineage = [Some(actor), parent_of(actor)].into_iter().flatten();
+    lineage.any(|worker| branch.ends_with(format!("/{worker}").as_bytes()))
 }

@@ -22,7 +22,7 @@ use crate::sys::{self, Durability, PendingFile};
 use crate::{Error, ErrorKind, Result};
 
 /// The files and folders that hold file content or command lines.
-const PRIVATE: [&str; 27] = [
+const PRIVATE: [&str; 28] = [
     "abandoned",
     "advancing",
     "applying",
@@ -47,10 +47,14 @@ const PRIVATE: [&str; 27] = [
     "scanned",
     "scanned-folders",
     "seen",
+    "sent",
     "sync",
     "workers",
     "workers.sqlite",
 ];
+
+/// In the state of a side tree, a link to that of the repository which it takes after.
+pub(crate) const ORIGIN: &str = "origin";
 
 /// A state folder, which may not exist yet.
 #[derive(Clone, Debug)]
@@ -72,6 +76,12 @@ impl State {
 
     pub(crate) fn in_git_dir(git_dir: &Path) -> Self {
         Self { folder: git_dir.join("interlock"), in_git: true }
+    }
+
+    /// Itself, unless it is a side tree's.
+    pub(crate) fn origin(&self) -> Self {
+        let origin = fs::read_link(self.folder.join(ORIGIN));
+        origin.map_or_else(|_| self.clone(), |folder| Self { folder, in_git: true })
     }
 
     pub(crate) fn path(&self) -> &Path {

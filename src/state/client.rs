@@ -35,7 +35,7 @@ pub(crate) struct Client {
 impl Client {
     pub(crate) fn new(caller: &Arc<Caller>, repo: &RepoPaths) -> Result<Self> {
         let store = match caller.store.as_deref() {
-            None | Some("" | "local") => Store::Local(repo.shared.clone()),
+            None | Some("" | "local") => Store::Local(repo.shared.origin()),
             Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
                 server(url)?
             }

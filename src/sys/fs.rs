@@ -112,3 +112,17 @@ pub(crate) fn has_no_reader(stream: impl AsFd) -> bool {
     let mut stream = [PollFd::new(&stream, PollFlags::empty())];
     poll(&mut stream, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }
+
+/// Removes a file, a link or a whole folder, unless there is none.
+pub(crate) fn remove_any(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => std::fs::remove_dir_all(path),
+        Ok(_) => std::fs::remove_file(path),
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            Ok(())
+        }
+        Err(error) => Err(error),
+    }
+}

@@ -22,6 +22,26 @@ pub(crate) fn join<A, B: Send>(
     })
 }
 
+/// The result of `work` for each item, in their order. It is for a few items that each take long.
+pub(crate) fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let run = || {
+        let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        Vec::from_iter(indexes.map_while(|index| Some((index, work(items.get(index)?)))))
+    };
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(items.len());
+    let mut all = thread::scope(|scope| {
+        let helpers = Vec::from_iter((1..threads).map(|_| scope.spawn(run)));
+        let mut all = run();
+        for helper in helpers {
+            all.extend(helper.join().unwrap_or_else(|why| panic::resume_unwind(why)));
+        }
+        all
+    });
+    all.sort_by_key(|&(index, _)| index);
+    all.into_iter().map(|(_, result)| result).collect()
+}
+
 /// Calls `work` for each index below `count`, on at most `most_threads` threads including the
 /// caller's. No more calls start once one has failed.
 ///

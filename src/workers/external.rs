@@ -9,10 +9,9 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::land::check;
 use super::lifecycle::{Life, Phase, Post};
 use super::record::{Holding, More, Record, Tree, now};
-use super::{Registry, worktree};
+use super::{Registry, retention, worktree};
 use crate::git::{Head, RefName, worktrees};
 use crate::ownership::sweep::WORKERS_BRANCH;
 use crate::repo::paths::RepoPaths;
@@ -28,7 +27,7 @@ pub(super) fn default_target(common_dir: &Path) -> Option<RefName> {
 pub(super) fn worktrees(registry: &Registry) -> Result<Vec<Record>> {
     let Some(common_dir) = &registry.repo.common_dir else { return Ok(Vec::new()) };
     let linked: Vec<_> =
-        worktrees::linked(common_dir).filter(|one| !check::is_tree(&one.top)).collect();
+        worktrees::linked(common_dir).filter(|one| !retention::is_old_check(&one.top)).collect();
     if linked.is_empty() {
         return Ok(Vec::new());
     }
@@ -167,7 +166,7 @@ impl Known {
         };
         let (name, target) = (String::from_utf8_lossy(name).into_owned(), self.target.clone());
         let from = target.as_deref().unwrap_or(b"main-worktree/HEAD").to_vec();
-        let tree = Some(Tree { path: path.to_vec(), branch, from, target, holding: Holding::Held });
+        let tree = Tree { path: path.to_vec(), branch, from, target, holding: Holding::Held };
         let is_it = |record: &&Record| record.held().is_some_and(|tree| tree.path == path);
         if let Some(stored) = self.records.iter().find(is_it) {
             // A verdict on another branch says nothing of this one.
@@ -175,14 +174,21 @@ impl Known {
                 .landing
                 .clone()
                 .filter(|entry| entry.verdict.is_none() || stored.name == name);
-            return Record { name, tree, landing, ..stored.clone() };
+            return Record { name, tree: Some(tree), landing, ..stored.clone() };
         }
-        Record {
-            id: Id::derived(born, path),
+        Record::external(Id::derived(born, path), name, &self.source, tree)
+    }
+}
+
+impl Record {
+    /// One that has never run.
+    pub(super) fn external(id: Id, name: String, source: &Path, tree: Tree) -> Self {
+        Self {
+            id,
             name,
             command: Vec::new(),
-            source: bytes(&self.source).to_vec(),
-            tree,
+            source: bytes(source).to_vec(),
+            tree: Some(tree),
             ancestors: Vec::new(),
             coalesce: None,
             cap: 0,

@@ -15,7 +15,9 @@ use serde_json::Value;
 
 use super::lifecycle::Post;
 use super::record::{Record, as_path, now};
-use super::{Registry, Worker, bounded, log};
+use super::{Registry, Worker};
+use crate::side::bounded;
+use crate::side::spool::Spool;
 use crate::store::records::millis;
 use crate::{Error, ErrorKind, Result, sys};
 
@@ -149,7 +151,7 @@ fn push(
     command
         .env("INTERLOCK_OUTCOME", &delivery.id)
         .env("INTERLOCK_STATE", delivery.worker.state.code());
-    let complaints = log::Spool::new()?;
+    let complaints = Spool::new()?;
     command.stdout(Stdio::null()).stderr(complaints.stream()?);
     let failure = bounded::run(command, limit, &[], &registry.caller)?;
     Ok(failure.map(|how| format!("the command {how}{}", complaints.last_words())))

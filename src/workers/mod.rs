@@ -15,7 +15,7 @@
 //! A worktree is resumed or removed only after its worker has ended, and never while it is being
 //! landed. Each of the three begins with a transaction that fails if another is under way.
 
-mod bounded;
+pub(crate) mod conflicts;
 mod contained;
 pub(crate) mod control;
 pub(crate) mod diff;
@@ -23,7 +23,6 @@ mod external;
 #[cfg(feature = "cli")]
 pub(crate) mod hosted;
 pub(crate) mod inbox;
-mod include;
 pub(crate) mod land;
 pub(crate) mod launch;
 mod lifecycle;
@@ -44,6 +43,7 @@ mod survivors;
 mod table;
 mod worktree;
 
+pub use conflicts::Conflict;
 pub use diff::WorkerStat;
 pub use inbox::Delivery;
 pub use land::{LandOptions, Landing, PullRequest, Strategy};

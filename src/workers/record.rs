@@ -182,6 +182,11 @@ impl Record {
         self.more.is_foreign && self.command.is_empty()
     }
 
+    /// Whether it only stands for [an actor's lines](super::land::actor) in its source.
+    pub(super) fn is_actors(&self) -> bool {
+        self.is_external() && self.tree.as_ref().is_some_and(|tree| tree.path.is_empty())
+    }
+
     pub(super) fn branch_or_name(&self) -> &[u8] {
         self.tree.as_ref().and_then(Tree::own_branch).map_or(self.name.as_bytes(), RefName::short)
     }
@@ -251,6 +256,12 @@ impl Record {
 
     /// For a message.
     pub(super) fn shown(&self) -> String {
+        if self.is_actors() {
+            return format!(
+                "the work of {}",
+                crate::trial::titles(std::slice::from_ref(&self.name))
+            );
+        }
         let kind = match self.tree.as_ref().filter(|_| self.is_external()).map(Tree::folder) {
             None => "worker",
             Some(Some(_)) => "worktree",

@@ -4,17 +4,20 @@
 //! its record, and loses only its log.
 
 use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
+use super::Registry;
 use super::lifecycle::Post;
 use super::record::now;
 use super::registry::{FOLDER, Role};
-use super::{Registry, land};
-use crate::Result;
 use crate::apply::journal::entries;
+use crate::git::worktrees;
 use crate::history::gc;
 use crate::store::operation::Id;
 use crate::store::records::millis;
+use crate::sys::{self, range_lock};
+use crate::{Error, Result};
 
 /// Returns how many workers it took something of. Usually this is one read of an index.
 pub(super) fn sweep(registry: &Registry, most: u64) -> Result<usize> {
@@ -41,7 +44,7 @@ pub(super) fn sweep(registry: &Registry, most: u64) -> Result<usize> {
     Ok(swept.len())
 }
 
-/// Also removes the folders that no record names, and the worktrees of checks.
+/// Also removes the folders that no record names.
 pub(crate) fn collect(registry: &Registry) -> Result<usize> {
     if registry.is_unused() {
         return Ok(0);
@@ -57,5 +60,31 @@ pub(crate) fn collect(registry: &Registry) -> Result<usize> {
             let _ = fs::remove_dir_all(folder);
         }
     }
-    land::check::remove_idle(registry).map(|()| swept)
+    remove_old_checks(registry).map(|()| swept)
+}
+
+/// The first release ran its checks in worktrees, each with a numbered lock.
+pub(super) fn is_old_check(top: &Path) -> bool {
+    top.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".check-"))
+}
+
+fn remove_old_checks(registry: &Registry) -> Result<()> {
+    let linked =
+        registry.repo.common_dir.iter().flat_map(|common_dir| worktrees::linked(common_dir));
+    for linked in linked.filter(|linked| is_old_check(&linked.top)) {
+        let number = linked.top.to_string_lossy().rsplit('-').next().map(str::parse::<u32>);
+        let Some(Ok(number)) = number else { continue };
+        let Ok(lock) = fs::File::options()
+            .write(true)
+            .open(registry.repo.shared.path().join(format!("{FOLDER}/check-{number}")))
+        else {
+            continue;
+        };
+        if range_lock::try_exclude(&lock, range_lock::ALL).unwrap_or(false) {
+            sys::fs::remove_any(&linked.top)
+                .map_err(|error| Error::io("remove", &linked.top, error))?;
+            worktrees::remove_entry(&linked.git_dir)?;
+        }
+    }
+    Ok(())
 }

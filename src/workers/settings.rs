@@ -63,7 +63,7 @@ impl Settings {
     }
 
     pub(super) fn check_timeout(&self) -> Result<Duration> {
-        self.duration("interlock.checktimeout", 15 * MINUTE)
+        crate::side::bounded::check_timeout(&self.0)
     }
 
     pub(super) fn batch(&self) -> Result<usize> {

@@ -3,22 +3,18 @@
 //! Only its entry is made under the repository's lock. The files are checked out afterwards, so many
 //! workers start at once. Each finished stage leaves a mark, and an unfinished one can be repeated.
 
-use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::Registry;
 use super::record::{Record, as_path};
-use super::{Registry, bounded, log};
-use crate::barrier::{Guard, Level};
-use crate::git::{ObjectId, RefName, Repository, hooks, index, program, worktrees};
-use crate::guard::git::Git;
+use crate::git::{Repository, hooks, index, worktrees};
 use crate::ownership::sweep::WORKERS_BRANCH;
-use crate::repo::discover::{self, Chain};
 use crate::repo::paths::RepoPaths;
-use crate::repo::state::user_folder;
-use crate::{Error, ErrorKind, Result, printable, sys};
+use crate::side::{bounded, place, spool};
+use crate::{Error, ErrorKind, Result, printable};
 
 #[derive(Clone, Copy)]
 pub(super) enum Stage {
@@ -58,42 +54,7 @@ pub(super) fn was_never_filled(tree: &RepoPaths) -> bool {
 
 /// The folder that holds this repository's worktrees. It may not exist yet.
 pub(super) fn home(registry: &Registry) -> Result<PathBuf> {
-    let common_dir = registry.common_dir()?;
-    let main = worktrees::main(common_dir);
-    let top = &worktrees::project_folder(common_dir);
-    let name = top.file_name().unwrap_or(OsStr::new("repository"));
-    let is_outside_git = |folder: &Path| {
-        Chain::find_if_any(folder)
-            .is_ok_and(|chain| chain.is_none_or(|chain| !chain.own().is_git()))
-    };
-    let home = match (registry.settings.text("interlock.worktrees")?, top.parent()) {
-        (Some([b'~', b'/', below @ ..]), _) => {
-            std::env::home_dir().unwrap_or_default().join(as_path(below))
-        }
-        (Some(chosen), _) => top.join(as_path(chosen)),
-        (None, Some(parent)) if sys::fs::is_writable(parent) && is_outside_git(parent) => {
-            parent.join(OsString::from_iter([name, ".workers".as_ref()]))
-        }
-        (None, _) => {
-            let name =
-                OsString::from_iter([name, format!("-{}", fingerprint(common_dir)).as_ref()]);
-            user_folder("XDG_DATA_HOME", ".local/share")?.join("workers").join(name)
-        }
-    };
-    let home = discover::resolve(&home).map_err(|error| Error::lookup(&home, error))?;
-    // There, tools would walk into them and `git clean` would delete them.
-    if main.is_some() && home.starts_with(top) {
-        let message =
-            format!("the worktrees would be in {}, inside the checkout", printable::path(&home));
-        let hint = "Choose a folder outside it with `git config interlock.worktrees DIR`.";
-        return Err(Error::new(ErrorKind::Invalid, message, hint));
-    }
-    Ok(home)
-}
-
-/// Tells repositories apart in a folder that they share.
-pub(super) fn fingerprint(common_dir: &Path) -> String {
-    blake3::hash(common_dir.as_os_str().as_bytes()).to_hex()[..8].to_owned()
+    place::home(registry.common_dir()?, &registry.settings.0)
 }
 
 /// The worktree at `path`, if that is one of this repository's.
@@ -145,20 +106,24 @@ pub(super) fn locate(registry: &Registry, record: Record) -> Result<Record> {
     Err(Error::new(ErrorKind::Lookup, message, hint))
 }
 
-#[cfg_attr(not(feature = "cli"), expect(dead_code))]
+#[cfg(feature = "cli")]
 pub(super) enum Start<'a> {
-    NewBranch { name: &'a RefName, from: &'a [u8] },
-    Branch(&'a RefName),
-    Detached(&'a ObjectId),
+    NewBranch { name: &'a crate::git::RefName, from: &'a [u8] },
+    Branch(&'a crate::git::RefName),
 }
 
 /// Adds one without files.
+#[cfg(feature = "cli")]
 pub(super) fn add(registry: &Registry, path: &Path, head: Start<'_>) -> Result<RepoPaths> {
+    use std::ffi::OsStr;
+
+    use crate::barrier::{Guard, Level};
+    use crate::git::program;
+    use crate::guard::git::Git;
+
     let (head, from): (&[&[u8]], _) = match head {
         Start::NewBranch { name, from } => (&[b"--no-track", b"-b", name.short()], from),
         Start::Branch(name) => (&[], name.short()),
-        // Also over the entry of one that has been deleted.
-        Start::Detached(commit) => (&[b"--force", b"--detach"], commit.as_ref()),
     };
     let start = "worktree add --quiet --no-checkout".split(' ').map(str::as_bytes);
     let words = start.chain(head.iter().copied()).chain([b"--", path.as_os_str().as_bytes(), from]);
@@ -189,6 +154,6 @@ pub(super) fn preparations(
 }
 
 pub(super) fn failure(what: &str, complaint: &[u8]) -> Error {
-    let message = format!("`{what}` failed:{}", log::last_words(complaint));
+    let message = format!("`{what}` failed:{}", spool::last_words(complaint));
     Error::new(ErrorKind::Io, message, "Fix what Git reports, then run the command again.")
 }

@@ -3,6 +3,7 @@
 //! [`event`] reads what the agent sent, [`crate::guard::tools`] does the work, and [`reply`] words
 //! the answer. The exit status is always zero, since the agents disagree on what others mean.
 
+mod advice;
 mod envelope;
 mod event;
 mod fields;
@@ -247,6 +248,10 @@ impl Hook<'_> {
         let home = is_worker.then(|| locate(self.start_folder())).transpose()?.flatten();
         let own_tree = home.map(|(repo, _)| repo).filter(|repo| repo.git_dir != repo.common_dir);
         news.add(tool, command, own_tree.as_ref())?;
+        // Advice that cannot be had is no reason to keep the news back.
+        if let Err(error) = advice::of_conflicts(tool, news) {
+            tracing::info!(%error, "conflicts were not looked for");
+        }
         news.for_user.extend(tools::tidy_up(tool));
         Ok(())
     }

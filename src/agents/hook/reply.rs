@@ -46,7 +46,7 @@ impl Reply {
             Self::Deny(reason) => specific(
                 json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }),
             ),
-            Self::Report(News { for_model, for_user }) => {
+            Self::Report(News { for_model, for_user, .. }) => {
                 let text = |lines: &[String]| {
                     (!lines.is_empty()).then(|| format!("Interlock: {}", lines.join("\n")))
                 };

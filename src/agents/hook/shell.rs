@@ -8,7 +8,7 @@ use std::path::Path;
 use super::event::{Report, Use};
 use super::reply::Reply;
 use super::script::Script;
-use super::{Hook, after_failure, locate, where_writable};
+use super::{Hook, advice, after_failure, locate, where_writable};
 use crate::agents::steps::{self, Step};
 use crate::agents::{Agent, shells};
 use crate::guard::tools::command::{self, Ending};
@@ -96,7 +96,12 @@ impl Hook<'_> {
         for repo in self.checkouts_of(step.as_slice()) {
             where_writable(self.tool(repo, &call.id, call.tool.clone()).and_then(|(tool, _)| {
                 let ended = command::end(&tool, Ending { ran: report.ran, may_have_jobs })?;
-                self.gather(&tool, ended.as_ref(), news)
+                self.gather(&tool, ended.as_ref(), news)?;
+                // A command that only reads has no step, and fails for reasons of its own.
+                if report.has_failed && step.as_ref().is_some_and(|step| !step.uses_git) {
+                    let _ = advice::of_blame(&tool, news);
+                }
+                Ok(())
             }))?;
         }
         // Its jobs may yet ask who they are.

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use super::Server;
-use super::answer::Answer;
+use super::answer::{Answer, MOST_BYTES};
 use crate::barrier::default_wait;
 use crate::git::Config;
 use crate::repo::discover::Chain;
@@ -118,6 +118,26 @@ impl<'a> Call<'a> {
             }
         }
         Ok(answer)
+    }
+
+    /// For a command whose output and status are those of the user's own.
+    pub(super) fn pass_through(&self, words: &Words) -> Result<Answer> {
+        let mut command = self.command(words);
+        let mut run = || {
+            let output = tempfile::tempfile()?;
+            command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+            let status = sys::job::run(&mut command, self.cancelled)?;
+            // Only the end is passed on.
+            let start = output.metadata()?.len().saturating_sub(2 * MOST_BYTES as u64);
+            let mut bytes = Vec::new();
+            (&output)
+                .seek(io::SeekFrom::Start(start))
+                .and_then(|_| (&output).read_to_end(&mut bytes))?;
+            io::Result::Ok((status, Answer::of_command("", &[], &bytes)))
+        };
+        let (status, mut answer) = run().map_err(not_started)?;
+        status.success().then(|| answer.take("error"));
+        Ok(answer.with("exit_code", status.code().or(status.signal().map(|signal| 128 + signal))))
     }
 
     fn command(&self, words: &Words) -> Command {

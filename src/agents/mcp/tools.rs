@@ -29,6 +29,9 @@ pub(super) fn named(name: &str) -> Option<Tool> {
         "show" => |call, arguments| show(call, parse(arguments)?),
         "blame" => |call, arguments| blame(call, parse(arguments)?),
         "commit" => |call, arguments| commit(call, parse(arguments)?),
+        "try" => |call, arguments| try_command(call, parse(arguments)?),
+        "land" => |call, arguments| land(call, parse(arguments)?),
+        "conflicts" => |call, arguments| conflicts(call, parse(arguments)?),
         "facts" => |call, arguments| facts(call, parse(arguments)?),
         "inbox" => |call, arguments| inbox(call, parse(arguments)?),
         _ => return None,
@@ -229,6 +232,53 @@ struct Commit {
 
 fn commit(call: &Call<'_>, Commit { message, paths }: Commit) -> Result<Answer> {
     call.run(call.writing("commit")?.option("--message", Some(message)).operands(paths))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Try {
+    command: String,
+    actor: Option<String>,
+    #[serde(default)]
+    clean: bool,
+    #[serde(default)]
+    blame: bool,
+}
+
+fn try_command(call: &Call<'_>, Try { command, actor, clean, blame }: Try) -> Result<Answer> {
+    let words = Words::new("try").flag("--clean", clean).flag("--blame", blame);
+    let words = words.option("--actor", actor.filter(|name| !name.is_empty()));
+    let words = words.operands(["sh".into(), "-c".into(), command]);
+    if blame { call.run(words) } else { call.pass_through(&words) }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Land {
+    message: String,
+    onto: Option<String>,
+    check: Option<String>,
+    #[serde(default)]
+    push: bool,
+    #[serde(default)]
+    pr: bool,
+}
+
+fn land(call: &Call<'_>, Land { message, onto, check, push, pr }: Land) -> Result<Answer> {
+    // An empty text that a model does not mean would turn the project's check off.
+    let [onto, check] = [onto, check].map(|value| value.filter(|text| !text.is_empty()));
+    let words = call.writing("land")?.option("--actor", Some(call.actor.clone()));
+    let words =
+        words.option("--message", Some(message)).option("--onto", onto).option("--check", check);
+    call.run(words.flag("--push", push).flag("--pr", pr))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Conflicts {}
+
+fn conflicts(call: &Call<'_>, _: Conflicts) -> Result<Answer> {
+    call.run_into("conflicts", Words::new("conflicts"))
 }
 
 #[derive(Deserialize)]

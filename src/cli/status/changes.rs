@@ -19,6 +19,8 @@ pub(in crate::cli) struct Diffstat {
 pub(in crate::cli) struct Changes<'a> {
     pub(in crate::cli) total: Diffstat,
     pub(in crate::cli) entries: BTreeMap<&'a Path, Diffstat>,
+    /// The files whose changes have all been sent, with the branch.
+    pub(in crate::cli) sent: BTreeMap<&'a Path, &'a str>,
 }
 
 /// `None` is the user.
@@ -31,6 +33,9 @@ pub(in crate::cli) fn by_owner(files: &[Uncommitted]) -> BTreeMap<Option<&str>, 
             let lines = count.map_or([0; 2], |count| [count.added, count.removed]);
             let changes = all.entry(owner).or_default();
             changes.total.add(lines);
+            changes
+                .sent
+                .extend(count.and_then(|count| Some((&*file.path, count.sent.as_deref()?))));
             changes
                 .entries
                 .entry(file.crowd.as_ref().unwrap_or(&file.path))

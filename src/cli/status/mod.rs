@@ -153,7 +153,13 @@ fn section(text: &mut String, title: &str, lines: Vec<String>, otherwise: &str) 
 fn changes_text(owner: Option<&str>, changes: &Changes<'_>) -> Vec<String> {
     let row = |(path, stat): (&&Path, &Diffstat)| {
         let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
-        [printable::path(path), if is_folder { stat.to_string() } else { stat.lines() }]
+        let sent =
+            changes.sent.get(path).map(|branch| format!("sent to {}", printable::text(branch)));
+        [
+            printable::path(path),
+            if is_folder { stat.to_string() } else { stat.lines() },
+            sent.unwrap_or_default(),
+        ]
     };
     let heading =
         format!("changed by {}: {}", printable::text(owner.unwrap_or(USER)), changes.total);
@@ -166,6 +172,7 @@ fn changes_json(owner: Option<&str>, changes: &Changes<'_>) -> Value {
     let entry = |(path, stat): (&&Path, &Diffstat)| {
         let mut entry = object(*stat);
         entry["path"] = output::path(path);
+        changes.sent.get(path).inspect(|&&branch| entry["sent"] = branch.into());
         entry
     };
     let mut all = object(changes.total);

@@ -10,7 +10,7 @@ use crate::cli::output;
 use crate::cli::status::changes::Diffstat;
 use crate::printable::{self, some_of};
 use crate::workers::diff;
-use crate::{Checkout, LandingState, Result, Worker, WorkerState};
+use crate::{Checkout, Conflict, LandingState, Result, Worker, WorkerState};
 
 /// How long a worker that has left nothing behind stays in view.
 const LINGERS: Duration = Duration::from_secs(10 * 60);
@@ -21,6 +21,8 @@ pub(super) struct Observer {
     checkout: Checkout,
     /// By the workers' ids.
     counts: HashMap<String, Count>,
+    /// With the time at which to look again.
+    conflicts: Option<(Instant, Vec<Conflict>)>,
 }
 
 struct Count {
@@ -32,11 +34,12 @@ struct Count {
 
 impl Observer {
     pub(super) fn new(checkout: Checkout) -> Self {
-        Self { checkout, counts: HashMap::new() }
+        Self { checkout, counts: HashMap::new(), conflicts: None }
     }
 
     pub(super) fn forget(&mut self) {
         self.counts.clear();
+        self.conflicts = None;
     }
 
     /// This takes seconds if a worker is found lost, because its processes are stopped first.
@@ -47,8 +50,24 @@ impl Observer {
         };
         vec![
             panel("Workers", self.checkout.workers().map(|workers| self.rows(workers))),
+            Panel::wide("Conflicts", self.conflicts()),
             panel("Land queue", self.checkout.land_queue().map(|queue| land_queue(&queue))),
         ]
+    }
+
+    /// Looking for them takes no more than a fifth of the time.
+    fn conflicts(&mut self) -> Vec<Row> {
+        let started = Instant::now();
+        let known = self.conflicts.take().filter(|(due, _)| started < *due);
+        let (_, all) = self.conflicts.insert(known.unwrap_or_else(|| {
+            let all = self.checkout.conflicts().unwrap_or_default();
+            (Instant::now() + RECOUNT.max(4 * started.elapsed()), all)
+        }));
+        let row = |Conflict { between: [one, other], paths }: &Conflict| {
+            let paths = some_of(paths.iter().map(|path| path.as_os_str().as_bytes()));
+            Row::new(Tone::Trouble, [&format!("{one} and {other}"), &paths])
+        };
+        all.iter().map(row).collect()
     }
 
     /// The live ones in their order, and then the latest to end.

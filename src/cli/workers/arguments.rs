@@ -143,6 +143,9 @@ pub(in crate::cli) struct Land {
     /// Land every worker that has succeeded
     #[arg(long, conflicts_with = "id")]
     pub(super) all: bool,
+    /// Land this actor's uncommitted lines alone, from this checkout; '' is the user
+    #[arg(id = "whose", long = "actor", value_name = "NAME", conflicts_with_all = ["id", "all", "keep", "keep_both"])]
+    pub(super) actor: Option<String>,
     /// The shell command that must pass on the merged tree [default: interlock.check]
     #[arg(long, value_name = "CMD")]
     pub(super) check: Option<OsString>,

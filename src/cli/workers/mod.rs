@@ -21,7 +21,7 @@ use crate::workers::land::progress::{self, View};
 use crate::workers::log::{self, Which};
 use crate::workers::supervisor::Starter;
 use crate::workers::{self, DETACHED};
-use crate::{Delivery, Error, ErrorKind, LandOptions, Result, RunOptions, printable};
+use crate::{Conflict, Delivery, Error, ErrorKind, LandOptions, Result, RunOptions, printable};
 
 fn exit(code: u8) -> ExitStatus {
     ExitStatus::from_raw(i32::from(code) << 8)
@@ -100,7 +100,12 @@ pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
                     &checkout.registry()?,
                     Listing { all, branches },
                 )?;
-                Ok(workers.into_iter().map(|worker| Row::measured(worker, size)).collect())
+                // A worktree that cannot be read goes without, as it does without its counts.
+                let conflicts = checkout.conflicts().unwrap_or_default();
+                Ok(workers
+                    .into_iter()
+                    .map(|worker| Row::measured(worker, size, &conflicts))
+                    .collect())
             };
             list(&output.with_progress("counting", rows)?)?;
         }
@@ -194,7 +199,7 @@ impl Write for LogPrinter {
 }
 
 pub(super) fn land(globals: &Globals, land: Land) -> Result<ExitStatus> {
-    let (id, all) = (land.id, land.all);
+    let (id, all, actor) = (land.id, land.all, land.actor);
     let options = LandOptions {
         check: land.check,
         onto: land.onto,
@@ -214,8 +219,14 @@ pub(super) fn land(globals: &Globals, land: Land) -> Result<ExitStatus> {
     let (checkout, output) = (globals.checkout(), globals.output());
     let line = |landing| shown::landing(landing) + "\n";
     if !all {
-        let work = || {
-            workers::land::one(&checkout.registry()?, id.as_deref(), &options, &Cancel::default())
+        let work = || match &actor {
+            Some(name) => checkout.land_actor(name, options.clone()),
+            None => workers::land::one(
+                &checkout.registry()?,
+                id.as_deref(),
+                &options,
+                &Cancel::default(),
+            ),
         };
         let landing = output.with_progress("landing", work)?;
         return output
@@ -235,6 +246,19 @@ pub(super) fn land(globals: &Globals, land: Land) -> Result<ExitStatus> {
         outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
     failures.iter().for_each(|error| output.error(error));
     Ok(exit(failures.first().map_or(0, |error| error.kind().exit_code())))
+}
+
+pub(super) fn conflicts(globals: &Globals) -> Result<()> {
+    let (checkout, output) = (globals.checkout(), globals.output());
+    let all = output.with_progress("merging", || checkout.conflicts())?;
+    if all.is_empty() && !output.json {
+        output.notice("no worktree conflicts with another, or with its target");
+    }
+    let object = |one: &Conflict| json!({ "between": one.between, "paths": Vec::from_iter(one.paths.iter().map(output::path)) });
+    output.result(
+        || all.iter().map(shown::conflict).collect::<String>(),
+        || all.iter().map(object).collect(),
+    )
 }
 
 pub(super) fn inbox(globals: &Globals, inbox: Inbox) -> Result<()> {

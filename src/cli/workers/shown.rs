@@ -1,6 +1,7 @@
 //! Workers as people read them.
 
 use std::os::unix::ffi::OsStrExt as _;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -9,7 +10,7 @@ use crate::cli::status::changes::Diffstat;
 use crate::git::FileStat;
 use crate::printable::{self, some_of};
 use crate::workers::diff;
-use crate::{Delivery, Landing, LandingState, Worker, WorkerStat};
+use crate::{Conflict, Delivery, Landing, LandingState, Worker, WorkerStat};
 
 fn state(worker: &Worker) -> String {
     let landing = worker.landing.map(|landing| match landing {
@@ -25,16 +26,27 @@ pub(super) struct Row {
     /// `None` if it has no branch and no worktree, or those cannot be read.
     stat: Option<WorkerStat>,
     size: Option<u64>,
+    /// `None` where that has not been looked for.
+    rivals: Option<Vec<(String, Vec<PathBuf>)>>,
 }
 
 impl Row {
     pub(super) fn bare(worker: Worker) -> Self {
-        Self { worker, stat: None, size: None }
+        Self { worker, stat: None, size: None, rivals: None }
     }
 
-    pub(super) fn measured((worker, stat): (Worker, Option<WorkerStat>), with_size: bool) -> Self {
+    pub(super) fn measured(
+        (worker, stat): (Worker, Option<WorkerStat>),
+        with_size: bool,
+        conflicts: &[Conflict],
+    ) -> Self {
         let size = worker.worktree.as_deref().filter(|_| with_size).map(diff::size);
-        Self { worker, stat, size }
+        let rival = |Conflict { between, paths }: &Conflict| {
+            let own = between.iter().position(|name| *name == worker.name)?;
+            Some((between[1 - own].clone(), paths.clone()))
+        };
+        let rivals = worker.worktree.as_ref().map(|_| conflicts.iter().filter_map(rival).collect());
+        Self { worker, stat, size, rivals }
     }
 
     pub(super) fn to_json(&self) -> Value {
@@ -46,12 +58,17 @@ impl Row {
                 object[key] = count.into();
             }
         }
+        let rival = |(name, paths): &(String, Vec<PathBuf>)| json!({ "name": name, "paths": Vec::from_iter(paths.iter().map(output::path)) });
+        self.rivals
+            .iter()
+            .for_each(|all| object["conflicts_with"] = all.iter().map(rival).collect());
         self.size.inspect(|&size| object["size"] = size.into());
         object
     }
 
-    fn cells(&self) -> [String; 8] {
-        let Self { worker, stat, size } = self;
+    fn cells(&self) -> [String; 9] {
+        let Self { worker, stat, size, rivals } = self;
+        let rivals = some_of(rivals.iter().flatten().map(|(name, _)| name));
         let WorkerStat { files, added, removed, ahead } = stat.unwrap_or_default();
         let last = match &worker.worktree {
             Some(top) if worker.command.is_empty() => printable::path(top),
@@ -64,6 +81,7 @@ impl Row {
             output::ago(worker.ended.unwrap_or(worker.created)),
             if files > 0 { Diffstat { files, added, removed }.to_string() } else { String::new() },
             if ahead > 0 { format!("{ahead} ahead") } else { String::new() },
+            if rivals.is_empty() { rivals } else { format!("conflicts with {rivals}") },
             size.map(output::size).unwrap_or_default(),
             last,
         ]
@@ -72,11 +90,11 @@ impl Row {
 
 /// A column that is empty in every row is left out.
 pub(super) fn table(rows: &[Row]) -> String {
-    let rows: Vec<[String; 8]> = rows.iter().map(Row::cells).collect();
-    let widths: [usize; 8] = std::array::from_fn(|column| {
+    let rows: Vec<[String; 9]> = rows.iter().map(Row::cells).collect();
+    let widths: [usize; 9] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
     });
-    let line = |row: &[String; 8]| {
+    let line = |row: &[String; 9]| {
         let cells = row.iter().zip(widths).filter(|&(_, width)| width > 0);
         let text: String = cells.map(|(cell, width)| format!("{cell:width$}  ")).collect();
         format!("{}\n", text.trim_end())
@@ -122,8 +140,10 @@ pub(super) fn details(worker: &Worker) -> String {
 }
 
 pub(super) fn landing(landing: &Landing) -> String {
-    let (name, target) =
-        (printable::text(&landing.worker.name), printable::text(landing.target.as_bytes()));
+    let (name, target) = (
+        crate::trial::titles(std::slice::from_ref(&landing.worker.name)),
+        printable::text(landing.target.as_bytes()),
+    );
     let mut text = match landing.commit.as_ref().map(|commit| &commit[..commit.len().min(12)]) {
         Some(commit) if landing.is_new => {
             let verb = if landing.is_proposed { "was pushed to" } else { "landed on" };
@@ -160,6 +180,14 @@ pub(super) fn landing_json(landing: &Landing) -> Value {
     object["pull_request"] =
         json!(request.map(|request| json!({ "url": request.url, "open": request.is_open })));
     object
+}
+
+pub(super) fn conflict(Conflict { between, paths }: &Conflict) -> String {
+    let [one, other] = between.each_ref().map(printable::text);
+    format!(
+        "{one} and {other}: {}\n",
+        some_of(paths.iter().map(|path| path.as_os_str().as_bytes()))
+    )
 }
 
 pub(super) fn delivery(delivery: &Delivery) -> String {

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub(super) use self::snapshot::conditional_files;
 use self::snapshot::{Setting, Snapshot};
 use super::Repository;
 use crate::repo::discover::Root;

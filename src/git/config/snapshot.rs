@@ -67,6 +67,28 @@ fn list(git: &Repository) -> Result<Vec<(Setting, Option<PathBuf>)>> {
     Ok(fields.as_chunks().0.iter().map(parse).collect())
 }
 
+/// The files that Git has read because of an `includeIf`, each with whether the repository's own
+/// config names it. `git` is at the top of a checkout.
+pub(in crate::git) fn conditional_files(git: &Repository) -> Result<Vec<(PathBuf, bool)>> {
+    let (settings, top) = (list(git)?, git.folder().unwrap_or(Path::new("")));
+    let is_conditional = |key: &[u8]| key.starts_with(b"includeif.") && key.ends_with(b".path");
+    let real = |file: &Path| top.join(file).canonicalize().ok();
+    let mut files = Vec::new();
+    for (place, (setting, origin)) in settings.iter().enumerate() {
+        // What is included follows at once.
+        let next = settings.get(place + 1).and_then(|(_, next)| next.as_deref());
+        if is_conditional(&setting.key)
+            && let Some(next) = next.filter(|&next| Some(next) != origin.as_deref())
+            && next.file_name() == Path::new(OsStr::from_bytes(&setting.value)).file_name()
+        {
+            let is_own =
+                |(setting, _): &(Setting, _)| setting.key == b"core.repositoryformatversion";
+            files.extend(real(next).map(|file| (file, settings[..place].iter().any(is_own))));
+        }
+    }
+    Ok(files)
+}
+
 impl Snapshot {
     /// All settings, for one use.
     pub(super) fn complete(git: &Repository) -> Result<Self> {

@@ -20,8 +20,8 @@ use crate::commit::pending::GitsCommit;
 use crate::commit::selection::{Obstacle, Selection, Takes};
 use crate::commit::staging::OthersStaging;
 use crate::git::{
-    Depth, ObjectId, RepoPath, Repository, Restaging, Status, StatusEntry, TreeChange, index,
-    worktrees,
+    Config, Depth, ObjectId, RepoPath, Repository, Restaging, Status, StatusEntry, TreeChange,
+    Unfinished, index, worktrees,
 };
 use crate::ownership::authorship::{Owner, Purpose};
 use crate::ownership::ledger::{self, Ledger, OthersChanges, Side};
@@ -38,6 +38,8 @@ pub(super) struct Rewrite {
     pub(super) index: Option<TempPath>,
     pub(super) follow_up: FollowUp,
     pub(super) approved: Approved,
+    /// Whether a commit has hooks that would see others' changes in the checkout.
+    pub(super) hides_from_hooks: bool,
 }
 
 #[derive(Default)]
@@ -63,8 +65,11 @@ pub(super) fn plan(
         b"add" | b"stage" => {
             Ok(Rewrite { follow_up: FollowUp::Unstage(status.files.clone()), ..Rewrite::default() })
         }
-        b"commit" => require_same_branch(context, ledger)
-            .and_then(|()| commit(context, ledger, typed, status)),
+        b"commit" => {
+            require_same_branch(context, ledger)?;
+            let hides_from_hooks = would_hooks_see_others(context, ledger)?;
+            Ok(Rewrite { hides_from_hooks, ..commit(context, ledger, typed, status)? })
+        }
         b"stash" if context.is_bulk() && ledger.may_hold(&context.sweep, Standing::Protected) => {
             match refusals::stash_named(typed) {
                 Some(name) => stash::pop(context, ledger, typed, status, &name),
@@ -324,7 +329,21 @@ fn commit(
         index: Some(index),
         follow_up: FollowUp::FollowCommit(following, original, head),
         approved,
+        ..Rewrite::default()
     })
+}
+
+/// During a merge they run as Git has it, since they may ask about that merge.
+fn would_hooks_see_others(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Result<bool> {
+    if !crate::commit::hooks::BEFORE.iter().any(|name| context.layout.hooks.has(name))
+        || !ledger.may_hold(&context.sweep, Standing::Protected)
+        || context.repo.git_dir.is_none()
+        || Unfinished::at(&context.repo)?.is_some()
+    {
+        return Ok(false);
+    }
+    let depth = Depth::Untracked.if_shown(&Config::of(context.repo.chain.own())?)?;
+    ledger.holds_others(&context.git, &context.git.status(depth)?, &context.sweep)
 }
 
 /// Parts the tracked files with unstaged changes into those that are wholly others', and the rest.

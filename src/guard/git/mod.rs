@@ -23,6 +23,7 @@ mod refresh;
 mod refusals;
 mod rollback;
 mod run;
+mod sent;
 mod shell_alias;
 pub(crate) mod shim;
 mod snapshot;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, IsTerminal as _, Read as _, Seek as _};
+use std::io::{self, IsTerminal as _, Read as _, Seek as _, Write as _};
 use std::marker::PhantomData;
 use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
 use std::path::{Path, PathBuf};
@@ -14,11 +14,14 @@ use super::context::GuardContext;
 use super::plan::{LockPlan, Plan};
 use super::protect::Protection;
 use super::refresh::Refresh;
+use super::sent;
 use crate::barrier::{Guard, Level, Options, Request, Section};
+use crate::commit;
 use crate::commit::interrupted::{self, Killed, Run};
-use crate::git::{Repository, index, index_shield, program};
+use crate::git::{Layout, Repository, index, index_shield, program};
 use crate::guard::tools;
 use crate::repo::paths::RepoPaths;
+use crate::side::spool::Spool;
 use crate::sys::keeper::{self, FileMonitor};
 use crate::sys::{self, Backoff};
 use crate::{Error, ErrorKind, Result, printable};
@@ -47,6 +50,19 @@ enum Mode<'a> {
     /// Like `Inherit`, but a Git that needs no guard takes this process's place.
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Replace,
+}
+
+impl Mode<'_> {
+    /// Passes on what a Git has printed to each stream. Nobody may be reading.
+    fn print(&self, printed: &[Spool; 2]) {
+        let [out, error] = printed.each_ref().map(|spool| spool.tail(u64::MAX));
+        let _ = match *self {
+            Self::Capture { mut stdout, mut stderr } => {
+                stderr.write_all(&error).and(stdout.write_all(&out))
+            }
+            _ => io::stderr().write_all(&error).and(io::stdout().write_all(&out)),
+        };
+    }
 }
 
 impl Git<'_> {
@@ -151,12 +167,18 @@ impl Git<'_> {
             let fresh = section.had_to_wait().then(|| Plan::of(&git, &self.words)).transpose()?;
             match fresh.filter(|fresh| *fresh != plan) {
                 Some(fresh) => plan = fresh,
+                None if let Some(printed) = sent::pull(&section, locks, &label())? => {
+                    mode.print(&printed);
+                    section.detach().conclude();
+                    return Ok(ExitStatus::default());
+                }
                 None => {
                     let guarded = Guarded {
                         locks,
                         section: &section,
                         label: &label(),
                         wait: self.request.options.wait,
+                        is_command: matches!(mode, Mode::Replace),
                     };
                     let ended = guarded.run(command, &self.words, &git);
                     section.detach().conclude();
@@ -236,6 +258,8 @@ struct Guarded<'a> {
     section: &'a Section<'a>,
     label: &'a str,
     wait: Option<Duration>,
+    /// Whether this process is the `interlock` command, which can then be started again.
+    is_command: bool,
 }
 
 impl Guarded<'_> {
@@ -245,13 +269,13 @@ impl Guarded<'_> {
         words: &[OsString],
         git: &Repository,
     ) -> Result<ExitStatus> {
-        let Self { locks, section, label, wait } = *self;
+        let Self { locks, section, label, wait, .. } = *self;
         for (git_dir, _) in &locks.indexes {
             interrupted::settle(git_dir, section);
         }
         if let Some((_, index)) = locks.indexes.first() {
             wait_for_index_lock(&index::lock_of(index), wait);
-            crate::commit::settle_refs(section)?;
+            commit::settle_refs(section)?;
         }
         let enter = |removal: &LockPlan| {
             let mut request = section.nested(Level::Deep, Options::new());
@@ -271,7 +295,8 @@ impl Guarded<'_> {
         let words = rewrite.and_then(|rewrite| rewrite.words.as_deref()).unwrap_or(words);
         let (globals, rest) =
             words.split_at(CommandLine::parse(words).map_or(0, |line| line.globals.len()));
-        command.args(globals).args(hook_options(locks)).args(rest);
+        let has_others = rewrite.is_some_and(|rewrite| rewrite.hides_from_hooks);
+        command.args(globals).args(hook_options(locks, has_others && self.is_command)).args(rest);
         command.envs(
             rewrite
                 .and_then(|rewrite| rewrite.index.as_deref())
@@ -315,13 +340,23 @@ impl Guarded<'_> {
     }
 }
 
-/// Keeps `GIT_DIR` from the hooks of a commit in a linked worktree. Where the state cannot be written,
-/// they run as Git has it.
-fn hook_options(locks: &LockPlan) -> Vec<OsString> {
+/// Keeps `GIT_DIR` from the hooks of a commit in a linked worktree, and runs them `aside` from others'
+/// changes if asked. Where the state cannot be written, they run as Git has it.
+fn hook_options(locks: &LockPlan, aside: bool) -> Vec<OsString> {
     let is_commit = locks.invocation.as_ref().is_some_and(|typed| typed.is("commit"));
-    let linked =
-        locks.layout.as_ref().filter(|layout| is_commit && layout.git_dir != layout.common_dir);
-    linked.and_then(|layout| layout.hooks.without_git_dir(&layout.git_dir).ok()).unwrap_or_default()
+    let Some(Layout { git_dir, common_dir, hooks, .. }) =
+        locks.layout.as_ref().filter(|_| is_commit)
+    else {
+        return Vec::new();
+    };
+    let options = match std::env::current_exe().ok().filter(|_| aside) {
+        Some(program) => {
+            hooks.handed_to(git_dir, &[program.into(), "git-hook".into()], &commit::hooks::BEFORE)
+        }
+        None if git_dir != common_dir => hooks.without_git_dir(git_dir),
+        None => return Vec::new(),
+    };
+    options.unwrap_or_default()
 }
 
 /// A writer must not hold its guard while it waits for a neighbour in a pipeline, who may be

@@ -37,6 +37,8 @@ use crate::store::log;
 use crate::store::operation::{Kind, Mark, Operation};
 use crate::{ApplyOptions, Error, ErrorKind, Options, Result};
 
+const TRY_INSTEAD: &str = "a stash does not give you HEAD, as their changes stay; to run a command on HEAD alone: `interlock try --clean -- CMD`";
+
 /// What has to be done around Git's own push or pop.
 pub(super) struct Around {
     /// The paths whose entries in the private index are not to reach the real one.
@@ -116,6 +118,7 @@ pub(super) fn push(
     let mut selection =
         Selection::of(ledger, &context.git, &to_split, (Side::Disk, Purpose::Remove), &takes)?;
     tell(context, &others_changes, &selection);
+    context.section.caller().tell(TRY_INSTEAD);
     selection.files.retain(|one| one.parts.chosen.as_ref() != one.authorship.head());
 
     let index = private_index(context, "")?;

@@ -37,7 +37,12 @@ const UNSAVED: &str = "That was too large to keep, or was a repository, so it ca
 pub(crate) struct News {
     pub(crate) for_model: Vec<String>,
     pub(crate) for_user: Vec<String>,
+    /// The paths that have changed since the last time, in any worktree.
+    pub(crate) written: BTreeSet<Vec<u8>>,
 }
+
+/// A topic, and something that is so of it.
+pub(crate) type Facts = BTreeSet<(Vec<u8>, String)>;
 
 #[derive(BorshSerialize, BorshDeserialize)]
 struct Record {
@@ -83,6 +88,34 @@ fn update<T>(
 pub(crate) fn subscribe(repo: &RepoPaths, actor: &str) -> Result<()> {
     let record = repo.shared.path().join(FOLDER).join(super::file_name(&[actor.as_bytes()]));
     if record.exists() { Ok(()) } else { update(repo, actor, |_| Ok(())) }
+}
+
+/// What the actor has been told that is not in the log.
+pub(crate) fn told(repo: &RepoPaths, actor: &str) -> Facts {
+    let name = super::file_name(&[actor.as_bytes(), b"told"]);
+    frame::load(&repo.shared.path().join(FOLDER).join(name)).ok().flatten().unwrap_or_default()
+}
+
+/// Those of the `facts` that are new to the actor, who is told them now. Of the `topics`, nothing else
+/// is so any more, and would be new again.
+pub(crate) fn untold(
+    repo: &RepoPaths,
+    actor: &str,
+    topics: &BTreeSet<Vec<u8>>,
+    facts: Facts,
+) -> Result<Facts> {
+    let after = |before: &Facts| -> Facts {
+        before.iter().filter(|(topic, _)| !topics.contains(topic)).chain(&facts).cloned().collect()
+    };
+    let before = told(repo, actor);
+    if after(&before) == before {
+        return Ok(Facts::new());
+    }
+    update(repo, actor, |_| {
+        let (before, name) = (told(repo, actor), super::file_name(&[actor.as_bytes(), b"told"]));
+        frame::put(&repo.shared, FOLDER, &name, &after(&before))?;
+        Ok(facts.difference(&before).cloned().collect())
+    })
 }
 
 /// Notes that the actor is about to read the file.
@@ -134,6 +167,8 @@ impl News {
         update(repo, tool.actor, |record| {
             let (operations, next) = log::read_on(&repo.shared, record.log)?;
             record.log = next;
+            let changes = operations.iter().flat_map(|operation| &operation.changes);
+            self.written.extend(changes.map(|change| change.path.clone()));
             for operation in &operations {
                 told.extend(self.add_takings(tool, operation, &operations));
             }

@@ -12,9 +12,10 @@
 //! target. Whether they have landed is read from the target's history and never from a record, so the
 //! next try either finds them there or lands the work.
 
+pub(crate) mod actor;
 mod after;
 mod batch;
-pub(super) mod check;
+mod check;
 mod continuation;
 mod message;
 mod options;
@@ -265,7 +266,11 @@ fn next_batch(registry: &Registry, route: &Route) -> Result<Vec<Record>> {
     }
     let is_mate =
         |record: &Record| record.landing.as_ref().is_some_and(|entry| entry.route == *route);
-    Ok(waiting(registry)?.into_iter().filter(is_mate).take(registry.settings.batch()?).collect())
+    let mut batch = Vec::from_iter(waiting(registry)?.into_iter().filter(is_mate));
+    // An actor's lines are checked alone, or they could pass by a mate's.
+    let together = batch.iter().position(Record::is_actors).unwrap_or(batch.len()).max(1);
+    batch.truncate(together.min(registry.settings.batch()?));
+    Ok(batch)
 }
 
 fn conclude(registry: &Registry, ticket: Ticket, options: &LandOptions) -> Result<Landing> {

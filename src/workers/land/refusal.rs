@@ -17,6 +17,7 @@ pub(super) fn of(
         (route.command(record, options), record.more.hint.as_deref().unwrap_or_default());
     let merge = format!("merge {}", printable::pasteable_bytes(route.local_name().short()));
     let mend = match record.held().map(Tree::folder) {
+        _ if record.is_actors() => "Mend it in the checkout.".into(),
         Some(None) => format!("Run `git {merge}` on that branch, mend it and commit."),
         Some(Some(top)) if record.is_live() || record.more.is_foreign => {
             format!("Run `git -C {} {merge}`, mend it there and commit.", printable::pasteable(top))
@@ -51,8 +52,17 @@ pub(super) fn of(
         Verdict::Refused(why) if !own.is_empty() => (
             ErrorKind::Conflict,
             why.clone(),
-            format!("{own} Then run `interlock land {id}` again."),
+            match record.is_actors() {
+                true => format!(
+                    "{own} Then run `interlock land --actor={}` again.",
+                    printable::pasteable(&record.name)
+                ),
+                false => format!("{own} Then run `interlock land {id}` again."),
+            },
         ),
+        Verdict::Refused(why) if record.is_actors() => {
+            (ErrorKind::Conflict, why.clone(), format!("Fix the cause, then run `{again}`."))
+        }
         Verdict::Refused(why) => (
             ErrorKind::Conflict,
             why.clone(),

@@ -6,9 +6,10 @@ use bstr::ByteSlice as _;
 
 use super::Strategy;
 use crate::git::{ObjectId, RefName};
-use crate::workers::log::Spool;
+use crate::side::bounded;
+use crate::side::spool::Spool;
+use crate::workers::Registry;
 use crate::workers::record::Route;
-use crate::workers::{Registry, bounded};
 use crate::{Error, ErrorKind, Result, printable};
 
 /// What a command has printed, and how it failed if it did.
@@ -20,7 +21,7 @@ pub(super) struct Ended {
 /// It may take as long as a check.
 pub(super) fn run(registry: &Registry, mut command: Command) -> Result<Ended> {
     let output = Spool::new()?;
-    command.stdout(output.stream()?).stderr(output.stream()?);
+    output.take(&mut command)?;
     let failure = bounded::run(command, registry.settings.check_timeout()?, &[], &registry.caller)?;
     Ok(Ended { failure: failure.map(|how| format!("{how}:{}", output.last_words())), output })
 }

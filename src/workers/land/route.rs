@@ -134,7 +134,10 @@ impl Route {
 
     /// The command that takes this route again.
     pub(super) fn command(&self, record: &Record, options: &LandOptions) -> String {
-        let mut command = format!("interlock land {}", record.id);
+        let mut command = match record.is_actors() {
+            true => format!("interlock land --actor={}", printable::pasteable(&record.name)),
+            false => format!("interlock land {}", record.id),
+        };
         let is_own_target =
             record.tree.as_ref().is_some_and(|tree| tree.target.as_ref() == Some(&self.target));
         let values = [
@@ -143,6 +146,10 @@ impl Route {
             ("--base", options.base.as_ref().map(|base| base.as_bytes())),
             ("--strategy", options.strategy.map(Strategy::code).map(str::as_bytes)),
             ("--check", self.check.as_deref()),
+            (
+                "--message",
+                options.message.as_ref().filter(|_| record.is_actors()).map(|text| text.as_bytes()),
+            ),
         ];
         for (flag, value) in values {
             command.extend(

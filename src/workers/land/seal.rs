@@ -17,9 +17,10 @@ use crate::git::{
 use crate::guard::in_use;
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
+use crate::side::spool;
 use crate::workers::prepared::Prepared;
 use crate::workers::record::{Record, Route, Verdict, as_path};
-use crate::workers::{Registry, log, worktree};
+use crate::workers::{Registry, worktree};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) enum Sealed {
@@ -107,7 +108,7 @@ pub(super) fn commit(
         if (under_way.is_some() || git.has_staged_changes()?)
             && let Some(complaint) = run(&section, words)?
         {
-            let why = format!("its work could not be committed:{}", log::last_words(&complaint));
+            let why = format!("its work could not be committed:{}", spool::last_words(&complaint));
             let hint = format!(
                 "Fix what Git reports in {place} and land again, or see `--message` and `--no-verify`."
             );

@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Strategy, message};
 use crate::git::{Commit, Config, Fork, MergeResult, NewCommit, ObjectId, RepoPath, Repository};
+use crate::side::spool;
 use crate::workers::contained::{self, Part};
-use crate::workers::log;
 use crate::workers::record::{Made, Method, Record, Verdict};
 use crate::{Result, printable};
 
@@ -178,7 +178,7 @@ impl Attempt<'_> {
             MergeResult::Conflicts(paths) => Err(Verdict::Conflict(paths)),
             MergeResult::Refused(complaint) => Err(Verdict::Refused(format!(
                 "Git cannot merge it:{}",
-                log::last_words(&complaint)
+                spool::last_words(&complaint)
             ))),
         })
     }

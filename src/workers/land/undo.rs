@@ -10,10 +10,11 @@ use crate::commit::fast_forward::{FastForward, Forwarded};
 use crate::git::{MergeResult, NewCommit, ObjectId, RefName, Repository};
 use crate::history::way_back::{Undone, tell_changed};
 use crate::printable::{self, some_of};
+use crate::side::spool;
 use crate::store::log::{Log, Moment, Query};
 use crate::store::operation::{Id, Mark, Move, Operation};
+use crate::workers::Registry;
 use crate::workers::record::{Method, Route};
-use crate::workers::{Registry, log};
 use crate::{Error, ErrorKind, FileChange, Preview, Receipt, Result};
 
 /// How often others may move the branch meanwhile.
@@ -149,7 +150,7 @@ impl Landed {
                 format!("later commits overlap it in {}", some_of(paths))
             }
             MergeResult::Refused(complaint) => {
-                format!("Git cannot merge:{}", log::last_words(&complaint))
+                format!("Git cannot merge:{}", spool::last_words(&complaint))
             }
         };
         let hint = format!(

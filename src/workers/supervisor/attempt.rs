@@ -10,10 +10,11 @@ use std::process::{Command, ExitStatus};
 use super::output::Audience;
 use super::ports::Ports;
 use super::watch::Watch;
-use crate::git::{self, Checkout, Repository, Unfinished, index, worktrees};
+use crate::git::{self, Repository, Unfinished, index, worktrees};
 use crate::guard::git::shim;
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
+use crate::side::{bounded, include};
 use crate::store::operation::{Kind, Mark, Operation};
 use crate::store::presence;
 use crate::sys::family::Member;
@@ -22,7 +23,7 @@ use crate::workers::lifecycle::Phase;
 use crate::workers::record::{Record, Tree, Verdict, as_path};
 use crate::workers::registry::FOLDER;
 use crate::workers::worktree::{self, Stage, Start};
-use crate::workers::{Registry, VARIABLE, bounded, hosted, include, log, prepared};
+use crate::workers::{Registry, VARIABLE, hosted, log, prepared};
 use crate::{Error, ErrorKind, Result};
 
 /// What a worker keeps from its first attempt to its last.
@@ -202,7 +203,7 @@ impl Kit {
             let _ = std::fs::remove_file(index::lock_of(&index::path(git_dir)));
         }
         let config = &watch.registry.settings.0;
-        let command = Repository::at(tree.root())?.checkout_command(Checkout::Head, config)?;
+        let command = Repository::at(tree.root())?.checkout_command(config)?;
         self.step(watch, "checking out its files", command)
     }
 

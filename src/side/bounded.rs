@@ -14,8 +14,18 @@ use crate::sys::keeper;
 use crate::sys::watchdog::{self, Watchdog};
 use crate::{Error, ErrorKind, Result, git};
 
+/// How long a check may take.
+pub(crate) fn check_timeout(config: &git::Config) -> Result<Duration> {
+    // Far beyond any wait, and safe to add to an instant.
+    const LONGEST: Duration = Duration::from_secs(1 << 32);
+    Ok(config
+        .duration("interlock.checktimeout")?
+        .unwrap_or(Duration::from_secs(15 * 60))
+        .min(LONGEST))
+}
+
 /// `sh -c SCRIPT` in `folder`, without input.
-pub(super) fn shell(script: &[u8], folder: &Path) -> Command {
+pub(crate) fn shell(script: &[u8], folder: &Path) -> Command {
     let mut command = Command::new("sh");
     command.arg("-c").arg(OsStr::from_bytes(script)).stdin(Stdio::null());
     git::clear_repository_variables(command.current_dir(folder).env("PWD", folder));
@@ -23,7 +33,7 @@ pub(super) fn shell(script: &[u8], folder: &Path) -> Command {
 }
 
 /// How it failed, if it did. `locks` last as long as it does.
-pub(super) fn run(
+pub(crate) fn run(
     command: Command,
     limit: Duration,
     locks: &[BorrowedFd<'_>],
@@ -47,7 +57,7 @@ pub(super) fn run(
 }
 
 /// Completes "the command …", unless it succeeded.
-pub(super) fn complaint(status: ExitStatus) -> Option<String> {
+pub(crate) fn complaint(status: ExitStatus) -> Option<String> {
     match status.code() {
         Some(0) => None,
         Some(code) => Some(format!("exited with {code}")),

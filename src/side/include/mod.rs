@@ -2,14 +2,15 @@
 //! hooks folder, and for a warm one all. A file is copied only if both trees ignore it, so that none
 //! gets committed.
 
-mod mirror;
+pub(super) mod mirror;
 mod relocate;
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Component, Path};
 
 use self::mirror::Mirror;
-use super::record::as_path;
 use crate::barrier::Caller;
 use crate::git::{Config, Depth, RepoPath, Repository, is_within};
 use crate::printable::some_of;
@@ -20,7 +21,7 @@ use crate::{Error, Result};
 const LIST: &str = ".worktreeinclude";
 
 /// All that a checkout ignores. A folder is one entry, and ends in a slash.
-pub(super) fn ignored(source: &RepoPaths) -> Result<Vec<RepoPath>> {
+pub(crate) fn ignored(source: &RepoPaths) -> Result<Vec<RepoPath>> {
     let mut paths =
         Repository::at(source.root())?.status_without_submodules(Depth::Ignored)?.ignored;
     paths.retain(|path| !mirror::is_linked_worktree(&source.file(path)));
@@ -28,7 +29,7 @@ pub(super) fn ignored(source: &RepoPaths) -> Result<Vec<RepoPath>> {
 }
 
 /// What a worktree that is not warm goes without, unless the project has chosen its files itself.
-pub(super) fn left_behind(source: &RepoPaths) -> Result<Vec<RepoPath>> {
+pub(crate) fn left_behind(source: &RepoPaths) -> Result<Vec<RepoPath>> {
     if source.root().join(LIST).is_file() {
         return Ok(Vec::new());
     }
@@ -42,12 +43,12 @@ pub(super) fn left_behind(source: &RepoPaths) -> Result<Vec<RepoPath>> {
 }
 
 /// Copies the listed files and the hooks. It can be repeated, and then overwrites its own copies.
-pub(super) fn copy(source: &RepoPaths, tree: &RepoPaths, caller: &Caller) -> Result<()> {
+pub(crate) fn copy(source: &RepoPaths, tree: &RepoPaths, caller: &Caller) -> Result<()> {
     copy_these(wanted(source)?, source, tree, caller)
 }
 
 /// The same for these files and folders. A folder's copy loses what the source does not have.
-pub(super) fn copy_these(
+pub(crate) fn copy_these(
     mut paths: Vec<RepoPath>,
     source: &RepoPaths,
     tree: &RepoPaths,
@@ -62,10 +63,10 @@ pub(super) fn copy_these(
         checked_folder = is_real.then_some(folder);
         is_real && !(path.ends_with(b"/") && tree.file(&path[..path.len() - 1]).is_symlink())
     });
-    let mirror = Mirror { from: source.root(), to: tree.root(), caller };
+    let mirror = Mirror { from: source.root(), to: tree.root(), caller, keeps_newer: false };
     // Such as husky's, which is what ignores its folder.
     let is_new_rule =
-        |path: &&RepoPath| as_path(path).ends_with(".gitignore") && !tree.file(path).exists();
+        |path: &&RepoPath| path.as_path().ends_with(".gitignore") && !tree.file(path).exists();
     let rules: Vec<&RepoPath> = paths.iter().filter(is_new_rule).collect();
     mirror.run(&rules)?;
     let ignored = Repository::at(tree.root())?.ignored_among(&paths)?;
@@ -105,7 +106,7 @@ fn wanted(source: &RepoPaths) -> Result<Vec<RepoPath>> {
 /// `core.hooksPath`, if that is in the checkout.
 fn hooks_folder(source: &RepoPaths) -> Result<Option<Vec<u8>>> {
     let is_inside = |folder: &&[u8]| {
-        let folder = as_path(folder);
+        let folder = Path::new(OsStr::from_bytes(folder));
         folder.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
             && folder.file_name().is_some()
     };

@@ -8,21 +8,26 @@ use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, ErrorKind, Read as _, Write as _};
 use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _, OpenOptionsExt as _};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::relocate;
 use crate::barrier::Caller;
 use crate::git::RepoPath;
 use crate::printable::some_of;
+use crate::sys::host::change_time;
 use crate::{Error, Result};
 
 /// Fewer files are not worth a thread.
 const LEAST_SHARE: usize = 64;
 
 /// The tops of two trees.
-pub(super) struct Mirror<'a> {
-    pub(super) from: &'a Path,
-    pub(super) to: &'a Path,
-    pub(super) caller: &'a Caller,
+pub(in crate::side) struct Mirror<'a> {
+    pub(in crate::side) from: &'a Path,
+    pub(in crate::side) to: &'a Path,
+    pub(in crate::side) caller: &'a Caller,
+    /// Whether what has been written in `to` stays until its source changes, and caches are left out.
+    pub(in crate::side) keeps_newer: bool,
 }
 
 /// A path below the tops.
@@ -33,12 +38,19 @@ struct Job {
 }
 
 /// A copy of it would share its index and HEAD.
-pub(super) fn is_linked_worktree(folder: &Path) -> bool {
+pub(in crate::side) fn is_linked_worktree(folder: &Path) -> bool {
     folder.join(".git").is_file()
 }
 
+/// Its tool makes it again, and a copy may lead back to the tree that it was made for.
+pub(in crate::side) fn is_cache(folder: &Path) -> bool {
+    ["CACHEDIR.TAG", "CMakeCache.txt"].iter().any(|name| folder.join(name).exists())
+}
+
 impl Mirror<'_> {
-    pub(super) fn run(&self, paths: &[&RepoPath]) -> Result<()> {
+    /// Returns whether it has written any file.
+    pub(in crate::side) fn run(&self, paths: &[&RepoPath]) -> Result<bool> {
+        let has_written = &AtomicBool::new(false);
         let (mut folders, mut files, mut failures) = (Vec::new(), Vec::new(), Vec::new());
         for entry in paths {
             let path: PathBuf = entry.as_path().components().collect();
@@ -54,7 +66,8 @@ impl Mirror<'_> {
         }
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
         let copy = |jobs: &[Job]| -> Vec<_> {
-            jobs.iter().filter_map(|job| Some((job.path.clone(), self.copy(job).err()?))).collect()
+            let copy = |job| self.copy(job).map(|is_new| has_written.fetch_or(is_new, Relaxed));
+            jobs.iter().filter_map(|job| Some((job.path.clone(), copy(job).err()?))).collect()
         };
         std::thread::scope(|scope| {
             let mut shares = files.chunks(files.len().div_ceil(threads).max(LEAST_SHARE));
@@ -65,7 +78,7 @@ impl Mirror<'_> {
                 others.into_iter().flat_map(|thread| thread.join().expect("no copy panics")),
             );
         });
-        self.conclude(failures)
+        self.conclude(failures).map(|()| has_written.load(Relaxed))
     }
 
     fn conclude(&self, failures: Vec<(PathBuf, io::Error)>) -> Result<()> {
@@ -91,7 +104,9 @@ impl Mirror<'_> {
     fn enter(&self, job: &Job, folders: &mut Vec<Job>, files: &mut Vec<Job>) -> io::Result<()> {
         let (source, copy) = (self.from.join(&job.path), self.to.join(&job.path));
         let entries = fs::read_dir(&source)?.collect::<io::Result<Vec<_>>>()?;
-        if entries.iter().any(|entry| entry.file_name() == ".git") && is_linked_worktree(&source) {
+        if entries.iter().any(|entry| entry.file_name() == ".git") && is_linked_worktree(&source)
+            || (self.keeps_newer && is_cache(&source))
+        {
             return Ok(());
         }
         let mut present: HashMap<OsString, Metadata> = HashMap::new();
@@ -109,26 +124,39 @@ impl Mirror<'_> {
             let job = Job { old: present.remove(&name), path: job.path.join(name) };
             if entry.file_type()?.is_dir() { &mut *folders } else { &mut *files }.push(job);
         }
+        if self.keeps_newer && !present.is_empty() {
+            let found = source.metadata()?;
+            present.retain(|_, old| change_time(old) <= change_time(&found));
+        }
         present.iter().try_for_each(|(name, old)| remove(&copy.join(name), old))
     }
 
-    fn copy(&self, job: &Job) -> io::Result<()> {
+    /// Returns whether it has written a regular file.
+    fn copy(&self, job: &Job) -> io::Result<bool> {
         let (source, copy) = (self.from.join(&job.path), self.to.join(&job.path));
         let found = source.symlink_metadata()?;
         let facts = |file: &Metadata| (file.mode(), file.len(), file.modified().ok());
+        let target =
+            found.is_symlink().then(|| fs::read_link(&source)).transpose()?.map(|target| {
+                target
+                    .strip_prefix(self.from)
+                    .map_or_else(|_| target.clone(), |below| self.to.join(below))
+            });
         match &job.old {
-            Some(old) if found.is_file() && facts(old) == facts(&found) => return Ok(()),
+            Some(old) if found.is_file() && facts(old) == facts(&found) => return Ok(false),
+            Some(old) if self.keeps_newer && change_time(old) > change_time(&found) => {
+                return Ok(false);
+            }
+            Some(_) if target.is_some() && fs::read_link(&copy).ok() == target => return Ok(false),
             Some(old) => remove(&copy, old)?,
             None => {}
         }
-        if found.is_symlink() {
-            let target = fs::read_link(&source)?;
-            let moved = target.strip_prefix(self.from).map(|below| self.to.join(below));
-            return std::os::unix::fs::symlink(moved.as_ref().unwrap_or(&target), &copy);
+        if let Some(target) = target {
+            return std::os::unix::fs::symlink(target, &copy).map(|()| false);
         }
         // A socket or a pipe is its server's.
         if !found.is_file() {
-            return Ok(());
+            return Ok(false);
         }
         let mut old = File::open(&source)?;
         let mut new = File::options().write(true).create_new(true).mode(0o600).open(&copy)?;
@@ -142,7 +170,7 @@ impl Mirror<'_> {
         }
         new.set_permissions(found.permissions())?;
         // Build tools go by the time.
-        new.set_modified(found.modified()?)
+        new.set_modified(found.modified()?).map(|()| true)
     }
 }
 
