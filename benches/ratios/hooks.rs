@@ -148,7 +148,7 @@ fn change(top: &Path, number: usize) {
     fs::write(top.join(file_name(number)), format!("changed {number}\n")).unwrap();
 }
 
-fn hook(top: &Path, event: &str, call: &Value) -> Duration {
+pub fn hook(top: &Path, event: &str, call: &Value) -> Duration {
     hook_of(INTERLOCK, top, event, call)
 }
 

@@ -4,6 +4,7 @@
 
 #![allow(clippy::disallowed_methods)]
 
+mod alone;
 mod apply;
 mod attribution;
 mod barrier;
@@ -30,6 +31,7 @@ fn main() {
         ("ownership", ownership::run),
         ("state", state::run),
         ("workers", workers::run),
+        ("alone", alone::run),
         ("hooks", hooks::run),
         ("attribution", attribution::run),
     ];

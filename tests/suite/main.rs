@@ -3,6 +3,7 @@
 #![allow(clippy::disallowed_methods)]
 
 mod agents;
+mod alone;
 mod any_git;
 mod apply;
 mod architecture;

@@ -59,7 +59,7 @@ pub(super) fn of_blame(tool: &Tool<'_>, news: &mut News) -> Result<()> {
         && !news::untold(repo, tool.actor, &BTreeSet::new(), [fact].into())?.is_empty()
     {
         news.for_model.push(
-            "Others have uncommitted changes in this checkout. If that failure may not be yours: `interlock try -- CMD` runs a command on HEAD with only your changes, and `interlock try --blame -- CMD` finds whose changes make it fail.".into(),
+            "Others have uncommitted changes in this checkout. If a failure may not be yours: `interlock try -- CMD` runs a command on HEAD with only your changes, and `interlock try --blame -- CMD` finds whose changes make it fail.".into(),
         );
     }
     Ok(())

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bstr::ByteSlice as _;
+
 use super::envelope;
 use super::fields::Fields;
 use crate::agents::{Agent, steps};
@@ -61,6 +63,8 @@ pub(super) enum Action {
 
 pub(super) struct Report {
     pub(super) has_failed: bool,
+    /// Whether what a command has printed says so, where its agent gives no exit status.
+    pub(super) seems_failed: bool,
     pub(super) replaced: Option<Vec<u8>>,
     pub(super) ran: Option<Duration>,
     /// Whether the agent has let the command go on without waiting.
@@ -202,7 +206,16 @@ impl Report {
         let replaced = response.bytes("originalFile");
         let replaced =
             replaced.or_else(|| response.object("returnDisplay").bytes("originalContent"));
+        // Gemini CLI adds a line to the output. Codex gives the output alone.
+        let has_status = |text: Vec<u8>| {
+            text.lines().any(|line| line.starts_with(b"Exit Code: ") && line != b"Exit Code: 0")
+        };
+        let complains = |text: Vec<u8>| {
+            ["error", "fail"].iter().any(|word| text.to_ascii_lowercase().contains_str(word))
+        };
         Self {
+            seems_failed: response.bytes("llmContent").is_some_and(has_status)
+                || fields.bytes("tool_response").is_some_and(complains),
             has_failed: fields.has("error") || response.has("error"),
             replaced: replaced.filter(|text| !text.is_empty()),
             ran: fields

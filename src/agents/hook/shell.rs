@@ -98,7 +98,9 @@ impl Hook<'_> {
                 let ended = command::end(&tool, Ending { ran: report.ran, may_have_jobs })?;
                 self.gather(&tool, ended.as_ref(), news)?;
                 // A command that only reads has no step, and fails for reasons of its own.
-                if report.has_failed && step.as_ref().is_some_and(|step| !step.uses_git) {
+                if (report.has_failed || report.seems_failed)
+                    && step.as_ref().is_some_and(|step| !step.uses_git)
+                {
                     let _ = advice::of_blame(&tool, news);
                 }
                 Ok(())

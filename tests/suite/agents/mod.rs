@@ -1,5 +1,6 @@
 //! `setup` and `hook`: first with the agents' payloads, then with the agents themselves.
 
+mod advice;
 mod commands;
 mod leases;
 mod model;

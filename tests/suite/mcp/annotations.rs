@@ -36,6 +36,7 @@ fn lose_a_worker(repo: &Dir, name: &str) {
 #[test]
 fn every_tool_that_runs_the_projects_code_makes_the_client_ask() {
     let repo = repository();
+    repo.git("branch side");
     install_project_code(&repo);
     let mut client = serve(&repo);
     client.request("tools/list", json!({}));
@@ -58,6 +59,9 @@ fn every_tool_that_runs_the_projects_code_makes_the_client_ask() {
         ("show", json!({ "id": checkpoint })),
         ("blame", json!({ "path": "new" })),
         ("restore", json!({ "paths": ["a.txt"], "at": checkpoint })),
+        ("try", json!({ "command": "true" })),
+        ("conflicts", json!({})),
+        ("land", json!({ "message": "m", "onto": "side" })),
         ("commit", json!({ "message": "m" })),
         ("undo", json!({})),
         ("facts", json!({ "action": "put", "key": "k", "value": "v" })),

@@ -25,7 +25,7 @@ fn the_official_client_drives_every_tool_in_both_eras() {
         let driven = project().command(&python).args(script).args(era).ok();
         assert_eq!(
             driven,
-            "status read apply claim release checkpoint undo restore history show blame commit facts inbox"
+            "status read apply claim release checkpoint undo restore history show blame commit try land conflicts facts inbox"
         );
     }
 }

@@ -75,6 +75,22 @@ async def main(mode, version):
         assert (await call("checkpoint", **restore, dry_run=True))["files"][0]["path"] == "f"
         await call("checkpoint", "owned", **restore)
 
+        tried = await call("try", command="grep -c two f; grep nine f >&2")
+        assert (tried["exit_code"], tried["output"]) == (1, "1\n")
+        assert (await call("try", command="grep two f", clean=True))["exit_code"] == 1
+        assert (await call("try", command="grep nine f", actor="bob"))["exit_code"] == 0
+        await call("try", "invalid", command="true", actor="nobody")
+        assert (await call("try", command="! grep nine f", blame=True))["actors"] == ["bob"]
+        sh("git clone -q --bare . ~/remote.git && git remote add origin ~/remote.git")
+        sending = {"message": "Two", "onto": "two", "push": True, "pr": False}
+        await call("land", "check_failed", **sending, check="grep nine f")
+        assert (await call("land", **sending))["commit"] == sh("git -C ~/remote.git rev-parse two")
+        sh("git worktree add -q ~/side && sed -i s/2/other/ ~/side/f")
+        assert (await call("conflicts"))["conflicts"] == [
+            {"between": ["side", "main"], "paths": ["f"]}
+        ]
+        sh("git worktree remove --force ~/side")
+
         commit = await call("commit", message="--amend is only text\n\nBody", paths=["f"])
         assert commit["id"] == sh("git rev-parse HEAD")
         assert sh("git log -1 --format=%B") == "--amend is only text\n\nBody"

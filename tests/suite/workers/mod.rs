@@ -1,6 +1,7 @@
 //! Workers, their inbox and the merge queue.
 
 mod checking;
+mod conflicts;
 mod external;
 mod inbox;
 mod interrupted;

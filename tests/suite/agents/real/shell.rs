@@ -162,3 +162,26 @@ fn a_subagent_of_codex_commits_its_own_lines_from_the_sandbox() {
     (1..=2).for_each(|lane| codex.on(lane).say(None));
     codex.finish();
 }
+
+#[test]
+fn each_hears_of_blame_when_a_command_fails_and_can_try_its_own_changes() {
+    let Some(desk) = Desk::new() else { return };
+    desk.trust_the_hooks();
+    desk.repo.replace_as("bo", "f", "9", "broken");
+    desk.repo.mkdir("build").script("tests", "if grep -q broken f; then echo 1 failed; false; fi");
+    for kind in ["claude", "codex", "gemini"] {
+        let mut agent = desk.start(kind);
+        assert!(!agent.run("build/tests > /dev/null || true").contains("--blame"), "{kind}");
+        let heard = agent.run("build/tests");
+        assert!(heard.contains("interlock try --blame"), "{kind}: {heard}");
+        let own = format!(
+            "echo {kind} > {kind}; interlock try -- sh -c 'build/tests && tr a-z A-Z < {kind}'"
+        );
+        assert_says(&agent.run(&own), &[&kind.to_uppercase()]);
+        assert_says(
+            &agent.run("interlock try --blame -- build/tests"),
+            &["The changes of bo make it fail"],
+        );
+        agent.finish();
+    }
+}
