@@ -16,7 +16,7 @@ use crate::apply::{Filled, transact};
 use crate::barrier::Request;
 use crate::git::{
     Config, Conversions, Head, HooksFolder, ObjectId, Repository, Scratch, ScratchOptions, Status,
-    TreeChange, index,
+    TreeChange,
 };
 use crate::printable::some_of;
 use crate::repo::paths::RepoPaths;
@@ -88,7 +88,7 @@ impl<'a> Hooks<'a> {
         let (commit, ignored) = (status.head.as_ref(), Some(&status.ignored[..]));
         let contents = Contents { head: &branch, commit, tree: &tree, ignored };
         let scratch = self.side.fill(contents, &self.request.caller)?;
-        let index = keeper::file_state(index::path(&scratch.git_dir()));
+        let index = scratch.index_state();
         Ok(Offer { hooks: self, scratch, branch, head: status.head.clone(), tree, index })
     }
 }
@@ -168,7 +168,7 @@ impl Offer<'_> {
         }
         side::carry_refs_back(&self.scratch, self.scratch.moved_refs()?, &request.caller)?;
         let (mut staged, mut changed) = (self.tree.clone(), Vec::new());
-        if keeper::file_state(index::path(&self.scratch.git_dir())) != self.index {
+        if self.scratch.index_state() != self.index {
             staged = git.index_tree()?;
             changed = git.changes(Some(&self.tree), &staged)?;
         }

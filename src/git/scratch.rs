@@ -19,6 +19,7 @@ use super::command::GitCommand;
 use super::config::conditional_files;
 use super::{Config, Head, HooksFolder, ObjectId, RefName, RepoPath, Repository, index_file};
 use crate::repo::paths::RepoPaths;
+use crate::sys::keeper::{FileState, file_state};
 use crate::{Error, Result, sys};
 
 /// The names in a Git directory that say how one repository stands, up to their first dot.
@@ -30,6 +31,7 @@ pub(crate) struct Scratch {
     pub(crate) top: PathBuf,
     pub(crate) git: Repository,
     pub(crate) source: RepoPaths,
+    pub(crate) is_sparse: bool,
     /// As they were copied, without HEAD and the stash.
     refs: BTreeMap<RefName, ObjectId>,
     /// Each Git that writes files here inherits it, and so holds its locks even if the caller dies.
@@ -66,12 +68,13 @@ impl Scratch {
         let mut refs = real.refs()?;
         refs.retain(|name, _| *name != RefName::head() && !name.is_stash());
         let (git, lock) = (Repository::at(top)?, lock.try_clone().map_err(failure)?);
-        let scratch = Self { top: top.to_owned(), git, source: source.clone(), refs, lock };
-        scratch.clear(is_sparse).and_then(|()| scratch.link()).map_err(failure)?;
+        let scratch =
+            Self { top: top.to_owned(), git, source: source.clone(), is_sparse, refs, lock };
+        scratch.clear().and_then(|()| scratch.link()).map_err(failure)?;
 
         let format = config.get("extensions.objectformat")?;
         let configure = |included: &[(PathBuf, bool)]| {
-            let text = scratch.config(format, options, is_sparse, included);
+            let text = scratch.config(format, options, included);
             fs::write(scratch.git_dir().join("config"), text).map_err(failure)
         };
         configure(&[])?;
@@ -96,7 +99,7 @@ impl Scratch {
         self.source.git_dir.clone().unwrap_or_default()
     }
 
-    fn clear(&self, is_sparse: bool) -> io::Result<()> {
+    fn clear(&self) -> io::Result<()> {
         let git_dir = self.git_dir();
         for folder in [&self.top, &git_dir] {
             if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
@@ -104,7 +107,8 @@ impl Scratch {
             }
         }
         // Git would not bring a file up to date that it has been told to skip.
-        let keeps_index = is_sparse || !index_file::may_hide_files(&super::index::path(&git_dir));
+        let keeps_index =
+            self.is_sparse || !index_file::may_hide_files(&super::index::path(&git_dir));
         for entry in fs::read_dir(&git_dir)? {
             let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
             if name != "modules" && !(name == "index" && keeps_index) {
@@ -135,7 +139,6 @@ impl Scratch {
         &self,
         format: Option<&[u8]>,
         options: &ScratchOptions,
-        is_sparse: bool,
         included: &[(PathBuf, bool)],
     ) -> Vec<u8> {
         let (common, top) = (self.common_dir(), self.source.root());
@@ -168,7 +171,7 @@ impl Scratch {
         text.extend(
             b"[core]\nbare = false\nfsmonitor = false\nsplitIndex = false\nignoreStat = false\n",
         );
-        text.extend(format!("sparseCheckout = {is_sparse}\n").bytes());
+        text.extend(format!("sparseCheckout = {}\n", self.is_sparse).bytes());
         text.extend(options.hooks.iter().flat_map(|hooks| setting("hooksPath = ", &hooks.0)));
         text
     }
@@ -234,6 +237,19 @@ impl Scratch {
     pub(crate) fn check_out(&self, tree: &ObjectId) -> Result<()> {
         let git = self.pinned();
         self.run(git.command("-c checkout.workers=0 read-tree -u --reset").arg(tree))
+    }
+
+    /// The same for these paths only, which takes a fraction of the time.
+    pub(crate) fn check_out_paths(&self, tree: &ObjectId, paths: &[&RepoPath]) -> Result<()> {
+        let git = self.pinned();
+        let restore =
+            git.command("--literal-pathspecs restore --quiet --staged --worktree --source");
+        self.run(restore.arg(tree).arg("--").args(paths))
+    }
+
+    /// Changes whenever the index is written.
+    pub(crate) fn index_state(&self) -> FileState {
+        file_state(super::index::path(&self.git_dir()))
     }
 
     /// Deletes the untracked files. With `kept` patterns, also the ignored ones that match none.

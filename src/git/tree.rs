@@ -51,6 +51,22 @@ impl Repository {
         Ok(entries)
     }
 
+    /// Whether `tree` has a file or a folder at any of these paths.
+    pub(crate) fn has_any(&self, tree: &ObjectId, paths: &[&RepoPath]) -> Result<bool> {
+        for paths in paths.chunks(500) {
+            let question =
+                self.command("--literal-pathspecs ls-tree --full-tree").arg(tree).arg("--");
+            if !question
+                .args(paths.iter().map(|path| path.strip_suffix(b"/").unwrap_or(path)))
+                .output()?
+                .is_empty()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The files that differ between two trees or commits. Without `old`, all are new.
     pub(crate) fn changes(
         &self,

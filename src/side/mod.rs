@@ -20,13 +20,13 @@ pub(crate) mod place;
 pub(crate) mod pool;
 pub(crate) mod spool;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::os::fd::{AsFd as _, BorrowedFd};
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 pub(crate) use self::pool::Purpose;
 use self::pool::Slot;
@@ -53,9 +53,17 @@ pub(crate) struct SideTree {
     options: ScratchOptions,
     /// With these patterns, no other ignored file stays from an earlier use.
     kept: Option<Vec<Vec<u8>>>,
-    /// Once it has been tidied, and until something may have run in it.
-    scratch: Option<Scratch>,
+    /// Until the next fill.
+    tidied: Option<Tidied>,
     mark: String,
+    taken: Instant,
+}
+
+/// A tree without untracked files, and with a fresh repository.
+struct Tidied {
+    scratch: Scratch,
+    /// The files that have changed since the last fill. `None` if the index has too.
+    changed: Option<Vec<TreeChange>>,
 }
 
 /// What to fill one with.
@@ -77,7 +85,8 @@ impl SideTree {
         options: ScratchOptions,
     ) -> Result<Self> {
         let (slot, mark) = (Slot::take(source, purpose)?, format!("{:x}", host::random()));
-        Ok(Self { slot, source: source.clone(), options, kept: None, scratch: None, mark })
+        let (source, taken) = (source.clone(), Instant::now());
+        Ok(Self { slot, source, options, kept: None, tidied: None, mark, taken })
     }
 
     /// Makes each fill delete the ignored files too, but for what these patterns match.
@@ -96,12 +105,12 @@ impl SideTree {
 
     /// Does the part of the next fill that does not depend on its contents, while `other` runs.
     pub(crate) fn tidy_during<T>(&mut self, other: impl FnOnce() -> T) -> T {
-        let (outcome, scratch) = sys::parallel::join(other, || self.tidy().ok());
-        self.scratch = scratch;
+        let (outcome, tidied) = sys::parallel::join(other, || self.tidy().ok());
+        self.tidied = tidied;
         outcome
     }
 
-    fn tidy(&self) -> Result<Scratch> {
+    fn tidy(&self) -> Result<Tidied> {
         self.slot.make_folder()?;
         let scratch = Scratch::open(&self.source, self.top(), &self.options, &self.slot.lock)?;
         // So that `interlock lock` in there excludes those in the checkout.
@@ -112,8 +121,13 @@ impl SideTree {
             scratch.exclude(self.slot.record.ignored.given())
         };
         link().map_err(|error| Error::io("write to", state.path(), error))?;
-        scratch.clean(self.kept.as_deref())?;
-        Ok(scratch)
+        let record = &self.slot.record;
+        let is_known =
+            record.tree.is_some() && record.index == scratch.index_state() && !scratch.is_sparse;
+        let changed = || is_known.then(|| scratch.git.without_hooks().unstaged().ok()).flatten();
+        let (cleaned, changed) =
+            sys::parallel::join(|| scratch.clean(self.kept.as_deref()), changed);
+        cleaned.map(|()| Tidied { scratch, changed })
     }
 
     /// The result is good until the next fill.
@@ -128,19 +142,25 @@ impl SideTree {
 
     fn update(&mut self, contents: Contents<'_>, caller: &Caller) -> Result<Scratch> {
         let Contents { head, commit, tree, ignored } = contents;
-        let mut scratch = self.scratch.take().map_or_else(|| self.tidy(), Ok)?;
-        let last = self.slot.record.tree.take();
+        let Tidied { mut scratch, changed } = self.tidied.take().map_or_else(|| self.tidy(), Ok)?;
+        let (last, earlier) = (
+            self.slot.record.tree.take(),
+            Vec::from_iter(self.slot.record.ignored.given().cloned()),
+        );
         self.slot.save()?;
         scratch.set_head(head, commit)?;
         let given = ignored.map(|paths| ignored::give(&scratch, &mut self.slot, paths, caller));
         let has_new_output = given.transpose()?.unwrap_or(false);
         disk::milestone("side-fill").map_err(|error| Error::io("fill", self.top(), error))?;
-        let changes = || match &last {
-            Some(last) if last == tree => Ok(Vec::new()),
-            last => scratch.git.changes(last.as_ref(), tree),
+        let changes = match &last {
+            Some(last) if last == tree => Vec::new(),
+            last => scratch.git.changes(last.as_ref(), tree)?,
         };
-        let (checked_out, changes) = sys::parallel::join(|| scratch.check_out(tree), changes);
-        let changes = checked_out.and(changes)?;
+        // What the checkout ignores may be tracked here, and has just been replaced.
+        let given = BTreeSet::from_iter(self.slot.record.ignored.given().chain(&earlier));
+        let changed = changed
+            .filter(|_| scratch.git.has_any(tree, &Vec::from_iter(given)).is_ok_and(|has| !has));
+        check_out(&scratch, tree, changed.as_ref().map(|changed| changed.iter().chain(&changes)))?;
         let has_new_rules = |change: &TreeChange| {
             [".gitignore", ".gitmodules"].iter().any(|name| change.path.as_path().ends_with(name))
         };
@@ -152,7 +172,8 @@ impl SideTree {
             touch_what_differs(&scratch, tree)?;
         }
         self.fill_submodules(&scratch)?;
-        self.slot.record.tree = Some(tree.clone());
+        (self.slot.record.tree, self.slot.record.index) =
+            (Some(tree.clone()), scratch.index_state());
         self.slot.save().map(|()| scratch)
     }
 
@@ -161,6 +182,12 @@ impl SideTree {
         for (path, commit) in parent.git.submodule_commits(&parent.top)? {
             let (real, top) = (parent.source.file(&path), parent.top.join(path.as_path()));
             let has_commit = || Repository::at(&real)?.resolve(format!("{commit}^{{commit}}"));
+            // A link there, or on the way there, could lead to the real one.
+            let failure = |error| Error::io("empty", &top, error);
+            let way = top.ancestors().take_while(|&folder| folder != parent.top);
+            let outermost = way.filter(|folder| folder.is_symlink()).last();
+            outermost.map_or(Ok(()), fs::remove_file).map_err(failure)?;
+            fs::create_dir_all(&top).map_err(failure)?;
             if top.join(".git").is_file() {
                 // A command has cloned it.
             } else if is_checkout_top(&real) && has_commit()?.is_some() {
@@ -171,8 +198,7 @@ impl SideTree {
                 inner.clean(self.kept.as_ref().map(|_| &[][..]))?;
                 self.fill_submodules(&inner)?;
             } else {
-                let emptied = sys::fs::remove_any(&top).and_then(|()| fs::create_dir(&top));
-                emptied.map_err(|error| Error::io("empty", &top, error))?;
+                sys::fs::remove_any(&top).and_then(|()| fs::create_dir(&top)).map_err(failure)?;
             }
         }
         parent.reset_clones()
@@ -208,9 +234,31 @@ impl SideTree {
     pub(crate) fn stop_leftovers(&self) {
         let entry = format!("{VARIABLE}={}", self.mark);
         let judge = |process: &Facts| {
-            if process.has_variable(entry.as_bytes()) { Kinship::Kin } else { Kinship::Unknown }
+            // A second is more than the two clocks differ by.
+            let is_young = process.age() <= self.taken.elapsed() + Duration::from_secs(1);
+            if is_young && process.has_variable(entry.as_bytes()) {
+                Kinship::Kin
+            } else {
+                Kinship::Unknown
+            }
         };
         family::stop(judge, Duration::from_secs(1));
+    }
+}
+
+/// Of only the `differing` files, if those are known and few.
+fn check_out<'a>(
+    scratch: &Scratch,
+    tree: &ObjectId,
+    differing: Option<impl Iterator<Item = &'a TreeChange>>,
+) -> Result<()> {
+    const FEW: usize = 100;
+    match differing.map(|all| Vec::from_iter(all.map(|change| &change.path))) {
+        Some(paths) if paths.is_empty() => Ok(()),
+        Some(paths) if paths.len() <= FEW && scratch.check_out_paths(tree, &paths).is_ok() => {
+            Ok(())
+        }
+        _ => scratch.check_out(tree),
     }
 }
 

@@ -17,6 +17,7 @@ use super::place;
 use crate::git::{Config, ObjectId};
 use crate::repo::paths::RepoPaths;
 use crate::store::frame;
+use crate::sys::keeper::FileState;
 use crate::sys::{self, host, range_lock};
 use crate::{Error, ErrorKind, Result};
 
@@ -44,6 +45,8 @@ pub(super) struct Record {
     top: Vec<u8>,
     /// What it was last filled with, if that came to its end.
     pub(super) tree: Option<ObjectId>,
+    /// How that left the index.
+    pub(super) index: FileState,
     pub(super) ignored: Given,
 }
 

@@ -67,7 +67,7 @@ pub(super) fn plan(
         }
         b"commit" => {
             require_same_branch(context, ledger)?;
-            let hides_from_hooks = would_hooks_see_others(context, ledger)?;
+            let hides_from_hooks = would_hooks_see_others(context, ledger, status)?;
             Ok(Rewrite { hides_from_hooks, ..commit(context, ledger, typed, status)? })
         }
         b"stash" if context.is_bulk() && ledger.may_hold(&context.sweep, Standing::Protected) => {
@@ -334,7 +334,11 @@ fn commit(
 }
 
 /// During a merge they run as Git has it, since they may ask about that merge.
-fn would_hooks_see_others(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Result<bool> {
+fn would_hooks_see_others(
+    context: &GuardContext<'_>,
+    ledger: &Ledger<'_>,
+    known: &Status,
+) -> Result<bool> {
     if !crate::commit::hooks::BEFORE.iter().any(|name| context.layout.hooks.has(name))
         || !ledger.may_hold(&context.sweep, Standing::Protected)
         || context.repo.git_dir.is_none()
@@ -343,7 +347,8 @@ fn would_hooks_see_others(context: &GuardContext<'_>, ledger: &Ledger<'_>) -> Re
         return Ok(false);
     }
     let depth = Depth::Untracked.if_shown(&Config::of(context.repo.chain.own())?)?;
-    ledger.holds_others(&context.git, &context.git.status(depth)?, &context.sweep)
+    let holds_others = |status: &Status| ledger.holds_others(&context.git, status, &context.sweep);
+    Ok(holds_others(known)? || holds_others(&context.git.status(depth)?)?)
 }
 
 /// Parts the tracked files with unstaged changes into those that are wholly others', and the rest.

@@ -187,7 +187,11 @@ fn submodules_are_there_as_head_has_them() {
         assert_eq!(outcome.ok(), "one");
         assert_has(&outcome.stderr, &["submodule l"]);
     }
-    assert_eq!(repo.read("l/a.txt"), "two\n");
+    repo.tries("", "", "rm -rf l; ln -s $INTERLOCK_SOURCE/l l; mkdir .git/modules").ok();
+    assert_eq!(
+        (repo.tries("", "", "cat l/a.txt").ok(), repo.read("l/a.txt")),
+        ("one".into(), "two\n".into())
+    );
 }
 
 #[test]
@@ -228,4 +232,42 @@ fn the_library_has_it_all() {
         );
         assert_eq!((repo.changes(), checkout.conflicts().unwrap()), ("?? bobs".into(), vec![]));
     });
+}
+
+#[test]
+fn each_kind_of_difference_between_two_runs_is_made_up_for() {
+    let repo = project();
+    repo.sh("mkdir folder; touch folder/file kept; ln -s f link; git add .; git commit -qm more")
+        .ok();
+    for (path, script) in [
+        ("a.txt", "chmod +x a.txt"),
+        ("link", "rm link; echo file > link"),
+        ("folder", "rm -r folder; touch folder"),
+        ("f", "rm f; mkdir f; touch f/inner"),
+        ("*", "touch '*'"),
+    ] {
+        repo.edit_as("ann", path, script);
+    }
+    // Somebody else ignores a file that is tracked.
+    repo.sh("echo kept >> .gitignore; git rm -q --cached kept; echo theirs > kept").ok();
+    let look =
+        "find . -name .git -prune -o ! -type d -printf '%p %M %s %l\\n' | sort; git ls-files -s";
+    let fresh = ["--clean", "--actor ann"].map(|how| {
+        repo.interlock("gc").ok();
+        repo.tries("", how, look).ok()
+    });
+    assert!(
+        fresh[0].contains("./kept -rw-r--r-- 0") && fresh[1].contains("./f/inner"),
+        "{fresh:?}"
+    );
+    for has_ignored in [true, false] {
+        for _ in 0..2 {
+            assert_eq!(
+                ["--clean", "--actor ann"].map(|how| repo.tries("", how, look).ok()),
+                fresh,
+                "{has_ignored}"
+            );
+        }
+        repo.sh("rm -f kept").ok();
+    }
 }
