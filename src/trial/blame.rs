@@ -128,6 +128,11 @@ pub(crate) fn needs(request: &Request, actor: &str, command: &Command) -> Result
         let names = Vec::from_iter(bench.owners.iter().map(|(name, _)| name.unwrap_or_default()));
         let (own, others): (Vec<usize>, Vec<usize>) =
             (0..names.len()).partition(|&owner| is_within(names[owner], actor));
+        if !others.is_empty() {
+            request
+                .caller
+                .tell("the check has failed; trying it with others' uncommitted changes too");
+        }
         let needed = Search::new(&mut |trial| bench.fails(trial)).needs(&own, &others)?;
         Ok(needed.into_iter().map(|owner| names[owner].to_owned()).collect())
     })

@@ -134,7 +134,7 @@ fn real_git_lfs_keeps_what_a_hook_stages() {
     for commit in COMMITS {
         let repo = project();
         if repo.sh("git lfs install").run().code() != Some(0) {
-            return skip("Git LFS, which is not installed; INTERLOCK_TEST_LFS");
+            return skip("Git LFS, which is not installed");
         }
         repo.sh("git lfs track '*.bin'; echo old > old.bin; git add .; git commit -qm lfs").ok();
         repo.edit_as("ann", "new.bin", "echo draft > new.bin");

@@ -14,6 +14,7 @@ fn it_follows_workers_through_the_land_queue() {
     work.open();
     terminal.shows(&["ann", "succeeded", "ago"]);
     repo.wrap("run --name bob", "echo bob > a.txt # \x1b]0;title\x07").ok();
+    terminal.shows(&["ann and bob", "a.txt"]);
 
     let first = repo.interlock("land ann --check").arg(check.to_string()).start();
     check.reached();

@@ -66,3 +66,24 @@ fn only_the_end_of_a_long_output_is_kept() {
     let log = repo.interlock("worker logs --check w").ok();
     assert!(log.len() <= 1024 && log.ends_with("\n10000"), "{log}");
 }
+
+#[test]
+fn gc_removes_the_worktree_in_which_the_first_release_checked() {
+    let repo = project();
+    repo.work("w", "true");
+    repo.sh("git worktree add -q --detach ../repo.workers/.check-1a2b3c4d-0; touch .git/interlock/workers/check-0").ok();
+    assert_eq!(repo.json("worker list").as_array().unwrap().len(), 1);
+    repo.interlock("gc").ok();
+    assert!(
+        !repo.git("worktree list").contains(".check-")
+            && !repo.has("../repo.workers/.check-1a2b3c4d-0")
+    );
+}
+
+#[test]
+fn a_ref_that_a_check_makes_stays() {
+    let repo = project();
+    repo.work("w", "touch new");
+    repo.interlock("land w --check 'git tag checked'").ok();
+    assert_eq!(repo.git("rev-parse checked"), repo.tip());
+}
