@@ -48,6 +48,15 @@ impl Given {
         given.map(|(path, _)| path)
     }
 
+    /// Those that the tree is to ignore whatever its own rules say, which may lack another's new one.
+    /// Git tries each pattern on each path, so a flood of loose files is left to those rules.
+    pub(super) fn excluded(&self) -> impl Iterator<Item = &RepoPath> {
+        const FLOOD: usize = 1000;
+        let is_loose =
+            |path: &RepoPath| !path.ends_with(b"/") && self.way_of(path) == Some(Way::Updated);
+        self.given().filter(move |path| self.0.len() < FLOOD || !is_loose(path))
+    }
+
     fn by(&self, wanted: Way) -> Vec<&RepoPath> {
         self.0.iter().filter(|(_, way)| *way == wanted).map(|(path, _)| path).collect()
     }
@@ -138,7 +147,7 @@ pub(super) fn give(
     slot.save()?;
 
     let now = &slot.record.ignored;
-    scratch.exclude(now.given()).map_err(|error| Error::io("write to", top, error))?;
+    scratch.exclude(now.excluded()).map_err(|error| Error::io("write to", top, error))?;
     for (file, real) in
         now.by(Way::Shared).into_iter().map(|path| (place(path), scratch.source.file(path)))
     {

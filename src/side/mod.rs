@@ -118,7 +118,7 @@ impl SideTree {
         let link = || {
             fs::create_dir(state.path())?;
             std::os::unix::fs::symlink(self.source.shared.path(), state.path().join(ORIGIN))?;
-            scratch.exclude(self.slot.record.ignored.given())
+            scratch.exclude(self.slot.record.ignored.excluded())
         };
         link().map_err(|error| Error::io("write to", state.path(), error))?;
         let record = &self.slot.record;

@@ -312,4 +312,12 @@ fn real_husky_and_lint_staged_touch_only_the_callers_changes() {
         ["1234b6789", "A234b678Z", "one", "ann"]
     );
     assert_eq!((repo.changes(), repo.git("stash list")), ("M  a.txt, M f".into(), String::new()));
+
+    repo.replace_as("bob", "f", "7", "B");
+    let commit = repo.by("bob", "git commit -qam again").start();
+    gate.reached();
+    gate.open();
+    commit.ok();
+    assert_eq!(["HEAD:f", "f"].map(|name| repo.squeezed(name)), ["1234b6b89", "A234b6b8Z"]);
+    assert_eq!((repo.changes(), repo.git("stash list")), ("M  a.txt, M f".into(), String::new()));
 }

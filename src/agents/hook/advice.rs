@@ -9,7 +9,6 @@ use crate::guard::tools::news::{self, News};
 use crate::ownership::ledger::Ledger;
 use crate::ownership::sweep::{Act, Sweep};
 use crate::printable::{self, some_of};
-use crate::workers::Registry;
 use crate::workers::conflicts::notice::{self, Found};
 
 /// Of a larger change, only so many files are compared.
@@ -24,11 +23,8 @@ pub(super) fn of_conflicts(tool: &Tool<'_>, news: &mut News) -> Result<()> {
     if paths.is_empty() || !tool.may_run_git {
         return Ok(());
     }
-    let (repo, contested) = (&tool.repo, notice::contested(&tool.repo, &paths)?);
-    let mut found = match contested.is_empty() {
-        true => Vec::new(),
-        false => notice::find(&Registry::at(repo.root(), &tool.request.caller)?, &contested)?,
-    };
+    let repo = &tool.repo;
+    let mut found = notice::find(repo, &tool.request.caller, &paths)?;
     let topic = |path: &RepoPath| [&repo.worktree()[..], b"\0", path].concat();
     let fact = |one: &Found| (topic(&one.path), one.other.clone());
     let topics = BTreeSet::from_iter(paths.iter().map(topic));

@@ -42,7 +42,10 @@ impl Row {
     ) -> Self {
         let size = worker.worktree.as_deref().filter(|_| with_size).map(diff::size);
         let rival = |Conflict { between, paths }: &Conflict| {
-            let own = between.iter().position(|name| *name == worker.name)?;
+            let is_own = |name: &String| {
+                *name == worker.name || worker.worktree.as_deref() == Some(name.as_ref())
+            };
+            let own = between.iter().position(is_own)?;
             Some((between[1 - own].clone(), paths.clone()))
         };
         let rivals = worker.worktree.as_ref().map(|_| conflicts.iter().filter_map(rival).collect());

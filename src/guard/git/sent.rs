@@ -7,13 +7,17 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::os::unix::ffi::OsStringExt as _;
 use std::process::Stdio;
 
 use super::commits::Fate;
 use super::plan::LockPlan;
-use crate::barrier::{Level, Options, Section};
+use crate::barrier::{Caller, Level, Options, Section};
 use crate::commit::fast_forward::{FastForward, Forwarded};
-use crate::git::{Depth, Head, HooksFolder, Repository, ScratchOptions, Unfinished, hooks};
+use crate::git::{
+    Depth, Head, HooksFolder, Layout, MovedRef, Repository, Scratch, ScratchOptions, Unfinished,
+    hooks, worktrees,
+};
 use crate::history::checkpoint::commits::Dropped;
 use crate::ownership::ledger::Ledger;
 use crate::ownership::sent::{self, Sent};
@@ -24,43 +28,92 @@ use crate::store::operation::{Mark, Move};
 use crate::sys::keeper;
 use crate::{Error, ErrorKind, Result};
 
+/// A command that has run in a side tree, and what the checkout has to follow.
+struct Rehearsal {
+    scratch: Scratch,
+    _side: SideTree,
+    forward: FastForward,
+    /// The other refs.
+    moved: Vec<MovedRef>,
+    marks: Vec<Mark>,
+    printed: [Spool; 2],
+}
+
 /// What Git has printed to each of its streams, if the command has been carried out this way.
 pub(super) fn pull(
     section: &Section<'_>,
     locks: &LockPlan,
     label: &str,
 ) -> Result<Option<[Spool; 2]>> {
-    let typed = locks.invocation.as_ref().filter(|typed| typed.is("merge pull"));
-    let Some((typed, chain)) = typed.zip(section.found()) else { return Ok(None) };
+    let Some((words, chain)) = words_of(locks).zip(section.found()) else { return Ok(None) };
     let (repo, caller) = (RepoPaths::of(chain.clone())?, section.caller());
-    // A list that cannot be read stops no pull.
-    let all = Sent::all(&repo).unwrap_or_default();
-    let options = Vec::from_iter(locks.globals.chunks(2).filter(|option| option[0] != "-C"));
-    if all.is_empty()
-        || options.iter().any(|option| option[0] != "-c")
-        || locks.level < Some(Level::Bulk)
-    {
+    let is_its_checkout = |layout: &Layout| {
+        layout.top.as_deref() == Some(repo.root())
+            && repo.git_dir.as_ref().is_some_and(|own| worktrees::is_same(own, &layout.git_dir))
+    };
+    if !locks.layout.as_ref().is_some_and(is_its_checkout) {
         return Ok(None);
     }
-    let (git, branch) = (Repository::at(repo.root())?, Head::of(&repo));
+    let Rehearsal { scratch, _side, forward, moved, marks, printed } =
+        match rehearse(&repo, &words, label, caller) {
+            Ok(Some(rehearsal)) => rehearsal,
+            Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
+            // Git itself may still get through.
+            Ok(None) | Err(_) => return Ok(None),
+        };
+    let request = section.nested(Level::Bulk, Options::new());
+    if !matches!(forward.with_checkout(request, &repo, &marks)?, Forwarded::Done) {
+        return Ok(None);
+    }
+    side::carry_refs_back(&scratch, moved, caller)?;
+    Repository::at(repo.root())?.set_orig_head(&forward.old)?;
+    sent::drop_committed(&repo)?;
+    if let Some(mut hook) = hooks::command(&repo, "post-merge", &["0"])? {
+        section.export_env(&mut hook);
+        // As in Git, it cannot fail the merge.
+        let _ = hook.stdout(io::stderr()).status();
+    }
+    Ok(Some(printed))
+}
+
+/// The command line of a `pull` or a `merge`, unless an option ties it to its folder.
+fn words_of(locks: &LockPlan) -> Option<Vec<OsString>> {
+    let typed = locks.invocation.as_ref().filter(|typed| typed.is("merge pull"))?;
+    let options = Vec::from_iter(locks.globals.chunks(2).filter(|option| option[0] != "-C"));
+    let subcommand = OsString::from_vec(typed.subcommand.clone());
+    let words =
+        [options.concat(), typed.globals.clone(), vec![subcommand], typed.arguments.clone()];
+    (options.iter().all(|option| option[0] == "-c") && locks.level >= Some(Level::Bulk))
+        .then(|| words.concat())
+}
+
+/// `None` unless it moves the branch, and changes a file that has sent lines.
+fn rehearse(
+    repo: &RepoPaths,
+    words: &[OsString],
+    label: &str,
+    caller: &Caller,
+) -> Result<Option<Rehearsal>> {
+    let all = Sent::all(repo)?;
+    if all.is_empty() || Unfinished::at(repo)?.is_some() {
+        return Ok(None);
+    }
+    let (git, head) = (Repository::at(repo.root())?, Head::of(repo));
     let mut status = git.status_without_submodules(Depth::Untracked)?;
     status.files.retain(|file| all.iter().flat_map(Sent::paths).any(|path| *path == file.path));
-    let Some((old, name)) = status.head.as_ref().zip(branch.branch()) else { return Ok(None) };
-    if status.files.is_empty() || Unfinished::at(&repo)?.is_some() {
+    let Some((old, branch)) =
+        status.head.as_ref().zip(head.branch()).filter(|_| !status.files.is_empty())
+    else {
         return Ok(None);
-    }
+    };
 
     let without_hooks =
         ScratchOptions { hooks: Some(HooksFolder::at("/dev/null".into())), is_whole: false };
-    let mut side = SideTree::take(&repo, Purpose::Checkout, without_hooks)?;
+    let mut side = SideTree::take(repo, Purpose::Checkout, without_hooks)?;
     let scratch =
-        side.fill(Contents { head: &branch, commit: Some(old), tree: old, ignored: None }, caller)?;
+        side.fill(Contents { head: &head, commit: Some(old), tree: old, ignored: None }, caller)?;
     scratch.copy_fetch_head();
-    let subcommand = OsString::from(String::from_utf8_lossy(&typed.subcommand).into_owned());
-    let words =
-        [options.concat(), typed.globals.clone(), vec![subcommand], typed.arguments.clone()]
-            .concat();
-    let (mut command, printed) = (scratch.git.user_command(&words), [Spool::new()?, Spool::new()?]);
+    let (mut command, printed) = (scratch.git.user_command(words), [Spool::new()?, Spool::new()?]);
     command.stdin(Stdio::null()).stdout(printed[0].stream()?).stderr(printed[1].stream()?);
     // One that asks for an editor fails here, and so runs as usual.
     command.env("GIT_EDITOR", "false").env("GIT_SEQUENCE_EDITOR", "false");
@@ -69,42 +122,30 @@ pub(super) fn pull(
     if ended.signalled {
         return Err(Error::new(ErrorKind::Cancelled, "interrupted", "Run the command again."));
     }
-    let mut moved = scratch.moved_refs()?;
-    let own = moved.iter().position(|one| one.name == *name).filter(|_| ended.status.success());
-    let Some(new) = own.map(|place| moved.remove(place).new) else { return Ok(None) };
-    if !git.changes(Some(old), &new)?.iter().any(|change| status.file(&change.path).is_some()) {
-        return Ok(None);
-    }
-    let [moved_tips, tips] = [old, &new].map(|tip| vec![(name.clone(), tip.clone())]);
-    let dropped = Dropped { moved: moved_tips, tips, ..Dropped::default() };
-    let fate = Fate::of(&git, &dropped, &Ledger::read_only(&repo)?.others_commits(None))?;
-    if !fate.lost.is_empty() {
-        return Ok(None);
-    }
 
-    let forward = FastForward {
-        branch: name.clone(),
+    let mut moved = scratch.moved_refs()?;
+    let own = moved.iter().position(|one| one.name == *branch).filter(|_| ended.status.success());
+    let Some(new) = own.map(|place| moved.remove(place).new) else { return Ok(None) };
+    let [before, tips] = [old, &new].map(|tip| vec![(branch.clone(), tip.clone())]);
+    let dropped = Dropped { moved: before, tips, ..Dropped::default() };
+    let Fate { lost, mut marks, .. } =
+        Fate::of(&git, &dropped, &Ledger::read_only(repo)?.others_commits(None))?;
+    let brings_them =
+        git.changes(Some(old), &new)?.iter().any(|change| status.file(&change.path).is_some());
+    let (branch, old, by) = (branch.clone(), old.clone(), caller.actor.clone());
+    marks.push(Mark::Moved(Move {
+        branch: branch.clone(),
         old: old.clone(),
         new: new.clone(),
-        reason: label.into(),
-    };
-    let by = caller.actor.clone();
-    let marks =
-        [fate.marks, vec![Mark::Moved(Move { branch: name.clone(), old: old.clone(), new, by })]]
-            .concat();
-    if !matches!(
-        forward.with_checkout(section.nested(Level::Bulk, Options::new()), &repo, &marks)?,
-        Forwarded::Done
-    ) {
-        return Ok(None);
-    }
-    side::carry_refs_back(&scratch, moved, caller)?;
-    git.set_orig_head(old)?;
-    sent::drop_committed(&repo)?;
-    if let Some(mut hook) = hooks::command(&repo, "post-merge", &["0"])? {
-        section.export_env(&mut hook);
-        // As in Git, it cannot fail the merge.
-        let _ = hook.stdout(io::stderr()).status();
-    }
-    Ok(Some(printed))
+        by,
+    }));
+    let forward = FastForward { branch, old, new, reason: label.into() };
+    Ok((brings_them && lost.is_empty()).then_some(Rehearsal {
+        scratch,
+        _side: side,
+        forward,
+        moved,
+        marks,
+        printed,
+    }))
 }

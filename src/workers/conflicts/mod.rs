@@ -25,7 +25,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Conflict {
-    /// Each is a worker's name, or else a branch, or else the name of a folder. A target comes second.
+    /// Each is a worker's name, or else a branch, or else a folder. A target comes second.
     pub between: [String; 2],
     /// Relative to their tops.
     pub paths: Vec<PathBuf>,
@@ -90,7 +90,18 @@ impl Comparison {
         let git = registry.git()?.storing_in(folder.path(), common_dir).map_err(failure)?;
         let (records, mut parties) = (registry.read(|table| table.listed(0))?, Vec::new());
         let mut targets = Vec::new();
-        for repo in worktrees::all(common_dir, &[]) {
+        let all = worktrees::all(common_dir, &[]);
+        // Codex gives each of its worktrees the project's name.
+        let folder_name = |top: &Path| {
+            let namesakes =
+                all.iter().filter(|other| other.root().file_name() == top.file_name()).count();
+            top.file_name()
+                .filter(|_| namesakes == 1)
+                .unwrap_or(top.as_os_str())
+                .to_string_lossy()
+                .into()
+        };
+        for repo in all.iter().cloned() {
             if retention::is_old_check(repo.root()) || worktree::was_never_filled(&repo) {
                 continue;
             }
@@ -101,7 +112,7 @@ impl Comparison {
             let name = match record.filter(|record| !record.is_external()) {
                 Some(record) => record.name.clone(),
                 None if branch.is_branch() => String::from_utf8_lossy(branch.short()).into(),
-                None => repo.root().file_name().unwrap_or_default().to_string_lossy().into(),
+                None => folder_name(repo.root()),
             };
             let own = record.filter(|record| !record.is_external()).and_then(Record::held);
             targets.push(
@@ -139,10 +150,14 @@ impl Comparison {
 
     /// With `only`, of that party's merges. With `paths`, no other uncommitted change counts.
     fn clashes(&self, only: Option<usize>, paths: &[RepoPath]) -> Result<Vec<Clash>> {
-        if self.parties.iter().all(|party| party.target.is_none()) {
-            return Ok(Vec::new());
-        }
-        let states = self.for_each(|_, party| self.state_of(party, paths))?;
+        let states = self.for_each(|place, party| {
+            let is_target = || self.parties.iter().any(|other| other.target == Some(place));
+            if party.target.is_some() || is_target() {
+                self.state_of(party, paths)
+            } else {
+                Ok(None)
+            }
+        })?;
         let forks = self.for_each(|place, party| {
             let theirs = party.target.and_then(|target| states[target].as_ref());
             let both = states[place].as_ref().zip(theirs);

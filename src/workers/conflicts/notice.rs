@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bstr::ByteSlice as _;
 
 use super::{Clash, Comparison, Party};
 use crate::Result;
+use crate::barrier::Caller;
 use crate::git::convert::lines::with_lf;
 use crate::git::{Depth, Head, IndexEntry, RepoPath, Repository, blob, worktrees};
 use crate::ownership::authorship::Owner;
@@ -32,15 +34,22 @@ pub(crate) struct Found {
     hunk: Option<Vec<Vec<u8>>>,
 }
 
+#[derive(Default)]
+struct Contested {
+    paths: Vec<RepoPath>,
+    /// The tops of the other worktrees that have changed one of them.
+    rivals: BTreeSet<PathBuf>,
+}
+
 /// Those of `paths` that this worktree and another side may both have changed. It reads the files, and
 /// starts Git at most three times. With no other worktree it does neither.
-pub(crate) fn contested(repo: &RepoPaths, paths: &[RepoPath]) -> Result<Vec<RepoPath>> {
+fn contested(repo: &RepoPaths, paths: &[RepoPath]) -> Result<Contested> {
     let (Some(common_dir), Some(git_dir)) = (&repo.common_dir, &repo.git_dir) else {
-        return Ok(Vec::new());
+        return Ok(Contested::default());
     };
     let mut others: Vec<PathBuf> = worktrees::linked(common_dir).map(|linked| linked.top).collect();
     if others.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Contested::default());
     }
     let main = worktrees::main(common_dir).map(|main| main.root().to_owned());
     let git = Repository::at(repo.root())?;
@@ -49,10 +58,10 @@ pub(crate) fn contested(repo: &RepoPaths, paths: &[RepoPath]) -> Result<Vec<Repo
         Some(_) => Repository::at_git_dir(common_dir)?.head_commit(common_dir)?,
         None => head.clone(),
     };
-    let Some((head, tip)) = head.zip(tip) else { return Ok(Vec::new()) };
+    let Some((head, tip)) = head.zip(tip) else { return Ok(Contested::default()) };
     let base =
         if head == tip { Some(head) } else { git.merge_base(&head, std::slice::from_ref(&tip))? };
-    let Some(base) = base else { return Ok(Vec::new()) };
+    let Some(base) = base else { return Ok(Contested::default()) };
     let listed = Vec::from_iter(paths.iter().map(|path| &path[..]));
     let old = git.entries_of(base.as_str(), &listed)?;
     // The files of a main checkout stand for its branch.
@@ -61,13 +70,17 @@ pub(crate) fn contested(repo: &RepoPaths, paths: &[RepoPath]) -> Result<Vec<Repo
         .transpose()?;
     others.extend(main);
     others.retain(|top| top != repo.root() && top.exists());
-    let is_contested = |path: &&RepoPath| {
-        let differs = |top: &Path| !holds(&top.join(path.as_path()), old.get(*path));
-        differs(repo.root())
-            && (new.as_ref().is_some_and(|new| new.get(*path) != old.get(*path))
-                || others.iter().any(|top| differs(top)))
-    };
-    Ok(paths.iter().filter(is_contested).cloned().collect())
+    let mut found = Contested::default();
+    for path in paths {
+        let differs = |top: &Path| !holds(&top.join(path.as_path()), old.get(path));
+        if differs(repo.root()) {
+            let rivals = Vec::from_iter(others.iter().filter(|top| differs(top)).cloned());
+            let has_moved = new.as_ref().is_some_and(|new| new.get(path) != old.get(path));
+            found.paths.extend((has_moved || !rivals.is_empty()).then(|| path.clone()));
+            found.rivals.extend(rivals);
+        }
+    }
+    Ok(found)
 }
 
 /// False also where only a filter could tell.
@@ -81,12 +94,25 @@ fn holds(file: &Path, entry: Option<&IndexEntry>) -> bool {
     }
 }
 
-/// The conflicts of the worktree that `registry` is at, in these paths.
-pub(crate) fn find(registry: &Registry, paths: &[RepoPath]) -> Result<Vec<Found>> {
-    let comparison = Comparison::of(registry)?;
+/// The conflicts of the worktree `repo`, in these paths.
+pub(crate) fn find(
+    repo: &RepoPaths,
+    caller: &Arc<Caller>,
+    paths: &[RepoPath],
+) -> Result<Vec<Found>> {
+    let Contested { paths, rivals } = &contested(repo, paths)?;
+    if paths.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut comparison = Comparison::of(&Registry::at(repo.root(), caller)?)?;
     let is_own =
-        |party: &Party| party.repo.as_ref().is_some_and(|repo| repo.root() == registry.repo.root());
+        |party: &Party| party.repo.as_ref().is_some_and(|other| other.root() == repo.root());
     let Some(own) = comparison.parties.iter().position(is_own) else { return Ok(Vec::new()) };
+    for party in comparison.parties.iter_mut().filter(|party| !is_own(party)) {
+        party
+            .target
+            .take_if(|_| !party.repo.as_ref().is_some_and(|other| rivals.contains(other.root())));
+    }
     let mut all = Vec::new();
     for Clash { parties, paths: found, tree } in comparison.clashes(Some(own), paths)? {
         let side = usize::from(parties[0] == own);

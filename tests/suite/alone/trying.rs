@@ -271,3 +271,16 @@ fn each_kind_of_difference_between_two_runs_is_made_up_for() {
         repo.sh("rm -f kept").ok();
     }
 }
+
+#[test]
+fn it_runs_during_a_merge_with_conflicts() {
+    let repo = project();
+    repo.sh("git switch -qc other; sed -i s/1/other/ f; git commit -qam other; git switch -q main
+        sed -i s/1/main/ f; git commit -qam main; ! git merge other")
+        .ok();
+    repo.edit_as("ann", "f", "git show main:f | sed s/main/both/ > f");
+    assert_eq!(
+        ["--clean", "--actor ann --actor ''"].map(|how| repo.tries("", how, "head -1 f").ok()),
+        ["main", "both"]
+    );
+}

@@ -85,3 +85,17 @@ fn it_writes_nothing_and_waits_for_nobody() {
     assert_eq!((found(&repo), repo.sh(all).ok()), ("a and b: f, new".into(), before));
     bulk.release();
 }
+
+#[test]
+fn detached_worktrees_of_one_name_go_by_their_paths() {
+    let repo = project();
+    repo.sh(
+        "for id in 1 2; do git worktree add -q --detach ../$id/app; echo $id > ../$id/app/f; done",
+    )
+    .ok();
+    let [one, other] = [1, 2].map(|id| format!("{}/{id}/app", repo.home().text()));
+    assert_eq!(repo.json("conflicts")[0]["between"], json!([one, other]));
+    let listed = repo.json("worker list");
+    let first = listed.as_array().unwrap().iter().find(|row| row["worktree"] == one).unwrap();
+    assert_eq!(first["conflicts_with"][0]["name"], other);
+}
