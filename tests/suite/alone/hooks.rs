@@ -152,3 +152,16 @@ fn real_git_lfs_keeps_what_a_hook_stages() {
         assert_eq!(repo.sh("interlock gc > /dev/null; git lfs fsck > /dev/null && git cat-file --filters HEAD:new.bin").ok(), "final");
     }
 }
+
+#[test]
+fn the_first_object_of_git_lfs_is_stored_in_the_real_repository() {
+    let repo = project();
+    if repo.sh("git lfs install --skip-repo").run().code() != Some(0) {
+        return skip("Git LFS, which is not installed");
+    }
+    repo.write(".git/info/attributes", "*.bin filter=lfs\n");
+    repo.replace_as("ann", "f", "1", "A");
+    repo.script(".git/hooks/pre-commit", "echo made > made.bin; git add made.bin; rm made.bin");
+    as_ann(&repo, COMMITS[0]).ok();
+    assert_eq!(repo.git("cat-file --filters HEAD:made.bin"), "made");
+}

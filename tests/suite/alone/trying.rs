@@ -65,12 +65,13 @@ fn a_command_changes_nothing_of_the_checkout_or_of_the_next_run() {
         .ok();
     let (before, look) = (
         repo.everything(),
-        format!("{LOOK}; echo $(cat .env node_modules/p; ls node_modules; git status -s)"),
+        format!("{LOOK}; echo $(cat a.txt .env node_modules/p; ls node_modules; git status -s)"),
     );
     for harm in [
         "echo x | tee f .env node_modules/p node_modules/new node_modules/linked build/out junk",
         "git commit -qm mine; git tag mine; git branch -m other; echo x > f; git stash -q",
-        "git update-index --skip-worktree f; echo x > f; touch .git/index.lock",
+        "git update-index --skip-worktree a.txt; echo x > a.txt; touch .git/index.lock",
+        "echo x | tee a.txt > junk; git add -A",
         "git gc -q --prune=now; echo broken > .git/index",
         "rm -rf ./* .[a-z]*",
         "rm -rf .git node_modules; ln -s \"$INTERLOCK_SOURCE/.git\" .git; ln -s \"$INTERLOCK_SOURCE\" node_modules",
@@ -79,7 +80,7 @@ fn a_command_changes_nothing_of_the_checkout_or_of_the_next_run() {
         repo.tries("ann", "", harm);
         assert_eq!(
             repo.tries("bob", "", &look).ok(),
-            "1B3456789 bob\nsecret package linked p A bob M f",
+            "1B3456789 bob\none secret package linked p A bob M f",
             "{harm}"
         );
         assert_eq!(repo.everything(), before, "{harm}");
@@ -187,7 +188,7 @@ fn submodules_are_there_as_head_has_them() {
         assert_eq!(outcome.ok(), "one");
         assert_has(&outcome.stderr, &["submodule l"]);
     }
-    repo.tries("", "", "rm -rf l; ln -s $INTERLOCK_SOURCE/l l; mkdir .git/modules").ok();
+    repo.tries("", "", "rm -rf l; ln -s $INTERLOCK_SOURCE/l l").ok();
     assert_eq!(
         (repo.tries("", "", "cat l/a.txt").ok(), repo.read("l/a.txt")),
         ("one".into(), "two\n".into())
@@ -237,8 +238,7 @@ fn the_library_has_it_all() {
 #[test]
 fn each_kind_of_difference_between_two_runs_is_made_up_for() {
     let repo = project();
-    repo.sh("mkdir folder; touch folder/file kept; ln -s f link; git add .; git commit -qm more")
-        .ok();
+    repo.sh("mkdir folder; touch folder/file; ln -s f link; git add .; git commit -qm more").ok();
     for (path, script) in [
         ("a.txt", "chmod +x a.txt"),
         ("link", "rm link; echo file > link"),
@@ -248,27 +248,27 @@ fn each_kind_of_difference_between_two_runs_is_made_up_for() {
     ] {
         repo.edit_as("ann", path, script);
     }
-    // Somebody else ignores a file that is tracked.
-    repo.sh("echo kept >> .gitignore; git rm -q --cached kept; echo theirs > kept").ok();
     let look =
         "find . -name .git -prune -o ! -type d -printf '%p %M %s %l\\n' | sort; git ls-files -s";
     let fresh = ["--clean", "--actor ann"].map(|how| {
         repo.interlock("gc").ok();
         repo.tries("", how, look).ok()
     });
-    assert!(
-        fresh[0].contains("./kept -rw-r--r-- 0") && fresh[1].contains("./f/inner"),
-        "{fresh:?}"
-    );
-    for has_ignored in [true, false] {
-        for _ in 0..2 {
-            assert_eq!(
-                ["--clean", "--actor ann"].map(|how| repo.tries("", how, look).ok()),
-                fresh,
-                "{has_ignored}"
-            );
-        }
-        repo.sh("rm -f kept").ok();
+    assert!(fresh[0].contains("./folder/file") && fresh[1].contains("./f/inner"), "{fresh:?}");
+    for _ in 0..2 {
+        assert_eq!(["--clean", "--actor ann"].map(|how| repo.tries("", how, look).ok()), fresh);
+    }
+}
+
+#[test]
+fn a_tracked_file_wins_over_one_that_somebody_has_begun_to_ignore() {
+    let repo = project();
+    repo.sh("echo tracked > .rc; git add .rc; git commit -qm rc").ok();
+    for step in
+        ["true", "echo .rc >> .gitignore; git rm -q --cached .rc; echo theirs > .rc", "rm .rc"]
+    {
+        repo.sh(step).ok();
+        assert_eq!(repo.tries("", "--clean", "cat .rc").ok(), "tracked", "{step}");
     }
 }
 
