@@ -234,8 +234,7 @@ impl SideTree {
     pub(crate) fn stop_leftovers(&self) {
         let entry = format!("{VARIABLE}={}", self.mark);
         let judge = |process: &Facts| {
-            // A second is more than the two clocks differ by.
-            let is_young = process.age() <= self.taken.elapsed() + Duration::from_secs(1);
+            let is_young = process.age() <= self.taken.elapsed();
             if is_young && process.has_variable(entry.as_bytes()) {
                 Kinship::Kin
             } else {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read as _;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -28,11 +28,17 @@ impl Life {
         Facts::of(pid).map(|facts| facts.life())
     }
 
-    /// The processes in `folder` that have started within `age`, but for this one and its ancestors.
-    pub(crate) fn young_ones_in(folder: &Path, age: Duration) -> Vec<Self> {
+    /// The processes in `folder` that have started since the [file time](host::file_time) `since`, but for
+    /// this one and its ancestors.
+    pub(crate) fn young_ones_in(folder: &Path, since: i128) -> Vec<Self> {
         let own: Vec<u32> = ancestors().map(|one| one.pid).chain([std::process::id()]).collect();
         let others = working_in(folder).filter(|facts| !own.contains(&facts.pid));
-        others.filter(|facts| facts.age() <= age).map(|facts| facts.life()).collect()
+        // The second clock is read after the first, so a delay between them leaves none out.
+        let is_young = |facts: &Facts| {
+            let age = facts.age().as_nanos() as i128;
+            since + age <= UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i128
+        };
+        others.filter(is_young).map(|facts| facts.life()).collect()
     }
 
     /// `None` where that cannot be seen, as from a sandbox with process ids of its own.
@@ -88,12 +94,12 @@ impl Facts {
         })
     }
 
-    /// How long ago it started.
+    /// How long ago it started, at least.
     pub(crate) fn age(&self) -> Duration {
         let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
         // The kernel counts in hundredths of a second.
         let now = now.tv_sec as u64 * 100 + now.tv_nsec as u64 / 10_000_000;
-        Duration::from_millis(now.saturating_sub(self.started) * 10)
+        Duration::from_millis(now.saturating_sub(self.started + 1) * 10)
     }
 
     pub(crate) fn life(&self) -> Life {

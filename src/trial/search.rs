@@ -74,7 +74,7 @@ impl<'a> Search<'a> {
             edges.extend([up_to(owner, count), up_to(owner, count - 1)]);
         }
 
-        let budget = (2.0 * (steps.iter().sum::<usize>() as f64).log2()) as usize + 3;
+        let budget = steps.iter().sum::<usize>().saturating_pow(2).ilog2() as usize + 3;
         let last = self.runs.last().map(|(trial, _)| trial.clone()).unwrap_or_default();
         if !self.repeats(&last)? {
             return Ok(Finding::Flaky);

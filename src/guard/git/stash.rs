@@ -33,8 +33,8 @@ use crate::ownership::ledger::{self, Ledger, Side};
 use crate::ownership::versions::Versions;
 use crate::printable::{self, some_of};
 use crate::repo::entry::Entry;
-use crate::store::log;
 use crate::store::operation::{Kind, Mark, Operation};
+use crate::store::{log, presence};
 use crate::{ApplyOptions, Error, ErrorKind, Options, Result};
 
 const TRY_INSTEAD: &str = "a stash does not give you HEAD, as their changes stay; to run a command on HEAD alone: `interlock try --clean -- CMD`";
@@ -118,7 +118,11 @@ pub(super) fn push(
     let mut selection =
         Selection::of(ledger, &context.git, &to_split, (Side::Disk, Purpose::Remove), &takes)?;
     tell(context, &others_changes, &selection);
-    context.section.caller().tell(TRY_INSTEAD);
+    // A script that only has a name cannot take advice.
+    let actor = context.actor().map(|actor| presence::parent_of(actor).unwrap_or(actor));
+    if actor.is_some_and(|actor| presence::of(&context.repo.shared, actor).next().is_some()) {
+        context.section.caller().tell(TRY_INSTEAD);
+    }
     selection.files.retain(|one| one.parts.chosen.as_ref() != one.authorship.head());
 
     let index = private_index(context, "")?;

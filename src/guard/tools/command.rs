@@ -128,9 +128,11 @@ pub(crate) fn end(tool: &Tool<'_>, ending: Ending) -> Result<Option<Ended>> {
     let Some(own) = turn.open.iter_mut().find(|one| one.name == name) else { return Ok(None) };
     let started = ending.ran.map_or(0, |ran| now - (ran + MARGIN).as_nanos() as i128);
     own.started = own.started.max(started);
-    let age = Duration::from_nanos((now - own.window.opened).max(0) as u64);
-    let jobs =
-        if ending.may_have_jobs { Life::young_ones_in(repo.root(), age) } else { Vec::new() };
+    let jobs = if ending.may_have_jobs {
+        Life::young_ones_in(repo.root(), own.window.opened)
+    } else {
+        Vec::new()
+    };
     own.phase = if jobs.is_empty() { Phase::Ended } else { Phase::Running };
     let (call, window) = (own.call.clone(), Window { jobs, ..own.window.clone() });
     turn.scan(None)?;

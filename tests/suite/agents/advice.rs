@@ -53,3 +53,13 @@ fn a_failing_command_beside_others_changes_is_told_of_blame_once() {
     assert_says(&fail("make test"), &["`interlock try --blame -- CMD`"]);
     assert_eq!(fail("make test"), "");
 }
+
+#[test]
+fn a_stash_beside_others_changes_is_told_of_try() {
+    let repo = stage();
+    let ann = Player::claude(&repo, "ann");
+    ann.edits("f", "1", "A");
+    assert_eq!(ann.does("git stash -q && git stash pop -q").0, "");
+    repo.replace_as("bob", "a.txt", "one", "two");
+    assert_says(&ann.does("git stash").0, &["`interlock try --clean -- CMD`"]);
+}

@@ -122,7 +122,7 @@ fn deleting_a_worktree_is_denied_for_anothers_work_and_saved_for_ones_own() {
     let (repo, ann, bo) = beside_bo();
     repo.sh("for name in bos anns typed; do git worktree add -q build/$name; done; echo x > build/typed/notes").ok();
     bo.runs("echo x > build/bos/draft");
-    ann.runs("echo mine > build/anns/draft");
+    assert_says(&ann.does("echo mine > build/anns/draft").1.model, &["conflict with those of bo"]);
     assert_says(
         &ann.is_denied(&bash("rm -rf build")),
         &["build/bos, with uncommitted changes of bo (draft)"],

@@ -240,7 +240,7 @@ fn the_user_is_never_refused_and_may_turn_the_protection_off() {
 #[test]
 fn the_users_save_over_their_own_lines_during_an_agents_git_is_not_rolled_back() {
     let (repo, ann) = shared();
-    repo.script(".git/hooks/pre-commit", "sed -i s/typed/retyped/ a.txt");
+    repo.script(".git/hooks/pre-commit", &format!("sed -i s/typed/retyped/ {}/a.txt", repo.text()));
     ann.does("git commit -qam x");
     assert_eq!(
         (repo.squeezed("HEAD:f"), repo.squeezed("a.txt")),

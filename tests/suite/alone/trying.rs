@@ -213,11 +213,6 @@ fn a_named_lock_in_there_is_the_checkouts() {
 }
 
 #[test]
-fn a_stash_beside_others_changes_names_it() {
-    assert_has(&shared().by("ann", "git stash").run().stderr, &["`interlock try --clean -- CMD`"]);
-}
-
-#[test]
 fn the_library_has_it_all() {
     isolated(|home| {
         let repo = home.init("repo");
