@@ -180,6 +180,11 @@ impl Error {
         Self::new(ErrorKind::Invalid, message, "Upgrade Interlock. The state has not been changed.")
     }
 
+    /// A signal that came while a program was running.
+    pub(crate) fn interrupted() -> Self {
+        Self::new(ErrorKind::Cancelled, "interrupted", "Run the command again.")
+    }
+
     /// A program that could not be started.
     pub(crate) fn spawn(program: &std::ffi::OsStr, source: io::Error) -> Self {
         let kind = match source.kind() {

@@ -155,7 +155,7 @@ impl Offer<'_> {
         let ended = ended.map_err(|error| Error::spawn(&program, error))?;
         tracing::debug!(name, status = ended.status.code(), time = ?started.elapsed(), "git hook");
         match ended.signalled {
-            true => Err(Error::new(ErrorKind::Cancelled, "interrupted", "Run the command again.")),
+            true => Err(Error::interrupted()),
             false => Ok(ended.status),
         }
     }

@@ -27,7 +27,7 @@ use crate::apply::merge::{Merged, merge_path};
 use crate::barrier::{Guard, Level, Request, below_top};
 use crate::git::{
     Config, Conversions, Depth, Head, NewCommit, RepoPath, Repository, Sequence, Status,
-    TreeChange, Unfinished, is_within,
+    TreeChange, Unfinished, is_within, literal_pathspec,
 };
 use crate::history::checkpoint::repository;
 use crate::ownership::authorship::{Owner, Purpose};
@@ -276,7 +276,7 @@ impl<'a> Job<'a> {
             ));
         }
         let few = changes.iter().filter(|_| changes.len() <= 100);
-        let specs = Vec::from_iter(few.map(|change| [b":(literal)", &change.path[..]].concat()));
+        let specs = Vec::from_iter(few.map(|change| literal_pathspec(&change.path)));
         Ok((section, ledger, self.git.status_matching(depth, &specs)?))
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::command::fields;
-use super::{GitError, ObjectId, RepoPath, Repository, index_file};
+use super::{GitError, ObjectId, RepoPath, Repository, index_file, literal_pathspec};
 use crate::Result;
 use crate::repo::discover::identity;
 use crate::repo::version::Version;
@@ -203,7 +203,7 @@ impl Repository {
         // Git matches each pathspec against each entry.
         const MOST_PATHSPECS: usize = 50;
         let named = paths.iter().filter(|_| paths.len() <= MOST_PATHSPECS);
-        self.index_matching(&Vec::from_iter(named.map(|path| [b":(literal)", &path[..]].concat())))
+        self.index_matching(&Vec::from_iter(named.map(|path| literal_pathspec(path))))
     }
 
     pub(super) fn index_matching(&self, pathspecs: &[impl AsRef<[u8]>]) -> Result<Index> {

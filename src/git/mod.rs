@@ -50,7 +50,7 @@ pub(crate) use log::{Author, Commit, Fork};
 pub(crate) use merges::MergeResult;
 pub(crate) use names::{ObjectId, RefName};
 pub(crate) use objects::Blobs;
-pub(crate) use path::{RepoPath, is_within};
+pub(crate) use path::{RepoPath, is_within, literal_pathspec};
 #[cfg(feature = "cli")]
 pub(crate) use prepared::merge_command;
 pub(crate) use refs::{Head, Tips};

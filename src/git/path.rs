@@ -109,6 +109,11 @@ pub(crate) fn is_within(path: &[u8], folder: &[u8]) -> bool {
             .is_some_and(|rest| rest.first().is_none_or(|&next| next == b'/'))
 }
 
+/// The pathspec for this path, in which no character is a wildcard.
+pub(crate) fn literal_pathspec(path: &[u8]) -> Vec<u8> {
+    [b":(literal)", path].concat()
+}
+
 fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/')
 }

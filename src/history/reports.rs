@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use crate::barrier::Request;
-use crate::git::{Config, Depth, RepoPath, Repository, StatusEntry};
+use crate::git::{Config, Depth, RepoPath, Repository, StatusEntry, literal_pathspec};
 use crate::ownership::authorship::{Authorship, Owner, Purpose};
 use crate::ownership::ledger::{Ledger, Side};
 use crate::ownership::sent::{Sent, SentLines};
@@ -186,7 +186,7 @@ pub(crate) fn blame(request: &Request, file: &Path) -> Result<Vec<BlamedLine>> {
         return refusal("is a folder");
     }
     let asked = sys::host::file_time();
-    let status = git.status_of_files(Depth::Ignored, &[[b":(literal)", &path[..]].concat()])?;
+    let status = git.status_of_files(Depth::Ignored, &[literal_pathspec(&path)])?;
     let Some(entry) = status.file(&path) else {
         let why = match (found, status.ignored.is_empty()) {
             (Err(_), _) => return refusal("does not exist"),

@@ -123,10 +123,8 @@ pub(crate) fn drop_committed(repo: &RepoPaths) -> Result<()> {
 
 fn update(repo: &RepoPaths, change: impl FnOnce(&mut Vec<Sent>) -> Result<()>) -> Result<()> {
     let (file, lock) = (repo.own.path().join(FILE), repo.own.open("sending")?);
-    let is_ours = || range_lock::try_exclude(&lock, range_lock::ALL).unwrap_or(false);
-    if !Backoff::up_to(Duration::from_secs(20)).wait_until(is_ours) {
-        return Err(Error::io("lock", &file, std::io::ErrorKind::TimedOut.into()));
-    }
+    range_lock::exclude_within(&lock, Backoff::up_to(Duration::from_secs(20)))
+        .map_err(|error| Error::io("lock", &file, error))?;
     let mut all = Sent::all(repo)?;
     change(&mut all).and_then(|()| frame::save(&file, &all))
 }

@@ -8,7 +8,7 @@ use super::fold::{Fold, Sources, Subject};
 use super::ledger::{Ledger, Side};
 use super::record::{Reason, Record};
 use super::table::{self, Table};
-use crate::git::{Config, Depth, RepoPath, Repository, StatusEntry};
+use crate::git::{Config, Depth, RepoPath, Repository, StatusEntry, literal_pathspec};
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
 use crate::repo::version::Hash;
@@ -49,7 +49,7 @@ fn fold(ledger: &Ledger<'_>, paths: &[&[u8]]) -> Result<()> {
     }
     let git = Repository::at(ledger.repo.root())?;
     let named = paths.iter().filter(|_| paths.len() <= MOST_PATHSPECS);
-    let pathspecs: Vec<Vec<u8>> = named.map(|path| [b":(literal)", *path].concat()).collect();
+    let pathspecs: Vec<Vec<u8>> = named.map(|path| literal_pathspec(path)).collect();
     let status = git.status_matching(Depth::Untracked, &pathspecs)?;
     let dirty: Vec<&StatusEntry> = paths.iter().filter_map(|path| status.file(path)).collect();
     ledger.attribute_each(&git, &dirty, Side::Disk, |_, _| {})?;

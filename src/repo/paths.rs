@@ -83,6 +83,12 @@ impl RepoPaths {
         self.root().join(std::ffi::OsStr::from_bytes(path))
     }
 
+    /// The real path of `folder` from the top. It is empty for one that is not in this checkout.
+    pub(crate) fn folder_below_top(&self, folder: &Path) -> PathBuf {
+        let real = super::discover::resolve(folder).unwrap_or_default();
+        real.strip_prefix(self.root()).unwrap_or(Path::new("")).to_owned()
+    }
+
     /// Git's name for a linked worktree. Empty for the main one.
     pub(crate) fn worktree(&self) -> Vec<u8> {
         let linked = self.git_dir.as_ref().filter(|_| self.git_dir != self.common_dir);

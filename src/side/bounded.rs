@@ -12,7 +12,7 @@ use crate::barrier::Caller;
 use crate::repo::duration;
 use crate::sys::keeper;
 use crate::sys::watchdog::{self, Watchdog};
-use crate::{Error, ErrorKind, Result, git};
+use crate::{Error, Result, git};
 
 /// How long a check may take.
 pub(crate) fn check_timeout(config: &git::Config) -> Result<Duration> {
@@ -48,7 +48,7 @@ pub(crate) fn run(
         .map_err(failure)?;
     tracing::debug!(?program, status = ended.status.code(), time = ?started.elapsed(), "run");
     if ended.signalled {
-        return Err(Error::new(ErrorKind::Cancelled, "interrupted", "Run the command again."));
+        return Err(Error::interrupted());
     }
     Ok(match watchdog.has_fired() {
         true => Some(format!("did not end within {}", duration::show(limit))),

@@ -210,17 +210,16 @@ impl SideTree {
         let folder: std::path::PathBuf = top.join(below).components().collect();
         let folder = folder.ancestors().find(|folder| folder.is_dir()).unwrap_or(top);
         // An active virtual environment would run the checkout's code. A home folder has other programs.
-        for (name, value) in
-            std::env::vars_os().filter(|_| std::env::home_dir().as_deref() != Some(real))
-        {
-            let is_place = name.as_bytes().ends_with(b"PATH") || name == "VIRTUAL_ENV";
-            let moved = |path: std::path::PathBuf| {
-                let moved = path.strip_prefix(real).ok().map(|below| top.join(below));
-                moved.filter(|moved| moved.exists()).unwrap_or(path)
-            };
-            let is_set = command.get_envs().any(|(set, _)| set == name);
-            if let (true, false, Ok(new)) =
-                (is_place, is_set, std::env::join_paths(std::env::split_paths(&value).map(moved)))
+        let is_home = std::env::home_dir().as_deref() == Some(real);
+        let is_place =
+            |name: &std::ffi::OsStr| name.as_bytes().ends_with(b"PATH") || name == "VIRTUAL_ENV";
+        let moved = |path: std::path::PathBuf| {
+            let moved = path.strip_prefix(real).ok().map(|below| top.join(below));
+            moved.filter(|moved| moved.exists()).unwrap_or(path)
+        };
+        for (name, value) in std::env::vars_os().filter(|(name, _)| !is_home && is_place(name)) {
+            if command.get_envs().all(|(set, _)| set != name)
+                && let Ok(new) = std::env::join_paths(std::env::split_paths(&value).map(moved))
                 && new != value
             {
                 command.env(name, new);

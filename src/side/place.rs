@@ -49,7 +49,7 @@ pub(crate) fn home(common_dir: &Path, config: &Config) -> Result<PathBuf> {
 }
 
 /// Tells repositories apart in a folder that they share.
-pub(crate) fn fingerprint(common_dir: &Path) -> String {
+fn fingerprint(common_dir: &Path) -> String {
     blake3::hash(common_dir.as_os_str().as_bytes()).to_hex()[..8].to_owned()
 }
 

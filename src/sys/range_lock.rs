@@ -5,6 +5,8 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd as _};
 
+use super::Backoff;
+
 /// Every offset that can be locked.
 pub(crate) const ALL: Range<u64> = 0..i64::MAX as u64;
 
@@ -19,6 +21,12 @@ pub(crate) fn try_exclude(file: impl AsFd, range: Range<u64>) -> io::Result<bool
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
         other => other.map(|_| true),
     }
+}
+
+/// Places an exclusive lock on the whole file, or fails with `TimedOut` when the `backoff` is over.
+pub(crate) fn exclude_within(file: impl AsFd, backoff: Backoff) -> io::Result<()> {
+    let is_ours = backoff.wait_until(|| try_exclude(&file, ALL).unwrap_or(false));
+    if is_ours { Ok(()) } else { Err(io::ErrorKind::TimedOut.into()) }
 }
 
 /// Unlocks for every process that shares the description, which closing would not do.

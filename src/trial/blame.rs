@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use super::search::{Finding, Search, Trial};
 use super::steps::Steps;
-use super::{Files, Snapshot, below_top, titles, warn_of_escapes};
+use super::{Files, Snapshot, titles, warn_of_escapes};
 use crate::barrier::{Guard, Request};
 use crate::git::{Config, ScratchOptions, StatusEntry};
 use crate::history::checkpoint::repository;
@@ -198,7 +198,7 @@ impl Bench<'_> {
             };
         }
         output.take(command.args(self.command.get_args()).stdin(Stdio::null()))?;
-        self.side.enter(&mut command, &below_top(self.request, self.repo));
+        self.side.enter(&mut command, &self.repo.folder_below_top(&self.request.path));
         caller.export_env(&mut command);
         let limit = bounded::check_timeout(&Config::of(self.repo.chain.own())?)?;
         let failure = match bounded::run(command, limit, &[self.side.lock()], caller) {

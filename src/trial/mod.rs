@@ -9,7 +9,6 @@ mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt as _;
-use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use bstr::ByteSlice as _;
@@ -25,7 +24,6 @@ use crate::ownership::authorship::{Owner, Purpose};
 use crate::ownership::ledger::{Ledger, Side};
 use crate::ownership::sweep::{self, USER};
 use crate::printable::{self, some_of};
-use crate::repo::discover;
 use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
 use crate::side::{self, Contents, SideTree};
@@ -181,8 +179,8 @@ impl Snapshot {
 }
 
 /// For a message. The empty name is the user's.
-pub(crate) fn titles(actors: &[String]) -> String {
-    some_of(actors.iter().map(|name| if name.is_empty() { USER } else { name }))
+pub(crate) fn titles(actors: &[impl AsRef<str>]) -> String {
+    some_of(actors.iter().map(AsRef::as_ref).map(|name| if name.is_empty() { USER } else { name }))
 }
 
 pub(crate) fn run(
@@ -221,7 +219,7 @@ pub(crate) fn run(
     }
     side.fill(snapshot.contents(&tree), caller)?;
     warn_of_escapes(request, &repo, &snapshot, &command);
-    side.enter(&mut command, &below_top(request, &repo));
+    side.enter(&mut command, &repo.folder_below_top(&request.path));
     caller.export_env(&mut command);
     let program = command.get_program().to_owned();
     let ended = keeper::run(command, &[side.lock()], &[], caller.signals);
@@ -233,12 +231,6 @@ pub(crate) fn run(
         caller.tell(&format!("that ran without the other changes in {}", some_of(&part.left)));
     }
     ended.map(|ended| ended.status).map_err(|error| Error::spawn(&program, error))
-}
-
-/// The folder that the caller is in.
-fn below_top(request: &Request, repo: &RepoPaths) -> PathBuf {
-    let here = discover::resolve(&request.path).unwrap_or_default();
-    here.strip_prefix(repo.root()).unwrap_or(Path::new("")).to_owned()
 }
 
 /// Says where the result may not be about the chosen changes.

@@ -69,10 +69,7 @@ fn compare<T>(
     let tree = record.require_tree("compare")?;
     let repo = worktree::filled_at(registry, as_path(&tree.path))?;
     let git = repo.as_ref().map_or_else(|| registry.git(), |repo| Repository::at(repo.root()))?;
-    let is_proposed =
-        record.landing.as_ref().is_some_and(|entry| entry.route.method.base.is_some());
-    let landed =
-        record.sealed().filter(|_| record.has_landed() && !is_proposed).map(ObjectId::as_ref);
+    let landed = record.merged_tip().map(ObjectId::as_ref);
     let own = if repo.is_some() { &b"HEAD"[..] } else { &tree.branch };
     let names = [Some(own), tree.target.as_deref(), Some(&tree.from), landed];
     let mut others = git.resolve_all(&Vec::from_iter(names.into_iter().flatten()))?.into_iter();

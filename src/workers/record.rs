@@ -191,6 +191,13 @@ impl Record {
         self.tree.as_ref().and_then(Tree::own_branch).map_or(self.name.as_bytes(), RefName::short)
     }
 
+    /// The tip that has landed, unless it has only been proposed in a pull request.
+    pub(super) fn merged_tip(&self) -> Option<&ObjectId> {
+        let is_proposed =
+            self.landing.as_ref().is_some_and(|entry| entry.route.method.base.is_some());
+        self.sealed().filter(|_| self.has_landed() && !is_proposed)
+    }
+
     /// What a landing has made of `tip`, and not of an earlier one.
     pub(super) fn made_of(&self, tip: &ObjectId) -> Option<&Made> {
         self.more.made.as_ref().filter(|made| made.tip == *tip)
@@ -257,10 +264,7 @@ impl Record {
     /// For a message.
     pub(super) fn shown(&self) -> String {
         if self.is_actors() {
-            return format!(
-                "the work of {}",
-                crate::trial::titles(std::slice::from_ref(&self.name))
-            );
+            return format!("the work of {}", crate::trial::titles(&[&self.name]));
         }
         let kind = match self.tree.as_ref().filter(|_| self.is_external()).map(Tree::folder) {
             None => "worker",

@@ -143,10 +143,8 @@ pub(super) fn details(worker: &Worker) -> String {
 }
 
 pub(super) fn landing(landing: &Landing) -> String {
-    let (name, target) = (
-        crate::trial::titles(std::slice::from_ref(&landing.worker.name)),
-        printable::text(landing.target.as_bytes()),
-    );
+    let (name, target) =
+        (crate::trial::titles(&[&landing.worker.name]), printable::text(landing.target.as_bytes()));
     let mut text = match landing.commit.as_ref().map(|commit| &commit[..commit.len().min(12)]) {
         Some(commit) if landing.is_new => {
             let verb = if landing.is_proposed { "was pushed to" } else { "landed on" };

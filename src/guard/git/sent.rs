@@ -120,7 +120,7 @@ fn rehearse(
     let ended = keeper::run(command, &[side.lock()], &[], caller.signals);
     let ended = ended.map_err(|error| Error::spawn(git.program().as_os_str(), error))?;
     if ended.signalled {
-        return Err(Error::new(ErrorKind::Cancelled, "interrupted", "Run the command again."));
+        return Err(Error::interrupted());
     }
 
     let mut moved = scratch.moved_refs()?;

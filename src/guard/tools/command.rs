@@ -226,11 +226,8 @@ impl<'a> Turn<'a> {
         let (_pin, lock) = (Pin::hold(repo, Some(wait))?, repo.own.open(LOCK)?);
         let backoff =
             Backoff::up_to(wait).with_pauses(Duration::from_micros(200), Duration::from_millis(2));
-        if !backoff.wait_until(|| range_lock::try_exclude(&lock, range_lock::ALL).unwrap_or(false))
-        {
-            let path = repo.own.path().join(LOCK);
-            return Err(Error::io("lock", &path, std::io::ErrorKind::TimedOut.into()));
-        }
+        range_lock::exclude_within(&lock, backoff)
+            .map_err(|error| Error::io("lock", &repo.own.path().join(LOCK), error))?;
         Ok(Self { request, repo, arrived, open: Open::all(&repo.own), lock, _pin, section })
     }
 

@@ -70,10 +70,8 @@ fn update<T>(
     let mut options = File::options();
     let options = options.read(true).write(true).create(true).truncate(false).mode(0o600);
     let file = options.open(&path).map_err(failure)?;
-    let is_ours = || range_lock::try_exclude(&file, range_lock::ALL).unwrap_or(false);
-    if !Backoff::up_to(Duration::from_secs(5)).wait_until(is_ours) {
-        return Err(Error::io("lock", &path, std::io::ErrorKind::TimedOut.into()));
-    }
+    range_lock::exclude_within(&file, Backoff::up_to(Duration::from_secs(5)))
+        .map_err(|error| Error::io("lock", &path, error))?;
     if (&file).read_to_end(&mut bytes).map_err(failure)? == 0 {
         repo.shared.adopt_as(&file, FOLDER).map_err(failure)?;
     }

@@ -18,6 +18,7 @@ use super::scan::{Files, SETTLES_IN_NANOS, Stamp};
 use crate::Result;
 use crate::git::{
     Depth, ObjectId, RepoPath, Repository, Status, StatusEntry, exclude_file, is_within,
+    literal_pathspec,
 };
 use crate::repo::paths::RepoPaths;
 use crate::store::frame;
@@ -137,8 +138,7 @@ impl Answer {
             list.retain(stays);
         }
         if !new.is_empty() {
-            let literal =
-                Vec::from_iter(new.iter().map(|path| [b":(literal)", &path[..]].concat()));
+            let literal = Vec::from_iter(new.iter().map(|path| literal_pathspec(path)));
             let folders = new.iter().map(|path| [&path[..], b"/"].concat()).collect();
             self.add(repo, &git.status_of_files(Depth::Ignored, &literal)?, folders);
             self.asked = now;

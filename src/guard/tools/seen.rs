@@ -9,7 +9,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use imara_diff::{Algorithm, Diff, InternedInput};
 
 use super::call::Tool;
-use crate::git::{Depth, Repository};
+use crate::git::{Depth, Repository, literal_pathspec};
 use crate::ownership::authorship::Owner;
 use crate::ownership::ledger::{Ledger, Side};
 use crate::printable::{self, some_of};
@@ -123,7 +123,7 @@ impl Authors {
             return Ok(authors);
         }
         let git = Repository::at(tool.repo.root())?;
-        let status = git.status_matching(Depth::Ignored, &[[b":(literal)", path].concat()])?;
+        let status = git.status_matching(Depth::Ignored, &[literal_pathspec(path)])?;
         authors.has_unknown = !status.ignored.is_empty();
         if let Some(file) = status.file(path) {
             let ledger = Ledger::read(&tool.repo, tool.request.options.wait)?;

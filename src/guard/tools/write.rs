@@ -30,7 +30,7 @@ use super::intent::Intent;
 use super::seen::{Authors, Seen, hash_of};
 use super::{Step, news, steps_since};
 use crate::barrier::{Guard, Request, Section};
-use crate::git::{Depth, Repository};
+use crate::git::{Depth, Repository, literal_pathspec};
 use crate::history::{committed, gc};
 use crate::ownership::authorship::Owner;
 use crate::ownership::underway::Announcement;
@@ -426,7 +426,7 @@ fn followed_head(
     {
         return Ok(None);
     }
-    let status = git.status_matching(Depth::Untracked, &[[b":(literal)", path].concat()])?;
+    let status = git.status_matching(Depth::Untracked, &[literal_pathspec(path)])?;
     let files = Vec::from_iter(status.file(path));
     Ok(committed::save(repo, &git, &files, batch)?.pop())
 }

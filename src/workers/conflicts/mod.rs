@@ -15,7 +15,7 @@ use super::record::{Record, as_path};
 use super::{Registry, external, retention, worktree};
 use crate::git::{
     Depth, Head, ObjectId, RefName, RepoPath, Repository, StatusEntry, TreeChange, Unfinished,
-    index, worktrees,
+    index, literal_pathspec, worktrees,
 };
 use crate::repo::paths::RepoPaths;
 use crate::sys::parallel;
@@ -109,25 +109,20 @@ impl Comparison {
                 record.held().is_some_and(|tree| as_path(&tree.path) == repo.root())
             };
             let (record, branch) = (records.iter().find(holds), Head::of(&repo).moving_ref());
-            let name = match record.filter(|record| !record.is_external()) {
+            let worker = record.filter(|record| !record.is_external());
+            let name = match worker {
                 Some(record) => record.name.clone(),
                 None if branch.is_branch() => String::from_utf8_lossy(branch.short()).into(),
                 None => folder_name(repo.root()),
             };
-            let own = record.filter(|record| !record.is_external()).and_then(Record::held);
+            let own = worker.and_then(Record::held);
             targets.push(
                 own.map_or_else(
                     || external::default_target(common_dir),
                     |tree| tree.target.clone(),
                 ),
             );
-            let is_proposed = |record: &Record| {
-                record.landing.iter().any(|entry| entry.route.method.base.is_some())
-            };
-            let landed = record
-                .filter(|record| record.has_landed() && !is_proposed(record))
-                .and_then(Record::sealed)
-                .cloned();
+            let landed = record.and_then(Record::merged_tip).cloned();
             parties.push(Party { name, repo: Some(repo), branch, target: None, landed });
         }
         for (place, target) in targets.into_iter().enumerate() {
@@ -229,7 +224,7 @@ impl Comparison {
                 .resolve(&party.branch)?
                 .map(|head| State { head, uncommitted: Vec::new() }));
         };
-        let specs = Vec::from_iter(paths.iter().map(|path| [b":(literal)", &path[..]].concat()));
+        let specs = Vec::from_iter(paths.iter().map(|path| literal_pathspec(path)));
         let status = Repository::at(repo.root())?.status_of_files(Depth::Untracked, &specs)?;
         let (mut uncommitted, prepared) = (status.files, Prepared::of(repo)?.all);
         // The files of an unfinished merge or rebase hold its other side, and its markers.

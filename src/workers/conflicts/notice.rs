@@ -10,7 +10,9 @@ use super::{Clash, Comparison, Party};
 use crate::Result;
 use crate::barrier::Caller;
 use crate::git::convert::lines::with_lf;
-use crate::git::{Depth, Head, IndexEntry, RepoPath, Repository, blob, worktrees};
+use crate::git::{
+    Depth, Head, IndexEntry, RepoPath, Repository, blob, literal_pathspec, worktrees,
+};
 use crate::ownership::authorship::Owner;
 use crate::ownership::ledger::{Ledger, Side};
 use crate::ownership::sweep;
@@ -168,8 +170,7 @@ impl Found {
     fn owners(&self) -> Result<String> {
         let Some(repo) = &self.repo else { return Ok(String::new()) };
         let (git, ledger) = (Repository::at(repo.root())?, Ledger::read_only(repo)?);
-        let status =
-            git.status_of_files(Depth::Untracked, &[[b":(literal)", &self.path[..]].concat()])?;
+        let status = git.status_of_files(Depth::Untracked, &[literal_pathspec(&self.path)])?;
         let mut owners = BTreeSet::new();
         ledger.attribute_each(
             &git,

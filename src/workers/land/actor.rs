@@ -37,7 +37,7 @@ pub(crate) fn land(
     options: &LandOptions,
     cancel: &Cancel,
 ) -> Result<Landing> {
-    let (repo, title) = (&registry.repo, trial::titles(&[actor.into()]));
+    let (repo, title) = (&registry.repo, trial::titles(&[actor]));
     // A merge commit would say nothing of a single commit that is made for its target.
     let strategy = options.strategy.or(Some(Strategy::Rebase));
     let described =
@@ -50,7 +50,7 @@ pub(crate) fn land(
     let (snapshot, part) = Snapshot::read(request, repo, |snapshot, ledger| {
         permit(ledger, request, actor)?;
         let part = snapshot.part_of(ledger, &[actor.into()], |other| {
-            format!("Land or commit the changes of {} first.", trial::titles(&[other.into()]))
+            format!("Land or commit the changes of {} first.", trial::titles(&[other]))
         })?;
         let paths = part.changes.iter().map(|change| &change.path[..]);
         let is_here = snapshot.branch.is_on(&route.target) && options.onto.is_none();

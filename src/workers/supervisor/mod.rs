@@ -24,7 +24,7 @@ use super::{
     survivors,
 };
 use crate::barrier::Caller;
-use crate::repo::{discover, duration};
+use crate::repo::duration;
 use crate::state::task::Cancel;
 use crate::sys::keeper::Signals;
 use crate::sys::subreaper::Subreaper;
@@ -57,9 +57,7 @@ pub(crate) fn run(
                 return follow(&registry, &record, starter).map(|status| (status, None));
             }
         };
-    let real_here = discover::resolve(here).unwrap_or_default();
-    let below_top =
-        real_here.strip_prefix(registry.repo.root()).unwrap_or(Path::new("")).to_owned();
+    let below_top = registry.repo.folder_below_top(here);
     let is_detached = starter.is_some();
     let mut kit = Kit::new(below_top, is_detached, predecessor, options.host);
     let mut watch = Watch::new(&registry, &parent, record, bell, limits.log_size);
