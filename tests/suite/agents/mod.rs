@@ -259,10 +259,3 @@ fn follow_undo(repo: &Dir, notice: &str) {
     let undo = notice.split('`').find(|part| part.starts_with("interlock undo ")).expect(notice);
     repo.sh(undo).ok();
 }
-
-#[track_caller]
-fn assert_says(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "`{part}` is not in: {text}");
-    }
-}

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{assert_has, shared};
-use crate::support::{Dir, Run as _, project};
+use super::shared;
+use crate::support::{Dir, Run as _, assert_says, project};
 
 fn blame(repo: &Dir, actor: &str, script: &str) -> Value {
     repo.tries(actor, "--json --blame", script).ok().parse().unwrap()
@@ -62,7 +62,7 @@ fn it_tells_the_other_causes_apart() {
         assert_eq!(found["operations"].as_array().unwrap().len(), known, "{script}");
     }
     assert_eq!(blame(&repo, "", "test ! -e ann && test ! -e bob")["fails_without"], true);
-    assert_has(&repo.by("ann", "try --blame -- ./test.sh").ok(), &["changes of bob"]);
+    assert_says(&repo.by("ann", "try --blame -- ./test.sh").ok(), &["changes of bob"]);
     assert_eq!(repo.interlock("try --blame -- no-such-program").run().code(), Some(127));
 }
 
@@ -76,9 +76,9 @@ fn it_shows_each_run_and_a_command_that_hangs_has_failed() {
         "--blame",
         &format!("test -e notes || test ! -e ann || exit 0; test ! -e notes || {gate}"),
     );
-    assert_has(
+    assert_says(
         &outcome.stderr,
         &["run 1, on everyone's changes: did not end within", "run 2, on HEAD alone: passed"],
     );
-    assert_has(&outcome.ok(), &["The changes of the user make it fail."]);
+    assert_says(&outcome.ok(), &["The changes of the user make it fail."]);
 }

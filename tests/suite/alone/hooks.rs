@@ -1,7 +1,7 @@
 //! What a commit's hooks see of the repository, and what stays of their work.
 
-use super::{LOOK, assert_has, shared};
-use crate::support::{Dir, Run as _, project, skip};
+use super::{LOOK, shared};
+use crate::support::{Dir, Run as _, assert_says, project, skip};
 
 /// Ann commits her changes, with `interlock commit` and with guarded Git.
 const COMMITS: [&str; 2] =
@@ -104,7 +104,7 @@ fn refs_that_hooks_make_are_the_repositorys_but_never_replace_a_newer_one() {
     gate.reached();
     repo.by("bob", "commit -m bobs").ok();
     gate.open();
-    assert_has(&first.finish().stderr, &["refs/heads/side stays", "refs/heads/open stays"]);
+    assert_says(&first.finish().stderr, &["refs/heads/side stays", "refs/heads/open stays"]);
     assert_eq!(repo.git("log -2 --format=%s:%N").replace('\n', " "), "bobs:checked  anns:checked");
     assert_eq!(
         repo.git("rev-parse anns before side open"),
@@ -148,7 +148,7 @@ fn real_git_lfs_keeps_what_a_hook_stages() {
             (repo.home().read("saw"), repo.changes()),
             ("draft old\n".into(), "?? bob.bin".into())
         );
-        assert_has(&repo.git("show HEAD:new.bin"), &["git-lfs"]);
+        assert_says(&repo.git("show HEAD:new.bin"), &["git-lfs"]);
         assert_eq!(repo.sh("interlock gc > /dev/null; git lfs fsck > /dev/null && git cat-file --filters HEAD:new.bin").ok(), "final");
     }
 }

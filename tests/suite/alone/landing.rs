@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{LOOK, assert_has, share, shared};
-use crate::support::{Dir, Run as _, project};
+use super::{LOOK, share, shared};
+use crate::support::{Dir, Run as _, assert_says, project};
 
 const SEND: &str = "land --actor ann --push --onto feature -m Anns";
 
@@ -32,7 +32,7 @@ fn the_lines_are_checked_alone_and_land_on_the_checkouts_branch() {
             .interlock(&format!("land --actor ann -m Anns {strategy} --check"))
             .arg(format!("{LOOK} $(cat .env) > ~/saw"))
             .ok();
-        assert_has(&outcome, &["ann landed on main as ", ", checked"]);
+        assert_says(&outcome, &["ann landed on main as ", ", checked"]);
         assert_eq!(repo.home().read("saw"), "A23456789 ann secret\n");
         assert_eq!(repo.git("log -2 --first-parent --format=%s").replace('\n', " "), log);
         assert_eq!(
@@ -93,7 +93,7 @@ fn whose_lines_they_depend_on_is_said() {
     let before = repo.everything();
     let refusal =
         repo.interlock("land --actor ann --check 'test -e bob'").run().fails(1, "check_failed");
-    assert_has(
+    assert_says(
         &refusal,
         &[
             "the work of ann did not land",
@@ -114,7 +114,7 @@ fn whose_lines_they_depend_on_is_said() {
     assert_eq!(repo.everything(), before);
     assert!(!repo.interlock("status").ok().contains("sent"));
     repo.replace_as("ann", "f", "B", "Z");
-    assert_has(
+    assert_says(
         &repo.interlock("land --actor ann").run().fails(73, "conflict"),
         &["lines that bob has changed"],
     );
@@ -125,9 +125,9 @@ fn sent_lines_stay_are_marked_and_a_second_call_adds_to_their_branch() {
     let [repo, remote, server] = published();
     repo.sh("git commit -q --allow-empty -m unpushed").ok();
     let before = repo.snapshot();
-    assert_has(&repo.interlock(SEND).ok(), &["ann was pushed to feature"]);
+    assert_says(&repo.interlock(SEND).ok(), &["ann was pushed to feature"]);
     assert_eq!((repo.snapshot(), repo.git("branch")), (before, "* main".into()));
-    assert_has(&repo.interlock("status").ok(), &["f    +1 -1  sent to origin/feature"]);
+    assert_says(&repo.interlock("status").ok(), &["f    +1 -1  sent to origin/feature"]);
 
     server.sh("git fetch -q; git switch -q feature; sed -i s/9/review/ f; git commit -qam Review; git push -q").ok();
     repo.replace_as("ann", "f", "5", "new");
@@ -138,7 +138,7 @@ fn sent_lines_stay_are_marked_and_a_second_call_adds_to_their_branch() {
     repo.replace_as("ann", "f", "A", "A2");
     repo.edit_as("ann", "ann", "rm ann");
     repo.interlock(&format!("{SEND} --check false")).run().fails(1, "check_failed");
-    assert_has(&repo.interlock(SEND).run().stderr, &["gone from ann"]);
+    assert_says(&repo.interlock(SEND).run().stderr, &["gone from ann"]);
     assert_eq!(remote.git("log --format=%s main..feature"), "Anns\nReview\nAnns");
     assert_eq!(
         (remote.squeezed("feature:f"), remote.git("ls-tree --name-only feature ann")),
@@ -157,7 +157,7 @@ fn a_local_branch_gets_only_the_lines_and_a_conflict_with_it_changes_nothing() {
     repo.sh("git worktree add -q ../r release; cd ../r; sed -i s/2/fixed/ f; git commit -qam fix")
         .ok();
     let before = repo.everything();
-    assert_has(
+    assert_says(
         &repo.interlock("land --actor bob --onto release").run().fails(73, "conflict"),
         &["conflicts with release in f"],
     );

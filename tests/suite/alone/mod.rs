@@ -38,8 +38,3 @@ impl Dir {
         self.snapshot() + &self.sh("git symbolic-ref HEAD; git show-ref; git stash list").ok()
     }
 }
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "`{part}` is not in: {text}"));
-}

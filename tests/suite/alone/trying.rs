@@ -2,8 +2,8 @@
 
 use interlock::{Cause, Checkout, LandOptions, TryOptions};
 
-use super::{LOOK, assert_has, shared};
-use crate::support::{Run as _, isolated, project, sandbox};
+use super::{LOOK, shared};
+use crate::support::{Run as _, assert_says, isolated, project, sandbox};
 
 #[test]
 fn it_runs_on_head_and_the_chosen_owners_changes() {
@@ -40,7 +40,7 @@ fn streams_the_status_and_the_folder_pass_through() {
     );
     assert_eq!(repo.tries("ann", "", "kill -TERM $$").code(), None);
     assert_eq!(repo.interlock("try -- no-such-program").run().code(), Some(127));
-    assert_has(
+    assert_says(
         &repo.tries("ann", "", &format!("cat {}/f", repo.text())).stderr,
         &["the checkout's own files"],
     );
@@ -52,7 +52,7 @@ fn lines_that_rewrite_anothers_are_refused_with_a_way_that_works() {
     let repo = shared();
     repo.replace_as("bob", "f", "A", "Z");
     let refusal = repo.tries("bob", "", "true").fails(73, "conflict");
-    assert_has(&refusal, &["f (line 1) by bob rewrites lines that ann has changed"]);
+    assert_says(&refusal, &["f (line 1) by bob rewrites lines that ann has changed"]);
     let way = refusal.split('`').nth(1).unwrap().replace("CMD", "head -1 f");
     assert_eq!(repo.sh(&way).ok(), "Z");
 }
@@ -120,7 +120,7 @@ fn ignored_folders_are_copied_shared_or_left_to_the_tree_and_that_is_said() {
         "echo $(ls -d .env */a huge/* 2> /dev/null; git status -s); touch data/new build/new";
     let first = repo.tries("", "--clean", look);
     assert_eq!(first.ok(), ".env build/a data/a");
-    assert_has(
+    assert_says(
         &first.stderr,
         &[
             "has copies of build/; shares data/ with the checkout; builds its own target/; lacks huge/",
@@ -186,7 +186,7 @@ fn submodules_are_there_as_head_has_them() {
         let outcome =
             repo.tries("", "", "cat l/a.txt; git status -s; echo junk | tee l/a.txt > l/junk");
         assert_eq!(outcome.ok(), "one");
-        assert_has(&outcome.stderr, &["submodule l"]);
+        assert_says(&outcome.stderr, &["submodule l"]);
     }
     repo.tries("", "", "rm -rf l; ln -s $INTERLOCK_SOURCE/l l").ok();
     assert_eq!(

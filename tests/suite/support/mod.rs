@@ -291,3 +291,10 @@ pub fn isolated(test: impl FnOnce(Dir)) {
         .ok();
     assert!(report.contains("1 passed"), "{report}");
 }
+
+#[track_caller]
+pub fn assert_says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "`{part}` is not in: {text}");
+    }
+}
