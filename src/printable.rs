@@ -52,7 +52,8 @@ pub(crate) fn path(path: impl AsRef<Path>) -> String {
 /// One word for a POSIX shell, byte for byte.
 pub(crate) fn shell_word(word: &[u8]) -> Vec<u8> {
     let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-./:@%+,=".contains(byte);
-    if !word.is_empty() && word.iter().all(plain) {
+    // Zsh replaces `=name` with the path of that command.
+    if word.first().is_some_and(|&first| first != b'=') && word.iter().all(plain) {
         return word.to_vec();
     }
     let pieces: Vec<&[u8]> = word.split(|&byte| byte == b'\'').collect();
@@ -120,8 +121,8 @@ mod tests {
     #[test]
     fn shell_words_are_quoted_only_when_needed() {
         assert_eq!(
-            command_line(["git", "a b", "it's", "", "$HOME"]),
-            r"git 'a b' 'it'\''s' '' '$HOME'"
+            command_line(["git", "a b", "it's", "", "$HOME", "a=b", "=ls"]),
+            r"git 'a b' 'it'\''s' '' '$HOME' a=b '=ls'"
         );
     }
 }

@@ -11,11 +11,32 @@ use std::{env, fs};
 
 use super::identity::Registry;
 use crate::git::program;
-use crate::guard::git::shim;
+use crate::guard::git::{program_copy, shim};
 use crate::sys::life::Life;
 use crate::sys::{Durability, atomic_write};
 use crate::workers::hosted::Hosted;
 use crate::{Error, Result, printable};
+
+/// Reads the user's own `.zshenv`. Zsh then finds the rest of their files as always.
+const ZSHENV: &str = "interlock_zdotdir=$ZDOTDIR
+unset ZDOTDIR
+[ ! -r ~/.zshenv ] || . ~/.zshenv
+";
+
+/// A login shell's profiles put other folders first: on macOS, `path_helper` does so with `/usr/bin`.
+/// So such a shell is sent to Interlock's `.zprofile` as well.
+const ZSHENV_END: &str = r#"if [[ -o login ]]; then
+    interlock_users_zdotdir=${ZDOTDIR-}
+    ZDOTDIR=$interlock_zdotdir
+fi
+unset interlock_zdotdir
+"#;
+
+const ZPROFILE: &str = r#"ZDOTDIR=$interlock_users_zdotdir
+[ -n "$ZDOTDIR" ] || unset ZDOTDIR
+unset interlock_users_zdotdir
+[ ! -r "${ZDOTDIR-$HOME}/.zprofile" ] || . "${ZDOTDIR-$HOME}/.zprofile"
+"#;
 
 /// A line for a POSIX shell.
 pub(crate) fn put_first_on_path(folder: &Path) -> Vec<u8> {
@@ -28,6 +49,22 @@ pub(crate) fn put_first_on_path(folder: &Path) -> Vec<u8> {
         b":\"$PATH\" ;; esac\n",
     ];
     parts.concat()
+}
+
+/// Puts guarded Git first on PATH, and `interlock` last: after `npx`, or under another version of
+/// Node.js, an agent would not find the commands that it is advised to run.
+fn path_lines() -> Result<Vec<u8>> {
+    let copy = program_copy::path()?;
+    let folder = word(copy.parent().unwrap_or(&copy));
+    let parts: [&[u8]; 6] = [
+        &put_first_on_path(&shim::folder()?),
+        b"case \"$PATH:\" in *:",
+        &folder,
+        b":*) ;; *) export PATH=\"$PATH\":",
+        &folder,
+        b" ;; esac\n",
+    ];
+    Ok(parts.concat())
 }
 
 /// The folder of the start-up files, for `ZDOTDIR`.
@@ -43,10 +80,13 @@ pub(super) fn bash_file() -> Result<PathBuf> {
 /// Installs the shim and the start-up files, or mends them.
 pub(super) fn install() -> Result<()> {
     shim::install()?;
-    let (folder, line) = (folder()?, put_first_on_path(&shim::folder()?));
-    // Zsh then reads the rest of the user's own files as always.
-    let zsh = [&b"unset ZDOTDIR\n[ ! -r ~/.zshenv ] || . ~/.zshenv\n"[..], &line].concat();
-    for (file, content) in [(bash_file()?, line), (folder.join(".zshenv"), zsh)] {
+    let folder = folder()?;
+    let lines = path_lines()?;
+    for (file, content) in [
+        (folder.join(".zprofile"), [ZPROFILE.as_bytes(), &lines].concat()),
+        (folder.join(".zshenv"), [ZSHENV.as_bytes(), &lines, ZSHENV_END.as_bytes()].concat()),
+        (bash_file()?, lines),
+    ] {
         if !fs::read(&file).is_ok_and(|found| found == content) {
             fs::create_dir_all(&folder)
                 .and_then(|()| atomic_write(&file, &content, Durability::Unsynced))
@@ -61,7 +101,7 @@ pub(super) fn extend_claudes_environment(process: Option<&Life>) -> Result<()> {
     let Some(file) = env::var_os("CLAUDE_ENV_FILE").filter(|file| !file.is_empty()) else {
         return Ok(());
     };
-    let mut lines = put_first_on_path(&shim::folder()?);
+    let mut lines = path_lines()?;
     if let Some(process) = process {
         let ports = word(&ports_file(process)?);
         lines.extend([b"[ ! -r ", &ports[..], b" ] || . ", &ports, b"\n"].concat());

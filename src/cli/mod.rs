@@ -36,7 +36,7 @@ use self::arguments::{
 use self::options::Globals;
 use self::output::Output;
 use crate::git::{Repository, program};
-use crate::guard::git::shim;
+use crate::guard::git::{program_copy, shim};
 use crate::{Error, Result, sys};
 
 /// Runs the command line of this process.
@@ -48,10 +48,11 @@ pub fn main() -> ExitCode {
 /// Runs the command line of this process, and returns the exit code as a number.
 #[must_use]
 pub fn run_to_exit_code() -> u8 {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    program_copy::hand_over(&words);
     sys::signals::keep_exit_statuses();
     let _log = log::start();
     let started = std::time::Instant::now();
-    let mut words: Vec<OsString> = std::env::args_os().collect();
     let is_shim = words.first().is_some_and(|program| Path::new(program).ends_with("git"));
     let (output, outcome) = if is_shim {
         (Output::default(), run_shim(words.split_off(1)))

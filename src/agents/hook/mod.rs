@@ -29,7 +29,7 @@ use super::steps::{Step, Steps};
 use super::{Agent, shells};
 use crate::barrier::{Level, Request};
 use crate::git::{Config, may_name_commands};
-use crate::guard::git::shim;
+use crate::guard::git::{program_copy, shim};
 use crate::guard::tools::call::Tool;
 use crate::guard::tools::command::{self, Ended};
 use crate::guard::tools::intent::Intent;
@@ -110,7 +110,7 @@ fn handle(caller: &Caller<'_>, event: &Event) -> Result<Reply> {
     let hook = Hook { caller, event, identity, actor, steps };
     match &event.moment {
         Moment::Start { .. } => hook.start(),
-        Moment::SubagentStart => hook.introduce(),
+        Moment::SubagentStart => hook.introduce().map(Reply::of),
         Moment::Before(call) => hook.before(call),
         Moment::After(call, report) => hook.after(call, report),
         Moment::Between { is_stop } => hook.between(*is_stop),
@@ -140,13 +140,15 @@ impl Hook<'_> {
         let registry = Registry::open()?;
         registry.sweep();
         registry.note_heard(self.caller.agent)?;
-        self.introduce()
+        let mut news = self.introduce()?;
+        news.for_user.extend(program_copy::notice_of_uninstall());
+        Ok(Reply::of(news))
     }
 
     /// A few lines of fact, for a model that starts in a repository.
-    fn introduce(&self) -> Result<Reply> {
-        let Some((repo, _)) = locate(&self.event.folder)? else { return Ok(Reply::Silence) };
+    fn introduce(&self) -> Result<News> {
         let mut news = News::default();
+        let Some((repo, _)) = locate(&self.event.folder)? else { return Ok(news) };
         where_writable(self.arrive(&repo).and_then(|()| {
             let (ledger, me) = (Ledger::read_only(&repo)?, printable::text(&self.actor));
             let others = some_of(ledger.active().filter(|&other| other != self.actor));
@@ -166,7 +168,7 @@ impl Hook<'_> {
             ];
             Ok(())
         }))?;
-        Ok(Reply::of(news))
+        Ok(news)
     }
 
     fn before(&self, call: &Use) -> Result<Reply> {

@@ -9,7 +9,7 @@ use super::file::SettingsFile;
 use super::{codex, hooks};
 use crate::agents::Agent;
 use crate::agents::identity::Registry;
-use crate::guard::git::shim;
+use crate::guard::git::{program_copy, shim};
 use crate::repo::duration;
 use crate::repo::paths::RepoPaths;
 use crate::{Finding, Result, Severity, printable, sys};
@@ -49,6 +49,9 @@ fn checkup(agent: Agent, here: &Path) -> Result<Result<String, Trouble>> {
     if let Some(trouble) = in_project(agent, here).or(in_settings(agent)?) {
         return Ok(Err(trouble));
     }
+    if let Some(trouble) = other_installation(agent)? {
+        return Ok(Err(trouble));
+    }
     // Only this proves that no policy, flag or project turns them off.
     let Some(heard) = Registry::open()?.last_heard(agent) else {
         let hint = format!("Restart {}, and send it a prompt.", agent.title());
@@ -69,7 +72,7 @@ pub(super) fn in_settings(agent: Agent) -> Result<Option<Trouble>> {
     let set_up = format!("Run `interlock setup {}`.", agent.code());
 
     let mut is_trusted = true;
-    for (event, wanted) in agent.hooks(&shim::program()?, false)? {
+    for (event, wanted) in agent.hooks(&program_copy::path()?, false)? {
         let Some((program, group, place)) = find(agent, &settings["hooks"][event], &wanted) else {
             return trouble(
                 format!("it is unguarded: {name} lacks Interlock's {event} hook"),
@@ -98,6 +101,17 @@ pub(super) fn in_settings(agent: Agent) -> Result<Option<Trouble>> {
         }
         _ => Ok(None),
     }
+}
+
+/// The hooks work, but an upgrade of this program would not reach them.
+fn other_installation(agent: Agent) -> Result<Option<Trouble>> {
+    let settings = hooks::read(agent, &SettingsFile::read(agent.hooks_file()?)?)?;
+    let hook = find(agent, &settings["hooks"]["SessionStart"], &Value::Null);
+    Ok(hook.and_then(|(program, ..)| program_copy::other_source(&program)).map(|source| {
+        let state = if source.exists() { "is another installation" } else { "is gone" };
+        let detail = format!("its hooks run a copy of {}, which {state}", printable::path(&source));
+        (detail, format!("Run `interlock setup {}`, from the installation to use.", agent.code()))
+    }))
 }
 
 /// In the settings of `here` and of the folders above it in its checkout.

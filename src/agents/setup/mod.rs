@@ -15,7 +15,7 @@ pub(crate) use file::SettingsFile;
 
 use super::identity::Registry;
 use super::{Agent, shells};
-use crate::guard::git::shim;
+use crate::guard::git::program_copy;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +51,7 @@ pub(crate) fn plan(chosen: &[Agent], goal: Goal, worktrees: Option<bool>) -> Res
 
 pub(crate) fn carry_out(plans: &[Plan], may_be_tracked: bool) -> Result<()> {
     plans.iter().flat_map(|plan| &plan.files).try_for_each(|file| file.check(may_be_tracked))?;
-    // The shim stays after a removal: the user's own shell or editor may use it.
+    // The shim and the program's copy stay after a removal: a shell or an editor may use them.
     if plans.iter().any(|plan| plan.goal == Goal::Install) {
         shells::install()?;
     }
@@ -64,7 +64,7 @@ pub(crate) fn carry_out(plans: &[Plan], may_be_tracked: bool) -> Result<()> {
 
 impl Plan {
     fn make(agent: Agent, goal: Goal, worktrees: Option<bool>) -> Result<Self> {
-        let (program, installs) = (shim::program()?, goal == Goal::Install);
+        let (program, installs) = (program_copy::path()?, goal == Goal::Install);
         let file = SettingsFile::read(agent.hooks_file()?)?;
         let wanted = match installs {
             true => agent.hooks(&program, hooks::makes_worktrees(agent, &file, worktrees)?)?,

@@ -16,6 +16,8 @@ mod leave_out;
 mod lookup;
 mod need;
 mod plan;
+#[cfg(feature = "cli")]
+pub(crate) mod program_copy;
 mod protect;
 mod reach;
 pub(crate) mod recovery;

@@ -10,42 +10,32 @@ pub(crate) fn folder() -> crate::Result<std::path::PathBuf> {
     Ok(crate::repo::state::user_folder("XDG_DATA_HOME", ".local/share")?.join("bin"))
 }
 
-/// A path of this program that outlasts an upgrade.
-#[cfg(feature = "cli")]
-pub(crate) fn program() -> crate::Result<std::path::PathBuf> {
-    use std::{env, fs};
-
-    let failure = |error| crate::Error::io("find", "this program".as_ref(), error);
-    let (actual, path) =
-        (env::current_exe().map_err(failure)?, env::var_os("PATH").unwrap_or_default());
-    // A package manager's link on PATH outlives the versioned folder that it points into.
-    let on_path = env::split_paths(&path).map(|folder| folder.join("interlock")).find(|link| {
-        link.is_absolute() && fs::canonicalize(link).is_ok_and(|target| target == actual)
-    });
-    Ok(on_path.unwrap_or(actual))
-}
-
-/// Points the shim at this program. Those who run it meanwhile get the old link or the new.
+/// Points the shim at the user's copy of this program. Those who run it meanwhile get the old link
+/// or the new.
 #[cfg(feature = "cli")]
 pub(crate) fn install() -> crate::Result<std::path::PathBuf> {
-    install_in(&crate::repo::state::user_folder("XDG_DATA_HOME", ".local/share")?)
+    link(&folder()?, &super::program_copy::install()?)
 }
 
-/// The same, in a `folder` named `interlock`.
+/// The same for a worker, which leaves the copy, and so the agents' hooks, as they are.
+#[cfg(feature = "cli")]
+pub(crate) fn install_for_worker() -> crate::Result<std::path::PathBuf> {
+    link(&folder()?, &super::program_copy::lasting_path()?)
+}
+
+/// Makes a shim for a short while, in a `folder` named `interlock`.
 #[cfg(feature = "cli")]
 pub(crate) fn install_in(folder: &std::path::Path) -> crate::Result<std::path::PathBuf> {
-    use std::fs;
+    link(&folder.join("bin"), &super::program_copy::lasting_path()?)
+}
 
-    use crate::Error;
-
-    let (shim, program) = (folder.join("bin/git"), program()?);
-    if fs::read_link(&shim).is_ok_and(|target| target == program) {
-        return Ok(shim);
+#[cfg(feature = "cli")]
+fn link(folder: &std::path::Path, program: &std::path::Path) -> crate::Result<std::path::PathBuf> {
+    let shim = folder.join("git");
+    if !std::fs::read_link(&shim).is_ok_and(|target| target == program) {
+        std::fs::create_dir_all(folder)
+            .and_then(|()| crate::sys::atomic::atomic_symlink(program, &shim))
+            .map_err(|error| crate::Error::state(&shim, error))?;
     }
-    let link = || {
-        shim.parent().map_or(Ok(()), fs::create_dir_all)?;
-        crate::sys::atomic::atomic_symlink(&program, &shim)
-    };
-    link().map_err(|error| Error::state(&shim, error))?;
     Ok(shim)
 }

@@ -14,10 +14,10 @@ const ID: &str = "ID";
 
 const FILES: &str = r"printf 'let tax = 0;\n\nlet fee = 0;\n' > cart.js; echo '# Shop' > notes.md";
 
-/// Who, the command, and its exit status.
+/// Who, the command, and its exit status. GNU's and BSD's `sed` agree on `-i` only with a suffix.
 const STEPS: [(&str, &str, u8); 10] = [
-    ("claude-1", "sed -i 's/tax = 0/tax = 19/' cart.js", 0),
-    ("codex-1", "sed -i 's/fee = 0/fee = 5/' cart.js", 0),
+    ("claude-1", "sed -i.bak 's/tax = 0/tax = 19/' cart.js && rm cart.js.bak", 0),
+    ("codex-1", "sed -i.bak 's/fee = 0/fee = 5/' cart.js && rm cart.js.bak", 0),
     (PERSON, "echo 'Ask about coupons' >> notes.md", 0),
     (PERSON, "interlock blame cart.js", 0),
     ("codex-1", "git reset --hard", 77),

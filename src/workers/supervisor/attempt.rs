@@ -141,7 +141,8 @@ impl Kit {
             .mode(0o700)
             .create(temp)
             .map_err(|error| Error::io("make", temp, error))?;
-        let shim = shim::install().or_else(|_| shim::install_in(&temp.join("interlock")))?;
+        let shim =
+            shim::install_for_worker().or_else(|_| shim::install_in(&temp.join("interlock")))?;
         let others =
             std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
         let others =

@@ -2,6 +2,7 @@
 
 mod advice;
 mod commands;
+mod installations;
 mod leases;
 mod model;
 mod names;
@@ -9,6 +10,7 @@ mod news;
 mod overlap;
 mod real;
 mod setup;
+mod shells;
 mod subagents;
 mod takings;
 mod user;

@@ -2,6 +2,7 @@
 
 use super::*;
 
+pub(super) const COPY: &str = ".local/share/interlock/program/interlock";
 const CLAUDE: &str = "{\r\n\t\"model\": \"x\",\r\n\t\"hooks\": {\r\n\t\t\"PreToolUse\": [\r\n\t\t\t{ \"matcher\": \"Bash\", \"hooks\": [{ \"type\": \"command\", \"command\": \"mine hook claude\" }] }\r\n\t\t]\r\n\t},\r\n\t\"n\": 1.50\r\n}\r\n";
 const CODEX: &str = "# mine\nmodel = 'x'  # why\nshell_environment_policy = { set = { A = \"1\" } }\n\n[mcp_servers.other]\ncommand = \"o\"\n";
 const GEMINI: &str = "\u{feff}// mine\n{\n  \"theme\": \"é\" /* why */\n}\n";
@@ -43,10 +44,7 @@ fn it_merges_and_a_removal_gives_back_every_byte() {
     assert_says(&home.interlock("setup").ok(), &["Restart Claude Code", "`/hooks`"]);
     let claude: Value = serde_json::from_str(&home.read(".claude/settings.json")).unwrap();
     let commands = [0, 1].map(|group| &claude["hooks"]["PreToolUse"][group]["hooks"][0]["command"]);
-    assert_eq!(
-        commands,
-        ["mine hook claude", &format!("{}/bin/interlock hook claude", home.text())]
-    );
+    assert_eq!(commands, ["mine hook claude", &format!("{}/{COPY} hook claude", home.text())]);
     assert!(!home.read(".claude/settings.json").replace("\r\n", "").contains('\n'));
     assert_says(&home.read(".codex/config.toml"), &["# why", "BASH_ENV", "args = [\"mcp\"]"]);
 
@@ -131,7 +129,7 @@ fn doctor_says_whether_the_hooks_are_really_active() {
         installed.replace("\"n\": 1.50", "\"disableAllHooks\": true"),
     );
     assert_says(&finding(&home, "claude"), &["warning", "disableAllHooks"]);
-    home.write(".claude/settings.json", installed.replace("/bin/interlock", "/old/interlock"));
+    home.write(".claude/settings.json", installed.replace("/program/interlock", "/old/interlock"));
     assert_says(&finding(&home, "claude"), &["warning", "which is gone"]);
     home.interlock("setup claude").ok();
     assert_eq!(home.read(".claude/settings.json").matches("interlock hook").count(), 8);
@@ -159,7 +157,7 @@ fn keys_that_the_user_adds_to_a_hook_stay() {
     settings["hooks"]["PreToolUse"][1]["hooks"][0]["onFailure"] = "block".into();
     home.write(file, settings.to_string());
     assert_says(&home.interlock("setup claude").ok(), &["already set up"]);
-    home.write(file, settings.to_string().replace("/bin/interlock", "/old/interlock"));
+    home.write(file, settings.to_string().replace("/program/interlock", "/old/interlock"));
     home.interlock("setup claude").ok();
     assert_eq!(home.read(file).parse::<Value>().unwrap(), settings);
 }
