@@ -31,9 +31,6 @@
 
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 
-#[cfg(not(target_os = "linux"))]
-compile_error!("Interlock runs on Linux. What a port needs is in src/sys/.");
-
 #[cfg(feature = "cli")]
 mod agents;
 mod apply;

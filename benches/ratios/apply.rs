@@ -100,7 +100,7 @@ impl Seesaw {
 }
 
 fn flush(folder: &Path) {
-    rustix::fs::syncfs(fs::File::open(folder).unwrap()).unwrap();
+    assert!(std::process::Command::new("sync").arg("-f").arg(folder).status().unwrap().success());
 }
 
 pub fn run(bench: &Bench) {

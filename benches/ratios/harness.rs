@@ -21,7 +21,8 @@ impl Bench {
             return Some(Self { home: home.into() });
         }
         let folder = tempfile::tempdir().unwrap();
-        let in_memory = rustix::fs::statfs(folder.path()).unwrap().f_type == libc::TMPFS_MAGIC;
+        let in_memory = cfg!(target_os = "linux")
+            && rustix::fs::statfs(folder.path()).unwrap().f_type == 0x0102_1994;
         let folder = if in_memory {
             tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
         } else {

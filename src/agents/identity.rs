@@ -96,7 +96,7 @@ pub(crate) fn running(repo: &RepoPaths) -> Vec<Running> {
 pub(super) struct Identity {
     pub(super) actor: String,
     pub(super) session: String,
-    /// `None` where `/proc` does not show it.
+    /// `None` where the kernel does not show it.
     pub(super) process: Option<Life>,
     /// Where the user started the conversation.
     pub(super) folder: Vec<u8>,

@@ -2,10 +2,10 @@
 //! thread and a task can drive the same code.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use super::board::Folders;
+use super::board::{Folders, config_lane};
 use super::delay::{Awaited, Delay};
 use super::epoch::Epoch;
 use super::flag::{Flag, Level, SectionId};
@@ -61,7 +61,7 @@ impl<C: Requester> Admission<C> {
             let state = State::of(chain.own())?;
             boards = loop {
                 match PathList::publish(&state, id.tag(), paths, &lineage)? {
-                    Some(list) => break boards.and_paths(list)?,
+                    Some(list) => break boards.and_paths(&state, list)?,
                     None => id = request.lineage.fresh_id(),
                 }
             };
@@ -383,12 +383,6 @@ impl<C: Requester> Drop for Admission<C> {
             self.request.caller.after_waiting(delay);
         }
     }
-}
-
-/// The folder whose flags stand for a repository's shared config. The Git directory itself stands
-/// for its index.
-pub(crate) fn config_lane(common_dir: &Path) -> PathBuf {
-    common_dir.join("refs")
 }
 
 /// Returns the folders to lock, starting with the chain of checkouts from the outermost. No folder

@@ -7,10 +7,11 @@ use std::os::fd::{AsFd as _, BorrowedFd};
 use std::path::{Path, PathBuf};
 
 use super::flag::{self, Flag, Table, Tag};
-use super::path_list::PathList;
-use crate::repo::discover::identity;
+use super::path_list::{self, PathList};
+use crate::repo::discover::{Root, identity, is_git_dir};
+use crate::repo::state::State;
 use crate::sys::{self, range_lock};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// The steps that the protocol is made of. Each is atomic, and none waits. The model checker puts
 /// its own kernel behind this.
@@ -59,29 +60,99 @@ pub(super) fn search(
     })
 }
 
-/// Open folders. Holding them open also keeps their inode numbers from being reused.
+/// An open folder. Holding it open also keeps its inode number from being reused.
+#[derive(Debug)]
+struct Board {
+    path: PathBuf,
+    folder: File,
+    /// Where folders cannot be locked, the file that takes the flags instead.
+    stand_in: Option<File>,
+}
+
+impl Board {
+    fn open(path: &Path, stand_in: impl FnOnce() -> Result<File>) -> Result<Self> {
+        let folder = sys::fs::open_folder(path).map_err(|error| Error::lookup(path, error))?;
+        let stand_in = (!range_lock::ON_FOLDERS).then(stand_in).transpose()?;
+        Ok(Self { path: path.to_owned(), folder, stand_in })
+    }
+
+    fn of_paths(state: &State) -> Result<Self> {
+        Self::open(&state.path().join(path_list::FOLDER), || {
+            open_stand_in(state, path_list::FOLDER)
+        })
+    }
+
+    fn locked(&self) -> &File {
+        self.stand_in.as_ref().unwrap_or(&self.folder)
+    }
+}
+
+/// The folder alone decides which file stands in for it, so that all parties agree.
+fn stand_in_for(folder: &Path) -> Result<File> {
+    match folder.parent() {
+        _ if is_git_dir(folder) => open_stand_in(&State::in_git_dir(folder), "index"),
+        Some(common_dir) if folder == config_lane(common_dir) && is_git_dir(common_dir) => {
+            open_stand_in(&State::in_git_dir(common_dir), "config")
+        }
+        _ => open_stand_in(&State::of(&Root::at(folder)?)?, "checkout"),
+    }
+}
+
+fn open_stand_in(state: &State, name: &str) -> Result<File> {
+    state.open_stand_in(name).map_err(|error| match Error::state(state.path(), error) {
+        error if error.kind() == ErrorKind::ReadOnly => Error::new(
+            ErrorKind::ReadOnly,
+            format!("there is no lock file to use: {error}"),
+            "Run the command once where that folder is writable. In an agent's sandbox, call the MCP server `interlock` instead.",
+        ),
+        error => error,
+    })
+}
+
+/// The folder whose flags stand for a repository's shared config. The Git directory itself stands
+/// for its index.
+pub(crate) fn config_lane(common_dir: &Path) -> PathBuf {
+    common_dir.join("refs")
+}
+
+/// The boards of one party.
 #[derive(Debug, Default)]
 pub(super) struct Folders {
-    open: Vec<(PathBuf, File)>,
+    open: Vec<Board>,
     /// With a list, the last board is that of the path locks, and shows only the parties that overlap it.
     path_list: Option<PathList>,
 }
 
 impl Folders {
     pub(super) fn open<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Result<Self> {
-        let open = |path: &Path| match sys::fs::open_folder(path) {
-            Ok(folder) => Ok((path.to_owned(), folder)),
-            Err(error) => Err(Error::lookup(path, error)),
-        };
-        paths
-            .into_iter()
-            .map(open)
-            .collect::<Result<_>>()
-            .map(|open| Self { open, path_list: None })
+        Self::open_each(paths, stand_in_for)
     }
 
-    pub(super) fn and_paths(mut self, path_list: PathList) -> Result<Self> {
-        self.open.append(&mut Self::open([path_list.folder.as_path()])?.open);
+    /// For one who raises no flag. A stand-in that nobody could make has none, like an empty file.
+    pub(super) fn open_to_look<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Result<Self> {
+        Self::open_each(paths, |folder| match stand_in_for(folder) {
+            Err(error) if error.kind() == ErrorKind::ReadOnly => {
+                sys::fs::in_memory(&[]).map_err(|_| error)
+            }
+            opened => opened,
+        })
+    }
+
+    fn open_each<'a>(
+        paths: impl IntoIterator<Item = &'a Path>,
+        stand_in: impl Fn(&Path) -> Result<File>,
+    ) -> Result<Self> {
+        let open = paths.into_iter().map(|path| Board::open(path, || stand_in(path)));
+        Ok(Self { open: open.collect::<Result<_>>()?, path_list: None })
+    }
+
+    /// The board of a checkout's path locks alone, with every party's flags.
+    pub(super) fn of_paths(state: &State) -> Result<Self> {
+        Ok(Self { open: vec![Board::of_paths(state)?], path_list: None })
+    }
+
+    pub(super) fn and_paths(mut self, state: &State, path_list: PathList) -> Result<Self> {
+        self.open.push(Board::of_paths(state)?);
         Ok(Self { open: self.open, path_list: Some(path_list) })
     }
 
@@ -95,28 +166,34 @@ impl Folders {
     }
 
     pub(super) fn path(&self, board: usize) -> &Path {
-        &self.open[board].0
+        &self.open[board].path
     }
 
-    pub(super) fn file(&self, board: usize) -> &File {
-        &self.open[board].1
+    pub(super) fn folder(&self, board: usize) -> &File {
+        &self.open[board].folder
+    }
+
+    fn file(&self, board: usize) -> &File {
+        self.open[board].locked()
     }
 
     pub(super) fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.open.iter().map(|(_, folder)| folder.as_fd())
+        self.open.iter().map(|board| board.locked().as_fd())
     }
 
-    /// Whether the board's path still leads to the folder that was opened.
+    /// Whether the board's path still leads to what was opened.
     pub(super) fn is_in_place(&self, board: usize) -> bool {
-        let (path, folder) = &self.open[board];
+        let Board { path, folder, stand_in } = &self.open[board];
+        let is_current = |old| stand_in_for(path).is_ok_and(|new| sys::fs::is_same(old, new));
         matches!((path.metadata(), folder.metadata()), (Ok(now), Ok(then)) if identity(&now) == identity(&then))
+            && stand_in.as_ref().is_none_or(is_current)
     }
 
     /// Describes an error of the kernel's locks for the user.
     pub(super) fn failure(&self, error: io::Error) -> Error {
         Error::io(
             "use kernel locks on",
-            self.open.last().map_or(Path::new("."), |(path, _)| path),
+            self.open.last().map_or(Path::new("."), |board| &board.path),
             error,
         )
     }

@@ -62,7 +62,7 @@ impl Epoch {
     pub(crate) fn read(chain: &Chain) -> Result<Self> {
         // The folders are opened again, because the kernel does not report a descriptor's own
         // locks.
-        let boards = Folders::open(chain.roots().iter().map(|root| root.path.as_path()))?;
+        let boards = Folders::open_to_look(chain.roots().iter().map(|root| root.path.as_path()))?;
         let mut digest = blake3::Hasher::new();
         digest.update(&sys::host::boot_id());
         let (mut number, mut is_changing) = (0u64, false);
@@ -75,11 +75,13 @@ impl Epoch {
             number = number.saturating_add(count);
             is_changing |= !running.is_empty();
 
-            let folder =
-                boards.file(board).metadata().map_err(|error| Error::lookup(&root.path, error))?;
+            let folder = boards
+                .folder(board)
+                .metadata()
+                .map_err(|error| Error::lookup(&root.path, error))?;
             let (born, generation) = (
                 state::birth(&folder).unwrap_or(0) as u64,
-                sys::fs::generation(boards.file(board)),
+                sys::fs::generation(boards.folder(board)),
             );
             for fact in [
                 folder.dev(),

@@ -38,7 +38,7 @@ mod tests;
 mod trace;
 mod wait;
 
-pub(crate) use admission::config_lane;
+pub(crate) use board::config_lane;
 pub(crate) use delay::{Awaited, Delay};
 pub use epoch::Epoch;
 pub(crate) use flag::Level;

@@ -29,7 +29,7 @@ pub(crate) fn holds_paths(state: &State, key: u64) -> bool {
     let (folder, section) = (state.path().join(FOLDER), key & ((1 << SectionId::BITS) - 1));
     // In doubt the answer is yes, since taking a live writer for dead would remove files that it
     // uses.
-    match Folders::open([folder.as_path()]) {
+    match Folders::of_paths(state) {
         Ok(board) => !matches!(protocol::offer(&board, 0, SectionId(section)), Ok(None)),
         Err(_) => folder.exists(),
     }
@@ -38,7 +38,7 @@ pub(crate) fn holds_paths(state: &State, key: u64) -> bool {
 /// Removes the lists of killed parties. Removing one too early only makes others wait for it.
 pub(crate) fn sweep_path_lists(state: &State) {
     let folder = state.path().join(FOLDER);
-    let Ok(board) = Folders::open([folder.as_path()]) else { return };
+    let Ok(board) = Folders::of_paths(state) else { return };
     let lists: Vec<PathBuf> =
         fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     let flags = [Table::Listed, Table::Held]

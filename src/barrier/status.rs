@@ -112,7 +112,7 @@ impl fmt::Display for Participant {
 /// The holders, then the waiters in their order: all of the checkout's own, and those of enclosing
 /// checkouts that reach it.
 pub(crate) fn participants(chain: &Chain) -> Result<Vec<Participant>> {
-    let boards = Folders::open(chain.roots().iter().map(|root| root.path.as_path()))?;
+    let boards = Folders::open_to_look(chain.roots().iter().map(|root| root.path.as_path()))?;
     let (mut holders, mut waiters) = (Vec::new(), Vec::new());
     for (board, root) in chain.roots().iter().enumerate() {
         let concerned = if root == chain.own() { Level::Deep } else { Level::Inner };

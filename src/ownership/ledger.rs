@@ -475,7 +475,8 @@ impl<'a> Ledger<'a> {
         }
         let own = &self.repo.own;
         let folder = own.create_folder(table::FOLDER)?;
-        let lock = sys::fs::open_folder(&folder).map_err(|error| Error::state(&folder, error))?;
+        let lock =
+            own.open_folder_to_lock(table::FOLDER).map_err(|error| Error::state(&folder, error))?;
         if !sys::Backoff::up_to(Duration::from_millis(20)).wait_until(|| lock.try_lock().is_ok()) {
             return Ok(());
         }

@@ -6,7 +6,7 @@
 //! A command counts as running from when its shell hands over to it, which closes a pipe, until it
 //! ends. The kernel keeps these events in order, so the overlap does not depend on any clock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fmt;
 use std::fs::File;
@@ -137,7 +137,7 @@ pub(super) fn run(
     }
     File::create(&go).map_err(|error| Error::io("create", &go, error))?;
     drop(latch);
-    let overlap = watch(&mut runners, &arrivals, timeout)?;
+    let overlap = watch(&mut runners, &mut arrivals, timeout)?;
     Ok((runners.iter_mut().map(Runner::ending).collect::<Result<_>>()?, overlap))
 }
 
@@ -147,12 +147,16 @@ pub(super) fn run_alone(stage: &Stage, entrant: Entrant, timeout: Duration) -> R
 }
 
 /// Returns when all have ended. None is reaped before then, so no signal can reach a stranger.
-fn watch(runners: &mut [Runner], arrivals: &Arrivals, timeout: Duration) -> Result<Overlap> {
+fn watch(runners: &mut [Runner], arrivals: &mut Arrivals, timeout: Duration) -> Result<Overlap> {
     let (released, mut overlap, mut left) = (Instant::now(), Overlap::default(), runners.len());
     let mut agenda: BTreeMap<(Duration, usize), Signal> = BTreeMap::new();
     while left > 0 {
         let next = agenda.keys().next().map_or(timeout, |&(due, _)| due.min(timeout));
-        let keys = arrivals.next(next.saturating_sub(released.elapsed())).map_err(unwatchable)?;
+        let mut keys =
+            arrivals.next(next.saturating_sub(released.elapsed())).map_err(unwatchable)?;
+        if !arrivals.keeps_order() {
+            least_overlap_first(&mut keys);
+        }
         let now = released.elapsed();
         for key in keys {
             let number = key / 2;
@@ -194,6 +198,13 @@ fn watch(runners: &mut [Runner], arrivals: &Arrivals, timeout: Duration) -> Resu
         runners[number].group.signal(Signal::CONT);
     }
     Ok(overlap)
+}
+
+/// Puts starts and ends whose order is unknown into the one that claims the least overlap: the ends of
+/// those that were running, then each that both started and ended, then the other starts.
+fn least_overlap_first(keys: &mut [usize]) {
+    let all = BTreeSet::from_iter(keys.iter().copied());
+    keys.sort_by_key(|&key| (all.contains(&(key & !1)), !all.contains(&(key | 1)), key));
 }
 
 impl Runner {

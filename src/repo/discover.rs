@@ -28,6 +28,15 @@ enum Marker {
 }
 
 impl Root {
+    /// The checkout whose top is `folder`, be it in Git or not.
+    pub(crate) fn at(folder: &Path) -> Result<Self> {
+        let marker = marker_in(folder, &mut PathBuf::new());
+        Ok(Self {
+            path: folder.to_owned(),
+            marker: marker.map_err(|error| Error::lookup(folder, error))?,
+        })
+    }
+
     pub(crate) fn is_git(&self) -> bool {
         self.marker.is_some()
     }

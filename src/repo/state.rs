@@ -116,10 +116,30 @@ impl State {
 
     /// Makes the file `name` with all of `content` at once, unless it exists.
     pub(crate) fn create_file(&self, name: &str, content: &[u8]) -> io::Result<()> {
+        self.create_as(&self.folder.join(name), name, content)
+    }
+
+    fn create_as(&self, path: &Path, name: &str, content: &[u8]) -> io::Result<()> {
         self.create()?;
         let share = |file: &File| self.adopt_as(file, name);
         let file = PendingFile::write_in(&self.folder, &[content], Durability::Unsynced, share)?;
-        file.create_if_absent(&self.folder.join(name)).map(drop)
+        file.create_if_absent(path).map(drop)
+    }
+
+    /// Opens the state's folder `name`, which must exist, for locks that need no write access.
+    pub(crate) fn open_folder_to_lock(&self, name: &str) -> io::Result<File> {
+        let folder = sys::fs::open_folder(&self.folder.join(name))?;
+        if sys::range_lock::ON_FOLDERS { Ok(folder) } else { self.open_stand_in(name) }
+    }
+
+    /// Opens the empty file that takes the locks of `name` where folders cannot be locked. Only
+    /// making it needs write access. It is never replaced or removed, so all lock the same one.
+    pub(crate) fn open_stand_in(&self, name: &str) -> io::Result<File> {
+        let path = self.folder.join(format!("{name}.lock"));
+        File::open(&path).or_else(|_| {
+            let made = self.create_as(&path, name, &[]);
+            File::open(&path).map_err(|error| made.err().unwrap_or(error))
+        })
     }
 
     /// Opens the file `name`, which only its first user and root may read.
@@ -231,7 +251,7 @@ fn create_like_parent(folder: &Path, name: &str) -> io::Result<()> {
             let made = File::options().read(true).custom_flags(libc::O_NOFOLLOW).open(folder)?;
             share_like(&made, &parent, allowed_bits(name, &parent));
             // What is later synced inside it must be found after a power cut.
-            File::open(folder.parent().unwrap_or(folder))?.sync_all()
+            sys::disk::make_durable(&File::open(folder.parent().unwrap_or(folder))?)
         }
     }
 }

@@ -234,11 +234,9 @@ impl SideTree {
         let entry = format!("{VARIABLE}={}", self.mark);
         let judge = |process: &Facts| {
             let is_young = process.age() <= self.taken.elapsed();
-            if is_young && process.has_variable(entry.as_bytes()) {
-                Kinship::Kin
-            } else {
-                Kinship::Unknown
-            }
+            let is_ours =
+                || process.has_variable(entry.as_bytes()) || process.is_unmarked_in(self.top());
+            if is_young && is_ours() { Kinship::Kin } else { Kinship::Unknown }
         };
         family::stop(judge, Duration::from_secs(1));
     }

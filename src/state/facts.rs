@@ -93,7 +93,7 @@ pub(crate) fn put(client: &Client, key: &str, value: Option<&str>) -> Result<()>
         (Store::Local(state), None) => {
             let folder = state.path().join(FOLDER).join(file_name(key));
             let removed = fs::remove_file(folder.join(file_name(actor)));
-            match removed.and_then(|()| fs::File::open(&folder)?.sync_all()) {
+            match removed.and_then(|()| crate::sys::disk::make_durable(&fs::File::open(&folder)?)) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
                 removed => removed.map_err(|error| Error::state(&folder, error)),
             }

@@ -86,6 +86,8 @@ impl Sqlite {
         let open = || {
             let connection = rusqlite::Connection::open_with_flags(&path, flags)?;
             connection.busy_timeout(patience)?;
+            // On macOS a commit would otherwise stay in the drive's cache. Elsewhere this does nothing.
+            connection.pragma_update(None, "fullfsync", true)?;
             Ok(connection)
         };
         let mut database = Self {

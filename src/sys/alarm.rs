@@ -1,16 +1,15 @@
 //! Wakes a waiter when its bell is rung or a process ends.
 //!
-//! A bell is a datagram socket in the abstract namespace: it needs no write access and leaves no
-//! file. A sandbox may forbid it, and anyone may ring it, so a wake-up is only ever a hint.
+//! A bell is a datagram socket. A sandbox may forbid it, anyone may ring it, and the kernel may have
+//! no descriptor for a process. So a wake-up is only ever a hint.
 
 use std::os::fd::{AsFd as _, BorrowedFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt as _;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
-
-use super::process;
+use super::backend::bell_address;
+use super::lifeline;
+use super::process::{self, Handle};
 
 #[derive(Debug)]
 pub(crate) struct Alarm {
@@ -20,13 +19,13 @@ pub(crate) struct Alarm {
 
 impl Alarm {
     pub(crate) fn new(name: u64) -> Self {
-        let bell = address(name).and_then(|address| UnixDatagram::bind_addr(&address).ok());
+        let bell = bell_address(name).and_then(|address| UnixDatagram::bind_addr(&address)).ok();
         Self { bell: bell.filter(|bell| bell.set_nonblocking(true).is_ok()), process: None }
     }
 
     /// Also wakes when `pid` ends, in place of the process watched before.
     pub(crate) fn watch(&mut self, pid: u32) {
-        self.process = process::handle(pid).ok();
+        self.process = Handle::open(pid).and_then(Handle::into_descriptor);
     }
 
     /// Forgets past wake-ups, so that the next sleep is not cut short by them.
@@ -34,15 +33,11 @@ impl Alarm {
         if let Some(bell) = &self.bell {
             (0..64).find(|_| bell.recv(&mut [0]).is_err());
         }
-        self.process.take_if(|handle| process::has_ended(handle));
+        self.process.take_if(|handle| process::is_ready(handle));
     }
 
     pub(crate) fn sleep(&self, limit: Duration) {
-        let mut sources: Vec<PollFd<'_>> =
-            self.sources().map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
-        // An interrupted sleep is one more early wake-up.
-        let _ =
-            rustix::event::poll(&mut sources, Some(&Timespec::try_from(limit).unwrap_or_default()));
+        lifeline::sleep(self.sources(), limit);
     }
 
     #[cfg(feature = "tokio")]
@@ -71,17 +66,22 @@ impl Alarm {
     }
 }
 
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        let address = self.bell.as_ref().and_then(|bell| bell.local_addr().ok());
+        if let Some(file) = address.as_ref().and_then(|address| address.as_pathname()) {
+            let _ = std::fs::remove_file(file);
+        }
+    }
+}
+
 /// Rings the bell called `name`, if there is one. Never waits.
 pub(crate) fn ring(name: u64) {
-    if let (Some(address), Ok(socket)) = (address(name), UnixDatagram::unbound())
+    if let (Ok(address), Ok(socket)) = (bell_address(name), UnixDatagram::unbound())
         && socket.set_nonblocking(true).is_ok()
     {
         let _ = socket.send_to_addr(&[0], &address);
     }
-}
-
-fn address(name: u64) -> Option<SocketAddr> {
-    SocketAddr::from_abstract_name(format!("interlock/{name:x}")).ok()
 }
 
 #[cfg(test)]
@@ -89,7 +89,7 @@ mod tests {
     use super::*;
 
     fn is_raised(alarm: &Alarm) -> bool {
-        alarm.sources().any(process::has_ended)
+        alarm.sources().any(process::is_ready)
     }
 
     #[test]
@@ -104,6 +104,14 @@ mod tests {
     }
 
     #[test]
+    fn a_bell_leaves_no_file() {
+        let name = crate::sys::host::random();
+        drop(Alarm::new(name));
+        assert!(bell_address(name).unwrap().as_pathname().is_none_or(|file| !file.exists()));
+    }
+
+    #[test]
+    #[cfg_attr(all(posix_backend, target_os = "linux"), ignore = "this build polls instead")]
     fn the_end_of_the_watched_process_raises_the_alarm() {
         let mut child =
             std::process::Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();

@@ -1,26 +1,24 @@
-//! Watches many children at once, and keeps the order in which things happened to them.
+//! Watches many children at once, and where it can keeps the order in which things happened to them.
 
 use std::io;
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, FromRawFd as _, OwnedFd};
-use std::os::unix::process::CommandExt as _;
+use std::os::fd::{AsFd as _, OwnedFd};
 use std::process::{Child, Command};
-use std::ptr::{null, null_mut};
 use std::time::Duration;
 
-use rustix::buffer::spare_capacity;
-use rustix::event::{Timespec, epoll};
 use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 
-use super::process;
-use super::signals::Set;
+use super::backend::ReadyQueue;
+use super::lifeline;
+use super::process::{Handle, timeout};
+use super::signals::{self, SignalQueue};
 
-/// Descriptors, each of which is reported once. The kernel lists them as they become ready, so the
-/// order is true even if the watcher gets no processor meanwhile.
+/// Descriptors and ends of processes, each of which is reported once.
 pub(crate) struct Arrivals {
-    list: OwnedFd,
-    sources: Vec<OwnedFd>,
+    queue: ReadyQueue,
+    /// The children that have no descriptor. Those without a handle have ended.
+    polled: Vec<(Option<Handle>, usize)>,
+    keeps_order: bool,
 }
 
 impl Arrivals {
@@ -31,31 +29,49 @@ impl Arrivals {
             let raised = Rlimit { current: Some(needed), ..limit };
             rustix::process::setrlimit(Resource::Nofile, raised).map_err(|_| Errno::MFILE)?;
         }
-        Ok(Self { list: epoll::create(epoll::CreateFlags::CLOEXEC)?, sources: Vec::new() })
+        Ok(Self {
+            queue: ReadyQueue::new()?,
+            polled: Vec::new(),
+            keeps_order: ReadyQueue::KEEPS_ORDER,
+        })
+    }
+
+    /// Whether the keys of one call of [`next`](Self::next) come earliest first.
+    pub(crate) fn keeps_order(&self) -> bool {
+        self.keeps_order
     }
 
     /// Reports `key` when `source` can be read or has hung up.
     pub(crate) fn add(&mut self, source: OwnedFd, key: usize) -> io::Result<()> {
-        let flags = epoll::EventFlags::IN | epoll::EventFlags::ONESHOT;
-        epoll::add(&self.list, &source, epoll::EventData::new_u64(key as u64), flags)?;
-        self.sources.push(source);
-        Ok(())
+        self.queue.add(source, key)
     }
 
     /// Reports `key` when `child` has ended. That does not reap it.
     pub(crate) fn add_end(&mut self, child: &Child, key: usize) -> io::Result<()> {
-        self.add(process::handle(child.id())?, key)
+        match Handle::open(child.id()) {
+            Some(handle) if handle.descriptor().is_some() => {
+                handle.into_descriptor().map_or(Ok(()), |end| self.add(end, key))
+            }
+            handle => {
+                self.keeps_order = false;
+                self.polled.push((handle, key));
+                Ok(())
+            }
+        }
     }
 
-    /// The keys since the last call, earliest first. Waits for one for `limit` at most.
-    pub(crate) fn next(&self, limit: Duration) -> io::Result<Vec<usize>> {
-        let mut events = Vec::with_capacity(self.sources.len());
-        let limit = Timespec::try_from(limit.min(Duration::from_secs(3600))).unwrap_or_default();
-        // `epoll` counts in milliseconds, and `poll` in less.
-        let mut list = [rustix::event::PollFd::new(&self.list, rustix::event::PollFlags::IN)];
-        let _ = rustix::event::poll(&mut list, Some(&limit));
-        epoll::wait(&self.list, spare_capacity(&mut events), Some(&Timespec::default()))?;
-        Ok(events.iter().map(|event| event.data.u64() as usize).collect())
+    /// The keys since the last call. Waits for one for `limit` at most, and may return sooner.
+    pub(crate) fn next(&mut self, limit: Duration) -> io::Result<Vec<usize>> {
+        let tick = if self.polled.is_empty() { Duration::MAX } else { Duration::from_millis(1) };
+        let mut keys = self.queue.take(timeout(limit.min(tick)))?;
+        let ended =
+            self.polled.extract_if(.., |(child, _)| child.as_ref().is_none_or(Handle::has_ended));
+        let ended = Vec::from_iter(ended.map(|(_, key)| key));
+        if !ended.is_empty() {
+            // What a child did before its end must not be reported after it.
+            keys.extend(self.queue.take(timeout(Duration::ZERO))?);
+        }
+        Ok([keys, ended].concat())
     }
 }
 
@@ -66,60 +82,24 @@ pub(crate) fn signal_group(leader: &Child, signal: Signal) {
 
 /// Holds back the signals that ask this process to end, so that it can clean up. One that came
 /// meanwhile takes effect when this is dropped. Only for a process with one thread.
-pub(crate) struct Interrupts {
-    pending: OwnedFd,
-    before: Set,
-}
+pub(crate) struct Interrupts(SignalQueue);
 
 impl Interrupts {
     pub(crate) fn hold_back() -> io::Result<Self> {
-        let (before, mut set) = (Set::all().block(), MaybeUninit::zeroed());
-        before.restore();
-        // SAFETY: all zeroes is a value of both structures, and every pointer is to a live one.
-        // `signalfd` returns a descriptor that nothing else owns.
-        unsafe {
-            libc::sigemptyset(set.as_mut_ptr());
-            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
-                let mut action: libc::sigaction = std::mem::zeroed();
-                libc::sigaction(signal, null(), &raw mut action);
-                // Once blocked, even an ignored signal would be pending.
-                if action.sa_sigaction != libc::SIG_IGN {
-                    libc::sigaddset(set.as_mut_ptr(), signal);
-                }
-            }
-            let pending = match libc::signalfd(-1, set.as_ptr(), libc::SFD_CLOEXEC) {
-                -1 => return Err(io::Error::last_os_error()),
-                descriptor => OwnedFd::from_raw_fd(descriptor),
-            };
-            libc::pthread_sigmask(libc::SIG_BLOCK, set.as_ptr(), null_mut());
-            Ok(Self { pending, before })
-        }
+        SignalQueue::open(&signals::terminating()).map(Self)
     }
 
     /// Becomes readable when a signal has come.
     pub(crate) fn source(&self) -> io::Result<OwnedFd> {
-        self.pending.try_clone()
+        self.0.as_fd().try_clone_to_owned()
     }
 
     pub(crate) fn have_come(&self) -> bool {
-        process::has_ended(self.pending.as_fd())
+        lifeline::sleep([self.0.as_fd()], Duration::ZERO)
     }
 
     /// Lets `command` take signals as if nothing were held back.
     pub(crate) fn exempt(&self, command: &mut Command) {
-        let before = self.before;
-        // SAFETY: `restore` is async-signal-safe and does not allocate.
-        unsafe {
-            command.pre_exec(move || {
-                before.restore();
-                Ok(())
-            })
-        };
-    }
-}
-
-impl Drop for Interrupts {
-    fn drop(&mut self) {
-        self.before.restore();
+        self.0.exempt(command);
     }
 }

@@ -1,19 +1,22 @@
 //! The steps by which files are changed. Each passes the seam for faults.
 
+use std::collections::HashMap;
 use std::ffi::{CString, OsStr};
 use std::fs::{self, File};
 use std::io::{self, Write as _};
-use std::os::fd::AsRawFd as _;
 use std::os::unix::fs::{
     DirBuilderExt as _, MetadataExt as _, OpenOptionsExt as _, PermissionsExt as _,
 };
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
-use rustix::fs::{AtFlags, CWD, RenameFlags, StatxFlags, XattrFlags};
-use rustix::io::Errno;
+use rustix::fs::{CWD, RenameFlags};
 
+pub(crate) use super::backend::mount_of;
 use super::fault::before as before_storing;
-use super::parallel;
+/// Whether new files in this folder take a group or an access list from it.
+pub(crate) use super::kernel::shapes_new_files;
+use super::{backend, kernel, parallel};
 
 fn before(name: &'static str, paths: &[&Path]) -> io::Result<()> {
     before_storing(name, paths, &[])
@@ -114,7 +117,9 @@ pub(crate) fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
 }
 
 fn is_unsupported(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS | libc::EOPNOTSUPP))
+    // The last two are the same on Linux, but not on macOS.
+    let codes = [libc::EINVAL, libc::ENOSYS, libc::EOPNOTSUPP, libc::ENOTSUP];
+    error.raw_os_error().is_some_and(|code| codes.contains(&code))
 }
 
 /// Whether the disk is broken or full, as against unwilling.
@@ -141,36 +146,55 @@ pub(crate) fn sync(paths: &[PathBuf]) -> io::Result<()> {
 /// Like [`sync`], for more paths than are worth holding in memory at once.
 ///
 /// Each file gets its own `fsync`. One `syncfs` would also wait for everything that other programs
-/// have written, such as a build's output.
+/// have written, such as a build's output. Each drive's cache is flushed once, at the end.
 pub(crate) fn sync_lazily(mut paths: impl Iterator<Item = PathBuf>) -> io::Result<()> {
     const BATCH: usize = 1024;
     // These threads mostly wait, and the kernel merges their cache flushes into one.
     const SYNCING_THREADS: usize = 16;
+    let drives = Mutex::new(HashMap::new());
     while let batch @ [_, ..] = &Vec::from_iter(paths.by_ref().take(BATCH))[..] {
-        parallel::try_for_each(batch.len(), 2, drop, |index| start_writeback(&batch[index]))?;
+        if let Some(start) = backend::START_WRITEBACK {
+            parallel::try_for_each(batch.len(), 2, drop, |index| {
+                open_to_sync(&batch[index]).map(|file| file.iter().for_each(start))
+            })?;
+        }
         parallel::try_for_each(batch.len(), SYNCING_THREADS, drop, |index| {
-            open_to_sync(&batch[index])?.map_or(Ok(()), |file| sync_file(&file, &batch[index]))
+            let Some(file) = open_to_sync(&batch[index])? else { return Ok(()) };
+            unless_unsupported(before("fsync", &[&batch[index]]).and_then(|()| fsync(&file)))?;
+            let drive = file.metadata()?.dev();
+            drives.lock().unwrap_or_else(PoisonError::into_inner).entry(drive).or_insert(file);
+            io::Result::Ok(())
         })?;
     }
-    Ok(())
-}
-
-/// Starts writing the file to disk without waiting, so that the writes of many files overlap.
-fn start_writeback(path: &Path) -> io::Result<()> {
-    if let Some(file) = open_to_sync(path)? {
-        // SAFETY: the descriptor is open, and the call takes only integers.
-        unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
-    }
-    Ok(())
+    let drives = drives.into_inner().unwrap_or_else(PoisonError::into_inner);
+    drives.values().try_for_each(flush_drive)
 }
 
 /// Makes the open file or folder at `path` durable.
 pub(crate) fn sync_file(file: &File, path: &Path) -> io::Result<()> {
-    match before("fsync", &[path]).and_then(|()| file.sync_all()) {
-        // Some file systems cannot sync a folder, and need not.
-        Err(error) if is_unsupported(&error) => Ok(()),
-        synced => synced,
+    unless_unsupported(before("fsync", &[path]).and_then(|()| make_durable(file)))
+}
+
+/// The same, but no step at the fault seam: it is for what happens once, on first use.
+pub(crate) fn make_durable(file: &File) -> io::Result<()> {
+    unless_unsupported(fsync(file)).and_then(|()| flush_drive(file))
+}
+
+fn fsync(file: &File) -> io::Result<()> {
+    Ok(rustix::io::retry_on_intr(|| rustix::fs::fsync(file))?)
+}
+
+fn flush_drive(file: &File) -> io::Result<()> {
+    match kernel::flush_drive(file) {
+        // Disks that cannot say so in many ways, and `fsync` has done what they can.
+        Err(error) if !is_failing(&error) => Ok(()),
+        flushed => flushed,
     }
+}
+
+/// Some file systems cannot sync a folder, and need not.
+fn unless_unsupported(synced: io::Result<()>) -> io::Result<()> {
+    synced.or_else(|error| if is_unsupported(&error) { Ok(()) } else { Err(error) })
 }
 
 fn open_to_sync(path: &Path) -> io::Result<Option<File>> {
@@ -185,93 +209,51 @@ fn open_to_sync(path: &Path) -> io::Result<Option<File>> {
     }
 }
 
-/// Whether some process has the file open for writing. False where the disk cannot tell.
+/// Whether some process has the file open for writing. False where the system cannot tell.
 pub(crate) fn has_writer(file: &File) -> bool {
-    const F_SETSIG: i32 = 10;
-    let descriptor = file.as_raw_fd();
-    // SAFETY: the descriptor is open and these commands take integers. Should someone open the
-    // file during the lease, the signal that we get is one that is ignored by default.
-    unsafe {
-        if libc::fcntl(descriptor, F_SETSIG, libc::SIGURG) != 0 {
-            return false;
-        }
-        if libc::fcntl(descriptor, libc::F_SETLEASE, libc::F_RDLCK) == 0 {
-            libc::fcntl(descriptor, libc::F_SETLEASE, libc::F_UNLCK);
-            return false;
-        }
-    }
-    // NFS refuses every lease that the server has not delegated.
-    io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)
-        && rustix::fs::fstatfs(file).is_ok_and(|disk| disk.f_type as u32 != 0x6969)
+    backend::has_writer(file).unwrap_or(false)
 }
 
 /// Equal for two paths exactly if a file can be renamed from one to the other.
 pub(crate) type Mount = (u64, u64);
 
-pub(crate) fn mount_of(path: &Path) -> io::Result<Mount> {
-    match rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID) {
-        Ok(found) => Ok((
-            u64::from(found.stx_dev_major) << 32 | u64::from(found.stx_dev_minor),
-            found.stx_mnt_id,
-        )),
-        Err(Errno::NOSYS) => Ok((fs::metadata(path)?.dev(), 0)),
-        Err(error) => Err(error.into()),
-    }
-}
-
-/// Whether new files in this folder take a group or an access list from it.
-pub(crate) fn shapes_new_files(folder: &Path) -> bool {
-    fs::metadata(folder).is_ok_and(|folder| folder.mode() & libc::S_ISGID != 0)
-        || rustix::fs::getxattr(folder, DEFAULT_ACL, &mut [0; 0]).is_ok()
-}
-
 /// Drops what a private folder has inherited from its parent for its new files.
 pub(crate) fn stop_shaping_new_files(folder: &Path) {
     if shapes_new_files(folder) {
-        let _ = rustix::fs::removexattr(folder, DEFAULT_ACL);
-        let _ = fs::set_permissions(folder, fs::Permissions::from_mode(0o700));
+        kernel::stop_shaping_new_files(folder);
     }
 }
-
-const DEFAULT_ACL: &str = "system.posix_acl_default";
 
 /// Extended attributes, which include access lists and security labels.
 pub(crate) type Attributes = Vec<(CString, Vec<u8>)>;
 
 pub(crate) fn attributes(file: &File) -> io::Result<Attributes> {
-    const LARGEST: usize = 1 << 16;
-    // Most files have none. No name fits in one byte.
-    if matches!(rustix::fs::flistxattr(file, &mut [0u8; 1]), Ok(0) | Err(Errno::OPNOTSUPP)) {
-        return Ok(Vec::new());
-    }
-    let mut names = vec![0; LARGEST];
+    let mut found = Vec::from_iter(kernel::unlisted_attribute(file)?);
+    let size = match rustix::fs::flistxattr_query(file).map_err(io::Error::from) {
+        Ok(0) => return Ok(found),
+        Err(error) if is_unsupported(&error) => return Ok(found),
+        other => other?,
+    };
+    // The extra room is for what is added meanwhile. Linux allows no more than this.
+    let mut names = vec![0; size.max(1 << 16)];
     let length = rustix::fs::flistxattr(file, &mut names[..])?;
-    let mut value = vec![0; LARGEST];
-    let names = names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty());
-    // These vouch for the old content, and the kernel drops them at any write.
-    let names = names.filter(|name| {
-        ![&b"security.capability"[..], b"security.ima", b"security.evm"].contains(name)
-    });
-    names
-        .map(|name| {
-            let name = CString::new(name)?;
-            let length = rustix::fs::fgetxattr(file, name.as_c_str(), &mut value[..])?;
-            Ok((name, value[..length].to_vec()))
-        })
-        .collect()
+    for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+        if kernel::UNCOPIED_ATTRIBUTES.iter().any(|start| name.starts_with(start.as_bytes())) {
+            continue;
+        }
+        // A resource fork can have any size, and macOS would cut it to fit.
+        let mut value = vec![0; rustix::fs::fgetxattr(file, name, &mut [0; 0])?.max(1 << 16)];
+        let length = rustix::fs::fgetxattr(file, name, &mut value[..])?;
+        found.push((CString::new(name)?, value[..length].to_vec()));
+    }
+    Ok(found)
 }
 
 pub(crate) fn set_attributes(file: &File, attributes: &Attributes) -> io::Result<()> {
-    attributes.iter().try_for_each(|(name, value)| {
-        Ok(rustix::fs::fsetxattr(file, name.as_c_str(), value, XattrFlags::empty())?)
-    })
+    attributes.iter().try_for_each(|(name, value)| kernel::set_attribute(file, name, value))
 }
 
 /// Read without changing it, which would race with other threads.
 pub(crate) fn umask() -> u32 {
-    let status = fs::read("/proc/self/status").unwrap_or_default();
-    let field = String::from_utf8_lossy(&status)
-        .lines()
-        .find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
-    field.unwrap_or(0o022)
+    backend::umask().unwrap_or(0o022)
 }

@@ -1,19 +1,17 @@
 //! Finds and stops a set of processes with all their descendants.
 //!
-//! A process is known by its id *and* its start time. It is signalled through a descriptor that was
-//! opened before its start time was confirmed, so a reused id is never signalled.
+//! A process is known by its id *and* its start time. It is signalled through a handle that was
+//! opened before its start time was confirmed, so a reused id is not mistaken for it.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
-use std::os::fd::{AsFd as _, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Signal, pidfd_send_signal};
+use rustix::process::Signal;
 
+use super::kernel;
 use super::life::{Facts, Life};
-use super::lifeline;
-use super::process::{self, Process};
+use super::process::{Handle, Process, session};
 
 /// One process, within one boot and one PID namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,25 +38,33 @@ impl Facts {
 
     /// Whether it was started with this `NAME=value`.
     pub(crate) fn has_variable(&self, entry: &[u8]) -> bool {
-        let all = fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
-        all.split(|&byte| byte == 0).any(|found| found == entry)
+        kernel::environment(self.pid).split(|&byte| byte == 0).any(|found| found == entry)
+    }
+
+    /// Whether it shows no variables, but works in `folder` and in this process's session. macOS hides
+    /// the variables of its own programs, such as `sh` and `sleep`.
+    pub(crate) fn is_unmarked_in(&self, folder: &Path) -> bool {
+        session(self.pid) == session(0)
+            && kernel::working_folder(self.pid).is_some_and(|at| at.starts_with(folder))
+            && kernel::environment(self.pid).is_empty()
+    }
+
+    /// Whether it is in a session that this process leads, and so descends from it.
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_in_own_session(&self) -> bool {
+        session(self.pid) == std::process::id() as i32
     }
 
     /// Whether it has a descriptor of `file` that carries a lock.
     pub(crate) fn has_locked(&self, file: &Path) -> bool {
-        let folder = Path::new("/proc").join(self.pid.to_string());
-        fs::read_dir(folder.join("fd")).into_iter().flatten().flatten().any(|descriptor| {
-            fs::read_link(descriptor.path()).is_ok_and(|open| open == file)
-                && fs::read_to_string(folder.join("fdinfo").join(descriptor.file_name()))
-                    .is_ok_and(|facts| facts.contains("\nlock:"))
-        })
+        kernel::has_locked(self.pid, file)
     }
 }
 
 impl Member {
-    /// It becomes readable when the process ends. `None` if it has ended.
-    pub(crate) fn handle(self) -> Option<OwnedFd> {
-        process::handle(self.pid).ok().filter(|_| self.is_running())
+    /// `None` if it has ended.
+    pub(crate) fn handle(self) -> Option<Handle> {
+        Handle::open(self.pid).filter(|_| self.is_running())
     }
 
     fn is_running(self) -> bool {
@@ -67,7 +73,7 @@ impl Member {
 
     fn signal(self, signals: &[Signal]) {
         if let Some(handle) = self.handle() {
-            signals.iter().for_each(|&signal| _ = pidfd_send_signal(&handle, signal));
+            signals.iter().for_each(|&signal| _ = handle.signal(signal));
         }
     }
 
@@ -78,7 +84,7 @@ impl Member {
 
     fn await_end(self, deadline: Instant) {
         if let Some(handle) = self.handle() {
-            lifeline::sleep([handle.as_fd()], deadline.saturating_duration_since(Instant::now()));
+            handle.wait(None, deadline.saturating_duration_since(Instant::now()));
         }
     }
 }

@@ -2,13 +2,19 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd as _};
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Component, Path};
 
-use rustix::fs::{Access, CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{Access, FileType, Mode, OFlags};
 
-/// Opens a folder so that locks can be placed on it. Needs no write access.
+use super::backend;
+/// The number that tells apart the files that have had one inode number, where the disk has it.
+pub(crate) use super::kernel::generation;
+/// The kind of file system, if it is one whose locks may not reach other machines.
+pub(crate) use super::kernel::remote_file_system;
+
+/// Opens a folder, and nothing else. Needs no write access.
 pub(crate) fn open_folder(path: &Path) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
@@ -22,25 +28,14 @@ pub(crate) fn is_on_path(name: &str) -> bool {
 
 /// A nameless file with this content, to be read from its start.
 pub(crate) fn in_memory(content: &[u8]) -> io::Result<File> {
-    let file = File::from(rustix::fs::memfd_create(c"input", rustix::fs::MemfdFlags::CLOEXEC)?);
+    let file = backend::nameless_file()?;
     std::os::unix::fs::FileExt::write_all_at(&file, content, 0).map(|()| file)
 }
 
-/// Whether the absolute `path` is a folder that is spelled without symlinks or `..`. It takes one
-/// walk of the path, where `realpath` takes one for each component.
+/// Whether the absolute `path` is a folder that is spelled without symlinks or `..`.
 pub(crate) fn is_physical_folder(path: &Path) -> bool {
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
     path.components().all(|part| part != Component::ParentDir)
-        && rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).is_ok()
-}
-
-/// The number that tells apart the files that have had one inode number, where the disk has it.
-pub(crate) fn generation(file: &File) -> Option<u64> {
-    let mut generation: libc::c_long = 0;
-    // SAFETY: the descriptor is open, and this request writes at most a `long`.
-    let status =
-        unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETVERSION, &raw mut generation) };
-    (status == 0).then_some(generation as u64)
+        && backend::is_folder_without_symlinks(path)
 }
 
 /// Gives what root has made to the owner of its folder, who would otherwise be locked out.
@@ -68,24 +63,16 @@ pub(crate) fn is_pipe(stream: impl AsFd) -> bool {
     })
 }
 
-/// Lets a pipe buffer as much as an ordinary user may ask for. Other streams stay as they are.
-pub(crate) fn widen_pipe(stream: impl AsFd) {
-    const WIDEST: usize = 1 << 20;
-    if rustix::pipe::fcntl_getpipe_size(&stream).is_ok_and(|size| size < WIDEST) {
-        let _ = rustix::pipe::fcntl_setpipe_size(&stream, WIDEST);
-    }
+/// Lets a pipe buffer a megabyte. Returns false if this is a pipe that stays narrower.
+pub(crate) fn widen_pipe(stream: impl AsFd) -> bool {
+    let kind = rustix::fs::fstat(&stream).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    kind != Ok(FileType::Fifo) || backend::widen_pipe(stream.as_fd())
 }
 
-/// The kind of file system, if it is one whose locks may not reach other machines.
-pub(crate) fn remote_file_system(path: &Path) -> Option<&'static str> {
-    match rustix::fs::statfs(path).ok()?.f_type as u32 {
-        0x6969 => Some("NFS"),
-        0x517b | 0xfe53_4d42 | 0xff53_4d42 => Some("SMB"),
-        0x0102_1997 => Some("9P"),
-        0x00c3_6400 => Some("Ceph"),
-        0x6573_5546 => Some("FUSE"),
-        _ => None,
-    }
+/// Whether both descriptors lead to one file or pipe.
+pub(crate) fn is_same(one: impl AsFd, other: impl AsFd) -> bool {
+    let both = (rustix::fs::fstat(one), rustix::fs::fstat(other));
+    matches!(both, (Ok(one), Ok(other)) if (one.st_dev, one.st_ino) == (other.st_dev, other.st_ino))
 }
 
 /// Writes all of `bytes`, also to a stream that another program has made non-blocking.
@@ -109,8 +96,10 @@ pub(crate) fn write_patiently(stream: &File, mut bytes: &[u8]) -> io::Result<()>
 #[cfg(feature = "cli")]
 pub(crate) fn has_no_reader(stream: impl AsFd) -> bool {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    let mut stream = [PollFd::new(&stream, PollFlags::empty())];
-    poll(&mut stream, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+    // macOS reports a hang-up only to one who asks for something.
+    let mut stream = [PollFd::new(&stream, PollFlags::OUT)];
+    poll(&mut stream, Some(&Timespec::default())).is_ok()
+        && stream[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 /// Removes a file, a link or a whole folder, unless there is none.

@@ -18,14 +18,14 @@ use std::os::unix::fs::FileExt as _;
 use std::os::unix::process::CommandExt as _;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 
-use super::range_lock;
+use super::process::Handle;
 use super::signals::{Relay, Set};
 use super::watchdog::Watchdog;
+use super::{backend, kernel, range_lock};
 
 /// What happens to signals sent to the caller while the command runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -105,17 +105,10 @@ pub(crate) fn run(
 
 /// Runs `command` to its end. With nothing to hold, it needs no keeper.
 pub(crate) fn run_without_locks(mut command: Command, signals: Signals) -> io::Result<ExitStatus> {
-    let Some(relay) = (signals == Signals::Relayed).then(Relay::begin) else {
+    if signals == Signals::LeftAlone {
         return command.status();
-    };
-    let mask = relay.before;
-    let restore = move || {
-        mask.restore();
-        Ok(())
-    };
-    // SAFETY: `restore` makes only an async-signal-safe call.
-    let mut child = unsafe { command.pre_exec(restore) }.spawn()?;
-    relay.wait(&mut child).map(|(status, _)| status)
+    }
+    Relay::begin(&mut command)?.wait(&mut command.spawn()?).map(|(status, _)| status)
 }
 
 /// Like [`run`]. If `watchdog` expires first, the keeper stops the command.
@@ -126,17 +119,16 @@ pub(crate) fn run_with_watchdog(
     watchdog: Option<&Watchdog>,
     signals: Signals,
 ) -> io::Result<Ended> {
-    let relay = (signals == Signals::Relayed).then(Relay::begin);
     let (from_command, to_keeper) = io::pipe()?;
-    let keeper = Keeper::fork(&from_command, locks, monitors, watchdog)?;
-    let mask = relay.as_ref().map(|relay| relay.before);
     let announce = move || {
         rustix::io::write(&to_keeper, &std::process::id().to_ne_bytes())?;
-        mask.iter().for_each(Set::restore);
         Ok(())
     };
     // SAFETY: `announce` makes only async-signal-safe calls and does not allocate.
-    let mut child = unsafe { command.pre_exec(announce) }.spawn()?;
+    unsafe { command.pre_exec(announce) };
+    let relay = (signals == Signals::Relayed).then(|| Relay::begin(&mut command)).transpose()?;
+    let keeper = Keeper::fork(&from_command, locks, monitors, watchdog)?;
+    let mut child = command.spawn()?;
     // The `Command` may own the ends of pipes whose readers wait for the end of input.
     drop(command);
     let (status, signalled) = match &relay {
@@ -175,7 +167,7 @@ impl Keeper {
         let pid = unsafe { libc::fork() };
         if pid == 0 {
             close_all_but(&kept);
-            let _ = rustix::thread::set_name(c"section-keeper");
+            let _ = kernel::set_name(c"section-keeper");
             let _ = rustix::process::chdir(c"/");
             wait_for_command(from_command, monitors, watchdog);
             monitors.iter().for_each(|monitor| monitor.finish());
@@ -213,44 +205,31 @@ fn wait_for_command(
     if from_command.read_exact(&mut announced).is_err() {
         return;
     }
-    let pid = u32::from_ne_bytes(announced);
-    let handle = super::process::handle(pid);
-    if let (Some(watchdog), Ok(handle)) = (watchdog, &handle) {
-        watchdog.watch(pid, handle);
+    let Some(command) = Handle::open(u32::from_ne_bytes(announced)) else { return };
+    if let Some(watchdog) = watchdog {
+        watchdog.watch(&command);
     }
-    let mut tick = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
-    loop {
-        let ended = match &handle {
-            Ok(handle) => {
-                let limit = monitors.first().map(|_| &tick);
-                rustix::event::poll(&mut [PollFd::new(handle, PollFlags::IN)], limit) == Ok(1)
-            }
-            Err(Errno::SRCH) => true,
-            // This kernel or sandbox has no pidfds, so the process is polled.
-            Err(_) => {
-                let _ = rustix::thread::nanosleep(&tick);
-                Pid::from_raw(pid as i32)
-                    .is_none_or(|pid| rustix::process::test_kill_process(pid) == Err(Errno::SRCH))
-            }
-        };
-        if ended {
-            return;
-        }
+    let mut tick = if monitors.is_empty() { Duration::MAX } else { Duration::from_millis(1) };
+    while !command.wait(None, tick) {
         // The state is recorded on every tick, because the keeper may be killed along with the command.
         monitors.iter().for_each(|monitor| monitor.record_state());
-        tick.tv_nsec = (tick.tv_nsec + tick.tv_nsec / 16).min(100_000_000);
+        tick = tick.saturating_add(tick / 16).min(Duration::from_millis(100));
     }
 }
 
 /// Closes every descriptor that is not in `kept`, which must be sorted.
 pub(super) fn close_all_but(kept: &[RawFd]) {
+    // The limit on open files can be a million, so the kernel's own bound is asked for first.
+    let bound = std::cell::LazyCell::new(|| {
+        let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        kernel::descriptor_bound().unwrap_or(limit.unwrap_or(u64::MAX).min(1 << 20) as RawFd)
+    });
     let mut first = 0;
     for &next in kept.iter().chain(&[RawFd::MAX]) {
         // SAFETY: this runs in a new process, which uses no descriptor outside `kept`.
         unsafe {
-            if first < next && libc::syscall(libc::SYS_close_range, first, next - 1, 0) != 0 {
-                let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-                for descriptor in first..next.min(limit.unwrap_or(u64::MAX).min(1 << 20) as RawFd) {
+            if first < next && !backend::close_range(first, next - 1) {
+                for descriptor in first..next.min(*bound) {
                     libc::close(descriptor);
                 }
             }

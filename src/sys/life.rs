@@ -1,20 +1,17 @@
 //! One run of one process, told apart from every later process that gets its id.
 
-use std::fs::{self, File};
-use std::io::Read as _;
-use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::host;
 use super::process::Process;
+use super::{host, kernel};
 
 #[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Life {
     pub(crate) pid: u32,
-    /// In clock ticks since the boot.
+    /// In the kernel's own unit.
     pub(super) started: u64,
     boot: Vec<u8>,
     /// The PID namespace in which `pid` means this process.
@@ -43,7 +40,7 @@ impl Life {
 
     /// `None` where that cannot be seen, as from a sandbox with process ids of its own.
     pub(crate) fn is_running(&self) -> Option<bool> {
-        if own_namespace() != self.namespace {
+        if kernel::pid_namespace() != self.namespace {
             return None;
         }
         match Facts::of(self.pid) {
@@ -51,7 +48,7 @@ impl Life {
             // Under another boot id this is either the same process, seen from a container that has
             // an id of its own, or one that got the same numbers after a reboot.
             Some(_) => (host::boot_id() == self.boot).then_some(true),
-            // `/proc` may hide other users' processes.
+            // The kernel may hide other users' processes.
             None => super::process::is_gone(self.pid).then_some(false),
         }
     }
@@ -75,36 +72,18 @@ pub(crate) struct Facts {
 impl Facts {
     /// `None` for one that has ended, even if nobody has reaped it.
     pub(super) fn of(pid: u32) -> Option<Self> {
-        let mut line = [0; 1024];
-        let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
-        // The name may hold anything, also brackets.
-        let line = &line[..length];
-        let (open, close) = (memchr::memchr(b'(', line)?, memchr::memrchr(b')', line)?);
-        let mut fields = str::from_utf8(&line[close + 1..]).ok()?.split_ascii_whitespace();
-        let (state, parent, threads) = (fields.next()?, fields.next()?, fields.nth(15)?);
-        // A process whose first thread has ended reads as a zombie while its others run.
-        if matches!(state, "Z" | "X") && matches!(threads, "0" | "1") {
-            return None;
-        }
-        Some(Self {
-            pid,
-            name: line.get(open + 1..close)?.to_vec(),
-            parent: parent.parse().ok()?,
-            started: fields.nth(1)?.parse().ok()?,
-        })
+        let stat = kernel::stat(pid).ok()??;
+        Some(Self { pid, name: stat.name().to_vec(), parent: stat.parent, started: stat.started })
     }
 
     /// How long ago it started, at least.
     pub(crate) fn age(&self) -> Duration {
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
-        // The kernel counts in hundredths of a second.
-        let now = now.tv_sec as u64 * 100 + now.tv_nsec as u64 / 10_000_000;
-        Duration::from_millis(now.saturating_sub(self.started + 1) * 10)
+        kernel::age(self.started)
     }
 
     pub(crate) fn life(&self) -> Life {
         let Self { pid, started, .. } = *self;
-        Life { pid, started, boot: host::boot_id(), namespace: own_namespace() }
+        Life { pid, started, boot: host::boot_id(), namespace: kernel::pid_namespace() }
     }
 }
 
@@ -119,10 +98,6 @@ pub(crate) fn working_in(folder: &Path) -> impl Iterator<Item = Facts> {
 pub(crate) fn ancestors() -> impl Iterator<Item = Facts> {
     let mut next = std::os::unix::process::parent_id();
     std::iter::from_fn(move || Facts::of(next).inspect(|facts| next = facts.parent))
-}
-
-fn own_namespace() -> u64 {
-    fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino())
 }
 
 #[cfg(test)]

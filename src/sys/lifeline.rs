@@ -10,9 +10,12 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::{CWD, FileType, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
+
+/// How long a watcher may sleep before it looks again.
+pub(crate) use super::kernel::PIPE_RECHECK as RECHECK;
+use super::{backend, process};
 
 fn open(path: &Path, access: OFlags) -> Result<File, Errno> {
     let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOFOLLOW;
@@ -25,7 +28,11 @@ pub(crate) fn hold(path: &Path) -> io::Result<(File, bool)> {
     let is_unread = matches!(open(path, OFlags::WRONLY), Err(Errno::NXIO));
     if !is_unread {
         let _ = std::fs::remove_file(path);
-        rustix::fs::mknodat(CWD, path, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
+        let name = std::ffi::CString::new(path.as_os_str().as_encoded_bytes())?;
+        // SAFETY: the name is a live string. Before macOS 13 there is no `mkfifoat`.
+        if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
     }
     Ok((open(path, OFlags::RDWR)?, !is_unread))
 }
@@ -54,10 +61,7 @@ pub(crate) fn sleep<'a>(
     sources: impl IntoIterator<Item = BorrowedFd<'a>>,
     limit: Duration,
 ) -> bool {
-    let mut sources: Vec<PollFd<'_>> =
-        sources.into_iter().map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
-    let limit = Timespec::try_from(limit.min(Duration::from_secs(86_400))).unwrap_or_default();
-    rustix::event::poll(&mut sources, Some(&limit)).is_ok_and(|ready| ready > 0)
+    backend::sleep(&Vec::from_iter(sources), process::timeout(limit))
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use super::backend;
 
 /// For fewer files than this, a thread costs about as much to start as it saves.
 pub(crate) const LEAST_PER_THREAD: usize = 16;
@@ -66,14 +66,16 @@ pub(crate) fn try_for_each<E: Send>(
         }
     };
     let threads = most_threads.min(count / LEAST_PER_THREAD);
-    let callers_cpu = sched_getcpu();
+    // The kernel may queue a new thread behind its parent while another CPU idles, and balance the two
+    // only after milliseconds, when the work is over. So the parent yields once, and the thread moves.
+    let leave_cpu = backend::leave_this_cpu();
     let first = thread::scope(|scope| {
         // If no thread can be started, the caller's does all the work.
         let start = |number| {
             let run_until_failure = &run_until_failure;
             let helper = move || {
-                if number == 1 {
-                    leave_cpu(callers_cpu);
+                if let (1, Some(leave_cpu)) = (number, leave_cpu) {
+                    leave_cpu();
                 }
                 run_until_failure(&drop)
             };
@@ -91,20 +93,6 @@ pub(crate) fn try_for_each<E: Send>(
         theirs.chain(ours).min_by_key(|(index, _)| *index)
     });
     first.map_or(Ok(()), |(_, error)| Err(error))
-}
-
-/// Moves this thread off `cpu`, if it is there, and leaves it free to go anywhere afterwards.
-///
-/// The kernel may queue a new thread behind its parent while another CPU idles, and balance the two
-/// only after milliseconds, when the work is over. So the parent yields once, and the thread calls this.
-fn leave_cpu(cpu: usize) {
-    let Ok(allowed) = sched_getaffinity(None) else { return };
-    if sched_getcpu() == cpu && cpu < CpuSet::MAX_CPU {
-        let mut others = allowed;
-        others.unset(cpu);
-        // This fails where there is no other CPU, and the thread then stays.
-        let _ = sched_setaffinity(None, &others).and_then(|()| sched_setaffinity(None, &allowed));
-    }
 }
 
 #[cfg(test)]
@@ -125,13 +113,6 @@ mod tests {
             seen.sort_unstable();
             assert_eq!((outcome, seen), (Ok(()), Vec::from_iter(0..count)));
         }
-    }
-
-    #[test]
-    fn a_thread_that_has_left_a_cpu_may_still_use_every_one() {
-        let allowed = sched_getaffinity(None).unwrap();
-        leave_cpu(sched_getcpu());
-        assert_eq!(sched_getaffinity(None).unwrap(), allowed);
     }
 
     #[test]

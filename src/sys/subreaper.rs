@@ -1,31 +1,23 @@
-//! Makes this process a subreaper, which adopts its orphaned descendants and reads its signals from
-//! a descriptor, and detaches it from its caller. Both change the whole process, so only the command
-//! uses them.
+//! Makes this process a subreaper, which reads its signals from a descriptor and, where the kernel
+//! can, adopts its orphaned descendants. Also detaches it from its caller. Both change the whole
+//! process, so only the command uses them.
 
 use std::fs::File;
 use std::io::{self, PipeWriter, Read as _, Write as _};
-use std::os::fd::{AsFd, AsRawFd as _, BorrowedFd, FromRawFd as _, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd as _, BorrowedFd};
 use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
 use std::process::{Command, ExitStatus};
 
 use rustix::io::{Errno, FdFlags};
 use rustix::process::{Pid, WaitOptions};
 
-use super::signals::Set;
-
-const TERMINATING: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
-
-/// A signal that asks this process to end.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TerminationSignal {
-    pub(crate) signal: i32,
-    /// The terminal sent the signal, so the whole process group has received it.
-    pub(crate) from_keyboard: bool,
-}
+use super::signals::{self, Received, SignalQueue};
+use super::{backend, kernel};
 
 pub(crate) struct Subreaper {
-    signals: OwnedFd,
-    mask: Set,
+    /// Without this, a descendant whose parent has ended must be known by other signs.
+    pub(crate) adopts_orphans: bool,
+    signals: SignalQueue,
     /// The modes of the terminal on stdin.
     terminal: Option<libc::termios>,
 }
@@ -33,30 +25,20 @@ pub(crate) struct Subreaper {
 impl Subreaper {
     /// Makes this process a subreaper until the result is dropped. No thread may have started yet.
     pub(crate) fn install() -> io::Result<Self> {
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-        // Under `nohup`, a hang-up is not meant for us.
-        let handled = TERMINATING.into_iter().filter(|&signal| !is_ignored(signal));
-        let set = Set::of(handled.chain([libc::SIGCHLD]));
-        // SAFETY: the pointer is to a live set, and a descriptor that is returned is new.
-        let signals = unsafe {
-            match libc::signalfd(-1, &raw const set.0, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) {
-                -1 => return Err(io::Error::last_os_error()),
-                descriptor => OwnedFd::from_raw_fd(descriptor),
-            }
-        };
+        let signals = SignalQueue::open(&[signals::terminating(), vec![libc::SIGCHLD]].concat())?;
         // SAFETY: `termios` is plain data, for which all zeroes is a value.
         let terminal = unsafe {
             let mut modes: libc::termios = std::mem::zeroed();
             (libc::tcgetattr(0, &raw mut modes) == 0).then_some(modes)
         };
-        Ok(Self { signals, mask: set.block(), terminal })
+        Ok(Self { adopts_orphans: backend::adopt_orphans(true), signals, terminal })
     }
 
     /// Starts `command` with the original signal mask, and with `inherited` left open.
     pub(crate) fn spawn(&self, mut command: Command, inherited: BorrowedFd<'_>) -> io::Result<u32> {
-        let (mask, inherited) = (self.mask, inherited.as_raw_fd());
+        self.signals.exempt(&mut command);
+        let inherited = inherited.as_raw_fd();
         let prepare = move || {
-            mask.restore();
             // SAFETY: the descriptor is borrowed until `spawn` has returned.
             let inherited = unsafe { BorrowedFd::borrow_raw(inherited) };
             Ok(rustix::io::fcntl_setfd(inherited, FdFlags::empty())?)
@@ -66,19 +48,9 @@ impl Subreaper {
     }
 
     /// Returns the termination signals that have arrived since the last call.
-    pub(crate) fn take_signals(&self) -> Vec<TerminationSignal> {
-        let mut received = Vec::new();
-        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
-        while rustix::io::read(&self.signals, &mut info) == Ok(info.len()) {
-            let field = |number: usize| i32::from_ne_bytes(info.as_chunks().0[number]);
-            let (signal, code) = (field(0), field(2));
-            let from_keyboard =
-                code == libc::SI_KERNEL && matches!(signal, libc::SIGINT | libc::SIGQUIT);
-            if signal != libc::SIGCHLD {
-                received.push(TerminationSignal { signal, from_keyboard });
-            }
-        }
-        received
+    pub(crate) fn take_signals(&self) -> Vec<Received> {
+        let all = std::iter::from_fn(|| self.signals.take());
+        all.filter(|received| received.signal != libc::SIGCHLD).collect()
     }
 
     /// Reaps the children that have ended, and returns whether any child is left.
@@ -118,18 +90,8 @@ impl AsFd for Subreaper {
 
 impl Drop for Subreaper {
     fn drop(&mut self) {
-        let _ = rustix::process::set_child_subreaper(None);
+        backend::adopt_orphans(false);
         self.take_signals();
-        self.mask.restore();
-    }
-}
-
-fn is_ignored(signal: i32) -> bool {
-    // SAFETY: `sigaction` is plain data, and with a null action the call only reads.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
-            && action.sa_sigaction == libc::SIG_IGN
     }
 }
 
@@ -152,7 +114,8 @@ pub(crate) fn detach(name: &std::ffi::CStr) -> io::Result<Side> {
     if forked == 0 {
         drop(reader);
         super::keeper::close_all_but(&[0, 1, 2, writer.as_raw_fd()]);
-        rustix::thread::set_name(name)?;
+        // A sandbox may forbid it. A worker that this one was started from then stops it too.
+        let _ = kernel::set_name(name);
         rustix::process::setsid()?;
         return Ok(Side::Detached(ReadyPipe(writer)));
     }

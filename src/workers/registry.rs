@@ -225,7 +225,7 @@ impl Registry {
     pub(super) fn attend(&self, id: Id, role: Role) -> Result<File> {
         let folder = self.repo.shared.create_folder(FOLDER)?;
         let attend = || {
-            let roll = sys::fs::open_folder(&folder)?;
+            let roll = self.repo.shared.open_folder_to_lock(FOLDER)?;
             range_lock::share(&roll, place(id, role)).map(|()| roll)
         };
         attend().map_err(|error| Error::state(&folder, error))
@@ -263,7 +263,7 @@ impl Registry {
         let failure = |error| Error::io("examine", &folder, error);
         let roll = match self.roll.get() {
             Some(roll) => roll,
-            None => match sys::fs::open_folder(&folder) {
+            None => match self.repo.shared.open_folder_to_lock(FOLDER) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
                 opened => {
                     let opened = opened.map_err(failure)?;
@@ -294,6 +294,7 @@ impl Registry {
         const UNWATCHED: Duration = Duration::from_millis(50);
         let lines: Vec<File> = on.iter().filter_map(|&id| self.lifeline(id)).collect();
         let limit = if lines.len() < on.len() { limit.min(UNWATCHED) } else { limit };
+        let limit = if lines.is_empty() { limit } else { limit.min(lifeline::RECHECK) };
         lifeline::sleep(lines.iter().map(File::as_fd).chain(others.iter().copied()), limit);
     }
 

@@ -37,18 +37,38 @@ pub(super) fn is_another_supervisor(seen: &Facts) -> bool {
     seen.name == DETACHED.to_bytes()
 }
 
+/// What a worker's processes are known by.
+pub(super) struct Signs {
+    command: Option<Member>,
+    variable: String,
+    /// `None` if nobody holds it.
+    tag: Option<PathBuf>,
+}
+
+impl Signs {
+    pub(super) fn of(registry: &Registry, id: Id) -> Self {
+        let tag = tag(registry, id);
+        Self {
+            command: frame::load::<Life>(&tag).ok().flatten().and_then(|command| command.member()),
+            variable: format!("{VARIABLE}={id}"),
+            tag: is_tag_held(registry, id).then(|| tag.canonicalize().unwrap_or(tag)),
+        }
+    }
+
+    pub(super) fn fit(&self, seen: &Facts) -> bool {
+        Some(seen.member()) == self.command
+            || seen.has_variable(self.variable.as_bytes())
+            || self.tag.as_ref().is_some_and(|tag| seen.has_locked(tag))
+    }
+}
+
 /// Says what is left, if anything.
 pub(super) fn stop(registry: &Registry, record: &Record) -> Option<String> {
-    let (tag, is_held) = (tag(registry, record.id), is_tag_held(registry, record.id));
-    let command = frame::load::<Life>(&tag).ok().flatten().and_then(|command| command.member());
-    let (tag, variable) = (tag.canonicalize().unwrap_or(tag), format!("{VARIABLE}={}", record.id));
+    let signs = Signs::of(registry, record.id);
     let judge = |seen: &Facts| {
         if is_another_supervisor(seen) {
             Kinship::Spared
-        } else if Some(seen.member()) == command
-            || seen.has_variable(variable.as_bytes())
-            || (is_held && seen.has_locked(&tag))
-        {
+        } else if signs.fit(seen) {
             Kinship::Kin
         } else {
             Kinship::Unknown

@@ -100,9 +100,7 @@ fn a_wait_goes_on_once_the_lock_is_free_and_otherwise_ends_in_a_timeout() {
     repo.write("a.txt", "changed\n");
     repo.interlock("checkpoint save").ok();
     repo.write("a.txt", "changed again\n");
-    // This is the lock that `gc` holds while it collects content.
-    let collector = std::fs::File::open(repo.path.join(".git/interlock/content")).unwrap();
-    collector.lock().unwrap();
+    let collector = repo.lock_as_collector();
     under("fail pause#3", repo.interlock("checkpoint save")).run().fails(75, "timeout");
 
     let gate = repo.gate("waiting");

@@ -207,7 +207,8 @@ fn a_submodule_that_nothing_was_done_to_gets_no_state() {
         }
     }
     repo.interlock("git -C sub config a.b c").ok();
-    assert!(repo.has(".git/interlock") && !repo.has(".git/modules/sub/interlock"));
+    assert!(repo.has(".git/interlock") && (POSIX || !repo.has(".git/modules/sub/interlock")));
+    assert_eq!(repo.sh("find .git/modules -path '*/interlock/*' ! -name '*.lock'").ok(), "");
 }
 
 #[test]

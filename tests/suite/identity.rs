@@ -131,6 +131,12 @@ fn a_folder_that_cannot_be_examined_is_a_lookup_error() {
 fn edits_and_reads_work_where_git_is_read_only() {
     let repo = unprivileged_sandbox().init("repo");
     repo.sh("chmod -R a-w .git").ok();
+    if POSIX {
+        // The file that stands in for the folder has to be made once.
+        assert_eq!(repo.json("status")["holders"], serde_json::json!([]));
+        assert_says(&repo.interlock("edit -- true").run().fails(74, "read_only"), &["lock file"]);
+        repo.sh("chmod u+w .git && interlock status && chmod -R a-w .git").ok();
+    }
     let token = repo.token();
     repo.wrap(&format!("edit --epoch {token}"), "echo two >> a.txt").ok();
     assert_eq!(repo.interlock("git diff --name-only").ok(), "a.txt");

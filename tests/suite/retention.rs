@@ -248,8 +248,7 @@ fn no_command_waits_for_a_collection_longer_than_it_was_told_to() {
     repo.set("interlock.wait", "1h");
     repo.edit_as("ann", "f", "echo A >> f");
     repo.home().write("patch", r#"{"edits":[{"op":"write","path":"g","content":"x"}]}"#);
-    let collecting = std::fs::File::open(repo.path.join(".git/interlock/content")).unwrap();
-    collecting.lock().unwrap();
+    let collecting = repo.lock_as_collector();
     for command in [
         "apply --wait 0 ../patch",
         "edit --wait 0 --path f -- true",

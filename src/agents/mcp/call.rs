@@ -17,8 +17,6 @@ use crate::{Error, ErrorKind, Result, sys};
 
 /// Clients give a tool a minute, and the model should hear whom it waited for.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
-/// Still this program after an upgrade has replaced its file.
-const PROGRAM: &str = "/proc/self/exe";
 
 pub(super) struct Call<'a> {
     pub(super) chain: Chain,
@@ -141,12 +139,16 @@ impl<'a> Call<'a> {
     }
 
     fn command(&self, words: &Words) -> Command {
-        let mut command = Command::new(PROGRAM);
+        let mut command = Command::new(program());
         command.arg0("interlock").arg("--json").args(&words.arguments).current_dir(self.top());
         command.env("PWD", self.top()).env("INTERLOCK_ACTOR", &self.actor);
         command.envs(self.store.map(|store| ("INTERLOCK_STORE", store)));
         command
     }
+}
+
+fn program() -> std::path::PathBuf {
+    sys::host::own_program().unwrap_or_else(|_| "interlock".into())
 }
 
 fn content(mut file: File) -> io::Result<Vec<u8>> {
@@ -161,6 +163,6 @@ fn not_started(error: io::Error) -> Error {
             "an argument holds a NUL character, or is too long",
             "Keep each text but a patch under 128 KiB, and free of NUL.",
         ),
-        _ => Error::spawn(PROGRAM.as_ref(), error),
+        _ => Error::spawn(program().as_os_str(), error),
     }
 }

@@ -138,9 +138,13 @@ impl Git<'_> {
         let label = || format!("git {}", printable::command_line(&self.words));
 
         let mut plan = Plan::of(&git, &self.words)?;
-        if let (Plan::Guarded(locks), Mode::Inherit | Mode::Replace) = (&plan, mode) {
-            detach_from_pipeline(&mut command, locks)?;
-        }
+        // This is passed on when it is dropped, which is after the guard has ended.
+        let _output = match (&plan, mode) {
+            (Plan::Guarded(locks), Mode::Inherit | Mode::Replace) => {
+                detach_from_pipeline(&mut command, locks)?
+            }
+            _ => None,
+        };
         if let (Plan::Guarded(locks), Mode::Replace) = (&plan, mode)
             && locks.level.is_some()
         {
@@ -361,8 +365,7 @@ fn hook_options(locks: &LockPlan, aside: bool) -> Vec<OsString> {
 
 /// A writer must not hold its guard while it waits for a neighbour in a pipeline, who may be
 /// waiting for the guard.
-fn detach_from_pipeline(command: &mut Command, locks: &LockPlan) -> Result<()> {
-    sys::fs::widen_pipe(io::stdout());
+fn detach_from_pipeline(command: &mut Command, locks: &LockPlan) -> Result<Option<HeldOutput>> {
     if locks.reads_input && sys::fs::is_pipe(io::stdin()) {
         let mut input = spool()?;
         io::copy(&mut io::stdin().lock(), &mut input)
@@ -370,7 +373,27 @@ fn detach_from_pipeline(command: &mut Command, locks: &LockPlan) -> Result<()> {
             .map_err(spool_failure)?;
         command.stdin(input);
     }
-    Ok(())
+    if sys::fs::widen_pipe(io::stdout()) {
+        return Ok(None);
+    }
+    let output = spool()?;
+    command.stdout(output.try_clone().map_err(spool_failure)?);
+    if sys::fs::is_same(io::stdout(), io::stderr()) {
+        command.stderr(output.try_clone().map_err(spool_failure)?);
+    }
+    Ok(Some(HeldOutput(output)))
+}
+
+/// What Git has printed for a pipe that could not be widened.
+struct HeldOutput(File);
+
+impl Drop for HeldOutput {
+    fn drop(&mut self) {
+        // Nobody may be reading any more, and Git's work is done either way.
+        let mut stdout = io::stdout().lock();
+        let _ = self.0.rewind().and_then(|()| io::copy(&mut self.0, &mut stdout));
+        let _ = stdout.flush();
+    }
 }
 
 /// Gives an unguarded Git, such as an editor's `git status`, a moment to finish.

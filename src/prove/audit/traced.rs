@@ -71,6 +71,10 @@ fn check_tracer(stage: &Stage, trace: &Path) -> Result<()> {
         let hint = format!("{remedy} `interlock audit` without commands needs no tracing.");
         Error::new(kind, format!("tracing is not available here: {why}"), hint)
     };
+    if !cfg!(target_os = "linux") {
+        let remedy = "Run it on Linux, or use `interlock race`.";
+        return Err(unavailable(ErrorKind::CommandNotRunnable, "it needs Linux".into(), remedy));
+    }
     stage.check_program(TRACER.as_ref()).map_err(|error| {
         unavailable(error.kind(), error.to_string(), "Install strace 5.3 or newer.")
     })?;

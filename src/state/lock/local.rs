@@ -110,7 +110,7 @@ impl QueuePosition {
                 return Ok(false);
             }
             let hung_up = match &pipe {
-                Some(pipe) => cancel.sleep(Some(pipe.as_fd()), left)?,
+                Some(pipe) => cancel.sleep(Some(pipe.as_fd()), left.min(lifeline::RECHECK))?,
                 None => cancel.sleep(None, backoff.next_pause().unwrap_or_default())?,
             };
             // A dying process closes its files one by one, so its lock may outlast its pipe.

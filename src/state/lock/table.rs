@@ -175,7 +175,8 @@ impl TableGuard<'_> {
             // The block is not marked as usable until its end is on the disk.
             let block = |boot| [MAGIC, VERSION, last, last + BLOCK, boot];
             save(block(0))?;
-            self.table.file.sync_data().map_err(|error| self.table.failure(error))?;
+            crate::sys::disk::make_durable(&self.table.file)
+                .map_err(|error| self.table.failure(error))?;
             self.header = block(this_boot);
         }
         self.header[2] = last + 1;

@@ -7,7 +7,7 @@ use super::FOLDER;
 use crate::barrier::default_wait;
 use crate::git::Config;
 use crate::repo::paths::RepoPaths;
-use crate::sys::{self, Backoff};
+use crate::sys::Backoff;
 use crate::{Error, ErrorKind, Result};
 
 /// While this is held, no content is collected. It is a `flock` on the store's folder.
@@ -32,7 +32,9 @@ impl Pin {
         why_not: &str,
     ) -> Result<Self> {
         let folder = repo.shared.path().join(FOLDER);
-        let open = || sys::fs::open_folder(&folder).map_err(|error| Error::state(&folder, error));
+        let open = || {
+            repo.shared.open_folder_to_lock(FOLDER).map_err(|error| Error::state(&folder, error))
+        };
         let file = open().or_else(|_| repo.shared.create_folder(FOLDER).and_then(|_| open()))?;
         let mut backoff = wait.map(Backoff::up_to);
         loop {

@@ -151,7 +151,7 @@ fn draft(
         failure: None,
     };
     let supervisor = life::Life::of(std::process::id()).ok_or_else(|| {
-        Error::io("examine", Path::new("/proc/self"), std::io::ErrorKind::NotFound.into())
+        Error::io("examine", Path::new("this process"), std::io::ErrorKind::NotFound.into())
     })?;
     let source =
         predecessor.map_or(registry.repo.root(), |predecessor| as_path(&predecessor.source));

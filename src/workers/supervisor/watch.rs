@@ -1,7 +1,7 @@
 //! Keeps watch over one worker: its record, its deadline, its signals and its processes.
 
 use std::fs::File;
-use std::os::fd::{AsFd as _, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd as _, BorrowedFd};
 use std::os::unix::fs::FileExt as _;
 use std::os::unix::process::ExitStatusExt as _;
 use std::process::{Command, ExitStatus};
@@ -13,12 +13,14 @@ use crate::store::frame;
 use crate::store::operation::Id;
 use crate::sys::family::{self, Kinship, Member};
 use crate::sys::life::{Facts, Life};
+use crate::sys::process::Handle;
 use crate::sys::subreaper::Subreaper;
 use crate::sys::{lifeline, range_lock};
+use crate::workers::Registry;
 use crate::workers::lifecycle::{Event, Phase};
-use crate::workers::record::Record;
+use crate::workers::record::{Record, as_path};
 use crate::workers::registry::FOLDER;
-use crate::workers::{Registry, survivors};
+use crate::workers::survivors::{self, Signs};
 use crate::{Error, Result};
 
 /// How soon to look again where no bell can say when.
@@ -38,6 +40,7 @@ pub(super) struct Watch<'a> {
     /// Those of a step of the set-up stay too, for what it has left running.
     pub(super) pumps: Vec<Pumps>,
     parent: &'a Subreaper,
+    began: Instant,
     bell: Option<File>,
     log: Arc<Mutex<Log>>,
     /// Children that this process had before it became a supervisor.
@@ -65,6 +68,7 @@ impl<'a> Watch<'a> {
             registry,
             record,
             parent,
+            began: Instant::now(),
             bell,
             deadline: None,
             signal: None,
@@ -136,11 +140,12 @@ impl<'a> Watch<'a> {
     }
 
     /// Until a process that is not ours has ended, or the worker is called off.
-    pub(super) fn outlast(&mut self, process: Option<OwnedFd>) {
+    pub(super) fn outlast(&mut self, process: Option<Handle>) {
         let Some(process) = process else { return };
-        while self.is_still(Phase::Running) && !lifeline::sleep([process.as_fd()], Duration::ZERO) {
+        let limit = if process.descriptor().is_some() { Duration::MAX } else { GLANCE };
+        while self.is_still(Phase::Running) && !process.has_ended() {
             self.parent.reap(|_, _| {});
-            self.sleep_beside(&[], Some(process.as_fd()), Duration::MAX);
+            self.sleep_beside(&[], process.descriptor(), limit);
         }
     }
 
@@ -210,7 +215,8 @@ impl<'a> Watch<'a> {
 
     /// Ends an attempt: nothing that it has started runs afterwards, and its output is in the log.
     pub(super) fn clear(&mut self, status: Option<ExitStatus>) {
-        if self.survivors.is_empty() && self.parent.reap(|_, _| {}) {
+        if self.survivors.is_empty() && (self.parent.reap(|_, _| {}) || !self.parent.adopts_orphans)
+        {
             self.stop_family();
             self.parent.reap(|_, _| {});
         }
@@ -222,15 +228,26 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// Every descendant is found through its parents, because orphans are handed to this process.
+    /// Where orphans are handed to this process, every descendant is found through its parents.
+    /// Elsewhere an orphan is known by the signs of a survivor, by its session or by its folder.
     fn stop_family(&mut self) {
+        let signs = (!self.parent.adopts_orphans).then(|| Signs::of(self.registry, self.record.id));
+        let tree = self.record.held().map(|tree| as_path(&tree.path));
+        let is_orphan = |process: &Facts| {
+            signs.as_ref().is_some_and(|signs| {
+                process.age() <= self.began.elapsed()
+                    && (process.is_in_own_session()
+                        || signs.fit(process)
+                        || tree.is_some_and(|tree| process.is_unmarked_in(tree)))
+            })
+        };
         let is_called_off = self.record.life.phase != Phase::Running;
         let judge = |process: &Facts| {
             if self.strangers.contains(&process.member())
                 || (!is_called_off && survivors::is_another_supervisor(process))
             {
                 Kinship::Spared
-            } else if process.parent == std::process::id() {
+            } else if process.parent == std::process::id() || is_orphan(process) {
                 Kinship::Kin
             } else {
                 Kinship::Unknown

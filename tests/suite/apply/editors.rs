@@ -80,7 +80,9 @@ impl Desk {
                 let is_applied = repo.read("a") == "new\n";
                 assert_eq!(repo.read("z"), repo.read("a"), "{case}");
                 assert!(reported.is_none_or(|reported| reported == is_applied), "{case}");
-                seen.insert((is_applied, find_the_save(&repo, file, &told, &case)));
+                // Without leases nobody knows of an open descriptor, so only `status` tells.
+                let told = (!POSIX || editor != Editor::HoldsOpen).then_some(told.as_str());
+                seen.insert((is_applied, find_the_save(&repo, file, told, &case)));
             }
         }
         assert!(seen.len() >= 3, "applied or not, and in the file or kept: {seen:?}");
@@ -88,13 +90,14 @@ impl Desk {
 }
 
 /// Returns whether it is in its file.
-fn find_the_save(repo: &Dir, file: &str, told: &str, case: &str) -> bool {
+fn find_the_save(repo: &Dir, file: &str, told: Option<&str>, case: &str) -> bool {
     if repo.has(file) && repo.read(file).contains(SAVE) {
         return true;
     }
     let has_it = |id: &String| repo.interlock(&format!("kept diff {id}")).ok().contains(SAVE);
     assert!(repo.attention().iter().any(has_it), "the save is lost. {case}");
-    assert!(told.contains(file) && told.contains("interlock kept"), "nobody was told. {case}");
+    let tells = |told: &str| told.contains(file) && told.contains("interlock kept");
+    assert!(told.is_none_or(tells), "nobody was told. {case}");
     false
 }
 
@@ -186,6 +189,7 @@ fn a_writer_that_never_stops_ends_the_apply_and_loses_nothing() {
 }
 
 #[test]
+#[cfg_attr(posix_backend, ignore = "only Linux tells who has a file open")]
 fn a_file_that_is_open_for_writing_is_never_copied_to_another_mount() {
     let Some(scenario) = Scenario::across_mounts() else { return };
     let repo = scenario.fresh();
@@ -204,6 +208,6 @@ fn a_file_that_is_open_for_writing_is_never_copied_to_another_mount() {
         told += &recovery.stderr;
         recovery.status.success()
     });
-    assert!(!find_the_save(&repo, "changed", &told, ""));
+    assert!(!find_the_save(&repo, "changed", Some(&told), ""));
     assert_eq!(Tree::of(&repo.path).0[std::path::Path::new("link")], Node::Link("added".into()));
 }

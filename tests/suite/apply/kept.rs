@@ -39,7 +39,8 @@ fn a_write_through_an_old_descriptor_needs_attention_until_it_is_dismissed() {
     let repo = repository();
     let mut held = std::fs::File::options().append(true).open(repo.path.join("a.txt")).unwrap();
     let outcome = repo.apply(change("a.txt", "one", "two")).run();
-    assert!(outcome.stderr.contains("still has the old a.txt open") && repo.attention().is_empty());
+    assert_eq!(outcome.stderr.contains("still has the old a.txt open"), !POSIX);
+    assert!(repo.attention().is_empty());
     held.write_all(b"late\n").unwrap();
     let id = outcome.ok() + "-0";
     assert_eq!(repo.attention(), [id.as_str()]);

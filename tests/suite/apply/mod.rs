@@ -51,8 +51,8 @@ fn write(path: &str, content: &str) -> Value {
 fn other_mount() -> Option<tempfile::TempDir> {
     use std::os::unix::fs::MetadataExt as _;
     let disk = |path: &std::path::Path| path.metadata().unwrap().dev();
-    let folder = tempfile::tempdir_in("/dev/shm").ok()?;
-    (disk(folder.path()) != disk(&std::env::temp_dir())).then_some(folder)
+    let mut folders = ["/dev/shm", "/tmp"].into_iter().flat_map(tempfile::tempdir_in);
+    folders.find(|folder| disk(folder.path()) != disk(&std::env::temp_dir()))
 }
 
 trait Applying {

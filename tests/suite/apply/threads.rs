@@ -49,6 +49,7 @@ fn a_save_to_any_one_file_is_noticed() {
 }
 
 #[test]
+#[cfg_attr(posix_backend, ignore = "only Linux tells who has a file open")]
 fn every_file_that_is_open_for_writing_is_reported() {
     let (repo, patch) = many_files();
     let names = ["f10", "f11", "f40", "f41"];

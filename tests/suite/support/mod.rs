@@ -21,6 +21,8 @@ pub use terminal::Terminal;
 
 /// Only ends a test that has already failed.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+/// Whether the command has the POSIX back end. docs/guarantees.md lists where that promises less.
+pub const POSIX: bool = cfg!(posix_backend);
 const NOBODY: u32 = 65534;
 
 /// Waits for a state that nothing announces.
@@ -212,6 +214,14 @@ impl Dir {
             outcome.fails(75, "timeout");
         }
         outcome.code() == Some(0)
+    }
+
+    /// Takes the lock that `gc` holds while it collects content.
+    pub fn lock_as_collector(&self) -> fs::File {
+        let name = if POSIX { "content.lock" } else { "content" };
+        let lock = fs::File::open(self.path.join(".git/interlock").join(name)).unwrap();
+        lock.lock().unwrap();
+        lock
     }
 
     pub fn gate(&self, name: &str) -> Gate {

@@ -5,7 +5,7 @@ use std::net::{Shutdown, TcpListener};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, thread};
 
 use rustix::process::Signal;
@@ -38,10 +38,20 @@ impl Server {
             return None;
         };
         let home = unprivileged_sandbox();
-        home.write("password", PASSWORD);
-        // SCRAM takes a debug build long, so it is left to the test of TLS.
-        let setup = "-D data -U test --pwfile password --auth md5 --no-sync --locale C";
-        home.command(programs.join("initdb")).args(setup.split(' ')).ok();
+        // `initdb` takes most of a second, so its result is made once and unpacked for each test.
+        static CLUSTER: OnceLock<Vec<u8>> = OnceLock::new();
+        let cluster = CLUSTER.get_or_init(|| {
+            let home = unprivileged_sandbox();
+            home.write("password", PASSWORD);
+            // SCRAM takes a debug build long, so it is left to the test of TLS.
+            let setup = "-D data -U test --pwfile password --auth md5 --no-sync --locale C";
+            home.command(programs.join("initdb")).args(setup.split(' ')).ok();
+            home.sh("tar -cf data.tar data").ok();
+            fs::read(home.path.join("data.tar")).unwrap()
+        });
+        home.write("data.tar", cluster);
+        home.chmod("data.tar", 0o644);
+        home.sh("tar -xf data.tar && rm -f data.tar").ok();
         let mut server = Self { home, programs, process: None, port: 5432 };
         server.boot("-c listen_addresses=");
         if let Some(roll) = std::env::var_os(ROLL) {
