@@ -1,7 +1,6 @@
 //! The `interlock` command.
 
-#[cfg(all(target_env = "gnu", not(target_feature = "crt-static"), not(test)))]
-#[path = "sys/libraries.rs"]
+#[path = "sys/linux/libraries.rs"]
 mod libraries;
 
 fn main() -> std::process::ExitCode {

@@ -251,6 +251,14 @@ mod tests {
     }
 
     #[test]
+    fn an_unknown_order_claims_no_overlap_that_it_cannot_prove() {
+        // The first has only started, the second and third came and went, and the fourth has ended.
+        let mut keys = [0, 2, 4, 3, 5, 7];
+        least_overlap_first(&mut keys);
+        assert_eq!(keys, [7, 2, 3, 4, 5, 0]);
+    }
+
+    #[test]
     fn overlap_follows_from_the_order_of_starts_and_ends() {
         for (order, peak, overlapped) in
             [("()", 1, 0), ("()()()", 1, 0), ("(())()", 2, 2), ("(()())", 2, 3), ("()((()))", 3, 3)]

@@ -142,6 +142,7 @@ fn doctor_says_what_is_unguarded() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it uses /proc")]
 fn no_file_takes_the_place_of_a_closed_stream() {
     let repo = repository();
     let look = "readlink /proc/$PPID/fd/[012] | cat > ~/streams";

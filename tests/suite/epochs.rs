@@ -79,6 +79,7 @@ fn a_token_never_comes_back() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs namespaces")]
 fn a_token_does_not_outlive_a_reboot() {
     let repo = repository();
     let in_namespace =

@@ -5,7 +5,6 @@ use std::io::{Read as _, Write as _};
 use std::os::unix::process::ExitStatusExt as _;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
 use crate::support::*;
 
@@ -48,6 +47,7 @@ fn death_by_a_signal_passes_through() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it uses /proc")]
 fn a_command_inherits_no_descriptor_or_blocked_signal() {
     let repo = repository();
     // The last seven digits: the C library keeps higher signals for itself.
@@ -94,9 +94,7 @@ fn a_wrapper_before_the_shim_is_not_called_back() {
 
 /// Runs a script in a session whose terminal is a new one, and returns that terminal.
 fn on_terminal(dir: &Dir, script: &str) -> (Running, File) {
-    let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-    grantpt(&terminal).and_then(|()| unlockpt(&terminal)).unwrap();
-    let name = ptsname(&terminal, Vec::new()).unwrap().into_string().unwrap();
+    let (terminal, name) = crate::support::open_terminal();
     drop(
         rustix::fs::open(
             name.as_str(),

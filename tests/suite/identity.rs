@@ -68,6 +68,7 @@ fn outside_git_the_checkout_is_the_folder_that_was_named() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "APFS takes only UTF-8")]
 fn paths_are_bytes() {
     let name = std::ffi::OsStr::from_bytes(b"caf\xe9 \n\x1b[2J");
     let home = sandbox();

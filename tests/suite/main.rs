@@ -37,6 +37,7 @@ mod mcp;
 mod nesting;
 mod owned_lines;
 mod ownership;
+mod portability;
 mod prove;
 mod restoring;
 mod retention;

@@ -186,6 +186,7 @@ fn a_file_larger_than_the_memory_is_saved_and_brought_back() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs namespaces")]
 fn a_full_disk_is_named_with_a_way_out_that_works() {
     let repo = project();
     repo.mkdir("../small");
@@ -248,7 +249,7 @@ fn no_command_waits_for_a_collection_longer_than_it_was_told_to() {
     repo.set("interlock.wait", "1h");
     repo.edit_as("ann", "f", "echo A >> f");
     repo.home().write("patch", r#"{"edits":[{"op":"write","path":"g","content":"x"}]}"#);
-    let collecting = repo.lock_as_collector();
+    let _collecting = repo.lock_as_collector();
     for command in [
         "apply --wait 0 ../patch",
         "edit --wait 0 --path f -- true",

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::{LOOK, shared};
-use crate::support::{Dir, Run as _, signal};
+use crate::support::{Dir, Run as _, is_running, signal};
 
 fn trees(repo: &Dir) -> usize {
     repo.sh("ls -d ../*.workers/side--* 2> /dev/null | wc -l").ok().parse().unwrap()
@@ -61,8 +61,15 @@ fn what_a_command_leaves_running_is_stopped() {
     let repo = shared();
     let gate = repo.gate("gate");
     let pid = repo.tries("ann", "", &format!("({gate}) > /dev/null 2>&1 & echo $!")).ok();
-    let facts = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or(") Z".into());
-    assert!(facts.contains(") Z"), "{facts}");
+    assert!(!is_running(&pid));
+}
+
+#[test]
+fn so_is_one_that_shows_no_variables() {
+    let repo = shared();
+    let left = format!("env -i /bin/sh -c ': > left; {}' > /dev/null 2>&1", repo.gate("gate"));
+    let script = format!("{left} & echo $!; until test -e left; do :; done");
+    assert!(!is_running(&repo.tries("ann", "", &script).ok()));
 }
 
 #[test]

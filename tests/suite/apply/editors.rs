@@ -62,7 +62,8 @@ impl Desk {
             (Editor::HoldsOpen, "changed"),
             (Editor::HoldsOpen, "deleted"),
         ] {
-            for step in steps {
+            // That editor is played through `/proc`.
+            for step in steps.iter().filter(|_| LINUX || editor != Editor::HoldsOpen) {
                 let repo = self.scenario.restore(&self.image);
                 let open = || File::options().append(true).open(repo.path.join(file)).unwrap();
                 let held = (editor == Editor::HoldsOpen).then(open);
@@ -176,7 +177,7 @@ fn a_save_into_a_new_file_that_has_to_go_back_is_kept() {
     let outcome = repo.apply(patch).fault(&saves).run();
     outcome.fails(73, "conflict");
     assert_eq!([repo.read("a.txt"), repo.read("b.txt")], ["one\n", "one\ntoo\n"]);
-    assert!(!find_the_save(&repo, "a.txt", &outcome.stderr, ""));
+    assert!(!find_the_save(&repo, "a.txt", Some(&outcome.stderr), ""));
 }
 
 #[test]

@@ -165,11 +165,8 @@ fn a_folder_that_another_apply_empties_and_removes_is_made_again() {
 
 #[test]
 fn a_long_apply_shows_progress_on_a_terminal_only() {
-    use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
     let repo = repository();
-    let screen = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-    grantpt(&screen).and_then(|()| unlockpt(&screen)).unwrap();
-    let terminal = ptsname(&screen, Vec::new()).unwrap().into_string().unwrap();
+    let (screen, terminal) = crate::support::open_terminal();
     let apply = |content: &str, rules: &str, redirect: &str| {
         let patch = repo.save_patch(edits([write("a.txt", content)]));
         repo.sh(&format!("interlock apply {patch} {redirect}"))

@@ -55,7 +55,7 @@ fn stand_in_for_the_holder(repo: &Dir) -> File {
     let table = File::open(repo.path.join(".git/interlock/locks/table")).unwrap();
     let mut ticket = [0; 8];
     table.read_exact_at(&mut ticket, 1024 + 8).unwrap();
-    let (l_type, l_start) = (libc::F_RDLCK as i16, i64::from_le_bytes(ticket));
+    let (l_type, l_start) = (libc::F_RDLCK as _, i64::from_le_bytes(ticket));
     let byte = libc::flock { l_type, l_whence: 0, l_start, l_len: 1, l_pid: 0 };
     // SAFETY: the descriptor is open, and `byte` outlives the call.
     assert_eq!(unsafe { libc::fcntl(table.as_raw_fd(), libc::F_OFD_SETLK, &byte) }, 0);
@@ -63,6 +63,7 @@ fn stand_in_for_the_holder(repo: &Dir) -> File {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it uses /proc")]
 fn the_local_store() {
     let repo = stored("shared-1");
     let database =

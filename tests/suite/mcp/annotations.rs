@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{serve, write};
@@ -27,10 +27,8 @@ fn lose_a_worker(repo: &Dir, name: &str) {
     let id = repo.wrap("run --in-place --detach --notify ': > ~/ran'", &gate.to_string()).ok();
     gate.reached();
     let pid = repo.json(&format!("worker show {id}"))["pid"].as_i64().unwrap();
-    let pid = Pid::from_raw(pid as i32).unwrap();
-    let supervisor = pidfd_open(pid, PidfdFlags::empty()).unwrap();
-    pidfd_send_signal(&supervisor, Signal::KILL).unwrap();
-    wait_readable(supervisor, "the killed supervisor");
+    signal(pid as u32, Signal::KILL);
+    eventually("the supervisor is dead", || !is_running(&pid.to_string()));
 }
 
 #[test]

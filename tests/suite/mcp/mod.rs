@@ -193,7 +193,7 @@ fn a_cancelled_call_gives_up_its_place_and_gets_no_answer() {
     let pid = repo.json("status")["waiters"][0]["pid"].clone();
     let started = std::time::Instant::now();
     client.cancel(waiting);
-    eventually("the command ended", || !repo.has(&format!("/proc/{pid}")));
+    eventually("the command ended", || is_reaped(&pid.to_string()));
     assert!(started.elapsed().as_secs() < 25, "it only ended by its own deadline");
     bulk.release();
     assert_eq!(client.close(), [""; 0]);

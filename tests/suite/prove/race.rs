@@ -35,6 +35,7 @@ fn update_passes_every_round() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it uses /proc")]
 fn every_racer_is_prepared_before_the_first_starts() {
     let folder = sandbox();
     // The racers are the children of `race`, and none ends before all have counted.
@@ -65,6 +66,7 @@ fn a_failing_racer_is_shown_as_text_and_left_to_the_check() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it uses /proc")]
 fn a_seed_kills_the_same_racers_again() {
     let folder = sandbox();
     // Each lives until three have become zombies.
@@ -113,7 +115,7 @@ fn an_interrupted_race_leaves_no_racer_and_no_file() {
     gate.reached();
     signal(race.pid(), Signal::INT);
     assert_eq!(race.finish().status.signal(), Some(libc::SIGINT));
-    let is_gone = |pid: &str| !std::path::Path::new("/proc").join(pid).exists();
+    let is_gone = crate::support::is_reaped;
     eventually("the racers ended", || folder.read("pids").lines().all(is_gone));
     assert_eq!((temporary.sh("ls -A").ok(), folder.has("checked")), (String::new(), false));
 }

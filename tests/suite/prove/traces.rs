@@ -105,6 +105,7 @@ fn commands_that_need_each_other_run_together_and_a_failure_is_told() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs Linux")]
 fn where_tracing_is_not_available_it_says_so_and_runs_nothing() {
     let folder = sandbox();
     let attempt = || {

@@ -102,6 +102,7 @@ fn a_claim_on_a_clock_that_an_older_release_did_not_record_has_ended() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs namespaces")]
 fn claims_hold_between_a_host_and_a_container_with_its_own_boot_id() {
     let repo = repository();
     repo.home().write("boot", "another\n");

@@ -23,6 +23,7 @@ fn killing_only_the_wrapper_frees_nothing_until_the_command_ends() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it uses /proc")]
 fn a_waiter_is_not_scheduled_while_it_waits() {
     let repo = repository();
     let gate = repo.gate("holder");

@@ -15,14 +15,15 @@ use std::time::{Duration, Instant};
 
 pub use actors::{noise, project};
 pub use gate::Gate;
-pub use process::{Hold, Outcome, Run, Running, signal, wait_readable};
+pub use process::{Hold, Outcome, Run, Running, is_reaped, is_running, signal};
 use serde_json::Value;
-pub use terminal::Terminal;
+pub use terminal::{Terminal, open_terminal};
 
 /// Only ends a test that has already failed.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 /// Whether the command has the POSIX back end. docs/guarantees.md lists where that promises less.
 pub const POSIX: bool = cfg!(posix_backend);
+pub const LINUX: bool = cfg!(target_os = "linux");
 const NOBODY: u32 = 65534;
 
 /// Waits for a state that nothing announces.

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt as _;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::process::{Pid, PidfdFlags, Signal};
+use rustix::process::{Pid, Signal};
 use serde_json::Value;
 
 use super::PATIENCE;
@@ -17,6 +17,22 @@ pub fn wait_readable(source: impl AsFd, what: &str) {
         rustix::event::poll(&mut [PollFd::new(&source, PollFlags::IN)], Some(&limit))
     });
     assert_eq!(ready, Ok(1), "never heard from {what}");
+}
+
+pub fn is_reaped(pid: &str) -> bool {
+    let pid = Pid::from_raw(pid.trim().parse().unwrap()).unwrap();
+    rustix::process::test_kill_process(pid).is_err()
+}
+
+/// False for a zombie too.
+pub fn is_running(pid: &str) -> bool {
+    let state = if super::LINUX {
+        let facts = std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()));
+        facts.unwrap_or_default().rsplit(") ").next().unwrap().to_owned()
+    } else {
+        Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).run().stdout
+    };
+    !state.trim().is_empty() && !state.starts_with(['Z', 'X'])
 }
 
 /// For a process that the test started, or that one of those did.
@@ -88,13 +104,13 @@ impl Running {
 
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
+        #[cfg(target_os = "linux")]
         if self.is_running() {
-            wait_readable(
-                rustix::process::pidfd_open(Pid::from_child(&self.child), PidfdFlags::empty())
-                    .unwrap(),
-                &self.name,
-            );
+            let flags = rustix::process::PidfdFlags::empty();
+            let end = rustix::process::pidfd_open(Pid::from_child(&self.child), flags).unwrap();
+            wait_readable(end, &self.name);
         }
+        super::eventually(&self.name.clone(), || !self.is_running());
         Outcome {
             status: self.child.wait().unwrap(),
             stdout: content(&self.stdout),

@@ -23,11 +23,21 @@ fn size(number: u16) -> NonZeroU16 {
     NonZeroU16::new(number).unwrap()
 }
 
+/// The controlling end of a new terminal, and the path of its other end.
+pub fn open_terminal() -> (std::os::fd::OwnedFd, String) {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY;
+    #[cfg(target_os = "linux")]
+    let flags = flags | OpenptFlags::CLOEXEC;
+    let ours = openpt(flags).unwrap();
+    rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC).unwrap();
+    grantpt(&ours).and_then(|()| unlockpt(&ours)).unwrap();
+    let name = ptsname(&ours, Vec::new()).unwrap().into_string().unwrap();
+    (ours, name)
+}
+
 impl Terminal {
     pub fn new(dir: &Dir, columns: u16, rows: u16) -> Self {
-        let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        grantpt(&ours).and_then(|()| unlockpt(&ours)).unwrap();
-        let name = ptsname(&ours, Vec::new()).unwrap().into_string().unwrap();
+        let (ours, name) = open_terminal();
         let theirs = rustix::fs::open(&name, OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty());
         let seen = Arc::new(Mutex::new((vt100::Parser::new(size(1), size(1), 0), Vec::new())));
         let (keyboard, shared) = (File::from(ours), Arc::clone(&seen));

@@ -116,6 +116,7 @@ fn it_fits_any_size_and_scrolls_to_what_does_not() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it uses /proc")]
 fn while_nothing_happens_it_runs_no_git_and_writes_nothing() {
     let repo = repository();
     let git = repo.sh("command -v git").ok();

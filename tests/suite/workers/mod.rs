@@ -26,7 +26,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Dir, Gate, Run as _, eventually};
+use crate::support::{Dir, Gate, Run as _, eventually, is_running};
 
 const STRATEGIES: [&str; 4] = ["merge", "squash", "rebase", "ff-only"];
 
@@ -99,9 +99,4 @@ impl Dir {
 /// Makes `command` stop at `gate` before the first step of that name.
 fn pausing<'a>(command: &'a mut Command, step: &str, gate: &Gate) -> &'a mut Command {
     command.env("INTERLOCK_FAULT", format!("run {step}#1 {gate}"))
-}
-
-fn is_running(pid: &str) -> bool {
-    let facts = std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()));
-    facts.is_ok_and(|facts| !facts.rsplit(") ").next().unwrap().starts_with(['Z', 'X']))
 }

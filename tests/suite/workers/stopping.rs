@@ -200,6 +200,7 @@ fn a_waiter_is_woken_by_the_supervisors_death() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it uses /proc")]
 fn a_survivor_that_cannot_be_stopped_blocks_resume_land_and_removal() {
     let repo = repository();
     let gate = repo.gate("gate");

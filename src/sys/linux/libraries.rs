@@ -1,6 +1,7 @@
 //! Keeps the command from loading any shared library but libc. `libgcc_s` and `libm` would add a
 //! twentieth to each short run. This is part of the command alone, not of the library.
 
+#![cfg(all(target_env = "gnu", not(target_feature = "crt-static"), not(test)))]
 #![allow(unsafe_code)]
 
 // The unwinder, as Rust itself links it into a static program.
