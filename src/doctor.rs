@@ -9,9 +9,10 @@ use crate::git::{Config, Repository, index, program};
 use crate::guard::git::shim;
 use crate::history::damage::{self, Survey};
 use crate::repo::discover::{Chain, Root};
+use crate::repo::locks;
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
-use crate::sys::{self, disk, range_lock};
+use crate::sys::{self, disk};
 use crate::{Epoch, Error, Result, barrier, printable};
 
 /// The outcome of one check.
@@ -64,7 +65,7 @@ pub(crate) fn examine(chain: &Chain) -> Vec<Finding> {
     let root = chain.own();
     let checks = [
         ("checkout", checkout(chain)),
-        ("locks", locks(&root.path)),
+        ("locks", locks(chain)),
         ("state", state(chain)),
         ("exchange", exchange(root)),
         ("applies", applies(chain)),
@@ -98,21 +99,14 @@ fn checkout(chain: &Chain) -> Result<Outcome> {
     )
 }
 
-fn locks(folder: &Path) -> Result<Outcome> {
-    // Above every flag, so that the trial disturbs nobody.
-    let spare = 7 << 60..(7 << 60) + 1;
-    let trial = || {
-        let (one, other) = (sys::fs::open_folder(folder)?, sys::fs::open_folder(folder)?);
-        range_lock::share(&one, spare.clone())?;
-        range_lock::find(&other, spare.clone())?
-            .ok_or_else(|| std::io::Error::other("a lock was not seen by a second descriptor"))
-    };
-    trial().map_err(|error| Error::io("use kernel locks on", folder, error))?;
-    match sys::fs::remote_file_system(folder) {
-        None => Ok(Outcome::Fine("kernel locks work on this disk".into())),
+fn locks(chain: &Chain) -> Result<Outcome> {
+    let repo = RepoPaths::of(chain.clone())?;
+    locks::probe_afresh(&repo)?;
+    match [repo.root(), repo.shared.path()].into_iter().find_map(sys::fs::remote_file_system) {
+        None => Ok(Outcome::Fine("kernel locks exclude other processes on this disk".into())),
         Some(kind) => warning(
-            format!("locks on this {kind} mount hold on this machine only"),
-            "Work on this checkout from one machine.",
+            format!("locks on this {kind} mount exclude only those who use this very mount"),
+            "Work on this checkout from one side only: not also from another machine, from a container's host, or in the folder behind the mount.",
         ),
     }
 }

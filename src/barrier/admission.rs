@@ -22,6 +22,7 @@ use super::wait::{Sleep, Wait, default_wait};
 use crate::git::Config;
 use crate::repo::discover::Chain;
 use crate::repo::duration;
+use crate::repo::locks;
 use crate::repo::state::State;
 use crate::sys::host;
 use crate::{Error, ErrorKind, Result, printable};
@@ -66,6 +67,11 @@ impl<C: Requester> Admission<C> {
                 }
             };
         }
+        if let Some(chain) = &chain {
+            // Outside Git, a plain edit works for a user who has no home, and so no state.
+            State::of(chain.own()).iter().try_for_each(State::require_locks)?;
+        }
+        wanted.iter().try_for_each(|(folder, _)| locks::require_on_folder(folder))?;
         let levels = wanted
             .iter()
             .map(|&(_, level)| level)

@@ -142,6 +142,11 @@ pub(crate) fn is_git_dir(folder: &Path) -> bool {
     has("HEAD") && ((has("objects") && has("refs")) || has("commondir"))
 }
 
+/// The one file that every Git directory has, if `folder` has it.
+pub(super) fn head_in(folder: &Path) -> Option<PathBuf> {
+    Some(folder.join("HEAD")).filter(|head| head.is_file())
+}
+
 fn marker_in(folder: &Path, probe: &mut PathBuf) -> io::Result<Option<Marker>> {
     probe.clear();
     probe.push(folder);

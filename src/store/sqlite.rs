@@ -81,6 +81,7 @@ impl Sqlite {
                 .map_err(|error| Error::state(state.path(), error))?;
         }
         drop(creating);
+        state.require_locks()?;
         path.metadata().iter().for_each(|found| state.restrict_if_exposed(schema.file, found));
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let open = || {

@@ -64,6 +64,7 @@ pub(crate) mod linger;
 pub(crate) mod parallel;
 #[cfg(feature = "cli")]
 pub(crate) mod ports;
+pub(crate) mod probe;
 pub(crate) mod process;
 pub(crate) mod range_lock;
 pub(crate) mod signals;

@@ -14,6 +14,7 @@ mod checkpoints;
 mod command_line;
 mod commits;
 mod diffs;
+mod disks;
 mod endings;
 mod epochs;
 mod following;

@@ -330,6 +330,7 @@ impl Hook<'_> {
     }
 
     fn arrive(&self, repo: &RepoPaths) -> Result<()> {
+        repo.shared.require_locks()?;
         for actor in BTreeSet::from([&self.identity.actor, &self.actor]) {
             let register = |process| {
                 presence::register(&repo.shared, actor, self.caller.agent.code(), process)

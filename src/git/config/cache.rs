@@ -10,10 +10,10 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::Write as _;
 use std::os::unix::ffi::OsStrExt as _;
-use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _, OpenOptionsExt as _};
+use std::os::unix::fs::{MetadataExt as _, OpenOptionsExt as _};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -22,8 +22,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::snapshot::{Snapshot, Sources};
 use crate::Result;
 use crate::git::Repository;
-use crate::repo::discover::is_checkout_top;
-use crate::repo::state::user_folder;
+use crate::repo::cache;
 use crate::sys::host;
 
 /// Part of every key, so that releases with different entries do not read each other's.
@@ -144,10 +143,7 @@ impl Entry {
 
     fn save(&self) -> Option<()> {
         let file = path(&self.key)?;
-        // Under `sudo`, a folder that root made in the user's home would lock the user out of it.
-        let nearest = file.ancestors().find_map(|folder| fs::metadata(folder).ok())?;
-        (nearest.uid() == host::user()).then_some(())?;
-        DirBuilder::new().recursive(true).mode(0o700).create(file.parent()?).ok()?;
+        cache::create_folder_of(&file)?;
         let body = borsh::to_vec(&(&self.stamps, &*self.snapshot)).ok()?;
         let mut file =
             File::options().write(true).create(true).truncate(true).mode(0o600).open(file).ok()?;
@@ -157,13 +153,5 @@ impl Entry {
 
 /// There are only 256 names, so the cache needs no collecting.
 fn path(key: &Key) -> Option<PathBuf> {
-    // Unit tests run with the real home folder.
-    if cfg!(test) {
-        return None;
-    }
-    let folder = user_folder("XDG_CACHE_HOME", ".cache").ok()?;
-    // In a home folder that is a checkout, a new `.cache` would show as untracked.
-    let caches = folder.parent()?;
-    (caches.exists() || !is_checkout_top(caches.parent()?)).then_some(())?;
-    Some(folder.join(format!("config/{:02x}", key[0])))
+    cache::path(&format!("config/{:02x}", key[0]))
 }

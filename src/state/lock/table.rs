@@ -54,6 +54,7 @@ pub(super) struct TableGuard<'a> {
 impl Table {
     pub(super) fn open(state: &State) -> Result<Self> {
         let folder = state.create_folder(FOLDER)?;
+        state.require_locks()?;
         Ok(Self { file: state.open(FILE)?, folder })
     }
 

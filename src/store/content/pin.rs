@@ -36,6 +36,7 @@ impl Pin {
             repo.shared.open_folder_to_lock(FOLDER).map_err(|error| Error::state(&folder, error))
         };
         let file = open().or_else(|_| repo.shared.create_folder(FOLDER).and_then(|_| open()))?;
+        repo.shared.require_locks()?;
         let mut backoff = wait.map(Backoff::up_to);
         loop {
             match lock(&file) {

@@ -255,6 +255,7 @@ fn lock(state: &State) -> Result<(File, PathBuf)> {
     let backoff = Backoff::up_to(PATIENCE);
     loop {
         let file = state.open(FILE)?;
+        state.require_locks()?;
         let is_ours = || {
             let log = file.metadata()?;
             state.restrict_if_exposed(FILE, &log);

@@ -1,6 +1,7 @@
 //! A throwaway home with repositories in it, and the means to force overlaps.
 
 mod actors;
+mod disk;
 mod gate;
 pub mod postgres;
 mod process;
@@ -14,6 +15,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use actors::{noise, project};
+pub use disk::Disk;
 pub use gate::Gate;
 pub use process::{Hold, Outcome, Run, Running, is_reaped, is_running, signal};
 use serde_json::Value;
