@@ -1,7 +1,5 @@
 //! Tries out what a disk and a set-up support.
 
-use std::path::Path;
-
 use crate::apply::journal::recover;
 use crate::apply::kept;
 use crate::commit::interrupted::Killed;

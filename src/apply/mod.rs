@@ -17,6 +17,8 @@ pub(crate) mod splice;
 pub(crate) mod sync;
 pub(crate) mod update;
 
+use std::sync::Arc;
+
 pub use journal::recover::Recovered;
 pub use kept::KeptCopy;
 pub use options::ApplyOptions;
@@ -60,7 +62,8 @@ pub(crate) fn transact(
     }
     let key = options.key.as_deref().map(|key| receipt::Key::new(key, payload()));
     paths.extend(key.as_ref().map(receipt::Key::lock_name));
-    let mut request = request.edit_of(paths);
+    let paths: Arc<[Vec<u8>]> = paths.into();
+    let mut request = request.edit_of(Arc::clone(&paths));
     // A repeated call gets its first answer, whatever has happened to the epoch since.
     let epoch = request.options.epoch.take();
     let section = Guard::enter(request)?;
@@ -89,6 +92,7 @@ pub(crate) fn transact(
     let mut raced = Vec::new();
     for _ in 0..MOST_TRIES {
         let mut draft = Draft::begin(repo, &section)?;
+        draft.find_twins(paths.iter().map(Vec::as_slice));
         let filled = fill(&mut draft).inspect_err(|error| {
             if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Stale) {
                 note(draft.last_read().as_slice(), Outcome::Conflict);
@@ -110,8 +114,8 @@ pub(crate) fn transact(
         match draft.commit(operation, options.durable, &options.progress)? {
             Commit::Done(operation) => {
                 tracing::info!(id = %operation.id, kind = operation.kind.code(), files = operation.changes.len(), "write files");
-                let caller = std::sync::Arc::clone(section.caller());
-                drop((pin, section, fill));
+                let caller = Arc::clone(section.caller());
+                drop((pin, section, fill, paths));
                 caller
                     .duties
                     .inspect(|duties| duties.after_writing(repo, &caller, operation.changes.len()));

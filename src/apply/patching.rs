@@ -10,7 +10,7 @@ use super::splice::{Opened, Splice};
 use super::{ApplyOptions, Filled, Receipt, transact};
 use crate::barrier::Request;
 use crate::git::convert::Conversion;
-use crate::git::{Conversions, RepoPath, Repository};
+use crate::git::{Conversions, RepoPath, Repository, Speller};
 use crate::repo::discover::resolve;
 use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
@@ -20,7 +20,7 @@ use crate::{Error, Result};
 pub(crate) fn apply(request: &Request, input: &[u8], options: &ApplyOptions) -> Result<Receipt> {
     let repo = RepoPaths::find(&request.path)?;
     let text = decode(input)?;
-    let (patch, paths) = locate(&repo, &request.path, &text)?;
+    let (mut patch, paths) = locate(&repo, &request.path, &text)?;
     // The same bytes from another folder are another change.
     let payload = || {
         blake3::Hasher::new()
@@ -31,7 +31,7 @@ pub(crate) fn apply(request: &Request, input: &[u8], options: &ApplyOptions) -> 
     let repo = &repo;
     // It takes the patch along, whose memory is then free for the receipt.
     transact(request, repo, paths, options, payload, move |draft| {
-        fill(repo, &patch, draft)?;
+        fill(repo, &mut patch, draft)?;
         Ok(Filled::Commit(Operation::new(Kind::Apply, "apply", repo, &request.caller)))
     })
 }
@@ -66,9 +66,12 @@ fn prefix(repo: &RepoPaths, here: &Path) -> Vec<u8> {
 
 pub(super) fn fill(
     repo: &RepoPaths,
-    patch: &LocatedPatch<'_>,
+    patch: &mut LocatedPatch<'_>,
     draft: &mut Draft<'_>,
 ) -> Result<()> {
+    // Only now that the paths are held can nobody make one of them in another spelling.
+    patch.respell(&mut Speller::new(repo.chain.own()));
+    draft.find_twins(patch.paths().map(RepoPath::as_bytes));
     draft.make_room_for(patch.paths().count());
     let mut upcoming = patch.paths().map(RepoPath::as_bytes);
     let mut workspace = DraftWorkspace {

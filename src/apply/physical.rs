@@ -8,8 +8,9 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
 use crate::git::RepoPath;
-use crate::repo::discover::resolve;
+use crate::repo::discover::{follow_links, resolve};
 use crate::repo::paths::RepoPaths;
+use crate::repo::spelling::as_listed;
 use crate::{Error, ErrorKind, Result, printable};
 
 pub(super) struct Physical<'a> {
@@ -63,7 +64,7 @@ impl<'a> Physical<'a> {
             || folder.ancestors().any(|above| self.replaced.contains(above.as_os_str().as_bytes()));
         match fs::symlink_metadata(&found) {
             // At or behind a symlink that is about to go.
-            Ok(_) if is_replaced() && !resolve(&found).is_ok_and(|real| real == found) => {}
+            Ok(_) if is_replaced() && !follow_links(&found).is_ok_and(|real| real == found) => {}
             Ok(link) if link.is_symlink() => found = self.through_link(&found, named)?,
             Ok(_) => self.check(&found, named)?,
             Err(_) => {}
@@ -87,7 +88,7 @@ impl<'a> Physical<'a> {
     }
 
     fn check(&self, folder: &Path, named: &RepoPath) -> Result<()> {
-        if self.forbidden.iter().any(|forbidden| forbidden == folder) {
+        if self.forbidden.iter().any(|forbidden| *forbidden == as_listed(folder.to_owned())) {
             return Err(refusal(named, "enters the Git directory"));
         }
         if crate::repo::discover::is_checkout_top(folder) {

@@ -45,11 +45,11 @@ pub(crate) struct Stored {
 pub(crate) fn make(request: &Request, input: &[u8], options: &ApplyOptions) -> Result<Plan> {
     let repo = RepoPaths::find(&request.path)?;
     let text = decode(input)?;
-    let (patch, paths) = patching::locate(&repo, &request.path, &text)?;
+    let (mut patch, paths) = patching::locate(&repo, &request.path, &text)?;
     let mut diff = Vec::new();
     let options = ApplyOptions { key: None, ..options.clone() };
     let fill = |draft: &mut Draft<'_>| {
-        patching::fill(&repo, &patch, draft)?;
+        patching::fill(&repo, &mut patch, draft)?;
         let (changes, mut batch) = (draft.check()?, content::Batch::new(&repo.shared));
         for Change { path, .. } in &changes {
             let (old, new) = (draft.original(path)?, draft.current(path)?);

@@ -16,10 +16,11 @@ use std::time::Duration;
 use super::journal::Draft;
 use super::{ApplyOptions, Filled, Receipt, transact};
 use crate::barrier::{Request, Section, below_top, default_wait};
-use crate::git::Config;
+use crate::git::{Config, Speller};
 use crate::repo::discover::resolve;
 use crate::repo::entry::{Entry, Kind as FileKind};
 use crate::repo::paths::RepoPaths;
+use crate::repo::spelling::Folding;
 use crate::repo::state::birth;
 use crate::repo::version::Found;
 use crate::state::permit;
@@ -81,7 +82,8 @@ impl Target {
     }
 
     fn creation_note(&self) -> String {
-        format!("created/{}", blake3::hash(&self.below_top))
+        let key = Folding::of(self.repo.chain.own()).key(&self.below_top);
+        format!("created/{}", blake3::hash(&key))
     }
 
     fn version(&self) -> Result<String> {
@@ -123,8 +125,8 @@ impl Target {
     }
 
     /// `None` for a missing file.
-    fn read(&self, draft: &mut Draft<'_>) -> Result<Option<Entry>> {
-        match draft.original(&self.below_top)? {
+    fn read(&self, draft: &mut Draft<'_>, path: &[u8]) -> Result<Option<Entry>> {
+        match draft.original(path)? {
             None if self.file.is_dir() => Err(not_a_file(&self.file)),
             Some(entry) if entry.kind.is_symlink() => Err(not_a_file(&self.file)),
             found => Ok(found),
@@ -161,10 +163,12 @@ pub(crate) fn update(
         request.options.wait = Some(default_wait(&Config::of(repo.chain.own())?)?);
     }
     let fill = |draft: &mut Draft<'_>| {
+        // The writer before this one may have made the file, in another spelling.
+        let path = &Speller::new(repo.chain.own()).spell(path);
         // Also before the filter, which may do more than compute.
         check_foreign_fence()?;
         permit(caller, repo, [&path[..]], apply.fence)?;
-        let before = target.read(draft)?;
+        let before = target.read(draft, path)?;
         // After the read: a version that still holds now held then.
         options.if_version.as_deref().map(|version| target.require(version)).transpose()?;
         let old = before.as_ref().map(|entry| &entry.bytes[..]);
@@ -173,7 +177,7 @@ pub(crate) fn update(
             return Ok(Filled::Answer(Receipt::new(draft.id(), Vec::new())));
         };
         // A second reading, so that a save during the filter is not even swapped out.
-        target.read(draft)?;
+        target.read(draft, path)?;
         options.if_version.as_deref().map(|version| target.require(version)).transpose()?;
         check_foreign_fence()?;
         if before.is_none() {

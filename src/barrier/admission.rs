@@ -11,7 +11,7 @@ use super::epoch::Epoch;
 use super::flag::{Flag, Level, SectionId};
 use super::names::{NameSlots, NameTable};
 use super::party::{Obstacle, Party};
-use super::path_list::{PathList, has_list};
+use super::path_list::{PathList, has_list, with_keys};
 use super::paths::below_top;
 use super::protocol::{self, Verdict};
 use super::queue;
@@ -23,6 +23,7 @@ use crate::git::Config;
 use crate::repo::discover::Chain;
 use crate::repo::duration;
 use crate::repo::locks;
+use crate::repo::spelling::respelled;
 use crate::repo::state::State;
 use crate::sys::host;
 use crate::{Error, ErrorKind, Result, printable};
@@ -55,13 +56,17 @@ impl<C: Requester> Admission<C> {
                 request.options.paths.iter().map(|path| below_top(chain, &request.path, path));
             request.paths = Some(paths.collect::<Result<_>>()?);
         }
+        // On some disks, each spelling of a folder has locks of its own.
+        for (folder, _) in &mut request.extras {
+            *folder = respelled(folder).unwrap_or_else(|| folder.clone());
+        }
         let (mut id, lineage) = (request.lineage.fresh_id(), request.lineage.sections());
         let wanted = wanted_levels(&request, chain.as_ref());
         let mut boards = Folders::open(wanted.iter().map(|&(folder, _)| folder))?;
         if let (Some(chain), Some(paths)) = (&chain, &request.paths) {
-            let state = State::of(chain.own())?;
+            let (state, paths) = (State::of(chain.own())?, with_keys(chain.own(), paths));
             boards = loop {
-                match PathList::publish(&state, id.tag(), paths, &lineage)? {
+                match PathList::publish(&state, id.tag(), &paths, &lineage)? {
                     Some(list) => break boards.and_paths(&state, list)?,
                     None => id = request.lineage.fresh_id(),
                 }

@@ -3,6 +3,7 @@
 //! A list is a count, that many sorted hashes of paths, and the sorted hashes of their folders, all
 //! as little-endian 64-bit words.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs;
 use std::io::{ErrorKind, Write as _};
@@ -10,6 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use super::flag::{SectionId, Tag};
+use crate::repo::discover::Root;
+use crate::repo::spelling::Folding;
 use crate::repo::state::State;
 use crate::{Error, Result};
 
@@ -129,6 +132,18 @@ impl Drop for PathList {
     fn drop(&mut self) {
         let _ = fs::remove_file(list_of(&self.folder, self.tag));
     }
+}
+
+/// Adds the key of each path that has more spellings than its lower case shows. The paths themselves
+/// stay, because an earlier release lists only those.
+pub(super) fn with_keys<'a>(root: &Root, paths: &'a [Vec<u8>]) -> Cow<'a, [Vec<u8>]> {
+    if paths.iter().all(|path| path.is_ascii()) {
+        return paths.into();
+    }
+    let folding = Folding::of(root);
+    let keys = paths.iter().filter(|path| !path.is_ascii()).map(|path| folding.key(path));
+    let keys = keys.filter(|_| folding != Folding::Nothing).map(Cow::into_owned);
+    paths.iter().cloned().chain(keys).collect()
 }
 
 pub(super) fn has_list(folder: &Path, tag: Tag) -> bool {

@@ -11,7 +11,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::{OsStrExt as _, OsStringExt as _};
+use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
 use super::board::{Boards as _, Folders};
@@ -19,6 +19,7 @@ use super::flag::{Scope, SectionId, Table};
 use super::path_list::{FOLDER, list_of};
 use super::protocol;
 use super::request::RequestBy;
+use crate::git::Speller;
 use crate::repo::discover::{Chain, resolve};
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
@@ -50,13 +51,15 @@ pub(crate) fn sweep_path_lists(state: &State) {
     }
 }
 
-/// A path that the user named from `here`, as it is physically spelled below the checkout's top.
+/// A path that the user named from `here`, as Git spells it below the checkout's top.
 pub(crate) fn below_top(chain: &Chain, here: &Path, named: &Path) -> Result<Vec<u8>> {
     let path = resolve(&here.join(named)).map_err(|error| Error::lookup(named, error))?;
     let root = chain.own();
     let is_ours = !root.is_git() || Chain::find(&path).is_ok_and(|found| found.own() == root);
     match path.strip_prefix(&root.path) {
-        Ok(below) if is_ours && !enters_git(below) => Ok(below.as_os_str().as_bytes().to_vec()),
+        Ok(below) if is_ours && !enters_git(below) => {
+            Ok(Speller::new(root).spell(below.as_os_str().as_bytes()))
+        }
         _ => {
             let message = format!(
                 "{} is not among the files of {}",
@@ -82,7 +85,8 @@ impl<C> RequestBy<C> {
         let link = |named: &Path| {
             let name = named.file_name().filter(|_| self.path.join(named).is_symlink())?;
             let folder = below_top(&repo.chain, &self.path, named.parent()?).ok()?;
-            Some(Path::new(OsStr::from_bytes(&folder)).join(name).into_os_string().into_vec())
+            let link = Path::new(OsStr::from_bytes(&folder)).join(name);
+            Some(Speller::new(repo.chain.own()).spell(link.as_os_str().as_bytes()))
         };
         let one = |named: &PathBuf| {
             link(named).map_or_else(|| below_top(&repo.chain, &self.path, named), Ok)

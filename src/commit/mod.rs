@@ -26,7 +26,7 @@ use self::staging::OthersStaging;
 use crate::apply::merge::{Merged, merge_path};
 use crate::barrier::{Guard, Level, Request, below_top};
 use crate::git::{
-    Config, Conversions, Depth, Head, NewCommit, RepoPath, Repository, Sequence, Status,
+    Config, Conversions, Depth, Head, NewCommit, RepoPath, Repository, Sequence, Speller, Status,
     TreeChange, Unfinished, is_within, literal_pathspec,
 };
 use crate::history::checkpoint::repository;
@@ -288,11 +288,12 @@ fn given_path(repo: &RepoPaths, request: &Request, path: &std::path::Path) -> Re
     else {
         return below_top(&repo.chain, &request.path, path);
     };
-    match below_top(&repo.chain, &request.path, folder) {
-        Ok(folder) if folder.is_empty() => Ok(name.as_encoded_bytes().to_vec()),
-        Ok(folder) => Ok([&folder[..], b"/", name.as_encoded_bytes()].concat()),
-        Err(_) => below_top(&repo.chain, &request.path, path),
-    }
+    let path = match below_top(&repo.chain, &request.path, folder) {
+        Ok(folder) if folder.is_empty() => name.as_encoded_bytes().to_vec(),
+        Ok(folder) => [&folder[..], b"/", name.as_encoded_bytes()].concat(),
+        Err(_) => return below_top(&repo.chain, &request.path, path),
+    };
+    Ok(Speller::new(repo.chain.own()).spell(&path))
 }
 
 /// The changes, made on top of `moved` instead.

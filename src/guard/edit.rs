@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt as _;
 
 use crate::Result;
 use crate::barrier::{Caller, Section};
-use crate::git::Repository;
+use crate::git::{Repository, Speller};
 use crate::ownership::underway::Announcement;
 use crate::repo::paths::RepoPaths;
 use crate::repo::version::Version;
@@ -73,8 +73,9 @@ fn snapshot(
     paths: &[Vec<u8>],
     known: impl IntoIterator<Item = Vec<u8>>,
 ) -> Result<BTreeMap<Vec<u8>, Version>> {
+    let mut speller = Speller::new(repo.chain.own());
     let (mut folders, mut files): (Vec<Vec<u8>>, Vec<Vec<u8>>) =
-        paths.iter().cloned().partition(|path| repo.file(path).is_dir());
+        paths.iter().map(|path| speller.spell(path)).partition(|path| repo.file(path).is_dir());
     if repo.git_dir.is_some() && !folders.is_empty() {
         let listed = Repository::at(repo.root())?.files_within(&folders)?;
         files.extend(listed.iter().map(|path| path.to_vec()));
@@ -100,7 +101,8 @@ fn snapshot(
     }
     let (mut batch, mut versions) = (Batch::new(&repo.shared), BTreeMap::new());
     for path in files.into_iter().chain(known).collect::<BTreeSet<_>>() {
-        versions.extend(batch.add_found(&path, &repo.open(&path)?)?.map(|version| (path, version)));
+        let found = speller.open(repo, &path)?;
+        versions.extend(batch.add_found(&path, &found)?.map(|version| (path, version)));
     }
     crate::history::gc::note_growth(repo, batch.size());
     batch.commit().map(|()| versions)

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use super::losses::{Losses, Meaning};
 use crate::barrier::{Caller, Section};
-use crate::git::{Depth, ObjectId, RefName, Repository, Restaging, Status, StatusEntry, is_within};
+use crate::git::{
+    Depth, ObjectId, RefName, Repository, Restaging, Speller, Status, StatusEntry, is_within,
+};
 use crate::history::checkpoint::capture::{self, Captured, Scope};
 use crate::history::checkpoint::commits::{self, Before, Dropped};
 use crate::history::checkpoint::links::Links;
@@ -197,8 +199,9 @@ impl Safeguard {
         let unsaved_staging = staging.iter_mut().map(|change| (&change.path, &mut change.before));
         capture::store_staged(git, &mut batch, unsaved_staging.collect())?;
         let Captured { record, status, .. } = &self.captured;
+        let mut speller = Speller::new(repo.chain.own());
         for (path, before) in record.files.iter().filter(|_| !effects.beside_edits) {
-            let after = batch.add_found(path, &repo.open(path)?)?;
+            let after = batch.add_found(path, &speller.open(repo, path)?)?;
             if after != *before {
                 changes.push(Change { path: path.clone(), before: *before, after });
             }
@@ -383,9 +386,9 @@ impl Safeguard {
         let files: Vec<&StatusEntry> =
             now.files.iter().filter(|file| is_new(file) && !was_ignored(file)).collect();
         let committed = committed::save(&self.repo, git, &files, batch)?;
-        let mut changes = Vec::new();
+        let (mut changes, mut speller) = (Vec::new(), Speller::new(self.repo.chain.own()));
         for (file, before) in files.into_iter().zip(committed) {
-            let after = batch.add_found(&file.path, &self.repo.open(&file.path)?)?;
+            let after = batch.add_found(&file.path, &speller.open(&self.repo, &file.path)?)?;
             if before != after {
                 changes.push(Change { path: file.path.to_vec(), before, after });
             }

@@ -13,9 +13,12 @@ use super::sweep::{Standing, Sweep};
 use super::table::{self, Table};
 use super::underway::{self, Underway};
 use super::weave::OwnerId;
-use crate::git::{Config, Head, ObjectId, RepoPath, Repository, Status, StatusEntry, Unfinished};
+use crate::git::{
+    Config, Head, ObjectId, RepoPath, Repository, Speller, Status, StatusEntry, Unfinished,
+};
 use crate::repo::entry::Entry;
 use crate::repo::paths::RepoPaths;
+use crate::repo::spelling::is_misspelled;
 use crate::repo::version::Version;
 use crate::store::content::{Batch, Pin};
 use crate::store::log;
@@ -197,7 +200,16 @@ impl<'a> Ledger<'a> {
         side: Side,
         visit: impl FnMut(&'d StatusEntry, Authorship<'s>),
     ) -> Result<()> {
+        // After `git mv` of only the case, the old name still leads to the file.
+        let mut speller = Speller::new(self.repo.chain.own());
+        let removed = files.iter().filter(|file| file.head.is_some() && file.index.is_empty());
+        let renamed =
+            removed.map(|file| &file.path).filter(|&old| speller.other_name(old).is_some());
+        let renamed = BTreeSet::from_iter(renamed);
         let read = |path: &RepoPath| {
+            if renamed.contains(path) {
+                return Ok(None);
+            }
             let found = self.repo.open(path)?.read();
             found.map_err(|error| Error::io("read", &self.repo.file(path), error))
         };
@@ -395,8 +407,9 @@ impl<'a> Ledger<'a> {
             return folded.clone();
         }
         let mut record = self.table.records.get(&file.path[..]).cloned().unwrap_or_default();
+        let (at, renamed) = self.renamed_unknown_to_git(file, &record).unzip();
         let source = match (&record.folded, record.steps.first()) {
-            _ if file.head.is_some() => None,
+            _ if file.head.is_some() || renamed.is_some() => renamed,
             (None, None) => self.moved_to(&file.path),
             (None, Some(Step::Change(first))) => {
                 first.before.and_then(|first| self.last_holder(first))
@@ -408,9 +421,25 @@ impl<'a> Ledger<'a> {
             let arrival = source.last_saved().map(|saved| Step::Change(saved.unchanged()));
             let (from, source) = (from.to_vec(), Box::new(source.clone()));
             let moved = Step::Move { from, record: source, mover: OwnerId::NOBODY };
-            record.steps.splice(..0, [moved].into_iter().chain(arrival));
+            let at = at.unwrap_or(0);
+            record.steps.splice(at..at, [moved].into_iter().chain(arrival));
         }
         record
+    }
+
+    /// Git goes on using the old name after a rename of only the case. So the file's record has to
+    /// come back from the new name, after the step that took it there.
+    fn renamed_unknown_to_git(
+        &self,
+        file: &StatusEntry,
+        record: &Record,
+    ) -> Option<(usize, (&[u8], &Record))> {
+        let removes = |step: &Step| matches!(step, Step::Change(change) if change.after.is_none());
+        let at = record.steps.iter().rposition(removes).filter(|_| !file.index.is_empty())?;
+        is_misspelled(&self.repo.file(&file.path)).then_some(())?;
+        let listed = Speller::new(self.repo.chain.own()).as_listed(&file.path);
+        let (path, renamed) = self.table.records.get_key_value(&listed)?;
+        Some((at + 1, (path, renamed)))
     }
 
     /// The vanished file whose content is now at `path`, as after a person's plain `mv`.
@@ -432,15 +461,18 @@ impl<'a> Ledger<'a> {
     fn vanished(&self) -> &Vanished {
         self.vanished.get_or_init(|| {
             let mut vanished = HashMap::<_, Vec<_>>::new();
+            let mut speller = Speller::new(self.repo.chain.own());
+            let mut is_gone = |path: &[u8]| {
+                self.repo.file(path).symlink_metadata().is_err()
+                    || speller.other_name(path).is_some()
+            };
             for (path, record) in &self.table.records {
                 // All empty files are alike, so none is known by its content.
                 let last = record
                     .last_saved()
                     .and_then(|saved| saved.version)
                     .filter(|last| last.size > 0);
-                if let Some(last) =
-                    last.filter(|_| self.repo.file(path).symlink_metadata().is_err())
-                {
+                if let Some(last) = last.filter(|_| is_gone(path)) {
                     vanished.entry(last.size).or_default().push((last, path.clone()));
                 }
             }

@@ -10,12 +10,13 @@ use std::os::unix::fs::MetadataExt as _;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, mem};
 
+use super::spelling;
 use crate::{Error, Result, sys};
 
 /// The top folder of one checkout.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Root {
-    /// Absolute, without symlinks.
+    /// Absolute, without symlinks, and spelled as the disk lists it.
     pub(crate) path: PathBuf,
     marker: Option<Marker>,
 }
@@ -50,7 +51,8 @@ impl Root {
             Some(Marker::Pointer) => {
                 let target = read_pointer(&dot_git, b"gitdir: ")
                     .map_err(|error| Error::lookup(&dot_git, error))?;
-                Ok(Some(self.path.join(target)))
+                let git_dir = self.path.join(target);
+                Ok(Some(spelling::respelled(&git_dir).unwrap_or(git_dir)))
             }
         }
     }
@@ -175,7 +177,10 @@ fn marker_in(folder: &Path, probe: &mut PathBuf) -> io::Result<Option<Marker>> {
 fn nearest_folder(path: &Path) -> io::Result<(PathBuf, bool)> {
     let path = std::path::absolute(path)?;
     if sys::fs::is_physical_folder(&path) {
-        return Ok((path.components().collect(), true));
+        return Ok((
+            spelling::respelled(&path).unwrap_or_else(|| path.components().collect()),
+            true,
+        ));
     }
     let resolved = resolve(&path)?;
     let exists = resolved.exists();
@@ -183,9 +188,19 @@ fn nearest_folder(path: &Path) -> io::Result<(PathBuf, bool)> {
     Ok((folder.to_owned(), exists))
 }
 
-/// Where the absolute `path` leads. Unlike `realpath`, it follows symlinks to missing files and
-/// keeps a missing tail.
+/// Where the absolute `path` leads, spelled as the disk lists it.
 pub(crate) fn resolve(path: &Path) -> io::Result<PathBuf> {
+    follow_links(path).map(spelling::as_listed)
+}
+
+/// The same, but a symlink at `path` stands for itself.
+pub(crate) fn resolve_folders(path: &Path) -> Option<PathBuf> {
+    Some(spelling::as_listed(follow_links(path.parent()?).ok()?.join(path.file_name()?)))
+}
+
+/// The absolute `path` without symlinks. Unlike `realpath`, it follows symlinks to missing files and
+/// keeps a missing tail.
+pub(crate) fn follow_links(path: &Path) -> io::Result<PathBuf> {
     const MOST_LINKS: usize = 40;
     let mut rest = path.to_owned();
     let mut resolved = PathBuf::new();

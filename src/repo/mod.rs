@@ -6,5 +6,6 @@ pub(crate) mod duration;
 pub(crate) mod entry;
 pub(crate) mod locks;
 pub(crate) mod paths;
+pub(crate) mod spelling;
 pub(crate) mod state;
 pub(crate) mod version;

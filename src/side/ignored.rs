@@ -132,7 +132,7 @@ pub(super) fn give(
     // A link that the tree has in place of a folder could lead anywhere.
     let is_inside = |path: &RepoPath| {
         let folder = place(path).parent().map(Path::to_owned).unwrap_or_default();
-        folder == *top || discover::resolve(&folder).is_ok_and(|real| real == folder)
+        folder == *top || discover::follow_links(&folder).is_ok_and(|real| real == folder)
     };
     now.0.retain(|(path, _)| is_inside(path));
     let gone = last.given().filter(|&path| now.way_of(path) != last.way_of(path));

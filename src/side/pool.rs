@@ -100,7 +100,6 @@ impl Slot {
     fn try_lock(repo: &RepoPaths, number: usize) -> Result<Option<Self>> {
         let (file, lock) =
             (repo.shared.path().join(name(number)), repo.shared.open(&name(number))?);
-        repo.shared.require_locks()?;
         let is_ours = range_lock::try_exclude(&lock, range_lock::ALL)
             .map_err(|error| Error::state(&file, error))?;
         let mut record = read(&file);

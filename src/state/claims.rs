@@ -16,6 +16,7 @@ use std::time::Duration;
 use super::Fence;
 use super::client::Client;
 use super::glob::{self, Glob};
+use crate::repo::spelling::Folding;
 use crate::repo::{discover, duration};
 use crate::store::records::{Access, ClockReading, Row, Transaction, millis};
 use crate::{Error, ErrorKind, Result, printable};
@@ -96,6 +97,24 @@ impl Area {
         Ok(Self { glob: Glob::parse(&text, covers_below).map_err(invalid)?, text, covers_below })
     }
 
+    /// The area that is `path`, whatever characters it has.
+    pub(super) fn exactly(path: &[u8], covers_below: bool) -> Self {
+        Self { text: glob::escape(path), covers_below, glob: Glob::exactly(path, covers_below) }
+    }
+
+    /// The globs are also compared as they are, since folding can change how long a name is.
+    fn overlaps(&self, other: &Self, folding: Folding) -> bool {
+        let folded = |area: &Self| {
+            Glob::parse(&folding.key(&area.text), area.covers_below).unwrap_or(area.glob.clone())
+        };
+        self.glob.overlaps(&other.glob)
+            || (folding != Folding::Nothing && folded(self).overlaps(&folded(other)))
+    }
+
+    fn is(&self, other: &Self, folding: Folding) -> bool {
+        folding.key(&self.text) == folding.key(&other.text)
+    }
+
     pub(super) fn all(client: &Client, folder: &Path, globs: &[OsString]) -> Result<Vec<Self>> {
         let mut areas =
             globs.iter().map(|glob| Self::of(client, folder, glob)).collect::<Result<Vec<_>>>()?;
@@ -108,8 +127,8 @@ impl Area {
 }
 
 impl Lease {
-    pub(super) fn covers(&self, paths: &Glob) -> bool {
-        self.area.glob.overlaps(paths)
+    pub(super) fn covers(&self, client: &Client, area: &Area) -> bool {
+        self.area.overlaps(area, client.folding())
     }
 
     /// The refusal of another actor's work on `what`.
@@ -212,13 +231,14 @@ pub(super) fn grant(
     }
     let leases = live(turn)?;
     for lease in leases.iter().filter(|lease| lease.actor != actor) {
-        if let Some(area) = areas.iter().find(|area| lease.covers(&area.glob)) {
+        if let Some(area) = areas.iter().find(|area| lease.covers(client, area)) {
             return Err(lease.refusal(&area.text));
         }
     }
     let is_same = |claim: &&[Lease]| {
         claim[0].actor == actor
-            && claim.iter().map(|lease| &lease.area.text).eq(areas.iter().map(|area| &area.text))
+            && claim.len() == areas.len()
+            && areas.iter().all(|area| claim.iter().any(|one| one.area.is(area, client.folding())))
     };
     let token = match leases.chunk_by(|one, other| one.token == other.token).find(is_same) {
         Some(same) => same[0].token,
@@ -251,7 +271,8 @@ pub(crate) fn release(client: &Client, folder: &Path, globs: &[OsString]) -> Res
     if !client.has_records() {
         return Ok(());
     }
-    let kept = client.transaction(Access::Exclusive, |turn| give_up(turn, actor, &areas))?;
+    let kept =
+        client.transaction(Access::Exclusive, |turn| give_up(client, turn, actor, &areas))?;
     if let Some(lease) = kept {
         let glob = printable::text(&lease.area.text);
         client.caller.tell(&format!("your claim on `{glob}` stays: name it as it was claimed"));
@@ -261,6 +282,7 @@ pub(crate) fn release(client: &Client, folder: &Path, globs: &[OsString]) -> Res
 
 /// The exclusive transaction of a release. Returns a lease that still covers one of the areas.
 pub(super) fn give_up(
+    client: &Client,
     turn: &mut Transaction<'_>,
     actor: &str,
     areas: &[Area],
@@ -269,11 +291,14 @@ pub(super) fn give_up(
     if areas.is_empty() {
         turn.query(sql, [actor.into()])?;
     }
-    for area in areas {
+    let leases = if areas.is_empty() { Vec::new() } else { live(turn)? };
+    let is_named = |held: &&Area| areas.iter().any(|area| area.is(held, client.folding()));
+    let respelled = leases.iter().map(|lease| &lease.area).filter(is_named);
+    for area in areas.iter().chain(respelled.filter(|held| !areas.contains(held))) {
         turn.query(&format!("{sql} AND glob = $3"), [actor.into(), area.text.as_slice().into()])?;
     }
     let mut leases = live(turn)?.into_iter().filter(|lease| lease.actor == actor);
-    Ok(leases.find(|lease| areas.iter().any(|area| lease.covers(&area.glob))))
+    Ok(leases.find(|lease| areas.iter().any(|area| lease.covers(client, area))))
 }
 
 /// The live claims, oldest first.

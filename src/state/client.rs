@@ -1,13 +1,14 @@
 //! Who is acting, in which checkout, on which store.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::barrier::{Caller, default_wait};
 use crate::git::Config;
 use crate::repo::discover::Root;
 use crate::repo::paths::RepoPaths;
+use crate::repo::spelling::Folding;
 use crate::repo::state::State;
 #[cfg(feature = "postgres")]
 use crate::store::postgres::{self, Address, Postgres};
@@ -30,6 +31,7 @@ pub(crate) struct Client {
     pub(super) caller: Arc<Caller>,
     pub(super) root: Root,
     pub(super) store: Store,
+    folding: OnceLock<Folding>,
 }
 
 impl Client {
@@ -44,7 +46,16 @@ impl Client {
                 return Err(Error::new(ErrorKind::Invalid, "that kind of store is unknown", hint));
             }
         };
-        Ok(Self { caller: Arc::clone(caller), root: repo.chain.own().clone(), store })
+        Ok(Self {
+            caller: Arc::clone(caller),
+            root: repo.chain.own().clone(),
+            store,
+            folding: OnceLock::new(),
+        })
+    }
+
+    pub(super) fn folding(&self) -> Folding {
+        *self.folding.get_or_init(|| Folding::of(&self.root))
     }
 
     /// False if no claim was ever made and no fence ever used, as far as one `stat` can tell.

@@ -9,9 +9,8 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::claims::{self, Lease};
+use super::claims::{self, Area, Lease};
 use super::client::Client;
-use super::glob::Glob;
 use super::{Fence, lock};
 use crate::barrier::Caller;
 use crate::repo::paths::RepoPaths;
@@ -59,7 +58,7 @@ pub(super) fn admit(
     let actor = actor.or(bearer.map(|lease| lease.actor.as_str()));
     if let Some(fence) = fence {
         check_lease(client, turn, &leases, paths, fence)?;
-        paths.iter().try_for_each(|path| raise_fence(turn, &client.root.path.join(path), fence))?;
+        paths.iter().try_for_each(|path| raise_fence(client, turn, path, fence))?;
     }
     check_claims(client, &leases, paths, actor)?;
     actor.map_or(Ok(()), |actor| claims::renew(turn, actor))
@@ -71,8 +70,8 @@ fn covering(client: &Client, path: &Path, leases: &[&Lease]) -> Option<usize> {
     }
     let is_folder =
         client.root.path.join(path).symlink_metadata().is_ok_and(|found| found.is_dir());
-    let written = Glob::exactly(bytes(path), is_folder);
-    leases.iter().position(|lease| lease.covers(&written))
+    let written = Area::exactly(bytes(path), is_folder);
+    leases.iter().position(|lease| lease.covers(client, &written))
 }
 
 /// The claims that `actor` has to heed. An agent and its subagent do not bind each other.
@@ -135,12 +134,18 @@ fn check_lease(
     }
 }
 
-fn raise_fence(turn: &mut Transaction<'_>, path: &Path, fence: Fence) -> Result<()> {
+fn raise_fence(
+    client: &Client,
+    turn: &mut Transaction<'_>,
+    path: &Path,
+    fence: Fence,
+) -> Result<()> {
+    let path = &client.root.path.join(path);
     let raised = turn.query(
         "INSERT INTO fences VALUES ($1, $2, $3)
          ON CONFLICT (namespace, path) DO UPDATE SET token = $3 WHERE fences.token <= $3
          RETURNING token",
-        [blake3::hash(bytes(path)).as_slice().into(), fence.0.into()],
+        [blake3::hash(&client.folding().key(bytes(path))).as_slice().into(), fence.0.into()],
     )?;
     match raised.is_empty() {
         true => Err(fenced(format!("{} has seen a token above {fence}", printable::path(path)))),

@@ -9,6 +9,8 @@ use std::path::{Component, Path};
 use rustix::fs::{Access, FileType, Mode, OFlags};
 
 use super::backend;
+/// Whether all local disks take two Unicode forms of a name for one.
+pub(crate) use super::kernel::IGNORES_UNICODE_FORM;
 /// The number that tells apart the files that have had one inode number, where the disk has it.
 pub(crate) use super::kernel::generation;
 /// The kind of file system, if it is one whose locks may not reach other machines.

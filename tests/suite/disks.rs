@@ -36,6 +36,7 @@ fn probes(repo: &Dir) -> usize {
 fn all_that_relies_on_a_lock_refuses_a_disk_that_ignores_locks() {
     let backing = backing();
     backing.edit_as("ann", "a.txt", "echo two >> a.txt");
+    backing.by("ann", "claim other").ok();
     let Some((_disk, repo)) = mounted(&backing, "ignores-locks") else { return };
     let before = backing.snapshot();
     for arguments in [
@@ -44,6 +45,7 @@ fn all_that_relies_on_a_lock_refuses_a_disk_that_ignores_locks() {
         "lock name -- touch ran",
         "once key -- touch ran",
         "claim a.txt",
+        "release",
         "update a.txt -- echo",
         "commit -m message",
         "git stash",
@@ -85,6 +87,17 @@ fn doctor_and_a_refusal_give_the_same_reason() {
         assert_eq!(finding["severity"], "failure");
         assert_says(finding["detail"].as_str().unwrap(), &[reason]);
     }
+}
+
+#[test]
+#[cfg_attr(posix_backend, ignore = "only Linux locks folders")]
+fn a_worktree_on_another_disk_than_its_state_is_probed_too() {
+    let main = repository();
+    main.git("worktree add -q ../backing/repo");
+    let Some((_disk, tree)) = mounted(&main.at("../backing/repo"), "new-inodes") else { return };
+    let reason = "a lock on a folder is not seen by another process";
+    assert_says(&run_in(&tree, "bulk -- true").fails(74, "io"), &[reason]);
+    assert_says(finding(&tree)["detail"].as_str().unwrap(), &[reason]);
 }
 
 #[test]

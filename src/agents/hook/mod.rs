@@ -28,7 +28,7 @@ use super::identity::{Identity, Registry};
 use super::steps::{Step, Steps};
 use super::{Agent, shells};
 use crate::barrier::{Level, Request};
-use crate::git::{Config, may_name_commands};
+use crate::git::{Config, Speller, may_name_commands};
 use crate::guard::git::{program_copy, shim};
 use crate::guard::tools::call::Tool;
 use crate::guard::tools::command::{self, Ended};
@@ -359,9 +359,8 @@ fn locate(path: &Path) -> Result<Option<(RepoPaths, Vec<u8>)>> {
     };
     let below = physical.strip_prefix(&chain.own().path).ok();
     let below = below.filter(|below| !below.iter().any(|name| name.eq_ignore_ascii_case(".git")));
-    below
-        .map(|below| Ok((RepoPaths::of(chain)?, below.as_os_str().as_bytes().to_vec())))
-        .transpose()
+    let below = below.map(|below| Speller::new(chain.own()).spell(below.as_os_str().as_bytes()));
+    below.map(|below| Ok((RepoPaths::of(chain)?, below))).transpose()
 }
 
 /// Sorted, so that all who take several checkouts take them in one order.

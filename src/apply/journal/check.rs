@@ -14,6 +14,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn check_files(&mut self) -> Result<()> {
+        self.check_twins()?;
         for at in 0..self.files.list.len() {
             let file = &self.files.list[at];
             if !file.is_changed() || file.new_version().is_none() {

@@ -1,6 +1,6 @@
 //! Collects a change: what each file was when it was read, and what it is to become.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 
 use super::files::{FileMetadata, Files, SmallFile, Tracked};
@@ -25,8 +25,10 @@ pub(crate) struct Draft<'a> {
     pub(super) raced: Option<Vec<u8>>,
     /// For each renamed file, the path where it was before this draft.
     pub(crate) origins: BTreeMap<Vec<u8>, Vec<u8>>,
-    /// The removed paths, by their spelling in lower case.
-    pub(super) removed: HashMap<String, Vec<u8>>,
+    /// Each group of paths that are spellings of one name.
+    pub(super) twins: Vec<Vec<Vec<u8>>>,
+    /// Those of them at which there is no file, whatever the disk finds.
+    pub(super) misspelled: HashSet<Vec<u8>>,
     pub(super) real_folders: HashMap<Vec<u8>, bool>,
     /// The files of the last batch that was read ahead. `None` for one that was skipped or used.
     pub(super) prefetched: HashMap<Vec<u8>, Option<SmallFile>>,
@@ -51,7 +53,8 @@ impl<'a> Draft<'a> {
             effects: Vec::new(),
             raced: None,
             origins: BTreeMap::new(),
-            removed: HashMap::new(),
+            twins: Vec::new(),
+            misspelled: HashSet::new(),
             real_folders: HashMap::new(),
             prefetched: HashMap::new(),
             last_read: None,
@@ -107,10 +110,6 @@ impl<'a> Draft<'a> {
     pub(super) fn unwritable(&self, error: io::Error) -> Error {
         Error::state(self.repo.own.path(), error)
     }
-}
-
-pub(super) fn lower_case(path: &[u8]) -> String {
-    String::from_utf8_lossy(path).to_lowercase()
 }
 
 pub(super) fn parent(path: &[u8]) -> &[u8] {

@@ -53,6 +53,7 @@ mod stage;
 mod swap;
 #[cfg(test)]
 mod tests;
+mod twins;
 mod writing;
 
 pub(crate) use commit::{Commit, keeps_changing};

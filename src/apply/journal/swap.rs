@@ -10,7 +10,8 @@ use std::sync::{Mutex, PoisonError};
 use super::folder::exists;
 use super::record::{Phase, Transaction, version_at};
 use crate::apply::Progress;
-use crate::repo::discover::{identity, resolve};
+use crate::repo::discover::{follow_links, identity};
+use crate::repo::spelling::is_misspelled;
 use crate::repo::version::{Found, Version};
 use crate::sys::{disk, parallel};
 use crate::{Error, Result};
@@ -230,6 +231,8 @@ impl Transaction<'_> {
         let trusts_slots = self.phase != Phase::Draft;
         let Some(old) = in_slot else {
             let was_moved = before.is_none() || exists(&self.aside(index))?;
+            // Before a rename of only the case, the new name leads to the old file.
+            let was_moved = was_moved && !(before.is_none() && is_misspelled(&target));
             let is_file = in_place.is_some_and(|found| found.mode != 0);
             let goes_back = was_moved && (is_in_place || (trusts_slots && is_file));
             return if goes_back { disk::rename(&target, &slot) } else { Ok(()) };
@@ -262,7 +265,7 @@ impl Transaction<'_> {
     /// A folder may have been replaced by a symlink since the record was written.
     fn check_folder(&self, target: &Path) -> io::Result<()> {
         let folder = target.parent().unwrap_or(target);
-        if resolve(folder)? == folder {
+        if follow_links(folder)? == folder {
             Ok(())
         } else {
             Err(io::Error::new(Io::NotADirectory, "its folder has become a symlink"))

@@ -109,6 +109,15 @@ impl<'a, P> Change<'a, P> {
         }
     }
 
+    /// The name that this change removes.
+    pub(super) fn freed(&self) -> Option<&P> {
+        match &self.operation {
+            Operation::Delete => Some(&self.path),
+            Operation::RenameFrom(source) => Some(source),
+            _ => None,
+        }
+    }
+
     pub(super) fn edits_in_place(&self) -> bool {
         matches!(self.operation, Operation::Edit | Operation::CreateOrEdit)
     }

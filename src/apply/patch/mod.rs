@@ -16,6 +16,7 @@ mod limits;
 mod memory;
 mod parse;
 mod resolve;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod workspace;
@@ -31,7 +32,7 @@ pub(crate) use workspace::Workspace;
 
 use self::change::{Body, Change, Name, Operation};
 use crate::Result;
-use crate::git::RepoPath;
+use crate::git::{RepoPath, Speller};
 
 /// A well-formed patch. It borrows its content from the input.
 #[derive(Debug)]
@@ -114,6 +115,11 @@ impl LocatedPatch<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Gives each file one name, where the disk has many spellings for it.
+    pub(crate) fn respell(&mut self, speller: &mut Speller<'_>) {
+        spelling::respell(&mut self.changes, speller);
     }
 
     /// Works out every file's new state. After an error, discard what the workspace was given.

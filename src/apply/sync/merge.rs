@@ -1,6 +1,6 @@
 //! Decides each file of a sync.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::PathBuf;
@@ -9,8 +9,9 @@ use super::{Base, Call, invalid};
 use crate::apply::journal::Draft;
 use crate::apply::merge::{Outcome, merge_file, mixes_content};
 use crate::apply::physical::Physical;
-use crate::git::{Conversions, RepoPath};
+use crate::git::{Conversions, RepoPath, Speller};
 use crate::repo::entry::Entry;
+use crate::repo::spelling::Folding;
 use crate::repo::version::{Found, Version};
 use crate::store::content;
 use crate::{Error, ErrorKind, Result, printable};
@@ -52,6 +53,17 @@ impl<'a> Merge<'a> {
             // A link that the copy itself has brought is replaced, and the user's own is followed.
             let was_link = old.files.get(*name).is_some_and(Version::is_symlink);
             *path = physical.locate(path, is_file && !was_link)?;
+        }
+        // Two spellings of one name are a rename in the copy, and stay apart.
+        let (mut speller, mut counts) = (Speller::new(call.repo.chain.own()), HashMap::new());
+        let folding = speller.folding;
+        for (_, path) in merge.files.iter().filter(|_| folding != Folding::Nothing) {
+            *counts.entry(folding.key(path).into_owned()).or_insert(0) += 1;
+        }
+        for (_, path) in &mut merge.files {
+            if counts.get(&*folding.key(path)) == Some(&1) {
+                *path = RepoPath::recorded(&speller.spell(path));
+            }
         }
         merge.check_picks().map(|()| merge)
     }

@@ -10,7 +10,7 @@ use super::plan::LockPlan;
 use super::subcommands::{COMMIT_VALUES, STASH_VALUES};
 use crate::Result;
 use crate::barrier::{Level, Section};
-use crate::git::{Layout, Repository, worktrees};
+use crate::git::{Layout, Repository, Speller, worktrees};
 use crate::ownership::sweep::{Act, Sweep};
 use crate::repo::paths::RepoPaths;
 use crate::store::presence::parent_of;
@@ -134,7 +134,8 @@ impl<'a> GuardContext<'a> {
         let physical = crate::repo::discover::resolve(path.parent()?)
             .ok()?
             .join(path.file_name().unwrap_or(OsStr::new("..")));
-        Some(physical.strip_prefix(self.repo.root()).ok()?.as_os_str().as_bytes().to_vec())
+        let below = physical.strip_prefix(self.repo.root()).ok()?.as_os_str().as_bytes();
+        Some(Speller::new(self.repo.chain.own()).spell(below))
     }
 }
 

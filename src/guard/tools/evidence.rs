@@ -8,7 +8,8 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bstr::ByteSlice as _;
 use gix_glob::wildmatch::Mode;
 
-use crate::repo::discover::resolve;
+use crate::repo::discover::{resolve, resolve_folders};
+use crate::repo::spelling::is_misspelled;
 
 /// The files that a command may write.
 #[derive(Clone, Default, BorshSerialize, BorshDeserialize)]
@@ -106,14 +107,19 @@ impl Name {
     pub(crate) fn at(path: &Path, glob: Vec<u8>, naming: Naming) -> Vec<Self> {
         let is_link =
             glob.is_empty() && !path.as_os_str().as_bytes().ends_with(b"/") && path.is_symlink();
-        let link = path.parent().zip(path.file_name()).filter(|_| is_link);
-        let link = link.and_then(|(folder, name)| Some(resolve(folder).ok()?.join(name)));
+        let link = is_link.then(|| resolve_folders(path)).flatten();
         let name = |base: std::path::PathBuf| Self {
             base: base.as_os_str().as_bytes().to_vec(),
             glob: glob.clone(),
             naming,
         };
-        link.into_iter().chain(resolve(path).ok()).map(name).collect()
+        let physical = resolve(path).ok();
+        // A command that removes a file may make it again in the spelling that it has typed.
+        let typed = physical.as_ref().zip(path.file_name()).filter(|&(physical, typed)| {
+            physical.file_name() != Some(typed) && is_misspelled(&physical.with_file_name(typed))
+        });
+        let typed = typed.map(|(physical, typed)| physical.with_file_name(typed));
+        link.into_iter().chain(typed).chain(physical).map(name).collect()
     }
 
     pub(crate) fn base(&self) -> &Path {

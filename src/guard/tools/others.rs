@@ -17,7 +17,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::scan::{Files, SETTLES_IN_NANOS, Stamp};
 use crate::Result;
 use crate::git::{
-    Depth, ObjectId, RepoPath, Repository, Status, StatusEntry, exclude_file, is_within,
+    Depth, ObjectId, RepoPath, Repository, Speller, Status, StatusEntry, exclude_file, is_within,
     literal_pathspec,
 };
 use crate::repo::paths::RepoPaths;
@@ -129,13 +129,15 @@ impl Answer {
         new: &[Vec<u8>],
         now: i128,
     ) -> Result<()> {
-        let stays = |path: &RepoPath| {
+        let mut speller = Speller::new(repo.chain.own());
+        let mut stays = |path: &RepoPath| {
             let is_as_it_was = |found: fs::Metadata| found.is_dir() == path.ends_with(b"/");
             !new.iter().any(|new| is_within(path, new))
                 && repo.file(path).symlink_metadata().is_ok_and(is_as_it_was)
+                && speller.other_name(path).is_none()
         };
         for list in [&mut self.untracked, &mut self.nested, &mut self.ignored] {
-            list.retain(stays);
+            list.retain(&mut stays);
         }
         if !new.is_empty() {
             let literal = Vec::from_iter(new.iter().map(|path| literal_pathspec(path)));

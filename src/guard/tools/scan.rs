@@ -11,7 +11,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::listing::{Class, Listing};
 use crate::Result;
-use crate::git::Config;
+use crate::git::{Config, Speller};
 use crate::history::checkpoint::capture::Budget;
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::State;
@@ -112,8 +112,12 @@ pub(super) fn take(
     paths.sort_by_cached_key(|&(path, &class)| {
         (class.is_ignored(), class != Class::Tracked, !was_saved(path), class)
     });
+    let mut speller = Speller::new(repo.chain.own());
     for (path, &class) in paths {
-        let (known, stamp) = (last.get(path), Stamp::at(&repo.file(path)));
+        // The old name of a file whose case has changed still leads to it.
+        let may_be_old = matches!(class, Class::Tracked | Class::Unlisted);
+        let is_there = |_: &Stamp| !(may_be_old && speller.other_name(path).is_some());
+        let (known, stamp) = (last.get(path), Stamp::at(&repo.file(path)).filter(is_there));
         let same = known.filter(|known| known.stamp == stamp);
         let mut fits = |size| {
             // Files that were left out before do not keep a new change from being saved.

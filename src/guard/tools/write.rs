@@ -30,7 +30,7 @@ use super::intent::Intent;
 use super::seen::{Authors, Seen, hash_of};
 use super::{Step, news, steps_since};
 use crate::barrier::{Guard, Request, Section};
-use crate::git::{Depth, Repository, literal_pathspec};
+use crate::git::{Depth, Repository, Speller, literal_pathspec};
 use crate::history::{committed, gc};
 use crate::ownership::authorship::Owner;
 use crate::ownership::underway::Announcement;
@@ -113,11 +113,14 @@ pub(crate) fn begin(tool: &Tool<'_>, intents: &[(Vec<u8>, Intent)]) -> Result<Le
     let paths: Vec<Vec<u8>> = intents.iter().map(|(path, _)| path.clone()).collect();
     super::command::catch_up_on(tool, &paths)?;
     let section = Guard::enter(tool.request.edit_of(&paths[..]))?.detach();
+    // The writer before this one may have made a file, in another spelling.
+    let mut speller = Speller::new(repo.chain.own());
+    let paths = Vec::from_iter(paths.iter().map(|path| speller.spell(path)));
     permit(section.caller(), repo, paths.iter().map(Vec::as_slice), None)?;
 
     let (_pin, mut batch) = (Pin::hold(repo, section.wait())?, Batch::new(&repo.shared));
     let mut files: Vec<Target> = Vec::new();
-    for (path, intent) in intents {
+    for (path, (_, intent)) in paths.iter().zip(intents) {
         // A second change of one file builds on the first, which only the tool knows how to make.
         if let Some(first) = files.iter_mut().find(|file| file.path == *path) {
             first.expected = None;

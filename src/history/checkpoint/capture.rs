@@ -10,7 +10,9 @@ use super::links::{Candidate, Links};
 use super::{CheckpointRecord, Extent};
 use crate::Result;
 use crate::barrier::Caller;
-use crate::git::{Config, Depth, IndexEntry, ObjectId, RepoPath, Repository, Status, is_within};
+use crate::git::{
+    Config, Depth, IndexEntry, ObjectId, RepoPath, Repository, Speller, Status, is_within,
+};
 use crate::history::gc;
 use crate::repo::discover::is_checkout_top;
 use crate::repo::paths::RepoPaths;
@@ -423,8 +425,14 @@ impl<'a> Wanted<'a> {
         record: &mut CheckpointRecord,
     ) -> Result<Option<Links>> {
         let (repo, mut files) = (self.repo, BTreeMap::new());
+        let mut speller = Speller::new(repo.chain.own());
         for path in &self.required {
-            files.insert(path.clone(), batch.add_found(path, &repo.open(path)?)?);
+            // After a rename of only the case, the file is saved under its new name alone.
+            let found = match speller.other_name(path) {
+                Some(other) if self.required.contains(&other) => Found::Nothing,
+                _ => repo.open(path)?,
+            };
+            files.insert(path.clone(), batch.add_found(path, &found)?);
         }
         let mut uncopied = std::mem::take(&mut self.uncopied);
         uncopied.retain(|file| {

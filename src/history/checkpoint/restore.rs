@@ -313,7 +313,7 @@ pub(crate) fn revive_content(
 
 pub(crate) fn revive_folders<'a>(repo: &RepoPaths, folders: impl IntoIterator<Item = &'a [u8]>) {
     for folder in folders.into_iter().filter(|folder| {
-        crate::repo::discover::resolve(&repo.file(folder))
+        crate::repo::discover::follow_links(&repo.file(folder))
             .is_ok_and(|real| real == repo.file(folder))
     }) {
         // A file that has taken its place stays.

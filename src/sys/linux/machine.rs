@@ -40,6 +40,8 @@ pub(crate) fn boot_id() -> Vec<u8> {
     fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }
 
+pub(crate) const IGNORES_UNICODE_FORM: bool = false;
+
 pub(crate) fn remote_file_system(path: &Path) -> Option<&'static str> {
     match rustix::fs::statfs(path).ok()?.f_type as u32 {
         0x6969 => Some("NFS"),

@@ -46,6 +46,8 @@ pub(crate) fn boot_id() -> Vec<u8> {
     id
 }
 
+pub(crate) const IGNORES_UNICODE_FORM: bool = true;
+
 pub(crate) fn remote_file_system(path: &Path) -> Option<&'static str> {
     let disk = rustix::fs::statfs(path).ok()?;
     let name = disk.f_fstypename.map(|letter| letter as u8);

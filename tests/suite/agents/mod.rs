@@ -11,6 +11,7 @@ mod overlap;
 mod real;
 mod setup;
 mod shells;
+mod spellings;
 mod subagents;
 mod takings;
 mod user;

@@ -14,7 +14,8 @@
 
 It speaks the kernel's protocol itself, because the bindings hide locks and inodes. All spellings of
 a name have one inode number, but each is an inode of its own to the kernel. Otherwise Linux would
-skip a rename that changes only case. Nothing is cached.
+skip a rename that changes only case. For speed, the kernel may cache the topmost folders and those
+in `.git`, and nothing else.
 """
 
 import contextlib
@@ -79,7 +80,9 @@ def entry(path, name):
     if is_new or nodes.get(key) not in paths:
         nodes[key] = next(numbers)
     paths[nodes[key]] = path
-    return struct.pack("4Q2I", nodes[key], 0, 0, 0, 0, 0) + attributes(found)
+    is_lasting = b"/.git" in path or os.path.dirname(path) == BACKING
+    seconds = 600 if is_lasting and stat.S_ISDIR(found.st_mode) and not is_new else 0
+    return struct.pack("4Q2I", nodes[key], 0, seconds, 0, 0, 0) + attributes(found)
 
 
 def target_of(node):

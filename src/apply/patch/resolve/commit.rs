@@ -49,7 +49,7 @@ impl<'a> Commit<'a> {
                 break;
             }
             length += 1;
-            freed.extend(freed_by(change));
+            freed.extend(change.freed());
             if !matches!(change.operation, Operation::Delete) {
                 written.insert(&change.path, &change.operation);
             }
@@ -60,14 +60,6 @@ impl<'a> Commit<'a> {
     }
 
     pub(super) fn written_or_removed(&self) -> impl Iterator<Item = &'a RepoPath> + use<'a> {
-        self.changes.iter().flat_map(|change| freed_by(change).into_iter().chain([&change.path]))
-    }
-}
-
-fn freed_by<'a>(change: &'a FileChange<'_>) -> Option<&'a RepoPath> {
-    match &change.operation {
-        Operation::Delete => Some(&change.path),
-        Operation::RenameFrom(source) => Some(source),
-        _ => None,
+        self.changes.iter().flat_map(|change| change.freed().into_iter().chain([&change.path]))
     }
 }

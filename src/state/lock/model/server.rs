@@ -164,7 +164,9 @@ impl Server {
                 }
             }
             (Call::Renew { .. }, _) => lease::extend(turn, id, term)?.then_some(0),
-            (Call::Leave, Want::Claim) => claims::give_up(turn, actor, &[]).map(|_| None)?,
+            (Call::Leave, Want::Claim) => {
+                claims::give_up(&self.client, turn, actor, &[]).map(|_| None)?
+            }
             (Call::Leave, _) => lease::leave(turn, id).map(|()| None)?,
             (Call::Admit { token }, _) => {
                 permit::admit(
