@@ -19,7 +19,7 @@ pub(crate) fn on_path() -> impl Iterator<Item = PathBuf> {
 pub(crate) fn is_shim(git: &Path) -> bool {
     let leads_here = |target: PathBuf| {
         target.file_name() == Some(OsStr::new("interlock"))
-            || env::current_exe().is_ok_and(|own| own == target)
+            || crate::sys::host::program().is_ok_and(|own| own == target)
     };
     git.parent().is_some_and(|folder| folder.ends_with("interlock/bin"))
         || (git.is_symlink() && fs::canonicalize(git).is_ok_and(leads_here))

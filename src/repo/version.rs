@@ -72,7 +72,10 @@ impl Found {
             Err(error) if error.raw_os_error() == Some(libc::ELOOP) => {
                 return Ok(Self::Symlink(fs::read_link(path)?.into_os_string().into_vec()));
             }
-            Err(error) if error.raw_os_error() == Some(libc::ENXIO) => return Ok(Self::Special),
+            // A socket gives the first on Linux, and the second on macOS.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENXIO | libc::EOPNOTSUPP)) => {
+                return Ok(Self::Special);
+            }
             Err(error) => return Err(error),
         };
         let metadata = file.metadata()?;

@@ -208,7 +208,7 @@ fn failure(path: &Path, schema: &Schema, error: rusqlite::Error) -> Error {
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Error::new(
             ErrorKind::Timeout,
             format!("another process keeps {} locked", printable::path(path)),
-            format!("It may be paused: `fuser -v {}` names it.", printable::pasteable(path)),
+            format!("It may be paused: `fuser {}` names it.", printable::pasteable(path)),
         ),
         Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied | ErrorCode::CannotOpen) => {
             Error::state(path, as_io(io::ErrorKind::PermissionDenied))

@@ -108,6 +108,9 @@ fn move_by_link(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Swaps two names in one step. Returns false on a disk that cannot.
 pub(crate) fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
+    if !kernel::may_try_swap(one) {
+        return Ok(false);
+    }
     let swapped = before("exchange", &[one, other])
         .and_then(|()| Ok(rustix::fs::renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE)?));
     match swapped {

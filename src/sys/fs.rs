@@ -11,6 +11,8 @@ use rustix::fs::{Access, FileType, Mode, OFlags};
 use super::backend;
 /// Whether all local disks take two Unicode forms of a name for one.
 pub(crate) use super::kernel::IGNORES_UNICODE_FORM;
+/// Makes a new file with another's blocks, mode and times in one step, and says whether it could.
+pub(crate) use super::kernel::clone_file;
 /// The number that tells apart the files that have had one inode number, where the disk has it.
 pub(crate) use super::kernel::generation;
 /// The kind of file system, if it is one whose locks may not reach other machines.

@@ -9,6 +9,12 @@ use super::kernel;
 /// Differs after every reboot. Empty where the kernel does not tell.
 pub(crate) use super::kernel::boot_id;
 
+/// This program's file, without symlinks. macOS would name the one that it was started by, such as `git`.
+#[expect(clippy::disallowed_methods, reason = "this is the shared helper")]
+pub(crate) fn program() -> std::io::Result<std::path::PathBuf> {
+    std::env::current_exe().map(|own| own.canonicalize().unwrap_or(own))
+}
+
 /// Milliseconds on a clock that all processes share and that nobody can set.
 pub(crate) fn uptime_millis() -> u64 {
     kernel::time_awake().as_millis() as u64

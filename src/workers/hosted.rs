@@ -57,8 +57,11 @@ pub(crate) fn start(
                     .name(name)
                     .warm(!registry.settings.0.is_off("interlock.warm")?),
             };
-            let options =
-                RunOptions { host: Some(host), program: std::env::current_exe().ok(), ..options };
+            let options = RunOptions {
+                host: Some(host),
+                program: crate::sys::host::program().ok(),
+                ..options
+            };
             let id = launch::start(
                 registry.repo.root(),
                 &registry.caller,

@@ -98,7 +98,7 @@ pub(super) fn require_none(registry: &Registry, record: &Record) -> Result<()> {
     };
     left.map_or(Ok(()), |left| {
         let tag = crate::printable::pasteable(tag(registry, id));
-        let hint = format!("End it, then try again. `fuser -v {tag}` may name it.");
+        let hint = format!("End it, then try again. `fuser {tag}` may name it.");
         Err(Error::new(ErrorKind::InUse, format!("{} has ended, but {left}", record.shown()), hint))
     })
 }

@@ -124,7 +124,7 @@ impl Agent {
 }
 
 pub(super) fn is_interlock(program: &Path) -> bool {
-    program.ends_with("interlock") || env::current_exe().is_ok_and(|own| own == program)
+    program.ends_with("interlock") || crate::sys::host::program().is_ok_and(|own| own == program)
 }
 
 /// Settings are text.

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::{env, process};
 
 use crate::sys::atomic::{TEMP_PREFIX, atomic_symlink};
+use crate::sys::host::program as own;
 use crate::{Error, Result, printable, sys};
 
 const COPY: &str = "interlock/program/interlock";
@@ -97,10 +98,6 @@ pub(crate) fn notice_of_uninstall() -> Option<String> {
 /// The installation that `program` follows, if it is a copy and that is not this program.
 pub(crate) fn other_source(program: &Path) -> Option<PathBuf> {
     source_of(program).filter(|source| !own().is_ok_and(|own| is_same_build(source, &own)))
-}
-
-fn own() -> io::Result<PathBuf> {
-    env::current_exe().map(|own| fs::canonicalize(&own).unwrap_or(own))
 }
 
 fn source_of(program: &Path) -> Option<PathBuf> {

@@ -353,7 +353,7 @@ fn hook_options(locks: &LockPlan, aside: bool) -> Vec<OsString> {
     else {
         return Vec::new();
     };
-    let options = match std::env::current_exe().ok().filter(|_| aside) {
+    let options = match crate::sys::host::program().ok().filter(|_| aside) {
         Some(program) => {
             hooks.handed_to(git_dir, &[program.into(), "git-hook".into()], &commit::hooks::BEFORE)
         }

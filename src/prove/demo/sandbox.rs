@@ -19,7 +19,7 @@ const GIT_CONFIG: &str = "[user]\nname = Demo\nemail = demo@example.invalid\n\
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) fn furnish(home: &Path) -> Result<()> {
-    let (git, own) = (program::find()?, std::env::current_exe().map_err(unwatchable)?);
+    let (git, own) = (program::find()?, crate::sys::host::program().map_err(unwatchable)?);
     let write = || -> io::Result<()> {
         let bin = home.join("bin");
         fs::create_dir(&bin)?;

@@ -159,8 +159,12 @@ impl Mirror<'_> {
             return Ok(false);
         }
         let mut old = File::open(&source)?;
+        let is_rewritten = relocate::may_name_its_tree(&job.path, found.len());
+        if !is_rewritten && crate::sys::fs::clone_file(&old, &copy) {
+            return Ok(true);
+        }
         let mut new = File::options().write(true).create_new(true).mode(0o600).open(&copy)?;
-        if relocate::may_name_its_tree(&job.path, found.len()) {
+        if is_rewritten {
             let mut bytes = Vec::new();
             old.read_to_end(&mut bytes)?;
             new.write_all(&relocate::rewrite(bytes, self.from, self.to))?;

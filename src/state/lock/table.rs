@@ -93,7 +93,7 @@ impl Table {
         Error::new(
             ErrorKind::Timeout,
             format!("another process keeps {} locked", printable::path(&path)),
-            format!("It may be paused: `fuser -v {}` names it.", printable::pasteable(&path)),
+            format!("It may be paused: `fuser {}` names it.", printable::pasteable(&path)),
         )
     }
 

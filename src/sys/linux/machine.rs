@@ -53,6 +53,16 @@ pub(crate) fn remote_file_system(path: &Path) -> Option<&'static str> {
     }
 }
 
+/// The kernel itself refuses a swap that the file system does not know.
+pub(crate) fn may_try_swap(_: &Path) -> bool {
+    true
+}
+
+/// Linux has no such call: an ordinary copy shares the blocks where the disk can.
+pub(crate) fn clone_file(_: &File, _: &Path) -> bool {
+    false
+}
+
 pub(crate) fn generation(file: &File) -> Option<u64> {
     let mut generation: libc::c_long = 0;
     // SAFETY: the descriptor is open, and this request writes at most a `long`.

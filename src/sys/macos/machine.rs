@@ -59,6 +59,16 @@ pub(crate) fn remote_file_system(path: &Path) -> Option<&'static str> {
     }
 }
 
+/// The kernel leaves the flag to each file system. One that ignored it would replace the other file.
+pub(crate) fn may_try_swap(file: &Path) -> bool {
+    let disk = rustix::fs::statfs(file.parent().unwrap_or(file));
+    disk.is_ok_and(|disk| disk.f_fstypename.map(|letter| letter as u8).starts_with(b"apfs\0"))
+}
+
+pub(crate) fn clone_file(source: &File, copy: &Path) -> bool {
+    rustix::fs::fclonefileat(source, rustix::fs::CWD, copy, rustix::fs::CloneFlags::empty()).is_ok()
+}
+
 /// Only root is told. APFS does not use an inode number twice, and callers also have the birth time.
 pub(crate) fn generation(_: &File) -> Option<u64> {
     None

@@ -42,7 +42,7 @@ pub(crate) fn umask() -> Option<u32> {
 
 #[cfg(feature = "cli")]
 pub(crate) fn own_program() -> io::Result<std::path::PathBuf> {
-    std::env::current_exe()
+    crate::sys::host::program()
 }
 
 /// # Safety

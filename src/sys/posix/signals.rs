@@ -89,15 +89,15 @@ impl SignalQueue {
     }
 }
 
-/// macOS names whoever wrote the key to the terminal as the sender. That is the terminal's
-/// emulator or server, which is in another session.
+/// macOS names whoever wrote the key to the terminal as the sender. That is the terminal's emulator
+/// or server, which is in another session. For a signal that came while blocked it names nobody.
 fn is_from_terminal(sender: i32) -> bool {
     let is_in_front = |terminal: std::fs::File| {
         // SAFETY: the descriptor is open.
         unsafe { libc::tcgetpgrp(terminal.as_raw_fd()) == libc::getpgrp() }
     };
-    let is_outsider = || ![-1, session(0)].contains(&session(sender as u32));
-    sender == 0 || (is_outsider() && std::fs::File::open("/dev/tty").is_ok_and(is_in_front))
+    let is_outsider = sender == 0 || ![-1, session(0)].contains(&session(sender as u32));
+    is_outsider && std::fs::File::open("/dev/tty").is_ok_and(is_in_front)
 }
 
 impl AsFd for SignalQueue {
