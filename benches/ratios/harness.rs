@@ -6,7 +6,8 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-pub const INTERLOCK: &str = env!("CARGO_BIN_EXE_interlock");
+/// A copy of the command that Cargo has built, or of the one that `INTERLOCK_BENCH_PROGRAM` names.
+pub const INTERLOCK: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/measured/interlock");
 const MARK: &str = "INTERLOCK_BENCH_HOME";
 
 /// A throwaway home, which is also the benchmark's own.
@@ -20,6 +21,10 @@ impl Bench {
         if let Some(home) = env::var_os(MARK) {
             return Some(Self { home: home.into() });
         }
+        let built = env!("CARGO_BIN_EXE_interlock").into();
+        fs::create_dir_all(Path::new(INTERLOCK).parent().unwrap()).unwrap();
+        let _ = fs::remove_file(INTERLOCK);
+        fs::copy(env::var_os("INTERLOCK_BENCH_PROGRAM").unwrap_or(built), INTERLOCK).unwrap();
         let folder = tempfile::tempdir().unwrap();
         let in_memory = cfg!(target_os = "linux")
             && rustix::fs::statfs(folder.path()).unwrap().f_type == 0x0102_1994;

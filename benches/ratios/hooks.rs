@@ -133,15 +133,24 @@ fn read(top: &Path) -> Duration {
 
 /// Both hooks of an edit that makes content which has never been stored.
 fn write(top: &Path) -> (Duration, Duration) {
+    write_with(INTERLOCK, top)
+}
+
+pub fn both_of_a_write(top: &Path, program: &str) -> Duration {
+    let (before, after) = write_with(program, top);
+    before + after
+}
+
+fn write_with(program: &str, top: &Path) -> (Duration, Duration) {
     let (file, new) = (top.join(file_name(0)), format!("{:016x}", fastrand::u64(..)));
     let content = fs::read_to_string(&file).unwrap();
     let old = &content[..new.len()];
     let input = json!({ "file_path": file, "old_string": old, "new_string": new });
     let call = json!({ "tool_name": "Edit", "tool_input": input });
-    let before = hook(top, "PreToolUse", &call);
+    let before = hook_of(program, top, "PreToolUse", &call);
     let edited = File::options().write(true).open(file).unwrap();
     std::io::Write::write_all(&mut &edited, new.as_bytes()).unwrap();
-    (before, hook(top, "PostToolUse", &call))
+    (before, hook_of(program, top, "PostToolUse", &call))
 }
 
 fn change(top: &Path, number: usize) {

@@ -7,6 +7,7 @@
 mod alone;
 mod apply;
 mod attribution;
+mod backends;
 mod barrier;
 mod git;
 mod harness;
@@ -34,6 +35,7 @@ fn main() {
         ("alone", alone::run),
         ("hooks", hooks::run),
         ("attribution", attribution::run),
+        ("backends", backends::run),
     ];
     let Some(bench) = Bench::enter() else { return };
     let chosen: Vec<String> =
