@@ -25,6 +25,8 @@ pub(crate) struct Draft<'a> {
     pub(super) raced: Option<Vec<u8>>,
     /// For each renamed file, the path where it was before this draft.
     pub(crate) origins: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// The removed paths, by their spelling in lower case.
+    pub(super) removed: HashMap<String, Vec<u8>>,
     /// Each group of paths that are spellings of one name.
     pub(super) twins: Vec<Vec<Vec<u8>>>,
     /// Those of them at which there is no file, whatever the disk finds.
@@ -53,6 +55,7 @@ impl<'a> Draft<'a> {
             effects: Vec::new(),
             raced: None,
             origins: BTreeMap::new(),
+            removed: HashMap::new(),
             twins: Vec::new(),
             misspelled: HashSet::new(),
             real_folders: HashMap::new(),
@@ -110,6 +113,10 @@ impl<'a> Draft<'a> {
     pub(super) fn unwritable(&self, error: io::Error) -> Error {
         Error::state(self.repo.own.path(), error)
     }
+}
+
+pub(super) fn lower_case(path: &[u8]) -> String {
+    String::from_utf8_lossy(path).to_lowercase()
 }
 
 pub(super) fn parent(path: &[u8]) -> &[u8] {

@@ -44,7 +44,7 @@ impl Draft<'_> {
     /// Returns the file at `path` if it was read ahead. The draft must not know that path yet.
     pub(super) fn take_prefetched(&mut self, path: &[u8]) -> Option<Entry> {
         let file = self.prefetched.get_mut(path)?.take()?;
-        if self.misspelled.contains(path) {
+        if self.is_known_by_another_name(path) {
             return None;
         }
         path.clone_into(self.last_read.get_or_insert_default());

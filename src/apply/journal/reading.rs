@@ -2,10 +2,12 @@
 
 use std::fs;
 use std::io;
+use std::os::unix::fs::MetadataExt as _;
 use std::sync::Arc;
 
-use super::draft::{Draft, parent, refusal};
+use super::draft::{Draft, lower_case, parent, refusal};
 use super::files::{FileMetadata, Tracked};
+use crate::repo::discover::identity;
 use crate::repo::entry::Entry;
 use crate::repo::version::{Found, Version};
 use crate::{Error, Result};
@@ -61,7 +63,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn find(&mut self, path: &[u8]) -> Result<Found> {
-        if !self.is_real_folder(parent(path)) || self.misspelled.contains(path) {
+        if !self.is_real_folder(parent(path)) || self.is_known_by_another_name(path) {
             return Ok(Found::Nothing);
         }
         match Found::at(&self.repo.file(path)).map_err(|error| self.unreadable(path, error))? {
@@ -70,6 +72,24 @@ impl Draft<'_> {
             }
             found => Ok(found),
         }
+    }
+
+    /// On a disk that ignores letter case, a rename from `a` to `A` would find its own source. The
+    /// inodes show that also in a folder which ignores case where the checkout's top does not.
+    pub(super) fn is_known_by_another_name(&self, path: &[u8]) -> bool {
+        if self.misspelled.contains(path) {
+            return true;
+        }
+        let inode = |path: &[u8]| {
+            let found = fs::symlink_metadata(self.repo.file(path)).ok()?;
+            (found.nlink() == 1).then(|| identity(&found))
+        };
+        let other = (!self.removed.is_empty()).then(|| self.removed.get(&lower_case(path)));
+        other.flatten().is_some_and(|other| {
+            other != path
+                && !self.misspelled.contains(other)
+                && inode(other).is_some_and(|other| Some(other) == inode(path))
+        })
     }
 
     pub(super) fn remember(

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::draft::Draft;
+use super::draft::{Draft, lower_case};
 use super::record::Effect;
 use crate::Result;
 use crate::repo::entry::{Entry, Kind};
@@ -77,6 +77,7 @@ impl Draft<'_> {
     pub(crate) fn remove(&mut self, path: &[u8]) -> Result<()> {
         self.version(path)?;
         self.set_after(path, None, 0);
+        self.removed.insert(lower_case(path), path.to_vec());
         Ok(())
     }
 
