@@ -1,5 +1,7 @@
 //! The `interlock` command.
 
+#[path = "sys/linux/allocator.rs"]
+mod allocator;
 #[path = "sys/linux/libraries.rs"]
 mod libraries;
 
