@@ -90,6 +90,15 @@ fn doctor_and_a_refusal_give_the_same_reason() {
 }
 
 #[test]
+#[cfg(debug_assertions)]
+fn a_disk_whose_locks_outlast_their_process_is_refused() {
+    let Some((_disk, repo)) = mounted(&backing(), "keeps-locks") else { return };
+    // The fault ends the wait for the lock to go.
+    let outcome = repo.interlock("edit -- true").env("INTERLOCK_FAULT", "fail pause#1").run();
+    assert_says(&outcome.fails(74, "io"), &["a lock on a file outlasts its process"]);
+}
+
+#[test]
 #[cfg_attr(posix_backend, ignore = "only Linux locks folders")]
 fn a_worktree_on_another_disk_than_its_state_is_probed_too() {
     let main = repository();

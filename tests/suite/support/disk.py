@@ -7,6 +7,7 @@
 | `folds` | keeps a name's spelling, and ignores its case and Unicode form, as APFS does |
 | `ignores-locks` | grants every byte-range lock on a file, and reports none |
 | `ignores-flock` | grants every `flock` on a file |
+| `keeps-locks` | never lets go of a byte-range lock on a file |
 | `refuses-locks` | answers every byte-range lock on a file with ENOLCK |
 | `new-inodes` | gives the kernel a new inode at each lookup of a folder |
 | `new-inode-once` | gives it a new one at the first lookup of a file that has been made |
@@ -39,6 +40,7 @@ paths = {1: BACKING}  # By node. A node whose file is gone has none.
 nodes = {}  # By inode number and unusual spelling.
 opened = {}  # Each open descriptor's node.
 listings = {}
+kept_locks = {}  # By node.
 numbers = itertools.count(2)
 
 
@@ -98,7 +100,7 @@ def forget_path(path):
 def init(_, data):
     big_writes, posix_locks, flock = 1 << 5, 1 << 1, 1 << 10
     flags = big_writes
-    if b"ignores-locks" in QUIRKS or b"refuses-locks" in QUIRKS:
+    if any(quirk.endswith(b"-locks") for quirk in QUIRKS):
         flags |= posix_locks
     if b"ignores-flock" in QUIRKS:
         flags |= flock
@@ -241,7 +243,15 @@ def statfs(*_):
     return struct.pack("5Q3I28x", *counts, disk.f_bsize, 255, disk.f_frsize)
 
 
-def set_lock(*_):
+def get_lock(node, _):
+    return kept_locks.get(node, struct.pack("QQII", 0, 0, F_UNLCK, 0))
+
+
+def set_lock(node, data):
+    if node in kept_locks:
+        raise OSError(errno.EAGAIN, "lock")
+    if b"keeps-locks" in QUIRKS:
+        kept_locks[node] = data[16:36] + bytes(4)
     if b"refuses-locks" in QUIRKS:
         raise OSError(errno.ENOLCK, "lock")
 
@@ -272,7 +282,7 @@ OPERATIONS = {
     27: open_folder,
     28: read_folder,
     29: release_folder,
-    31: lambda *_: struct.pack("QQII", 0, 0, F_UNLCK, 0),
+    31: get_lock,
     32: set_lock,
     33: set_lock,
     35: create,
