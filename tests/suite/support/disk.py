@@ -14,7 +14,7 @@
 | `read-only` | cannot be written |
 
 It speaks the kernel's protocol itself, because the bindings hide locks and inodes. All spellings of
-a name have one inode number, but each is an inode of its own to the kernel. Otherwise Linux would
+a path have one inode number, but each is an inode of its own to the kernel. Otherwise Linux would
 skip a rename that changes only case. For speed, the kernel may cache the topmost folders and those
 in `.git`, and nothing else.
 """
@@ -37,7 +37,8 @@ LIBC = ctypes.CDLL(None, use_errno=True)
 AT_FDCWD, EXCHANGE, F_UNLCK = -100, 2, 2
 
 paths = {1: BACKING}  # By node. A node whose file is gone has none.
-nodes = {}  # By inode number and unusual spelling.
+nodes = {}  # By inode number and misspellings.
+misspellings = {1: ()}  # The names on the way to each node that are not as they are listed.
 opened = {}  # Each open descriptor's node.
 listings = {}
 kept_locks = {}  # By node.
@@ -75,13 +76,14 @@ def attributes(found):
     return struct.pack("6Q10I", *sizes, *seconds, *nanoseconds, *access, 0, 4096, 0)
 
 
-def entry(path, name):
+def entry(parent, path, name):
     found = os.lstat(path)
-    key = (found.st_ino, None if path.endswith(b"/" + name) else name)
+    way = misspellings[parent] + (() if path.endswith(b"/" + name) else (name,))
+    key = (found.st_ino, way)
     is_new = b"new-inodes" in QUIRKS and stat.S_ISDIR(found.st_mode)
     if is_new or nodes.get(key) not in paths:
         nodes[key] = next(numbers)
-    paths[nodes[key]] = path
+    paths[nodes[key]], misspellings[nodes[key]] = path, way
     is_lasting = b"/.git" in path or os.path.dirname(path) == BACKING
     seconds = 600 if is_lasting and stat.S_ISDIR(found.st_mode) and not is_new else 0
     return struct.pack("4Q2I", nodes[key], 0, seconds, 0, 0, 0) + attributes(found)
@@ -108,7 +110,7 @@ def init(_, data):
 
 
 def lookup(node, data):
-    return entry(child(node, data[:-1]), data[:-1])
+    return entry(node, child(node, data[:-1]), data[:-1])
 
 
 def get_attributes(node, _):
@@ -131,7 +133,7 @@ def set_attributes(node, data):
 def make(node, name, how):
     path = child(node, name)
     how(path)
-    return entry(path, name)
+    return entry(node, path, name)
 
 
 def symlink(node, data):
@@ -192,9 +194,9 @@ def create(node, data):
     flags, mode = struct.unpack_from("II", data)
     path = child(node, data[16:-1])
     descriptor = os.open(path, flags, mode)
-    made = entry(path, data[16:-1])
+    made = entry(node, path, data[16:-1])
     if b"new-inode-once" in QUIRKS:
-        del nodes[os.fstat(descriptor).st_ino, None]
+        del nodes[os.fstat(descriptor).st_ino, ()]
     return made + handle_for(struct.unpack_from("Q", made)[0], descriptor)
 
 
