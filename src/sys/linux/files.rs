@@ -57,7 +57,9 @@ pub(crate) fn has_writer(file: &File) -> Option<bool> {
 }
 
 pub(crate) fn mount_of(path: &Path) -> io::Result<Mount> {
-    match rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID) {
+    // From Linux 6.8 on this gives an id that no later mount gets. Older kernels ignore it.
+    const MNT_ID_UNIQUE: StatxFlags = StatxFlags::from_bits_retain(0x4000);
+    match rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID | MNT_ID_UNIQUE) {
         Ok(found) => Ok((
             u64::from(found.stx_dev_major) << 32 | u64::from(found.stx_dev_minor),
             found.stx_mnt_id,

@@ -49,6 +49,7 @@ pub(crate) fn remote_file_system(path: &Path) -> Option<&'static str> {
         0x0102_1997 => Some("9P"),
         0x00c3_6400 => Some("Ceph"),
         0x6573_5546 => Some("FUSE"),
+        0x6a65_6a63 => Some("Docker Desktop"),
         _ => None,
     }
 }
