@@ -49,3 +49,13 @@ jobs:
       - run: cargo test --locked --all-features --no-fail-fast
         env:
           INTERLOCK_TEST_ZSH: /bin/zsh
+
+  # Only this job compiles what is for musl alone.
+  static:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target x86_64-unknown-linux-musl
+      - run: .ci/package
+      - run: .ci/packaged
