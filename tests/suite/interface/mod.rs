@@ -123,7 +123,7 @@ fn bash_completes_subcommands_and_options() {
     let complete = |line: &str| {
         let script = r#"eval "$(interlock completions bash)"
             COMP_WORDS=(interlock "$@"); COMP_CWORD=$#
-            _interlock interlock "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
+            _interlock interlock "${COMP_WORDS[$#]}" "${COMP_WORDS[$#-1]}"; echo "${COMPREPLY[@]}""#;
         sandbox().command("bash").args(["-c", script, "-"]).args(line.split(' ')).ok()
     };
     assert_eq!(complete("check"), "checkpoint");
