@@ -162,7 +162,7 @@ impl Error {
                 "write Interlock's state in",
                 path,
                 source,
-                "In an agent's sandbox, call the MCP server `interlock` instead: its tool `apply` to change files, `commit` to commit, or `try`, `land`, `checkpoint`, `undo`, `claim`, `release`, `facts` or `inbox`. Otherwise run this where that folder is writable. `interlock edit`, `epoch`, `status` and Git's reads work without it.",
+                "In an agent's sandbox, call the MCP server `interlock` instead: its tool `apply` to change files, `commit` to commit, or `try`, `land`, `checkpoint`, `undo`, `claim`, `release`, `facts` or `inbox`. Otherwise run this where that folder is writable. `interlock edit`, `epoch`, `status` and Git's reads work without it, though on macOS not the first `edit` of a checkout.",
             ),
             _ => Self::io("write", path, source),
         }

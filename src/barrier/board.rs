@@ -99,14 +99,7 @@ fn stand_in_for(folder: &Path) -> Result<File> {
 }
 
 fn open_stand_in(state: &State, name: &str) -> Result<File> {
-    state.open_stand_in(name).map_err(|error| match Error::state(state.path(), error) {
-        error if error.kind() == ErrorKind::ReadOnly => Error::new(
-            ErrorKind::ReadOnly,
-            format!("there is no lock file to use: {error}"),
-            "Run the command once where that folder is writable. In an agent's sandbox, call the MCP server `interlock` instead.",
-        ),
-        error => error,
-    })
+    state.open_stand_in(name).map_err(|error| Error::state(state.path(), error))
 }
 
 /// The folder whose flags stand for a repository's shared config. The Git directory itself stands

@@ -135,7 +135,10 @@ fn edits_and_reads_work_where_git_is_read_only() {
     if POSIX {
         // The file that stands in for the folder has to be made once.
         assert_eq!(repo.json("status")["holders"], serde_json::json!([]));
-        assert_says(&repo.interlock("edit -- true").run().fails(74, "read_only"), &["lock file"]);
+        assert_says(
+            &repo.interlock("edit -- true").run().fails(74, "read_only"),
+            &["first `edit`"],
+        );
         repo.sh("chmod u+w .git && interlock status && chmod -R a-w .git").ok();
     }
     let token = repo.token();

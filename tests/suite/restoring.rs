@@ -11,7 +11,8 @@ use crate::undoing_many::quoted;
 fn moment() -> String {
     let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
     let next_second = || {
-        let start = now().as_secs();
+        // Files are stamped by a coarser clock, so what has just happened must be well before.
+        let start = (now() + std::time::Duration::from_millis(100)).as_secs();
         eventually("the clock has moved", || now().as_secs() > start);
         now()
     };

@@ -83,12 +83,29 @@ fn heed_the_keyboard() {
     }
 }
 
+/// A copy of the built command. Linux starts that a quarter faster than the file which the linker wrote
+/// through a mapping.
+fn program() -> &'static Path {
+    static COPY: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(|| {
+        let built = Path::new(env!("CARGO_BIN_EXE_interlock"));
+        let copy = built.with_file_name("tested").join("interlock");
+        let stamp = |file: &Path| file.metadata().and_then(|file| file.modified()).ok();
+        if stamp(built) != stamp(&copy) {
+            // By a child, so that no fork inherits a writer. Other test processes may do the same.
+            let script = r#"mkdir -p "${1%/*}" && cp -p "$0" "$1.$$" && mv -f "$1.$$" "$1""#;
+            Command::new("/bin/sh").args(["-c", script]).args([built, &copy]).ok();
+        }
+        copy
+    });
+    &COPY
+}
+
 fn new_home(user: Option<u32>) -> Dir {
     heed_the_keyboard();
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().canonicalize().unwrap();
     fs::create_dir(path.join("bin")).unwrap();
-    let (built, linked) = (env!("CARGO_BIN_EXE_interlock"), path.join("bin/interlock"));
+    let (built, linked) = (program(), path.join("bin/interlock"));
     match user {
         // The build folder may be closed to that user. `cp`, so that no fork inherits a writer.
         Some(_) => assert!(Command::new("cp").arg(built).arg(&linked).status().unwrap().success()),
@@ -128,12 +145,16 @@ impl Dir {
         let inherited = std::env::var_os("PATH").unwrap();
         let unshimmed =
             std::env::split_paths(&inherited).filter(|folder| !folder.ends_with("interlock/bin"));
-        let path =
-            std::env::join_paths(std::iter::once(self.home.path.join("bin")).chain(unshimmed))
-                .unwrap();
-        let mut command = Command::new(program);
-        command.current_dir(&self.path).env_clear().env("PATH", path).env("HOME", &self.home.path);
-        command.env("GIT_CONFIG_NOSYSTEM", "1").env("LANG", "C.UTF-8").process_group(0);
+        let folders = Vec::from_iter(std::iter::once(self.home.path.join("bin")).chain(unshimmed));
+        // With a full path Rust need not fork this large process.
+        let mut candidates = folders.iter().map(|folder| folder.join(program.as_ref()));
+        let is_name = !program.as_ref().as_encoded_bytes().contains(&b'/');
+        let found = candidates.find(|file| is_name && file.is_file());
+        let mut command = Command::new(found.as_deref().map_or(program.as_ref(), Path::as_os_str));
+        command.arg0(program).current_dir(&self.path).env_clear().env("HOME", &self.home.path);
+        command.env("PATH", std::env::join_paths(folders).unwrap());
+        // Loading the rest of a locale would take a fifth of each short run of Git.
+        command.env("GIT_CONFIG_NOSYSTEM", "1").env("LC_CTYPE", "C.UTF-8").process_group(0);
         command.envs(self.home.store.get().map(|url| ("INTERLOCK_STORE", url)));
         if let Some(user) = self.home.user {
             command.uid(user).gid(user);
