@@ -259,7 +259,7 @@ fn a_pop_that_overlaps_or_fails_leaves_the_file_and_the_stash() {
 #[test]
 fn a_stash_or_a_pop_that_is_killed_at_any_step_loses_no_line() {
     for command in ["git stash -q", "git stash pop -q"] {
-        for step in 1.. {
+        for step in crate::support::share_of(1..) {
             let repo = apart();
             if command.contains("pop") {
                 repo.by("bob", "git stash -q").ok();

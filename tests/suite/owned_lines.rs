@@ -280,7 +280,7 @@ impl Model {
 fn each_commit_holds_exactly_its_authors_lines() {
     let seeds = std::env::var("INTERLOCK_TEST_SEEDS").unwrap_or_else(|_| "0..12".into());
     let (first, end) = seeds.split_once("..").unwrap();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in crate::support::share_of(first.parse().unwrap()..end.parse().unwrap()) {
         let mut model = Model::new(seed);
         (0..40).for_each(|_| model.step());
         model.finish();

@@ -240,7 +240,7 @@ fn pushed_to_the_checkouts_own_branch_it_is_followed_at_once() {
 #[test]
 fn killed_at_any_step_the_lines_stay_and_land_once() {
     for (line, branch) in [("land --actor ann -m Anns", "main"), (SEND, "origin/feature")] {
-        for step in 1.. {
+        for step in crate::support::share_of(1..) {
             let [repo, ..] = published();
             let is_done = repo
                 .interlock(line)

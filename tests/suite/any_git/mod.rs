@@ -331,7 +331,7 @@ fn any_command_line_is_as_in_plain_git_can_be_undone_and_keeps_the_rule() {
     let (first, end) = seeds.split_once("..").unwrap();
     let (vocabulary, mut counts, mut failures) =
         (Vocabulary::of(&repository()), BTreeMap::new(), 0);
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in crate::support::share_of(first.parse().unwrap()..end.parse().unwrap()) {
         let (world, mut random) = (World::new(seed), fastrand::Rng::with_seed(seed));
         for _ in 0..LINES_PER_SEED {
             let line = vocabulary.line(&mut random);

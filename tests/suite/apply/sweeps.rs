@@ -20,7 +20,7 @@ fn faults(steps: &[String]) -> Vec<String> {
 fn sweep_the_apply(scenario: &Scenario) {
     let steps = scenario.steps(|trace| drop(scenario.apply(&scenario.fresh(), trace).ok()));
     let mut seen = HashSet::new();
-    for fault in faults(&steps) {
+    for fault in crate::support::share_of(faults(&steps)) {
         let repo = scenario.fresh();
         let outcome = scenario.apply(&repo, &fault).run();
         let reported = outcome.code().map(|code| code == 0);
@@ -45,7 +45,7 @@ fn sweep_the_recovery(scenario: &Scenario, crash: &str) {
     };
     let steps = scenario.steps(|trace| drop(scenario.command(&crashed(), "recover", trace).ok()));
     let image = Tree::read(&crashed().path, &|_| true);
-    for fault in faults(&steps) {
+    for fault in crate::support::share_of(faults(&steps)) {
         let repo = scenario.restore(&image);
         let outcome = scenario.command(&repo, "recover", &fault).run();
         assert!(matches!(outcome.code(), None | Some(0 | 74 | 77)), "{fault}: {outcome:#?}");

@@ -38,6 +38,13 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// All of a long sweep's cases. With `INTERLOCK_TEST_HALF` set to 0 or 1 it is every other one, so that two
+/// runs can share the sweep.
+pub fn share_of<T>(cases: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+    let half = std::env::var("INTERLOCK_TEST_HALF").ok().map(|half| half.parse().unwrap());
+    cases.into_iter().skip(half.unwrap_or(0)).step_by(if half.is_some() { 2 } else { 1 })
+}
+
 /// Says what was not tested, past the test runner's capture.
 pub fn skip(what: &str) {
     std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {what}\n").as_bytes())

@@ -41,7 +41,7 @@ fn has_landed(repo: &Dir) -> bool {
 
 fn at_every_step(fault: &str, strategy: &str) {
     let mut outcomes = Vec::new();
-    for step in 1.. {
+    for step in crate::support::share_of(1..) {
         let repo = ready_for(strategy);
         let rules = format!("{fault} {step}\ntrace {}/trace", repo.home().text());
         let outcome = repo.interlock("land w").env("INTERLOCK_FAULT", rules).run();

@@ -109,7 +109,7 @@ fn a_worktree_that_cannot_go_on_stays_as_it_is_and_lands_only_what_is_new() {
 
 #[test]
 fn killed_at_any_step_its_uncommitted_edits_are_whole() {
-    for step in 1.. {
+    for step in crate::support::share_of(1..) {
         let repo = project();
         let tree = repo.at("../topic");
         repo.sh("git worktree add -q ../topic; sed -i s/9/other/ f; git commit -qam other").ok();
