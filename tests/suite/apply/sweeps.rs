@@ -20,7 +20,7 @@ fn faults(steps: &[String]) -> Vec<String> {
 fn sweep_the_apply(scenario: &Scenario) {
     let steps = scenario.steps(|trace| drop(scenario.apply(&scenario.fresh(), trace).ok()));
     let mut seen = HashSet::new();
-    for fault in crate::support::share_of(faults(&steps)) {
+    for fault in faults(&steps) {
         let repo = scenario.fresh();
         let outcome = scenario.apply(&repo, &fault).run();
         let reported = outcome.code().map(|code| code == 0);
