@@ -34,7 +34,10 @@ pub fn run(bench: &Bench) {
         ("`race` of 16", 11, |top, program| words(top, program, "race -n 16 --check true -- true")),
     ];
     let [posix, linux] = ["posix", "linux"].map(|name| bench.repository(name, 2_000));
-    shell(&posix, "sync");
+    for top in [&posix, &linux] {
+        // So that no file is as young as the index, which would make Git read them all.
+        shell(top, "sleep 2 && git update-index --force-write-index && git status && sync");
+    }
     for (case, rounds, measure) in cases {
         report(
             case,
