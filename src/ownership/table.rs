@@ -227,19 +227,22 @@ impl Table {
         });
         let moves = moves::among(operation);
         let changes = operation.changes.iter().filter(|_| !moves.is_empty());
-        let left: BTreeMap<&[u8], _> =
-            changes.map(|change| (&change.path[..], change.before)).collect();
+        let changed: BTreeMap<&[u8], _> =
+            changes.map(|change| (&change.path[..], change)).collect();
         for (from, to) in moves {
             let source = self.records.entry(from.to_vec()).or_default();
-            let record = Record {
-                folded: source.folded.take(),
-                steps: std::mem::take(&mut source.steps),
-                earlier: source.earlier.clone(),
-                writers: BTreeMap::new(),
+            let version = changed[from].before;
+            // A move with other content is a guess, and the old file may come back as a deleted one does.
+            let (folded, steps) = match version.zip(changed[to].after) {
+                Some((old, new)) if old.hash != new.hash => {
+                    (source.folded.clone(), source.steps.clone())
+                }
+                _ => (source.folded.take(), std::mem::take(&mut source.steps)),
             };
+            let record =
+                Record { folded, steps, earlier: source.earlier.clone(), writers: BTreeMap::new() };
             let (mut record, writers) = (Box::new(record), source.writers.clone());
             // This makes the fold see what the file held when it left, logged or not.
-            let version = left.get(from).copied().flatten();
             record
                 .steps
                 .push(Step::Change(Saved { operation: Some(operation.id), version }.unchanged()));

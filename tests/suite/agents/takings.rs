@@ -149,3 +149,12 @@ fn gemini_is_asked_for_the_real_path_where_it_would_guess_one() {
     }
     gemini.uses(&write("@types/new"), "printf x > @types/new");
 }
+
+#[test]
+fn a_file_that_is_put_back_is_still_its_owners_if_the_command_also_made_one() {
+    let repo = stage();
+    let (ann, bo) = (Player::claude(&repo, "ann"), Player::claude(&repo, "bo"));
+    bo.runs("echo work > bos");
+    assert_says(&ann.does("echo other > made; rm bos").1.model, &["Put back bos"]);
+    assert_eq!(owners(&repo), "ann: made; bo: bos");
+}
