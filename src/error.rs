@@ -12,6 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// [`exit_code`](Self::exit_code).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename_all = "snake_case"))]
 pub enum ErrorKind {
     /// A wrong call.
     Usage,
@@ -46,6 +47,7 @@ pub enum ErrorKind {
     /// The lease behind a fencing token is over, or a later one has been used.
     Fenced,
     /// A command that must not run twice was started, and nobody knows how it ended.
+    #[cfg_attr(test, schemars(rename = "unknown"))]
     OutcomeUnknown,
     /// The command to run exists, but cannot be started.
     CommandNotRunnable,

@@ -45,6 +45,7 @@ mod error;
 mod git;
 mod guard;
 mod history;
+mod json;
 mod ownership;
 mod printable;
 #[cfg(feature = "cli")]

@@ -10,7 +10,9 @@
 //! | `name-HASH` | That a name is taken, and who had it last |
 //! | `steps-KEY/` | The [steps](super::steps) that a process has under way |
 //! | `ports-KEY` | For a process's shells, the ports of the worktrees that were made for it |
-//! | `heard-AGENT` | By its time, when that agent last started with its hooks on |
+//! | `cleared-KEY` | That a process's next conversation carries on its last |
+//! | `sources-KEY/` | Which [installation](super::source) of the hooks answers a process |
+//! | `heard-AGENT`, `heard-AGENT-SOURCE` | By its time, when that agent last started with those hooks on |
 //!
 //! **Invariant:** a conversation has one name, and two that run side by side have different ones.
 //! A new name and a new conversation's file are each made only if absent, so of two hooks that race
@@ -23,11 +25,13 @@ use std::{env, fs};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::Agent;
+use super::source::Source;
 use super::steps::Steps;
+use super::{Agent, adapters, shells};
 use crate::repo::paths::RepoPaths;
 use crate::repo::state::user_folder;
-use crate::store::{frame, presence};
+use crate::store::frame;
+use crate::store::presence::{self, parent_of};
 use crate::sys::life::{self, Life};
 use crate::sys::{self, Durability, PendingFile};
 use crate::{Error, Result};
@@ -44,8 +48,8 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
 pub(crate) struct Running {
     /// Its actor.
     pub(crate) name: String,
-    /// `claude`, `codex` or `gemini`.
-    pub(crate) kind: &'static str,
+    /// Which agent it is.
+    pub(crate) kind: String,
     pub(crate) pid: u32,
 }
 
@@ -60,32 +64,53 @@ pub(crate) fn hooked_actor(call: &[u8]) -> Option<String> {
 /// The actor of the hooked agent or subagent whose shell command this process is part of. With
 /// `given_name`, only if that is the agent's.
 pub(crate) fn actor_of_shell(given_name: Option<&OsStr>) -> Option<String> {
-    const SESSIONS: [&str; 2] = ["CODEX_SESSION_ID", "CLAUDE_CODE_SESSION_ID"];
-    SESSIONS.iter().chain(&["CLAUDECODE", "GEMINI_CLI"]).find_map(env::var_os)?;
+    let shells = || adapters::ALL.iter().map(|agent| &agent.shell);
+    let variables = shells().flat_map(|shell| [shell.marker, shell.session]).flatten();
+    variables.chain([shells::AGENT]).find_map(env::var_os)?;
     let registry = Registry::open().ok()?;
     let nearest = life::ancestors().find_map(|process| registry.of_process(&process.life()));
     // A sandbox hides the ancestors, one process may hold many conversations, and an agent that
-    // another has started inherits that one's variable.
-    let announced = SESSIONS
-        .iter()
-        .filter_map(|variable| registry.load(&session_file(&env::var(variable).ok()?)))
-        .find(|session| nearest.as_ref().is_none_or(|nearest| nearest.process == session.process));
-    let is_sure = announced.is_some();
-    let identity =
-        announced.or(nearest).filter(|one| given_name.is_none_or(|name| name == &*one.actor))?;
-    if env::var(SESSIONS[0]).is_ok_and(|session| session == identity.session) {
-        let thread = env::var("CODEX_THREAD_ID").ok().filter(|thread| *thread != identity.session);
-        return Some(identity.actor_of(&thread.unwrap_or_default()));
+    // another has started inherits that one's variables.
+    let is_nearest =
+        |one: &Identity| nearest.as_ref().is_none_or(|nearest| nearest.process == one.process);
+    let is_given = |name: &str| given_name.is_none_or(|given| given == name);
+    let announced = shells().filter_map(|shell| {
+        let session = registry.load(&session_file(&env::var(shell.session?).ok()?));
+        Some((session.filter(is_nearest)?, shell.thread))
+    });
+    // Only an agent with a sandbox has a variable for its threads.
+    let announced = announced.min_by_key(|(_, thread)| thread.is_none());
+
+    if let Ok(actor) = env::var(shells::AGENT)
+        && (nearest.is_some() || announced.as_ref().is_none_or(|(_, thread)| thread.is_none()))
+    {
+        let agent = parent_of(&actor).unwrap_or(&actor);
+        let is_named = || registry.load(&name_file(agent)).is_some_and(|one| is_nearest(&one));
+        if is_given(agent) && (nearest.as_ref().is_none_or(|one| one.actor == agent) || is_named())
+        {
+            return Some(actor);
+        }
     }
-    Some(Steps::of(&registry, &identity).actor_of_shell(&identity, is_sure))
+    let is_sure = announced.is_some();
+    let (identity, thread) = announced.or(nearest.map(|nearest| (nearest, None)))?;
+    if !is_given(&identity.actor) {
+        return None;
+    }
+    Some(match thread {
+        Some(variable) => {
+            let thread = env::var(variable).ok().filter(|thread| *thread != identity.session);
+            identity.actor_of(&thread.unwrap_or_default())
+        }
+        None => Steps::of(&registry, &identity).actor_of_shell(&identity, is_sure),
+    })
 }
 
 /// The running agents that have worked in any worktree of the repository, sorted by name.
 pub(crate) fn running(repo: &RepoPaths) -> Vec<Running> {
     let describe = |presence: presence::Presence| {
-        let kind = Agent::named(&presence.kind)?.code();
-        let running = Running { name: presence.actor, kind, pid: presence.process.pid };
-        presence.process.is_running()?.then_some(running)
+        let is_running = presence.is_hooked() && presence.process.is_running()?;
+        let presence::Presence { actor: name, kind, process } = presence;
+        is_running.then_some(Running { name, kind, pid: process.pid })
     };
     let mut agents: Vec<Running> = presence::all(&repo.shared).filter_map(describe).collect();
     agents.sort();
@@ -114,13 +139,14 @@ impl Identity {
     /// The identity of the agent that has called this hook. `continues` is whether a conversation
     /// that is new carries on the process's last one, as after `/clear`.
     pub(super) fn of_hook(
-        agent: Agent,
+        kind: &str,
+        process: Option<Life>,
         session: &str,
         folder: &Path,
         given_name: Option<&str>,
         continues: bool,
     ) -> Result<Self> {
-        let (registry, process) = (Registry::open()?, agent_process(agent));
+        let registry = Registry::open()?;
         let file = session_file(session);
         let last = process.as_ref().and_then(|process| registry.of_process(process));
         if let Some(last) = last.as_ref().filter(|last| last.session == session)
@@ -130,6 +156,8 @@ impl Identity {
         }
 
         let known = registry.load(&file);
+        let was_cleared = |process| fs::remove_file(registry.folder.join(cleared_file(process)));
+        let continues = process.as_ref().is_some_and(|one| was_cleared(one).is_ok()) || continues;
         let here = || folder.as_os_str().as_encoded_bytes().to_vec();
         let ongoing = known.as_ref().filter(|known| known.process == process);
         let folder = ongoing.map_or_else(here, |ongoing| ongoing.folder.clone());
@@ -143,7 +171,7 @@ impl Identity {
         let inherited = inherited.map(named).filter(|heir| !registry.is_in_use_beside(heir));
         let mut identity = match given_name.map(|name| named(name.into())).or(inherited) {
             Some(identity) => identity,
-            None => registry.draw(agent, named)?,
+            None => registry.draw(kind, named)?,
         };
         if known.is_some() || !registry.write(&file, &identity, Over::Nothing)? {
             match registry.load(&file).filter(|_| known.is_none() && given_name.is_none()) {
@@ -161,12 +189,12 @@ impl Identity {
     }
 }
 
-/// The nearest ancestor that is no shell. A shell in between would end long before the agent.
-pub(super) fn agent_process(agent: Agent) -> Option<Life> {
+/// The `announced` process, or else the nearest ancestor that is no shell. A shell in between would end
+/// long before the agent.
+pub(super) fn agent_process(announced: Option<u32>) -> Option<Life> {
     const GO_BETWEENS: [&str; 9] =
         ["sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "nu", "timeout"];
-    let announced = env::var("CLAUDE_PID").ok().filter(|_| agent == Agent::Claude);
-    announced.and_then(|pid| Life::of(pid.parse().ok()?)).or_else(|| {
+    announced.and_then(Life::of).or_else(|| {
         let is_shell = |name: &[u8]| GO_BETWEENS.iter().any(|shell| shell.as_bytes() == name);
         life::ancestors().find(|process| !is_shell(&process.name)).map(|process| process.life())
     })
@@ -180,8 +208,15 @@ fn process_file(process: &Life) -> String {
     format!("process-{}", process.key())
 }
 
-fn heard_file(agent: Agent) -> String {
-    format!("heard-{}", agent.code())
+fn cleared_file(process: &Life) -> String {
+    format!("cleared-{}", process.key())
+}
+
+fn heard_file(agent: Agent, source: Source) -> String {
+    match source {
+        Source::User => format!("heard-{}", agent.code),
+        _ => format!("heard-{}-{}", agent.code, source.code()),
+    }
 }
 
 fn name_file(actor: &str) -> String {
@@ -213,16 +248,20 @@ impl Registry {
         }
     }
 
-    pub(super) fn note_heard(&self, agent: Agent) -> Result<()> {
-        self.put(&heard_file(agent), &[], Over::Anything).map(drop)
+    pub(super) fn note_cleared(&self, process: &Life) -> Result<()> {
+        self.put(&cleared_file(process), &[], Over::Anything).map(drop)
     }
 
-    pub(super) fn forget_heard(&self, agent: Agent) {
-        let _ = fs::remove_file(self.folder.join(heard_file(agent)));
+    pub(super) fn note_heard(&self, agent: Agent, source: Source) -> Result<()> {
+        self.put(&heard_file(agent, source), &[], Over::Anything).map(drop)
     }
 
-    pub(super) fn last_heard(&self, agent: Agent) -> Option<SystemTime> {
-        self.folder.join(heard_file(agent)).metadata().ok()?.modified().ok()
+    pub(super) fn forget_heard(&self, agent: Agent, source: Source) {
+        let _ = fs::remove_file(self.folder.join(heard_file(agent, source)));
+    }
+
+    pub(super) fn last_heard(&self, agent: Agent, source: Source) -> Option<SystemTime> {
+        self.folder.join(heard_file(agent, source)).metadata().ok()?.modified().ok()
     }
 
     /// False if something was in the way.
@@ -265,12 +304,12 @@ impl Registry {
     }
 
     /// Takes a name such as `claude-otter`, or `claude-otter-7` once the plain ones run short.
-    fn draw(&self, agent: Agent, named: impl Fn(String) -> Identity) -> Result<Identity> {
+    fn draw(&self, kind: &str, named: impl Fn(String) -> Identity) -> Result<Identity> {
         let words: Vec<&str> = WORDS.split(' ').collect();
         let mut attempts = 0;
         loop {
             let (random, numbers) = (sys::host::random(), 1u64 << (attempts / 4).min(32));
-            let name = format!("{}-{}", agent.code(), words[random as u32 as usize % words.len()]);
+            let name = format!("{kind}-{}", words[random as u32 as usize % words.len()]);
             let identity = named(match (random >> 32) % numbers {
                 0 => name,
                 number => format!("{name}-{}", number + 1),

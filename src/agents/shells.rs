@@ -1,6 +1,7 @@
 //! How guarded Git gets to the front of PATH in an agent's shells.
 //!
-//! The commands themselves stay as the model wrote them, so that the user's permission rules match.
+//! Where an agent has a start-up file or takes variables, its commands stay as the model wrote them, so
+//! that the user's permission rules match. Otherwise they get a [`prefix`].
 
 use std::io::Write as _;
 use std::ops::RangeInclusive;
@@ -9,6 +10,8 @@ use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use bstr::ByteSlice as _;
+
 use super::identity::Registry;
 use crate::git::program;
 use crate::guard::git::{program_copy, shim};
@@ -16,6 +19,10 @@ use crate::sys::life::Life;
 use crate::sys::{Durability, atomic_write};
 use crate::workers::hosted::Hosted;
 use crate::{Error, Result, printable};
+
+/// The variable that names the actor of a shell command.
+pub(super) const AGENT: &str = "INTERLOCK_AGENT";
+pub(super) const ADD_TO_PROFILE: &str = "Add `eval \"$(interlock env)\"` to your shell's profile.";
 
 /// Reads the user's own `.zshenv`. Zsh then finds the rest of their files as always.
 const ZSHENV: &str = "interlock_zdotdir=$ZDOTDIR
@@ -96,17 +103,14 @@ pub(super) fn install() -> Result<()> {
     Ok(())
 }
 
-/// Claude Code runs this file before each command.
-pub(super) fn extend_claudes_environment(process: Option<&Life>) -> Result<()> {
-    let Some(file) = env::var_os("CLAUDE_ENV_FILE").filter(|file| !file.is_empty()) else {
-        return Ok(());
-    };
+/// Adds to a start-up file that the agent with this process has made.
+pub(super) fn extend(file: &Path, process: Option<&Life>) -> Result<()> {
     let mut lines = path_lines()?;
     if let Some(process) = process {
         let ports = word(&ports_file(process)?);
         lines.extend([b"[ ! -r ", &ports[..], b" ] || . ", &ports, b"\n"].concat());
     }
-    append(file.as_ref(), &lines)
+    append(file, &lines)
 }
 
 /// Gives a worktree's ports to the commands that the agent starts in it. Its subagents all read the
@@ -144,8 +148,32 @@ pub(super) fn are_guarded() -> bool {
         || program::on_path().next().is_some_and(|git| program::is_shim(&git))
 }
 
+/// This process's PATH as the start-up files would make it, if that is text.
+pub(super) fn guarded_path() -> Option<String> {
+    let (first, copy) = (shim::folder().ok()?, program_copy::path().ok()?);
+    let last = copy.parent()?.to_owned();
+    let inherited = env::var_os("PATH")?;
+    let between = env::split_paths(&inherited).filter(|folder| *folder != first && *folder != last);
+    let folders = [first.clone()].into_iter().chain(between).chain([last.clone()]);
+    env::join_paths(folders).ok()?.into_string().ok()
+}
+
 /// What to put before a command where no start-up file is read. It is no command of its own.
-pub(super) fn prefix() -> Result<Vec<u8>> {
-    let quoted = printable::shell_word(shim::folder()?.as_os_str().as_bytes());
-    Ok([b"PATH=", &quoted[..], b":\"$PATH\"; "].concat())
+pub(super) fn prefix(actor: Option<&str>) -> Result<Vec<u8>> {
+    let naming = actor.map(|actor| {
+        [b"export ", AGENT.as_bytes(), b"=", &printable::shell_word(actor.as_bytes()), b" "]
+            .concat()
+    });
+    Ok([&naming.unwrap_or_default()[..], b"PATH=", &word(&shim::folder()?), b":\"$PATH\"; "]
+        .concat())
+}
+
+/// The command as it was before the first hook changed it.
+pub(super) fn without_prefix(command: Vec<u8>) -> Vec<u8> {
+    let naming = format!("export {AGENT}=");
+    let bare = prefix(None).ok().and_then(|path| {
+        let (start, rest) = command.split_once_str(&path)?;
+        (start.is_empty() || start.starts_with(naming.as_bytes())).then(|| rest.to_vec())
+    });
+    bare.unwrap_or(command)
 }

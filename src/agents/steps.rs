@@ -1,6 +1,6 @@
 //! The shell commands and MCP calls that one agent's process has under way, each with its actor.
 //!
-//! Claude Code gives a subagent's shell the same environment as its parent's, and no agent tells an
+//! Some agents give a subagent's shell the same environment as its parent's, and no agent tells an
 //! MCP server who is calling. So a first hook notes the step here, before it runs, and what then runs
 //! looks for itself. Each note is a file of its own, and one that cannot be read has not run yet.
 

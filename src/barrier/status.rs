@@ -14,6 +14,7 @@ use crate::{Result, printable, sys};
 /// What a participant does to a checkout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename_all = "snake_case"))]
 pub enum SectionKind {
     /// A small write to some files.
     Edit,

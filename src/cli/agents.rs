@@ -4,21 +4,24 @@ use std::fmt::Write as _;
 use std::io::{self, Read as _};
 use std::process::ExitStatus;
 
-use serde_json::{Value, json};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
+use super::objects::{self, AgentSetup};
 use super::options::Globals;
 use super::output;
-use crate::agents::setup::{self, Goal, Plan, SettingsFile};
-use crate::agents::{Agent, hook};
+use crate::agents::setup::{self, Goal, Plan, Scope, SettingsFile};
+use crate::agents::source::Source;
+use crate::agents::{Agent, adapters, hook};
 use crate::apply::merge::render_diff;
 use crate::git::RepoPath;
+use crate::json::texts;
 use crate::repo::entry::{Entry, Kind};
 use crate::{Result, printable};
 
 #[derive(clap::Args)]
 pub(super) struct Setup {
     /// Only these [default: all that are installed]
-    #[arg(value_name = "AGENT")]
+    #[arg(value_name = "AGENT", value_parser = one_of(adapters::ALL.to_vec()))]
     agents: Vec<Agent>,
     /// Show what would change, and change nothing
     #[arg(long)]
@@ -26,10 +29,13 @@ pub(super) struct Setup {
     /// Take out what `setup` has added
     #[arg(long)]
     remove: bool,
-    /// Let Interlock make Claude Code's worktrees, with ports and the ignored files
+    /// Change this checkout's settings, for a team to commit, in place of your own
+    #[arg(long, conflicts_with_all = ["worktrees", "no_worktrees"])]
+    project: bool,
+    /// Let Interlock make the worktrees of agents that allow it, with ports and the ignored files
     #[arg(long, conflicts_with = "remove")]
     worktrees: bool,
-    /// Leave those to Claude Code again
+    /// Leave those to the agents again
     #[arg(long, conflicts_with_all = ["remove", "worktrees"])]
     no_worktrees: bool,
     /// Also change settings files that Git tracks
@@ -40,18 +46,33 @@ pub(super) struct Setup {
 #[derive(clap::Args)]
 pub(super) struct Hook {
     /// Whose event is on standard input
+    #[arg(value_parser = one_of([adapters::ALL, &[adapters::GENERIC]].concat()))]
     agent: Agent,
+    /// The event's name, for an agent that does not send it
+    event: Option<String>,
+    /// Where this hook is installed
+    #[arg(long, value_name = "SOURCE", default_value = "user")]
+    from: Source,
+}
+
+fn one_of(agents: Vec<Agent>) -> impl TypedValueParser<Value = Agent> {
+    let codes = agents.iter().map(|agent| PossibleValue::new(agent.code).help(agent.title));
+    PossibleValuesParser::new(codes).try_map(move |code| {
+        agents.iter().copied().find(|agent| agent.code == code).ok_or("there is no such agent")
+    })
 }
 
 pub(super) fn setup(globals: &Globals, setup: Setup) -> Result<()> {
     let goal = if setup.remove { Goal::Remove } else { Goal::Install };
     let worktrees = (setup.worktrees || setup.no_worktrees).then_some(setup.worktrees);
-    let plans = setup::plan(&setup.agents, goal, worktrees)?;
+    let top = setup.project.then(|| setup::project_top(&globals.here())).transpose()?;
+    let scope = top.as_deref().map_or(Scope::User { worktrees }, Scope::Project);
+    let plans = setup::plan(&setup.agents, goal, scope)?;
     if !setup.dry_run {
-        setup::carry_out(&plans, setup.tracked)?;
+        setup::carry_out(&plans, setup.tracked || setup.project)?;
     }
-    let next = |plan: &Plan| if setup.dry_run { Vec::new() } else { plan.next_steps() };
-    let text = |plan: &Plan| {
+    let next = |plan: &Plan<'_>| if setup.dry_run { Vec::new() } else { plan.next_steps() };
+    let text = |plan: &Plan<'_>| {
         let state = match (plan.files.is_empty(), setup.remove, setup.dry_run) {
             (true, false, _) => "already set up",
             (true, true, _) => "not set up",
@@ -60,7 +81,7 @@ pub(super) fn setup(globals: &Globals, setup: Setup) -> Result<()> {
             (false, false, true) => "would be set up",
             (false, true, true) => "would be removed",
         };
-        let mut text = format!("{}: {state}\n", plan.agent.title());
+        let mut text = format!("{}: {state}\n", plan.agent.title);
         for file in &plan.files {
             let _ = writeln!(text, "  {}", printable::path(&file.path));
             let lines = if setup.dry_run { changed_lines(file) } else { Vec::new() };
@@ -69,13 +90,14 @@ pub(super) fn setup(globals: &Globals, setup: Setup) -> Result<()> {
         text.extend(next(plan).iter().map(|step| format!("  Next: {step}\n")));
         text
     };
-    let object = |plan: &Plan| {
-        let files: Value = plan.files.iter().map(|file| output::path(&file.path)).collect();
-        json!({ "agent": plan.agent.code(), "files": files, "next": next(plan) })
+    let object = |plan: &Plan<'_>| AgentSetup {
+        agent: plan.agent.code,
+        files: texts(plan.files.iter().map(|file| &file.path)),
+        next: next(plan),
     };
     globals.output().result(
         || plans.iter().map(text).collect::<String>(),
-        || json!({ "agents": plans.iter().map(object).collect::<Value>() }),
+        || objects::Setup { agents: plans.iter().map(object).collect() },
     )
 }
 
@@ -90,21 +112,19 @@ fn changed_lines(file: &SettingsFile) -> Vec<String> {
     changed.map(|line| printable::text(line.trim_ascii_end())).collect()
 }
 
-pub(super) fn hook(globals: &Globals, Hook { agent }: Hook) -> Result<ExitStatus> {
+pub(super) fn hook(globals: &Globals, Hook { agent, event, from }: Hook) -> Result<ExitStatus> {
     let mut input = Vec::new();
     // What is cut short is no JSON, and is answered as that.
-    let _ = io::stdin().lock().read_to_end(&mut input);
+    let _ = io::stdin().lock().take(hook::MOST_BYTES as u64 + 1).read_to_end(&mut input);
+    // An agent may take a payload that it cannot finish writing for a hook that has failed.
+    if input.len() > hook::MOST_BYTES {
+        let _ = io::copy(&mut io::stdin().lock().take(1 << 30), &mut io::sink());
+    }
     let here =
         std::env::current_dir().unwrap_or_default().join(globals.folder().unwrap_or_default());
     let actor = globals.actor.clone().or_else(|| std::env::var("INTERLOCK_ACTOR").ok());
     let actor = actor.as_deref().filter(|name| !name.is_empty());
-    let caller = hook::Caller { agent, here: &here, actor, store: globals.store.as_deref() };
-    if let Some(top) = hook::worktree::answer(&caller, &input) {
-        top?.map_or(Ok(()), |top| {
-            output::print([top.as_os_str().as_encoded_bytes(), b"\n"].concat())
-        })?;
-    } else if let Some(answer) = hook::answer(&caller, &input) {
-        output::print(format!("{answer}\n"))?;
-    }
-    Ok(ExitStatus::default())
+    let (event_name, store) = (event.as_deref().unwrap_or_default(), globals.store.as_deref());
+    let caller = hook::Caller { agent, source: from, event_name, here: &here, actor, store };
+    output::print(hook::answer(&caller, &input)?).map(|()| ExitStatus::default())
 }

@@ -161,9 +161,9 @@ pub(super) enum AgentCommand {
     Doctor,
     /// Follow actors, workers and each step's diff live, and undo with a key
     Watch(watch::Watch),
-    /// Install hooks, so that Claude Code, Codex and Gemini CLI take part
+    /// Install hooks, so that your coding agents take part
     Setup(agents::Setup),
-    /// Answer one of an agent's hooks
+    /// Answer a hook of an agent or an editor
     Hook(agents::Hook),
     /// Serve Interlock's tools over MCP, on stdio
     Mcp,

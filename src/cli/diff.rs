@@ -5,12 +5,11 @@ use std::os::unix::process::CommandExt as _;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::json;
-
+use super::objects::{Diff, lossy};
 use super::options::Globals;
 use super::output;
 use crate::git::Repository;
-use crate::{Result, sys};
+use crate::{Result, json, sys};
 
 /// What a line of a patch is.
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +69,7 @@ pub(super) fn for_stream(patch: &[u8], stream: &impl IsTerminal, folder: &Path) 
 /// Prints the patch alone, in whichever form was asked for.
 pub(super) fn print(globals: &Globals, patch: &[u8]) -> Result<()> {
     match globals.json {
-        true => output::print(format!("{}\n", json!({ "diff": String::from_utf8_lossy(patch) }))),
+        true => output::print(json::line(&Diff { diff: lossy(patch) })),
         false => page("", patch, &globals.here()),
     }
 }

@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use serde_json::{Value, json};
 
-use super::files::{files_json, files_text};
+use super::files::files_text;
+use super::objects::{self, lossy};
 use super::options::Globals;
 use super::{diff, output};
 use crate::history::when;
+use crate::json;
 use crate::ownership::sweep::USER;
 use crate::printable::{self, some_of};
 use crate::{BlamedLine, Event, HistoryOptions, Result, Shown, sys};
@@ -54,12 +55,11 @@ pub(super) fn history(globals: &Globals, history: History) -> Result<()> {
     let History { paths, actor, since, limit, follow } = history;
     let limit = limit.or((!globals.json && since.is_none()).then_some(SCREENFUL));
     let (checkout, options) = (globals.checkout(), HistoryOptions { paths, actor, since, limit });
-    let object = |event: &Event| event_json(event).to_string();
+    let object = |event: &Event| json::line(&objects::Event::from(event));
     if follow {
         let mut follower = checkout.follow_history(options)?;
         while !sys::fs::has_no_reader(io::stdout()) {
-            let each =
-                |event: &Event| if globals.json { object(event) + "\n" } else { line(event) };
+            let each = |event: &Event| if globals.json { object(event) } else { line(event) };
             output::print(follower.next_events(PATIENCE)?.iter().map(each).collect::<String>())?;
         }
         return Ok(());
@@ -71,7 +71,8 @@ pub(super) fn history(globals: &Globals, history: History) -> Result<()> {
     // Piece by piece, since the JSON of a long history is many times its size.
     output::print("[")?;
     for (index, events) in events.chunks(1000).enumerate() {
-        let objects: Vec<String> = events.iter().map(object).collect();
+        let lines = Vec::from_iter(events.iter().map(object));
+        let objects = Vec::from_iter(lines.iter().map(|line| line.trim_end()));
         output::print([if index == 0 { "" } else { "," }, &objects.join(",")].concat())?;
     }
     output::print("]\n")
@@ -104,27 +105,13 @@ pub(super) fn actor(name: Option<&str>) -> String {
     name.map_or_else(|| "(unnamed)".into(), printable::text)
 }
 
-fn event_json(event: &Event) -> Value {
-    json!({
-        "id": event.id,
-        "time": output::time(event.time),
-        "actor": event.actor,
-        "kind": event.kind,
-        "label": event.label,
-        "files": files_json(&event.files),
-        "checkpoint": event.checkpoint,
-        "commit": event.commit,
-    })
-}
-
 pub(super) fn show(globals: &Globals, show: &Show) -> Result<()> {
     let output = globals.output();
     let Shown { event, diff, .. } =
         output.with_progress("comparing", || globals.checkout().show(&show.id))?;
     if globals.json {
-        let mut object = event_json(&event);
-        object["diff"] = String::from_utf8_lossy(&diff).into();
-        return output::print(format!("{object}\n"));
+        let object = objects::Shown { event: (&event).into(), diff: lossy(&diff) };
+        return output::print(json::line(&object));
     }
     let mut heading = format!("{} {}\n", event.kind, event.id);
     let facts = [
@@ -167,14 +154,12 @@ pub(super) fn blame(globals: &Globals, blame: &Blame) -> Result<()> {
         };
         lines.iter().flat_map(row).collect::<Vec<u8>>()
     };
-    let object = |BlamedLine { line, actor, likely, text, sent, .. }: &BlamedLine| {
-        let mut object =
-            json!({ "line": line, "actor": actor, "text": String::from_utf8_lossy(text) });
-        if *likely {
-            object["likely"] = true.into();
-        }
-        sent.iter().for_each(|branch| object["sent"] = branch.as_str().into());
-        object
+    let object = |line: &BlamedLine| objects::BlamedLine {
+        line: line.line,
+        actor: line.actor.clone(),
+        text: lossy(&line.text),
+        likely: line.likely,
+        sent: line.sent.clone(),
     };
-    globals.output().result(text, || lines.iter().map(object).collect())
+    globals.output().result(text, || Vec::from_iter(lines.iter().map(object)))
 }

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use serde_json::{Value, json};
 
 use super::meter;
+use super::objects::{self, Id, Recovery, Synced, lossy};
 use super::options::{Globals, parse_duration};
 use super::output::{self, Output};
 use crate::apply::patch::MAX_PATCH_BYTES;
+use crate::json::texts;
 use crate::{
     ApplyOptions, Error, ErrorKind, FileChange, KeptCopy, Receipt, Recovered, Result, SyncOptions,
     printable,
@@ -147,10 +148,13 @@ pub(super) fn plan(globals: &Globals, plan: Plan) -> Result<()> {
             &super::diff::for_stream(&plan.diff, &io::stderr(), &globals.here()),
         );
     }
-    let diff = || String::from_utf8_lossy(&plan.diff);
     output.result(
         || format!("{}\n", plan.id),
-        || json!({ "id": plan.id, "files": files_json(&plan.files), "diff": diff() }),
+        || objects::Plan {
+            id: plan.id.clone(),
+            files: objects::files(&plan.files),
+            diff: lossy(&plan.diff),
+        },
     )
 }
 
@@ -165,11 +169,11 @@ pub(super) fn sync(globals: &Globals, sync: Sync) -> Result<()> {
         Some(id) => format!("{id}\n"),
         None => files_text(&report.files),
     };
-    let conflicts = || report.conflicts.iter().map(output::path).collect::<Value>();
-    globals.output().result(
-        text,
-        || json!({ "id": report.id, "files": files_json(&report.files), "conflicts": conflicts() }),
-    )?;
+    globals.output().result(text, || Synced {
+        id: report.id.clone(),
+        files: objects::files(&report.files),
+        conflicts: texts(&report.conflicts),
+    })?;
     if report.conflicts.is_empty() {
         return Ok(());
     }
@@ -208,14 +212,15 @@ pub(super) fn recover(globals: &Globals, recover: &Recover) -> Result<()> {
     let line = |one: &Recovered| {
         format!("{} {}\n", one.id, if one.applied { "applied" } else { "undone" })
     };
-    let object =
-        |one: &Recovered| json!({ "id": one.id, "applied": one.applied, "files": one.files });
-    let report = || {
-        json!({
-            "recovered": recovered.iter().map(object).collect::<Value>(),
-            "abandoned": abandoned.iter().map(output::path).collect::<Value>(),
-            "attention": copies_json(&attention),
-        })
+    let object = |one: &Recovered| objects::Recovered {
+        id: one.id.clone(),
+        applied: one.applied,
+        files: one.files,
+    };
+    let report = || Recovery {
+        recovered: recovered.iter().map(object).collect(),
+        abandoned: texts(&abandoned),
+        attention: copies(&attention),
     };
     output.result(|| recovered.iter().map(line).collect::<String>(), report)
 }
@@ -224,7 +229,7 @@ pub(super) fn kept(globals: &Globals, kept: Kept) -> Result<()> {
     let (checkout, output) = (globals.checkout(), globals.output());
     match kept {
         Kept::List { attention } => {
-            let copies: Vec<KeptCopy> = checkout
+            let listed: Vec<KeptCopy> = checkout
                 .kept()?
                 .into_iter()
                 .filter(|copy| copy.needs_attention || !attention)
@@ -238,7 +243,7 @@ pub(super) fn kept(globals: &Globals, kept: Kept) -> Result<()> {
                     printable::path(&copy.path)
                 )
             };
-            output.result(|| copies.iter().map(line).collect::<String>(), || copies_json(&copies))
+            output.result(|| listed.iter().map(line).collect::<String>(), || copies(&listed))
         }
         Kept::Diff { id } => crate::cli::diff::print(globals, &checkout.kept_diff(&id)?),
         Kept::Restore { id, writing } => {
@@ -246,7 +251,7 @@ pub(super) fn kept(globals: &Globals, kept: Kept) -> Result<()> {
             print_receipt(&output.with_progress("restoring", work)?, output)
         }
         Kept::Dismiss { id } => {
-            checkout.dismiss_kept(&id).and_then(|()| output.result(|| "", || json!({ "id": id })))
+            checkout.dismiss_kept(&id).and_then(|()| output.result(|| "", || Id { id }))
         }
     }
 }
@@ -255,13 +260,8 @@ pub(super) fn print_receipt(receipt: &Receipt, output: Output) -> Result<()> {
     let Receipt { id, files, repeated } = receipt;
     output.result(
         || format!("{id}\n"),
-        || json!({ "id": id, "files": files_json(files), "repeated": repeated }),
+        || objects::Receipt { id: id.clone(), files: objects::files(files), repeated: *repeated },
     )
-}
-
-pub(super) fn files_json(files: &[FileChange]) -> Value {
-    let object = |FileChange { path, action, hash }: &FileChange| json!({ "path": output::path(path), "action": action.code(), "hash": hash });
-    files.iter().map(object).collect()
 }
 
 pub(super) fn files_text(files: &[FileChange]) -> String {
@@ -271,17 +271,8 @@ pub(super) fn files_text(files: &[FileChange]) -> String {
     })
 }
 
-fn copies_json(copies: &[KeptCopy]) -> Value {
-    let object = |copy: &KeptCopy| {
-        json!({
-            "id": copy.id,
-            "path": output::path(&copy.path),
-            "time": output::time(copy.time),
-            "actor": copy.actor,
-            "attention": copy.needs_attention,
-        })
-    };
-    copies.iter().map(object).collect()
+fn copies(copies: &[KeptCopy]) -> Vec<objects::KeptCopy> {
+    copies.iter().map(Into::into).collect()
 }
 
 /// Read before anything is locked, so that a slow writer of the patch holds nobody up.

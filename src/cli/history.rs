@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use serde_json::{Value, json};
 
 use super::events::actor;
-use super::files::{files_json, files_text};
+use super::files::files_text;
+use super::objects::{self, CheckpointRestored, Collected, Id};
 use super::options::{Globals, parse_duration};
 use super::output;
+use crate::json::texts;
 use crate::{CheckpointOptions, CommitOptions, RestoreOptions, Result, printable};
 
 #[derive(clap::Subcommand)]
@@ -69,7 +70,7 @@ pub(super) fn checkpoint(globals: &Globals, checkpoint: Checkpoint) -> Result<()
             let saved = output.with_progress("saving", || {
                 checkout.save_checkpoint(CheckpointOptions { label, pin })
             })?;
-            output.result(|| format!("{}\n", saved.id), || checkpoint_json(&saved))
+            output.result(|| format!("{}\n", saved.id), || objects::Checkpoint::from(&saved))
         }
         Checkpoint::List => {
             let all = checkout.checkpoints()?;
@@ -86,7 +87,7 @@ pub(super) fn checkpoint(globals: &Globals, checkpoint: Checkpoint) -> Result<()
             };
             output.result(
                 || all.iter().map(line).collect::<String>(),
-                || all.iter().map(checkpoint_json).collect(),
+                || Vec::from_iter(all.iter().map(objects::Checkpoint::from)),
             )
         }
         Checkpoint::Diff { id } => crate::cli::diff::print(
@@ -101,13 +102,23 @@ pub(super) fn checkpoint(globals: &Globals, checkpoint: Checkpoint) -> Result<()
                 output.notice(&format!("the lost commits are back, as {}", report.refs.join(", ")));
             }
             output.result(
-                || report.id.as_ref().map_or_else(|| files_text(&report.files), |id| format!("{id}\n")),
-                || json!({ "id": report.id, "checkpoint": report.checkpoint, "files": files_json(&report.files), "refs": report.refs }),
+                || {
+                    report
+                        .id
+                        .as_ref()
+                        .map_or_else(|| files_text(&report.files), |id| format!("{id}\n"))
+                },
+                || CheckpointRestored {
+                    id: report.id.clone(),
+                    checkpoint: report.checkpoint.clone(),
+                    files: objects::files(&report.files),
+                    refs: report.refs.clone(),
+                },
             )
         }
-        Checkpoint::Drop { id } => checkout
-            .drop_checkpoint(&id)
-            .and_then(|()| output.result(|| "", || json!({ "id": id }))),
+        Checkpoint::Drop { id } => {
+            checkout.drop_checkpoint(&id).and_then(|()| output.result(|| "", || Id { id }))
+        }
     }
 }
 
@@ -117,7 +128,14 @@ pub(super) fn commit(globals: &Globals, commit: Commit) -> Result<()> {
         message.join("\n\n".as_ref()).as_encoded_bytes(),
         CommitOptions { paths, no_verify, wait },
     )?;
-    globals.output().result(|| format!("{}\n", made.id), || json!({ "id": made.id, "files": paths_json(&made.files), "unowned": paths_json(&made.unowned) }))
+    globals.output().result(
+        || format!("{}\n", made.id),
+        || objects::Commit {
+            id: made.id.clone(),
+            files: texts(&made.files),
+            unowned: texts(&made.unowned),
+        },
+    )
 }
 
 #[derive(clap::Args)]
@@ -137,18 +155,18 @@ pub(super) fn gc(globals: &Globals, options: &Gc) -> Result<()> {
         || options.max_size.map_or_else(|| checkout.gc(), |size| checkout.gc_within(size));
     let done = globals.output().with_progress("collecting", collect)?;
     globals.output().result(
-        || format!("dropped: {}, freed: {}, kept: {}\n", done.dropped, output::size(done.freed_bytes), output::size(done.kept_bytes)),
-        || json!({ "dropped": done.dropped, "freed_bytes": done.freed_bytes, "kept_bytes": done.kept_bytes }),
+        || {
+            format!(
+                "dropped: {}, freed: {}, kept: {}\n",
+                done.dropped,
+                output::size(done.freed_bytes),
+                output::size(done.kept_bytes)
+            )
+        },
+        || Collected {
+            dropped: done.dropped,
+            freed_bytes: done.freed_bytes,
+            kept_bytes: done.kept_bytes,
+        },
     )
-}
-
-fn paths_json(paths: &[PathBuf]) -> Value {
-    paths.iter().map(output::path).collect()
-}
-
-fn checkpoint_json(checkpoint: &crate::Checkpoint) -> Value {
-    json!({
-        "id": checkpoint.id, "time": output::time(checkpoint.time), "actor": checkpoint.actor, "label": checkpoint.label,
-        "pinned": checkpoint.pinned, "automatic": checkpoint.automatic, "files": checkpoint.files, "skipped": paths_json(&checkpoint.skipped),
-    })
 }

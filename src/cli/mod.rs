@@ -11,6 +11,7 @@ mod log;
 mod manual;
 mod mcp;
 mod meter;
+mod objects;
 mod options;
 mod output;
 mod prove;

@@ -4,9 +4,11 @@ use std::io::{self, Write as _};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::meter;
+use super::objects::{Failure, Notice, Problem};
+use crate::json;
 use crate::repo::duration;
 use crate::{Error, Result, printable};
 
@@ -17,12 +19,12 @@ pub(super) struct Output {
 
 impl Output {
     /// Prints whichever form was asked for. `text` ends in its own line break.
-    pub(super) fn result<T: AsRef<[u8]>>(
+    pub(super) fn result<T: AsRef<[u8]>, J: Serialize>(
         self,
         text: impl FnOnce() -> T,
-        json: impl FnOnce() -> Value,
+        object: impl FnOnce() -> J,
     ) -> Result<()> {
-        if self.json { print(format!("{}\n", json())) } else { print(text()) }
+        if self.json { print(json::line(&object())) } else { print(text()) }
     }
 
     /// Shows on a terminal that `work` goes on, if it takes long. It must print nothing but notices.
@@ -31,19 +33,20 @@ impl Output {
     }
 
     pub(super) fn notice(self, notice: &str) {
-        self.complain(format!("interlock: {notice}"), json!({ "notice": notice }));
+        self.complain(format!("interlock: {notice}"), &Notice { notice: notice.into() });
     }
 
     pub(super) fn error(self, error: &Error) {
-        let object = json!({ "error": { "code": error.kind().code(), "message": error.to_string(), "hint": error.hint() } });
+        let (code, hint) = (error.kind().code().into(), error.hint().into());
+        let object = Failure { error: Problem { code, message: error.to_string(), hint } };
         self.complain(
             format!("interlock: {}: {error}\nhint: {}", error.kind().code(), error.hint()),
-            object,
+            &object,
         );
     }
 
-    fn complain(self, text: String, json: Value) {
-        meter::say(&(if self.json { json.to_string() } else { text } + "\n"));
+    fn complain(self, text: String, object: &impl Serialize) {
+        meter::say(&if self.json { json::line(object) } else { text + "\n" });
     }
 }
 
@@ -76,11 +79,6 @@ pub(super) fn for_stream(bytes: &[u8], stream: &impl io::IsTerminal) -> Vec<u8> 
         .into_bytes()
 }
 
-/// Seconds since 1970.
-pub(super) fn time(time: SystemTime) -> Value {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64().into()
-}
-
 pub(super) fn ago(time: SystemTime) -> String {
     let seconds = time.elapsed().unwrap_or_default().as_secs().max(1);
     format!("{} ago", duration::show(Duration::from_secs(seconds)))
@@ -92,9 +90,4 @@ pub(super) fn size(bytes: u64) -> String {
         Some((power, unit)) => format!("{:.2} {unit}", bytes as f64 / (1u64 << power) as f64),
         None => format!("{bytes} B"),
     }
-}
-
-/// JSON has no bytes: what is not UTF-8 becomes U+FFFD.
-pub(super) fn path(path: impl AsRef<Path>) -> Value {
-    path.as_ref().to_string_lossy().into()
 }

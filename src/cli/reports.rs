@@ -5,12 +5,12 @@ use std::os::unix::process::ExitStatusExt as _;
 use std::path::Path;
 use std::process::ExitStatus;
 
-use serde_json::{Value, json};
-
-use super::output::{self, Output};
+use super::objects::{self, Check, Checkup, Shim};
+use super::output::Output;
 use crate::agents::{setup, shells};
 use crate::guard::git::shim;
-use crate::{Checkout, Epoch, Finding, Result, Severity, printable};
+use crate::json::text;
+use crate::{Checkout, Finding, Result, Severity, printable};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Shell {
@@ -22,12 +22,7 @@ pub(super) enum Shell {
 
 pub(super) fn epoch(checkout: &Checkout, output: Output) -> Result<()> {
     let epoch = checkout.epoch()?;
-    output.result(|| format!("{}\n", epoch.token()), || epoch_json(&epoch))
-}
-
-pub(super) fn epoch_json(epoch: &Epoch) -> Value {
-    let chain: Value = epoch.chain().iter().map(output::path).collect();
-    json!({ "root": output::path(epoch.root()), "chain": chain, "epoch": epoch.number(), "token": epoch.token() })
+    output.result(|| format!("{}\n", epoch.token()), || objects::Epoch::from(&epoch))
 }
 
 /// Exits with 1 if Interlock cannot work here.
@@ -40,10 +35,15 @@ pub(super) fn doctor(checkout: &Checkout, here: &Path, output: Output) -> Result
             finding.hint.as_ref().map(|hint| format!("{:18}{hint}\n", "")).unwrap_or_default();
         format!("{:8}{:10}{}\n{hint}", finding.severity.code(), finding.name, finding.detail)
     };
-    let object = |finding: &Finding| json!({ "name": finding.name, "severity": finding.severity.code(), "detail": finding.detail, "hint": finding.hint });
+    let object = |finding: &Finding| Check {
+        name: finding.name,
+        severity: finding.severity.code().into(),
+        detail: finding.detail.clone(),
+        hint: finding.hint.clone(),
+    };
     output.result(
         || findings.iter().map(lines).collect::<String>(),
-        || json!({ "ok": works, "checks": findings.iter().map(object).collect::<Value>() }),
+        || Checkup { ok: works, checks: findings.iter().map(object).collect() },
     )?;
     Ok(ExitStatus::from_raw(i32::from(!works) << 8))
 }
@@ -61,5 +61,5 @@ pub(super) fn env(shell: Option<Shell>, output: Output) -> Result<()> {
         }
         false => shells::put_first_on_path(folder),
     };
-    output.result(|| lines, || json!({ "git": output::path(&git), "folder": output::path(folder) }))
+    output.result(|| lines, || Shim { git: text(&git), folder: text(folder) })
 }

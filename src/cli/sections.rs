@@ -7,11 +7,12 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use clap::Args;
-use serde_json::json;
 
+use super::objects::Held;
 use super::options::{Globals, parse_duration};
-use super::{output, reports};
-use crate::{Error, Guard, Options, Result, Section, printable};
+use super::output;
+use crate::json;
+use crate::{Epoch, Error, Guard, Options, Result, Section, printable};
 
 #[derive(Args)]
 pub(super) struct Edit {
@@ -123,14 +124,15 @@ fn run_in(
 }
 
 fn hold(section: &Section<'_>) -> Result<()> {
-    let mut line = match section.found() {
-        Some(_) => reports::epoch_json(&section.epoch()?),
-        None => {
-            json!({ "root": output::path(section.root()), "chain": [], "epoch": null, "token": null })
-        }
-    };
-    line["section"] = section.id().into();
-    output::print(format!("{line}\n"))?;
+    let epoch = section.found().map(|_| section.epoch()).transpose()?;
+    let epoch = epoch.as_ref();
+    output::print(json::line(&Held {
+        root: json::text(epoch.map_or(section.root(), Epoch::root)),
+        chain: epoch.map(|epoch| json::texts(epoch.chain())).unwrap_or_default(),
+        epoch: epoch.map(Epoch::number),
+        token: epoch.map(|epoch| epoch.token().into()),
+        section: section.id(),
+    }))?;
     // An input that fails is as closed as one that ends.
     let _ = io::copy(&mut io::stdin().lock(), &mut io::sink());
     Ok(())

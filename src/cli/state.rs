@@ -1,5 +1,6 @@
 //! `facts`, `once`, `lock`, `claim` and `release`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal as _, Write as _};
 use std::os::unix::ffi::OsStrExt as _;
@@ -7,8 +8,8 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
-use serde_json::{Value, json};
 
+use super::objects::{self, Fact};
 use super::options::{Globals, parse_duration};
 use super::output;
 use crate::repo::duration;
@@ -103,43 +104,47 @@ pub(super) fn facts(globals: &Globals, action: Facts) -> Result<()> {
         Facts::Get { key, merge } => (key, merge),
     };
     let Some(key) = key else {
-        let (mut text, mut object) = (String::new(), serde_json::Map::new());
+        let (mut text, mut object) = (String::new(), BTreeMap::new());
         for facts in checkout.all_facts()? {
             let value = merged(&facts, merge)?;
             text += &lines(&format!("{}\t", printable::text(&facts.key)), &value);
             object.insert(facts.key, value);
         }
-        return output.result(|| text, || object.into());
+        return output.result(|| text, || object);
     };
     let value = merged(&checkout.facts(&key)?, merge)?;
     let text = || match &value {
-        Value::String(only) if !io::stdout().is_terminal() => format!("{only}\n"),
+        Fact::Latest(Some(only)) if !io::stdout().is_terminal() => format!("{only}\n"),
         _ => lines("", &value),
     };
-    output.result(text, || value.clone())
+    output.result(text, || &value)
 }
 
-fn merged(facts: &crate::Facts, merge: Merge) -> Result<Value> {
+fn merged(facts: &crate::Facts, merge: Merge) -> Result<Fact> {
     Ok(match merge {
-        Merge::Actor => facts.by_actor.iter().map(|fact| (&fact.actor, &*fact.value)).collect(),
-        Merge::Latest => facts.latest().map(|fact| &*fact.value).into(),
-        Merge::Sum => {
-            let sum = facts.sum()?;
-            if sum.fract() == 0.0 && sum.abs() < 1e18 { json!(sum as i64) } else { json!(sum) }
-        }
+        Merge::Actor => Fact::ByActor(
+            facts.by_actor.iter().map(|fact| (fact.actor.clone(), fact.value.clone())).collect(),
+        ),
+        Merge::Latest => Fact::Latest(facts.latest().map(|fact| fact.value.clone())),
+        Merge::Sum => match facts.sum()? {
+            sum if sum.fract() == 0.0 && sum.abs() < 1e18 => Fact::Sum((sum as i64).into()),
+            sum => serde_json::Number::from_f64(sum).map_or(Fact::Latest(None), Fact::Sum),
+        },
     })
 }
 
 /// A line for each value, with tabs between the columns.
-fn lines(start: &str, merged: &Value) -> String {
+fn lines(start: &str, merged: &Fact) -> String {
     match merged {
-        Value::Object(by_actor) => by_actor
+        Fact::ByActor(by_actor) => by_actor
             .iter()
-            .map(|(actor, value)| lines(&format!("{start}{}\t", printable::text(actor)), value))
+            .map(|(actor, value)| {
+                format!("{start}{}\t{}\n", printable::text(actor), printable::text(value))
+            })
             .collect(),
-        Value::String(value) => format!("{start}{}\n", printable::text(value)),
-        Value::Null => String::new(),
-        sum => format!("{start}{sum}\n"),
+        Fact::Latest(Some(value)) => format!("{start}{}\n", printable::text(value)),
+        Fact::Latest(None) => String::new(),
+        Fact::Sum(sum) => format!("{start}{sum}\n"),
     }
 }
 
@@ -158,7 +163,7 @@ pub(super) fn lock(globals: &Globals, lock: Lock) -> Result<ExitStatus> {
 
 pub(super) fn claim(globals: &Globals, claim: Claim) -> Result<()> {
     let claim = globals.checkout().claim(claim.globs, claim.ttl)?;
-    globals.output().result(|| format!("{}\n", claim.fence), || claim_json(&claim))
+    globals.output().result(|| format!("{}\n", claim.fence), || objects::Claim::from(&claim))
 }
 
 pub(super) fn release(globals: &Globals, release: Release) -> Result<()> {
@@ -200,29 +205,4 @@ impl Report {
         };
         self.locks.iter().map(lock).chain(self.claims.iter().map(claim)).collect()
     }
-
-    pub(super) fn add_to(&self, status: &mut Value) {
-        let lock = |lock: &LockRequest| {
-            json!({
-                "kind": if lock.once { "once" } else { "lock" },
-                "names": lock.names,
-                "shared": lock.shared,
-                "token": lock.fence.map(|fence| fence.to_string()),
-                "actor": lock.actor,
-                "pid": lock.pid,
-                "host": lock.host,
-            })
-        };
-        status["locks"] = self.locks.iter().map(lock).collect();
-        status["claims"] = self.claims.iter().map(claim_json).collect();
-    }
-}
-
-fn claim_json(claim: &crate::Claim) -> Value {
-    json!({
-        "token": claim.fence.to_string(),
-        "actor": claim.actor,
-        "globs": claim.globs.iter().map(output::path).collect::<Value>(),
-        "seconds_left": claim.remaining.as_secs_f64(),
-    })
 }

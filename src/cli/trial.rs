@@ -7,8 +7,8 @@ use std::process::{Command, ExitStatus};
 
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use serde_json::json;
 
+use super::objects;
 use super::options::Globals;
 use super::output;
 use crate::barrier::Level;
@@ -45,15 +45,13 @@ pub(super) fn run(
         return checkout.try_command(command, TryOptions { clean, actors });
     }
     let found = checkout.try_blame(&command)?;
-    let object = || {
-        json!({
-            "cause": found.cause.code(),
-            "actors": found.actors,
-            "operations": Vec::from_iter(found.operations.iter().map(|event| &event.id)),
-            "fails_without": found.fails_without,
-            "runs": found.runs,
-            "output": String::from_utf8_lossy(&found.output),
-        })
+    let object = || objects::Diagnosis {
+        cause: found.cause.code().into(),
+        actors: found.actors.clone(),
+        operations: found.operations.iter().map(|event| event.id.clone()).collect(),
+        fails_without: found.fails_without,
+        runs: found.runs,
+        output: objects::lossy(&found.output),
     };
     output.result(|| text(&found), object).map(|()| ExitStatus::default())
 }

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use serde_json::{Value, json};
 
-use super::files::{files_json, print_receipt};
+use super::diff;
+use super::files::print_receipt;
+use super::objects::{self, lossy};
 use super::options::{Globals, parse_duration};
-use super::{diff, output};
+use crate::json;
 use crate::{PastVersion, Preview, RestoreOptions, Restored, Result, UndoOptions};
 
 #[derive(Args)]
@@ -57,7 +58,7 @@ pub(super) fn undo(globals: &Globals, undo: Undo) -> Result<()> {
     }
     let Preview { files, diff, .. } =
         output.with_progress("comparing", || checkout.preview_undo(options))?;
-    let object = || json!({ "id": null, "files": files_json(&files), "diff": String::from_utf8_lossy(&diff) });
+    let object = || objects::Preview { id: (), files: objects::files(&files), diff: lossy(&diff) };
     if globals.json { output.result(|| "", object) } else { diff::page("", &diff, &globals.here()) }
 }
 
@@ -68,14 +69,18 @@ pub(super) fn restore(globals: &Globals, restore: Restore) -> Result<()> {
     if dry_run && !globals.json {
         return diff::page("", &diff, &globals.here());
     }
-    let version = |PastVersion { path, exact, time, source, .. }: &PastVersion| json!({ "path": output::path(path), "exact": exact, "time": time.map(output::time), "source": source });
-    let object = || {
-        let versions: Value = versions.iter().map(version).collect();
-        let mut object = json!({ "id": id, "files": files_json(&files), "versions": versions });
-        if dry_run {
-            object["diff"] = String::from_utf8_lossy(&diff).into();
-        }
-        object
+    let version =
+        |PastVersion { path, exact, time, source, .. }: &PastVersion| objects::PastVersion {
+            path: json::text(path),
+            exact: *exact,
+            time: time.map(json::time),
+            source: source.clone(),
+        };
+    let object = || objects::Restored {
+        id: id.clone(),
+        files: objects::files(&files),
+        versions: versions.iter().map(version).collect(),
+        diff: dry_run.then(|| lossy(&diff)),
     };
     output.result(|| id.iter().map(|id| format!("{id}\n")).collect::<String>(), object)
 }

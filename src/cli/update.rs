@@ -6,8 +6,8 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use clap::Args;
-use serde_json::json;
 
+use super::objects::Version;
 use super::options::{Globals, parse_duration};
 use super::{files, state};
 use crate::{ApplyOptions, Error, Result, UpdateOptions, sys};
@@ -41,7 +41,7 @@ pub(super) fn update(globals: &Globals, update: Update) -> Result<ExitStatus> {
     let mut status = ExitStatus::default();
     if update.show_version {
         let version = checkout.version(&update.file)?;
-        output.result(|| format!("{version}\n"), || json!({ "version": version }))?;
+        output.result(|| format!("{version}\n"), || Version { version: version.to_string() })?;
         return Ok(status);
     }
     let mut apply = ApplyOptions::new().durable(!update.no_sync);

@@ -22,7 +22,7 @@ use crate::sys::{self, Durability, PendingFile};
 use crate::{Error, ErrorKind, Result};
 
 /// The files and folders that hold file content or command lines.
-const PRIVATE: [&str; 28] = [
+const PRIVATE: [&str; 29] = [
     "abandoned",
     "advancing",
     "applying",
@@ -44,6 +44,7 @@ const PRIVATE: [&str; 28] = [
     "plans",
     "running",
     "running-inner",
+    "saves",
     "scanned",
     "scanned-folders",
     "seen",

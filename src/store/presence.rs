@@ -85,6 +85,17 @@ pub(crate) fn leave(shared: &State, actor: &str) {
     within(&shared.path().join(folder_of(actor))).for_each(|file| drop(fs::remove_file(file)));
 }
 
+/// For a conversation that is over while its `process` goes on. The caller's own process, which is about to
+/// end, takes that one's place.
+#[cfg(feature = "cli")]
+pub(crate) fn end(shared: &State, actor: &str, kind: &str, process: &Life) -> Result<()> {
+    if let Some(own) = Life::of(std::process::id()) {
+        register(shared, actor, kind, &own)?;
+        let _ = fs::remove_file(shared.path().join(folder_of(actor)).join(process.key()));
+    }
+    Ok(())
+}
+
 /// For an actor that has just acted.
 pub(super) fn forget_ended(shared: &State, actor: &str) {
     let files: Vec<PathBuf> = within(&shared.path().join(folder_of(actor))).collect();

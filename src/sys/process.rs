@@ -151,6 +151,13 @@ pub(crate) fn arguments(pid: u32) -> Option<Vec<OsString>> {
     Some(words.map(|word| OsString::from_vec(word.to_vec())).collect())
 }
 
+/// Empty where the kernel withholds its environment.
+#[cfg(feature = "cli")]
+pub(crate) fn variable_names(pid: u32) -> Vec<Vec<u8>> {
+    let name = |entry: &[u8]| Some(entry[..memchr::memchr(b'=', entry)?].to_vec());
+    kernel::environment(pid).split(|&byte| byte == 0).filter_map(name).collect()
+}
+
 /// A running process, as far as the caller may see it.
 pub(crate) struct Process {
     pub(crate) pid: u32,

@@ -21,6 +21,7 @@ use crate::{ErrorKind, Event, Result};
 /// Why a command fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename_all = "snake_case"))]
 pub enum Cause {
     /// It does not: it passes with everyone's changes.
     None,

@@ -11,8 +11,6 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::lifecycle::Post;
 use super::record::{Record, as_path, now};
 use super::{Registry, Worker};
@@ -43,15 +41,6 @@ impl Delivery {
             deliveries: if let Post::Inbox { count, .. } = record.life.post { count } else { 0 },
             failure: record.notify.as_ref().and_then(|notify| notify.failure.clone()),
         })
-    }
-
-    pub(crate) fn to_json(&self) -> Value {
-        let mut object = self.worker.to_json();
-        object["id"] = self.id.as_str().into();
-        object["worker"] = self.worker.id.as_str().into();
-        object["deliveries"] = self.deliveries.into();
-        object["failure"] = self.failure.as_deref().into();
-        object
     }
 }
 
@@ -146,7 +135,9 @@ fn push(
     let source = Some(as_path(&record.source)).filter(|source| source.is_dir());
     let mut command = bounded::shell(script, source.unwrap_or(Path::new("/")));
     let delivery = Delivery::of(registry, record)?;
-    let input = crate::sys::fs::in_memory(format!("{}\n", delivery.to_json()).as_bytes());
+    let input = crate::sys::fs::in_memory(
+        crate::json::line(&super::objects::Outcome::from(&delivery)).as_bytes(),
+    );
     command.stdin(input.map_err(|error| Error::io("buffer the input of", Path::new("sh"), error))?);
     command
         .env("INTERLOCK_OUTCOME", &delivery.id)

@@ -29,6 +29,7 @@ mod lifecycle;
 pub(crate) mod log;
 #[cfg(test)]
 mod model;
+pub(crate) mod objects;
 mod prepared;
 mod queue;
 mod record;

@@ -8,8 +8,6 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use serde_json::{Value, json};
-
 use super::lifecycle::Phase;
 use super::record::{Holding, Record, Verdict, as_path};
 use super::registry::{Registry, Role};
@@ -18,6 +16,7 @@ use crate::Result;
 /// Where a worker is in its life. It displays as its [`code`](Self::code).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename_all = "snake_case"))]
 pub enum WorkerState {
     /// It waits for its turn.
     Queued,
@@ -87,6 +86,7 @@ impl fmt::Display for WorkerState {
 /// What came of the latest try to land a worker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename_all = "snake_case"))]
 pub enum LandingState {
     /// It waits in the land queue, or is being tested.
     Queued,
@@ -226,34 +226,5 @@ impl Worker {
     pub fn is_success(&self) -> bool {
         self.state == WorkerState::Succeeded
             && (!self.lands || self.landing == Some(LandingState::Landed))
-    }
-
-    pub(crate) fn to_json(&self) -> Value {
-        fn text(bytes: impl AsRef<OsStr>) -> Value {
-            bytes.as_ref().to_string_lossy().into()
-        }
-        let time = |time: SystemTime| {
-            time.duration_since(UNIX_EPOCH).ok().map(|since| since.as_secs_f64())
-        };
-        json!({
-            "id": self.id,
-            "name": self.name,
-            "state": self.state.code(),
-            "attempts": self.attempts,
-            "command": self.command.iter().map(text).collect::<Value>(),
-            "worktree": self.worktree.as_ref().map(text),
-            "branch": self.branch.as_ref().map(text),
-            "target": self.target.as_ref().map(text),
-            "pid": self.pid,
-            "created": time(self.created),
-            "started": self.started.and_then(time),
-            "ended": self.ended.and_then(time),
-            "exit_code": self.status.and_then(|status| status.code()),
-            "signal": self.status.and_then(|status| status.signal()),
-            "reason": self.reason,
-            "landing": self.landing.map(LandingState::code),
-            "commit": self.commit,
-            "conflicts": self.conflicts.iter().map(text).collect::<Value>(),
-        })
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Lowest first, as in ARCHITECTURE.md.
-const LAYERS: &str = "printable error sys repo git barrier store state apply ownership history \
+const LAYERS: &str = "printable json error sys repo git barrier store state apply ownership history \
     side commit guard trial workers doctor checkout prove agents cli";
 
 /// Each source file's path below `src`, and its code without comments and unit tests.
@@ -110,5 +110,18 @@ fn only_the_git_layer_starts_git_or_reads_its_files() {
         r#"git_dir.join("index")"#,
     ] {
         assert!(use_of_git(code).is_some(), "{code}");
+    }
+}
+
+#[test]
+fn only_its_adapter_names_an_agent() {
+    // These have examples for people to read.
+    let shown = ["cli/help.rs", "prove/demo/story.rs"].map(Path::new);
+    for (path, code) in sources() {
+        let code = code.to_lowercase();
+        let named = ["claude", "codex", "gemini", "opencode", "copilot", "\"cursor\"", "\"pi\""];
+        let named = named.iter().find(|name| code.contains(**name));
+        let may = path.starts_with("agents/adapters") || shown.contains(&&*path);
+        assert!(may || named.is_none(), "{} names {named:?}", path.display());
     }
 }

@@ -1,6 +1,6 @@
-//! What Codex's `apply_patch` is about to do to each file.
+//! What an `apply_patch` tool is about to do to each file.
 //!
-//! This only skims the patch. One that is malformed still names its files, and Codex refuses it.
+//! This only skims the patch. One that is malformed still names its files, and the tool refuses it.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;

@@ -3,28 +3,51 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bstr::ByteSlice as _;
-
 use super::envelope;
 use super::fields::Fields;
-use crate::agents::{Agent, steps};
 use crate::guard::tools::intent::{Intent, Replacement};
-use crate::repo::discover::is_checkout_top;
 
-pub(super) struct Event {
-    /// As the agent spells it.
-    pub(super) name: String,
-    pub(super) session: String,
-    /// The subagent, or empty.
-    pub(super) thread: String,
-    pub(super) folder: PathBuf,
-    pub(super) moment: Moment,
+/// What a hook is given.
+pub(in crate::agents) struct Payload<'a> {
+    pub(in crate::agents) fields: Fields<'a>,
+    /// From the command line, or empty.
+    pub(in crate::agents) event_name: &'a str,
+    pub(in crate::agents) here: &'a Path,
 }
 
-pub(super) enum Moment {
+impl Payload<'_> {
+    pub(in crate::agents) fn folder(&self) -> PathBuf {
+        self.fields.folder("cwd", self.here)
+    }
+}
+
+#[derive(Default)]
+pub(in crate::agents) struct Event {
+    /// As the agent spells it.
+    pub(in crate::agents) name: String,
+    pub(in crate::agents) session: String,
+    /// The subagent, or empty.
+    pub(in crate::agents) thread: String,
+    pub(in crate::agents) folder: PathBuf,
+    pub(in crate::agents) moment: Moment,
+    /// What the agent calls itself, where its adapter serves many.
+    pub(in crate::agents) kind: Option<String>,
+    /// The agent's process, if it says.
+    pub(in crate::agents) pid: Option<u32>,
+    /// The name that the subagent's worktree has, if Interlock has made it one.
+    pub(in crate::agents) worktree: Option<String>,
+}
+
+#[derive(Default)]
+pub(in crate::agents) enum Moment {
+    /// One that `continues` carries on the process's last conversation, as after `/clear`.
     Start {
         continues: bool,
     },
+    /// The process's next conversation will carry this one on.
+    Clear,
+    /// The conversation is over, though its process may go on.
+    End,
     Before(Use),
     After(Use, Report),
     /// No tool of this thread is running. At a stop, news would make the turn go on.
@@ -33,21 +56,46 @@ pub(super) enum Moment {
     },
     SubagentStart,
     SubagentStop,
+    /// With its name.
+    CreateWorktree(String),
+    /// With its path.
+    RemoveWorktree(String),
+    /// The user's editor writes this file.
+    BeforeSave(PathBuf),
+    AfterSave(PathBuf),
+    #[default]
     Other,
 }
 
+impl Moment {
+    /// The same for each installation of the hooks that is called for one event.
+    pub(super) fn kind(&self) -> [&str; 2] {
+        match self {
+            Self::Start { .. } => ["start", ""],
+            Self::Before(call) => ["before", &call.tool],
+            Self::After(call, report) if report.has_failed => ["failure", &call.tool],
+            Self::After(call, _) => ["after", &call.tool],
+            Self::Between { is_stop: true } => ["stop", ""],
+            Self::Between { is_stop: false } => ["between", ""],
+            Self::SubagentStart => ["start", "subagent"],
+            Self::SubagentStop => ["stop", "subagent"],
+            _ => ["other", ""],
+        }
+    }
+}
+
 /// One use of a tool.
-pub(super) struct Use {
-    pub(super) tool: String,
+pub(in crate::agents) struct Use {
+    pub(in crate::agents) tool: String,
     /// The same before and after.
-    pub(super) id: Vec<u8>,
-    /// The shell command that Codex has turned into this patch, and whose end it will not report.
-    pub(super) replaces: Option<Vec<u8>>,
-    pub(super) action: Action,
+    pub(in crate::agents) id: Vec<u8>,
+    /// The shell command that the agent has turned into this write, and whose end it will not report.
+    pub(in crate::agents) replaces: Option<Vec<u8>>,
+    pub(in crate::agents) action: Action,
 }
 
 /// Paths are absolute.
-pub(super) enum Action {
+pub(in crate::agents) enum Action {
     Read(Vec<PathBuf>),
     Write(Vec<(PathBuf, Intent)>),
     Command {
@@ -61,167 +109,49 @@ pub(super) enum Action {
     Unclear(PathBuf),
 }
 
-pub(super) struct Report {
-    pub(super) has_failed: bool,
-    /// Whether what a command has printed says so, where its agent gives no exit status.
-    pub(super) seems_failed: bool,
-    pub(super) replaced: Option<Vec<u8>>,
-    pub(super) ran: Option<Duration>,
+impl Action {
+    pub(in crate::agents) fn write(file: PathBuf, intent: Intent) -> Self {
+        Self::Write(vec![(file, intent)])
+    }
+
+    /// For one that starts with `*** Begin Patch`.
+    pub(in crate::agents) fn patch(patch: &[u8], folder: &Path) -> Self {
+        Self::Write(envelope::intents(patch, folder))
+    }
+
+    pub(in crate::agents) fn command(text: Vec<u8>, folder: PathBuf, is_background: bool) -> Self {
+        Self::Command { text, folder, is_background }
+    }
+}
+
+#[derive(Default)]
+pub(in crate::agents) struct Report {
+    pub(in crate::agents) has_failed: bool,
+    /// Whether a command's status or output says so.
+    pub(in crate::agents) seems_failed: bool,
+    /// The text that a write has found in its file.
+    pub(in crate::agents) replaced: Option<Vec<u8>>,
+    /// Whether the tool may have run a formatter on what it wrote.
+    pub(in crate::agents) is_formatted: bool,
+    pub(in crate::agents) ran: Option<Duration>,
     /// Whether the agent has let the command go on without waiting.
-    pub(super) goes_on: bool,
+    pub(in crate::agents) goes_on: bool,
 }
 
-impl Event {
-    pub(super) fn read(agent: Agent, fields: &Fields<'_>, here: &Path) -> Self {
-        let name = fields.text("hook_event_name");
-        let folder = here.join(fields.path("cwd").unwrap_or_default());
-        let tool = || Use::read(agent, fields, &folder);
-        let moment = match name.as_str() {
-            "SessionStart" => Some(Moment::Start {
-                continues: matches!(&*fields.text("source"), "clear" | "compact"),
-            }),
-            "PreToolUse" | "BeforeTool" => tool().map(Moment::Before),
-            "PostToolUse" | "PostToolUseFailure" | "AfterTool" => {
-                tool().map(|tool| Moment::After(tool, Report::read(fields)))
-            }
-            "PostToolBatch" | "UserPromptSubmit" | "BeforeAgent" => {
-                Some(Moment::Between { is_stop: false })
-            }
-            "Stop" | "Interrupt" | "AfterAgent" => Some(Moment::Between { is_stop: true }),
-            "SubagentStart" => Some(Moment::SubagentStart),
-            "SubagentStop" => Some(Moment::SubagentStop),
-            _ => None,
-        };
-        // Codex says so where the files are on another machine.
-        let moment = moment.filter(|_| fields.get("tool_target_is_remote") != Some(true));
-        let (session, thread) = (fields.text("session_id"), fields.text("agent_id"));
-        Self { name, session, thread, folder, moment: moment.unwrap_or(Moment::Other) }
-    }
-}
-
-impl Use {
-    fn read(agent: Agent, fields: &Fields<'_>, folder: &Path) -> Option<Self> {
-        let (tool, input) = (fields.text("tool_name"), fields.object("tool_input"));
-        let file = |name: &str| Some(folder.join(input.path(name)?));
-        let write = |name: &str, intent| Some(Action::Write(vec![(file(name)?, intent)]));
-        let action = match (agent, tool.as_str()) {
-            (Agent::Claude, "Read") | (Agent::Gemini, "read_file") => {
-                Action::Read(vec![file("file_path")?])
-            }
-            (Agent::Gemini, "read_many_files") => {
-                let names: Vec<String> = input.get("include")?;
-                let named = names.iter().map(|name| folder.join(name));
-                Action::Read(named.filter(|file| file.is_file()).collect())
-            }
-            _ if let Some(name) = ["mcp__interlock__", "mcp_interlock_"]
-                .iter()
-                .find_map(|start| tool.strip_prefix(start)) =>
-            {
-                let top = folder.ancestors().find(|folder| is_checkout_top(folder));
-                let read = top.zip(input.path("path")).filter(|_| name == "read");
-                let arguments = fields.get("tool_input").unwrap_or_default();
-                Action::Mcp(steps::digest(name, &arguments), read.map(|(top, path)| top.join(path)))
-            }
-            (Agent::Gemini, "write_file" | "replace") if is_guessed(&input, folder) => {
-                Action::Unclear(input.path("file_path")?)
-            }
-            (Agent::Claude, "Write") | (Agent::Gemini, "write_file") => {
-                write("file_path", Intent::Whole(input.bytes("content")))?
-            }
-            (Agent::Claude, "Edit") | (Agent::Gemini, "replace") => {
-                write("file_path", replacements(std::slice::from_ref(&input))?)?
-            }
-            (Agent::Claude, "MultiEdit") => {
-                write("file_path", replacements(&input.objects("edits"))?)?
-            }
-            // It names a cell and no old text, so it is as blind as a write of the whole file.
-            (Agent::Claude, "NotebookEdit") => write("notebook_path", Intent::Whole(None))?,
-            (Agent::Codex, "apply_patch") => {
-                Action::Write(envelope::intents(&input.bytes("command")?, folder))
-            }
-            (Agent::Claude | Agent::Codex, "Bash") | (Agent::Gemini, "run_shell_command") => {
-                let folder = file("dir_path")
-                    .or_else(|| file("workdir"))
-                    .unwrap_or_else(|| folder.to_owned());
-                let is_background = ["run_in_background", "is_background"]
-                    .map(|name| input.get(name))
-                    .contains(&Some(true));
-                Action::Command {
-                    text: without_prefix(agent, input.bytes("command")?),
-                    folder,
-                    is_background,
-                }
-            }
-            _ => return None,
-        };
-        // Gemini CLI gives no id, and its user may change the content between the two hooks.
-        let id = fields.bytes("tool_use_id").unwrap_or_else(|| match &action {
-            Action::Command { text, .. } => [b"$", &text[..]].concat(),
-            _ => input.bytes("file_path").unwrap_or_default(),
-        });
-        let replaces = fields.bytes("parent_tool_use_id").filter(|_| agent == Agent::Codex);
-        Some(Self { tool, id, replaces, action })
-    }
-}
-
-/// Whether Gemini CLI would write another file than the one named: it drops a leading `@`, and
-/// searches for a file to edit that is not where it is said to be.
-fn is_guessed(input: &Fields<'_>, folder: &Path) -> bool {
-    let is_edit = input.bytes("old_string").is_some_and(|old| !old.is_empty());
-    input.path("file_path").filter(|path| path.is_relative()).is_some_and(|path| {
-        let first = path.iter().next().filter(|first| first.as_encoded_bytes().starts_with(b"@"));
-        first.is_some_and(|first| !folder.join(first).exists())
-            || (is_edit && !folder.join(&path).exists())
-    })
-}
-
-/// The command as it was before the first hook changed it.
-fn without_prefix(agent: Agent, command: Vec<u8>) -> Vec<u8> {
-    let prefix = (agent == Agent::Gemini).then(crate::agents::shells::prefix);
-    let bare = prefix.and_then(|prefix| Some(command.strip_prefix(&prefix.ok()?[..])?.to_vec()));
-    bare.unwrap_or(command)
-}
-
-fn replacements(edits: &[Fields<'_>]) -> Option<Intent> {
+/// Each of the `edits` has these keys: the old text, the new, and whether it is for every place.
+pub(in crate::agents) fn replacements(
+    edits: &[Fields<'_>],
+    [old, new, everywhere]: [&str; 3],
+) -> Option<Intent> {
     let one = |edit: &Fields<'_>| {
-        let everywhere =
-            ["replace_all", "allow_multiple"].map(|name| edit.get(name)).contains(&Some(true));
-        Some(Replacement {
-            old: edit.bytes("old_string")?,
-            new: edit.bytes("new_string")?,
-            everywhere,
-        })
+        let everywhere = edit.is_true(everywhere);
+        Some(Replacement { old: edit.bytes(old)?, new: edit.bytes(new)?, everywhere })
     };
     let all: Vec<Replacement> = edits.iter().map(one).collect::<Option<_>>()?;
     Some(match &all[..] {
+        [] => return None,
         // This is how an edit makes a file.
         [only] if only.old.is_empty() => Intent::Whole(Some(only.new.clone())),
         _ => Intent::Replace(all),
     })
-}
-
-impl Report {
-    fn read(fields: &Fields<'_>) -> Self {
-        let response = fields.object("tool_response");
-        let replaced = response.bytes("originalFile");
-        let replaced =
-            replaced.or_else(|| response.object("returnDisplay").bytes("originalContent"));
-        // Gemini CLI adds a line to the output. Codex gives the output alone.
-        let has_status = |text: Vec<u8>| {
-            text.lines().any(|line| line.starts_with(b"Exit Code: ") && line != b"Exit Code: 0")
-        };
-        let complains = |text: Vec<u8>| {
-            ["error", "fail"].iter().any(|word| text.to_ascii_lowercase().contains_str(word))
-        };
-        Self {
-            seems_failed: response.bytes("llmContent").is_some_and(has_status)
-                || fields.bytes("tool_response").is_some_and(complains),
-            has_failed: fields.has("error") || response.has("error"),
-            replaced: replaced.filter(|text| !text.is_empty()),
-            ran: fields
-                .get::<u32>("duration_ms")
-                .map(|millis| Duration::from_millis(millis.into())),
-            goes_on: response.has("backgroundTaskId"),
-        }
-    }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt as _;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserializer as _;
 use serde::de::Visitor;
@@ -11,42 +11,56 @@ use serde_json::value::RawValue;
 
 /// A field that is missing, or is not of the type that is asked for, reads as absent.
 #[derive(Default)]
-pub(super) struct Fields<'a>(HashMap<String, &'a RawValue>);
+pub(in crate::agents) struct Fields<'a>(HashMap<String, &'a RawValue>);
 
 impl<'a> Fields<'a> {
-    pub(super) fn parse(json: &'a str) -> serde_json::Result<Self> {
+    pub(in crate::agents) fn parse(json: &'a str) -> serde_json::Result<Self> {
         serde_json::from_str(json).map(Self)
     }
 
-    pub(super) fn object(&self, name: &str) -> Self {
+    pub(in crate::agents) fn object(&self, name: &str) -> Self {
         self.0.get(name).and_then(|raw| Self::parse(raw.get()).ok()).unwrap_or_default()
     }
 
-    pub(super) fn objects(&self, name: &str) -> Vec<Self> {
+    pub(in crate::agents) fn objects(&self, name: &str) -> Vec<Self> {
         let list: Vec<&RawValue> = self.get(name).unwrap_or_default();
         list.into_iter().filter_map(|raw| Self::parse(raw.get()).ok()).collect()
     }
 
-    pub(super) fn get<T: serde::Deserialize<'a>>(&self, name: &str) -> Option<T> {
+    pub(in crate::agents) fn get<T: serde::Deserialize<'a>>(&self, name: &str) -> Option<T> {
         serde_json::from_str(self.0.get(name)?.get()).ok()
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
+    pub(in crate::agents) fn has(&self, name: &str) -> bool {
         self.0.get(name).is_some_and(|raw| raw.get() != "null")
     }
 
-    pub(super) fn text(&self, name: &str) -> String {
+    pub(in crate::agents) fn is_true(&self, name: &str) -> bool {
+        self.get(name) == Some(true)
+    }
+
+    /// Its JSON, as it was sent.
+    pub(in crate::agents) fn raw(&self, name: &str) -> Option<&'a str> {
+        Some(self.0.get(name)?.get())
+    }
+
+    pub(in crate::agents) fn text(&self, name: &str) -> String {
         self.get(name).unwrap_or_default()
     }
 
     /// Also of a string with half a surrogate pair, which JavaScript makes when it cuts one short.
-    pub(super) fn bytes(&self, name: &str) -> Option<Vec<u8>> {
+    pub(in crate::agents) fn bytes(&self, name: &str) -> Option<Vec<u8>> {
         serde_json::Deserializer::from_str(self.0.get(name)?.get()).deserialize_bytes(Bytes).ok()
     }
 
-    pub(super) fn path(&self, name: &str) -> Option<PathBuf> {
+    pub(in crate::agents) fn path(&self, name: &str) -> Option<PathBuf> {
         let is_path = |bytes: &Vec<u8>| !bytes.is_empty() && !bytes.contains(&0);
         self.bytes(name).filter(is_path).map(|bytes| OsString::from_vec(bytes).into())
+    }
+
+    /// The folder that a field names from `start`, or else that one.
+    pub(in crate::agents) fn folder(&self, name: &str, start: &Path) -> PathBuf {
+        self.path(name).map_or_else(|| start.to_owned(), |path| start.join(path))
     }
 }
 

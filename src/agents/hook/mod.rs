@@ -1,16 +1,16 @@
 //! Answers one of an agent's hooks.
 //!
-//! [`event`] reads what the agent sent, [`crate::guard::tools`] does the work, and [`reply`] words
-//! the answer. The exit status is always zero, since the agents disagree on what others mean.
+//! The agent's adapter reads what it has sent as an [`event`], [`crate::guard::tools`] does the work, and
+//! the adapter words the [`reply`]. The exit status is always zero, since the agents disagree on what others mean.
 
 mod advice;
 mod envelope;
-mod event;
-mod fields;
-mod reply;
+pub(super) mod event;
+pub(super) mod fields;
+pub(super) mod reply;
 mod script;
 mod shell;
-pub(crate) mod worktree;
+pub(super) mod worktree;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -19,14 +19,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde_json::Value;
-
-use self::event::{Action, Event, Moment, Report, Use};
+use self::event::{Action, Event, Moment, Payload, Report, Use};
 use self::fields::Fields;
-use self::reply::Reply;
-use super::identity::{Identity, Registry};
+use self::reply::{Answer, Reply};
+use super::identity::{self, Identity, Registry};
+use super::source::{self, Source};
 use super::steps::{Step, Steps};
-use super::{Agent, shells};
+use super::{Agent, adapters, shells};
 use crate::barrier::{Level, Request};
 use crate::git::{Config, Speller, may_name_commands};
 use crate::guard::git::{program_copy, shim};
@@ -34,7 +33,7 @@ use crate::guard::tools::call::Tool;
 use crate::guard::tools::command::{self, Ended};
 use crate::guard::tools::intent::Intent;
 use crate::guard::tools::news::{self, News};
-use crate::guard::tools::{self, write};
+use crate::guard::tools::{self, save, write};
 use crate::ownership::ledger::Ledger;
 use crate::ownership::sweep;
 use crate::printable::{self, some_of};
@@ -45,6 +44,8 @@ use crate::{Checkout, Error, ErrorKind, Options, Result};
 
 /// How long the agents are told to wait for a hook. After that they run the tool anyway.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
+/// The longest payload, in bytes.
+pub(crate) const MOST_BYTES: usize = 32 << 20;
 const DEFAULT_WAIT: Duration = Duration::from_secs(20);
 const LONGEST_WAIT: Duration = Duration::from_secs(100);
 const DEFAULT_LEASE: Duration = Duration::from_secs(3);
@@ -52,33 +53,60 @@ const DEFAULT_LEASE: Duration = Duration::from_secs(3);
 /// Who runs the hook, as far as its command line and environment say.
 pub(crate) struct Caller<'a> {
     pub(crate) agent: Agent,
+    pub(crate) source: Source,
+    /// Empty where the payload has it.
+    pub(crate) event_name: &'a str,
     pub(crate) here: &'a Path,
     pub(crate) actor: Option<&'a str>,
     pub(crate) store: Option<&'a str>,
 }
 
-/// What to print, if anything.
-pub(crate) fn answer(caller: &Caller<'_>, input: &[u8]) -> Option<Value> {
-    if shim::is_turned_off() {
-        return None;
-    }
-    let input = String::from_utf8_lossy(input);
-    let event = match Fields::parse(&input) {
-        Ok(fields) => Event::read(caller.agent, &fields, caller.here),
-        Err(error) => {
+/// What to print. Only the making of a worktree can fail.
+pub(crate) fn answer(caller: &Caller<'_>, input: &[u8]) -> Result<Vec<u8>> {
+    let is_too_long = input.len() > MOST_BYTES;
+    let input = String::from_utf8_lossy(if is_too_long { &[] } else { input });
+    let (fields, malformed) = match Fields::parse(input.trim_start_matches('\u{feff}')) {
+        Ok(fields) => (fields, None),
+        Err(error) => (Fields::default(), Some(error)),
+    };
+    let sender = adapters::ALL.iter().copied().find(|agent| (agent.is_sender)(&fields));
+    let agent = sender.unwrap_or(caller.agent);
+    let payload = Payload { fields, event_name: caller.event_name, here: caller.here };
+    let read = match malformed {
+        None => (agent.read)(&payload),
+        Some(error) => {
             let message = format!("the hook's input is no JSON object: {error}");
-            let error = Error::new(ErrorKind::Invalid, message, "Run `interlock doctor`.");
-            return after_failure(&error, Some(caller.here)).to_json(caller.agent, "PreToolUse");
+            Err(Error::new(ErrorKind::Invalid, message, "Run `interlock doctor`."))
         }
     };
-    let outcome = catch_unwind(AssertUnwindSafe(|| handle(caller, &event))).unwrap_or_else(|_| {
-        Err(Error::new(ErrorKind::Io, "the hook crashed", "Please report this as a bug."))
-    });
-    let may_change_files = matches!(&event.moment, Moment::Before(tool) if !matches!(tool.action, Action::Read(_) | Action::Mcp(..)));
-    let reply = outcome
-        .unwrap_or_else(|error| after_failure(&error, may_change_files.then_some(&event.folder)));
+
+    let (unread, mut actor) = (Event::default(), None);
+    let event = read.as_ref().unwrap_or(&unread);
+    let reply = match (&read, &event.moment) {
+        (_, Moment::CreateWorktree(name)) => {
+            let top = worktree::create(caller, event, name)?;
+            return Ok([top.as_os_str().as_bytes(), b"\n"].concat());
+        }
+        (_, Moment::RemoveWorktree(top)) => return worktree::remove(top).map(|()| Vec::new()),
+        _ if shim::is_turned_off() => Reply::Silence,
+        _ if is_too_long => Reply::Warn(format!(
+            "Interlock did not guard this step: the hook's input is past the limit of {} MiB. Check its result with `git diff`.",
+            MOST_BYTES >> 20
+        )),
+        (Err(error), _) => after_failure(error, Some(caller.here)),
+        (Ok(_), moment) => {
+            let work = AssertUnwindSafe(|| handle(caller, agent, event, &mut actor));
+            let outcome = catch_unwind(work).unwrap_or_else(|_| {
+                Err(Error::new(ErrorKind::Io, "the hook crashed", "Please report this as a bug."))
+            });
+            let may_change_files = matches!(moment, Moment::Before(tool) if !matches!(tool.action, Action::Read(_) | Action::Mcp(..)));
+            let stoppable = may_change_files.then_some(&*event.folder);
+            outcome.unwrap_or_else(|error| after_failure(&error, stoppable))
+        }
+    };
     tracing::info!(event = event.name, reply = reply.name(), "answer hook");
-    reply.to_json(caller.agent, &event.name)
+    let answer = Answer { reply: &reply, event, actor: actor.as_deref(), fields: &payload.fields };
+    Ok((agent.write)(&answer).iter().flat_map(|line| format!("{line}\n").into_bytes()).collect())
 }
 
 /// `stoppable` is the folder of a tool that is yet to run, and may change files.
@@ -96,31 +124,72 @@ fn after_failure(error: &Error, stoppable: Option<&Path>) -> Reply {
     }
 }
 
-fn handle(caller: &Caller<'_>, event: &Event) -> Result<Reply> {
-    let continues = match event.moment {
+/// `agent` has sent the event, which may be to another's hook. `actor` is set once it is known.
+fn handle(
+    caller: &Caller<'_>,
+    agent: Agent,
+    event: &Event,
+    actor: &mut Option<String>,
+) -> Result<Reply> {
+    let continues = match &event.moment {
         Moment::Other => return Ok(Reply::Silence),
-        Moment::Start { continues } => continues,
-        // Only Codex holds several conversations in one process.
-        _ => caller.agent != Agent::Codex,
+        Moment::BeforeSave(file) => return note_save(caller, file, save::begin),
+        Moment::AfterSave(file) => return note_save(caller, file, save::end),
+        Moment::Start { continues } => *continues,
+        _ => !agent.has_many_conversations,
     };
+    let (registry, process) = (Registry::open()?, identity::agent_process(event.pid));
+    if matches!(event.moment, Moment::Start { .. }) && agent.code == caller.agent.code {
+        registry.note_heard(agent, caller.source)?;
+    }
+    if let Some(process) = &process {
+        let [moment, tool] = event.moment.kind();
+        let installation = format!("{}-{}", caller.agent.code, caller.source.code());
+        if !source::answers(&registry, process, &[&event.session, moment, tool], &installation) {
+            return Ok(Reply::Duplicate);
+        }
+        if matches!(event.moment, Moment::Clear) {
+            return registry.note_cleared(process).map(|()| Reply::Silence);
+        }
+    }
+    let kind = event.kind.as_deref().unwrap_or(agent.code);
     let identity =
-        Identity::of_hook(caller.agent, &event.session, &event.folder, caller.actor, continues)?;
-    let (actor, steps) =
-        (identity.actor_of(&event.thread), Steps::of(&Registry::open()?, &identity));
-    let hook = Hook { caller, event, identity, actor, steps };
+        Identity::of_hook(kind, process, &event.session, &event.folder, caller.actor, continues)?;
+    let actor = actor.insert(identity.actor_of(&event.thread)).clone();
+    let steps = Steps::of(&registry, &identity);
+    let hook = Hook { caller, agent, kind, event, identity, actor, steps };
     match &event.moment {
         Moment::Start { .. } => hook.start(),
+        Moment::End => hook.end(),
         Moment::SubagentStart => hook.introduce().map(Reply::of),
         Moment::Before(call) => hook.before(call),
         Moment::After(call, report) => hook.after(call, report),
         Moment::Between { is_stop } => hook.between(*is_stop),
         Moment::SubagentStop => hook.stop_subagent(),
-        Moment::Other => Ok(Reply::Silence),
+        _ => Ok(Reply::Silence),
     }
+}
+
+fn note_save(
+    caller: &Caller<'_>,
+    file: &Path,
+    note: fn(&Request, &RepoPaths, &[u8]) -> Result<()>,
+) -> Result<Reply> {
+    // Without a state no agent has been here.
+    if let Some((repo, path)) = locate(file)?.filter(|(repo, _)| repo.own.path().exists()) {
+        let checkout =
+            caller.store.into_iter().fold(Checkout::at(repo.root()), Checkout::with_store);
+        let request = checkout.request(Level::Edit, Options::new().label("save"));
+        where_writable(note(&request, &repo, &path))?;
+    }
+    Ok(Reply::Silence)
 }
 
 struct Hook<'a> {
     caller: &'a Caller<'a>,
+    agent: Agent,
+    /// What the agent is called in its actors' names.
+    kind: &'a str,
     event: &'a Event,
     identity: Identity,
     /// The conversation's, or its subagent's.
@@ -134,15 +203,22 @@ type Writes = (RepoPaths, Vec<(Vec<u8>, Intent)>);
 impl Hook<'_> {
     fn start(&self) -> Result<Reply> {
         shells::install()?;
-        if self.caller.agent == Agent::Claude {
-            shells::extend_claudes_environment(self.identity.process.as_ref())?;
-        }
-        let registry = Registry::open()?;
-        registry.sweep();
-        registry.note_heard(self.caller.agent)?;
+        let notice = (self.agent.on_start)(self.caller.source, self.identity.process.as_ref())?;
+        Registry::open()?.sweep();
         let mut news = self.introduce()?;
-        news.for_user.extend(program_copy::notice_of_uninstall());
+        news.for_user.extend(notice.into_iter().chain(program_copy::notice_of_uninstall()));
         Ok(Reply::of(news))
+    }
+
+    /// Others may take its changes from here on, unless it is taken up again.
+    fn end(&self) -> Result<Reply> {
+        let reply = self.between(true);
+        for folder in [&self.event.folder, self.start_folder()] {
+            if let (Some((repo, _)), Some(process)) = (locate(folder)?, &self.identity.process) {
+                where_writable(presence::end(&repo.shared, &self.actor, self.kind, process))?;
+            }
+        }
+        reply
     }
 
     /// A few lines of fact, for a model that starts in a repository.
@@ -224,7 +300,8 @@ impl Hook<'_> {
             Action::Write(files) => {
                 let outcome = write::WriteOutcome {
                     has_failed: report.has_failed,
-                    replaced: report.replaced.as_deref(),
+                    replaced: report.replaced.as_deref().filter(|text| !text.is_empty()),
+                    is_formatted: report.is_formatted,
                 };
                 for (repo, intents) in by_checkout(files)? {
                     let (tool, _) = self.tool(repo, &call.id, call.tool.clone())?;
@@ -280,10 +357,10 @@ impl Hook<'_> {
             let repo = locate(folder)?.filter(|_| self.actor != self.identity.actor);
             repo.inspect(|(repo, _)| presence::leave(&repo.shared, &self.actor));
         }
-        if let Some((repo, _)) =
-            locate(&self.event.folder)?.filter(|_| self.caller.agent == Agent::Claude)
+        if let Some(name) = &self.event.worktree
+            && let Some((repo, _)) = locate(&self.event.folder)?
         {
-            worktree::after_subagent(repo.root(), &self.event.thread)?;
+            worktree::leave(repo.root(), name)?;
         }
         reply
     }
@@ -332,9 +409,7 @@ impl Hook<'_> {
     fn arrive(&self, repo: &RepoPaths) -> Result<()> {
         repo.shared.require_locks()?;
         for actor in BTreeSet::from([&self.identity.actor, &self.actor]) {
-            let register = |process| {
-                presence::register(&repo.shared, actor, self.caller.agent.code(), process)
-            };
+            let register = |process| presence::register(&repo.shared, actor, self.kind, process);
             self.identity.process.iter().try_for_each(register)?;
         }
         news::subscribe(repo, &self.actor)

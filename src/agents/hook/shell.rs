@@ -9,8 +9,9 @@ use super::event::{Report, Use};
 use super::reply::Reply;
 use super::script::Script;
 use super::{Hook, advice, after_failure, locate, where_writable};
+use crate::agents::adapter::Prefix;
+use crate::agents::shells;
 use crate::agents::steps::{self, Step};
-use crate::agents::{Agent, shells};
 use crate::guard::tools::command::{self, Ending};
 use crate::guard::tools::news::News;
 use crate::guard::tools::removal;
@@ -43,11 +44,12 @@ impl Hook<'_> {
             }
             opened => opened,
         };
-        if self.caller.agent != Agent::Gemini || !script.footprint.uses_git || shells::are_guarded()
-        {
-            return opened.map(|()| Reply::Silence);
-        }
-        let guarded = [&shells::prefix()?[..], text].concat();
+        let prefix = match (self.agent.shell.prefix, script.footprint.uses_git) {
+            (Prefix::ForWriters, _) | (Prefix::ForGit, true) => shells::prefix(Some(&self.actor))?,
+            (Prefix::AsLastResort, true) if !shells::are_guarded() => shells::prefix(None)?,
+            _ => return opened.map(|()| Reply::Silence),
+        };
+        let guarded = [&prefix[..], text].concat();
         // Guarded Git matters more than a warning, for which the answer has no room.
         match opened.map_err(|error| after_failure(&error, Some(folder))) {
             Err(denial @ Reply::Deny(_)) => Ok(denial),

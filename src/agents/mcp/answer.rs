@@ -1,17 +1,14 @@
-//! What a tool says back, cut to a size that a model can take.
+//! What a tool says back.
 
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Map, Value, json};
 
+use super::pages::{self, Rests};
 use crate::Error;
-
-/// The most text in one value.
-pub(super) const MOST_BYTES: usize = 48 << 10;
-const MOST_ITEMS: usize = 200;
 
 /// A JSON object. It is a failure if it has the key `error`.
 #[derive(Default)]
-pub(super) struct Answer(Map<String, Value>);
+pub(super) struct Answer(pub(super) Map<String, Value>);
 
 impl Answer {
     /// From what a command printed under `--json`. A result that is no object goes under `name`.
@@ -33,8 +30,6 @@ impl Answer {
             notices.extend(object.remove("notice"));
             answer.0.extend(object.remove_entry("error"));
         }
-        // The end of a hook's output is what says why it failed.
-        let output = &output[output.ceil_char_boundary(output.len().saturating_sub(MOST_BYTES))..];
         answer.0.extend((!output.is_empty()).then(|| ("output".into(), output.into())));
         answer.0.extend((!notices.is_empty()).then(|| ("notices".into(), notices.into())));
         answer
@@ -53,10 +48,14 @@ impl Answer {
         self.0.remove(key)
     }
 
-    pub(super) fn into_result(mut self) -> CallToolResult {
-        let mut cuts = Vec::new();
-        self.0.iter_mut().for_each(|(key, value)| abridge(key, value, &mut cuts));
-        self.0.extend((!cuts.is_empty()).then(|| ("left_out".into(), cuts.into())));
+    pub(super) fn into_result(mut self, rests: &Rests, page: usize) -> CallToolResult {
+        // The end of a hook's output is what says why it failed.
+        if let Some(Value::String(output)) = self.field("output") {
+            let backwards: String = output.chars().rev().take(page).collect();
+            let kept = pages::fitting(&backwards, page * 3 / 4);
+            output.drain(..output.len() - kept);
+        }
+        rests.fit(&mut self.0, page);
         // A file's text stands apart and unescaped, so that a model can quote it exactly.
         let content = self.0.remove("content");
         let mut blocks = vec![ContentBlock::text(Value::Object(self.0.clone()).to_string())];
@@ -76,26 +75,5 @@ impl From<Error> for Answer {
         let (code, hint) = (error.kind().code(), error.hint());
         let error = json!({ "code": code, "message": error.to_string(), "hint": hint });
         Self::default().with("error", error)
-    }
-}
-
-fn abridge(key: &str, value: &mut Value, cuts: &mut Vec<String>) {
-    match value {
-        Value::String(text) if text.len() > MOST_BYTES => {
-            let end = text.floor_char_boundary(MOST_BYTES);
-            cuts.push(format!("the last {} bytes of `{key}`", text.len() - end));
-            text.truncate(end);
-        }
-        Value::Array(items) => {
-            if items.len() > MOST_ITEMS {
-                cuts.push(format!("the last {} items of `{key}`", items.len() - MOST_ITEMS));
-                items.truncate(MOST_ITEMS);
-            }
-            items.iter_mut().for_each(|item| abridge(key, item, cuts));
-        }
-        Value::Object(object) => {
-            object.iter_mut().for_each(|(key, value)| abridge(key, value, cuts));
-        }
-        _ => {}
     }
 }

@@ -9,7 +9,9 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use super::Server;
-use super::answer::{Answer, MOST_BYTES};
+use super::answer::Answer;
+use super::credentials;
+use super::pages::Rests;
 use crate::barrier::default_wait;
 use crate::git::Config;
 use crate::repo::discover::Chain;
@@ -21,6 +23,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 pub(super) struct Call<'a> {
     pub(super) chain: Chain,
     pub(super) actor: String,
+    /// The most bytes in an answer.
+    pub(super) page: usize,
+    pub(super) rests: &'a Rests,
     store: Option<&'a str>,
     cancelled: BorrowedFd<'a>,
 }
@@ -59,10 +64,18 @@ impl<'a> Call<'a> {
     pub(super) fn new(
         server: &'a Server,
         actor: String,
+        page: usize,
         cancelled: BorrowedFd<'a>,
     ) -> Result<Self> {
         let chain = Chain::find(&server.folder)?;
-        Ok(Self { chain, actor, store: server.store.as_deref(), cancelled })
+        Ok(Self {
+            chain,
+            actor,
+            page,
+            rests: &server.rests,
+            store: server.store.as_deref(),
+            cancelled,
+        })
     }
 
     pub(super) fn top(&self) -> &Path {
@@ -82,6 +95,24 @@ impl<'a> Call<'a> {
     /// For a command that prints an object, or nothing.
     pub(super) fn run(&self, words: Words) -> Result<Answer> {
         self.feed(words, &[], "")
+    }
+
+    /// The same for one that makes a commit, and perhaps `pushes` it.
+    pub(super) fn run_committing(&self, words: Words, pushes: bool) -> Result<Answer> {
+        let mut answer = self.run(words)?;
+        let signs = || Config::of(self.chain.own())?.is_on("commit.gpgsign");
+        // Git and `gh` fail as these, whatever they lack.
+        if let Some(error) = answer.field("error")
+            && [ErrorKind::Io, ErrorKind::Unavailable]
+                .iter()
+                .any(|kind| error["code"] == kind.code())
+            && (pushes || signs().unwrap_or(false))
+            && let Some(hint) = credentials::hint(pushes)
+        {
+            let usual = error["hint"].as_str().unwrap_or_default();
+            error["hint"] = format!("{hint} Otherwise: {usual}").into();
+        }
+        Ok(answer)
     }
 
     /// The command's result goes under the key `name`.
@@ -126,7 +157,7 @@ impl<'a> Call<'a> {
             command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
             let status = sys::job::run(&mut command, self.cancelled)?;
             // Only the end is passed on.
-            let start = output.metadata()?.len().saturating_sub(2 * MOST_BYTES as u64);
+            let start = output.metadata()?.len().saturating_sub(2 * self.page as u64);
             let mut bytes = Vec::new();
             (&output)
                 .seek(io::SeekFrom::Start(start))

@@ -1,19 +1,23 @@
 //! The MCP server.
 //!
-//! It holds no lock and no state between calls. Every tool but `read` runs this same program with
+//! It holds no lock between calls, and keeps only the [`pages`] that are yet to be asked for. Every tool
+//! but `read` and `more` runs this same program with
 //! `--json`, so a tool and its command cannot differ, what a Git hook prints reaches the model, and
 //! nothing can touch the protocol's stdin and stdout. A cancelled call is a killed command, which
 //! every command survives whole or not at all.
 
 mod answer;
 mod call;
+pub(super) mod credentials;
 mod message;
+mod pages;
 mod read;
 mod tools;
 mod transport;
 
 use std::os::fd::AsFd as _;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, CustomRequest, CustomResult,
@@ -25,6 +29,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use self::answer::Answer;
 use self::call::Call;
+use self::pages::Rests;
 use self::transport::Stdio;
 use crate::store::presence::is_within;
 use crate::{Error, ErrorKind, Result, printable};
@@ -41,12 +46,13 @@ pub(crate) struct Server {
     folder: PathBuf,
     actor: Option<String>,
     store: Option<String>,
+    rests: Arc<Rests>,
 }
 
 impl Server {
     pub(crate) fn new(folder: PathBuf, actor: Option<String>, store: Option<String>) -> Self {
         let actor = actor.or_else(|| std::env::var("INTERLOCK_ACTOR").ok());
-        Self { folder, actor: actor.filter(|name| !name.is_empty()), store }
+        Self { folder, actor: actor.filter(|name| !name.is_empty()), store, rests: Arc::default() }
     }
 
     /// Returns when stdin has closed and the calls under way have ended.
@@ -102,11 +108,14 @@ impl ServerHandler for Server {
         };
         let (cancelled, _hangs_up_when_dropped) = std::io::pipe().map_err(internal)?;
         let server = self.clone();
+        let page =
+            pages::size_for(&context.client_info().map(|client| client.name).unwrap_or_default());
         let work = run_blocking(move || {
             let arguments = request.arguments.unwrap_or_default().into();
             let actor = server.actor(&super::steps::digest(&request.name, &arguments));
-            let call = Call::new(&server, actor, cancelled.as_fd());
-            call.and_then(|call| tool(&call, arguments)).unwrap_or_else(Answer::from)
+            let call = Call::new(&server, actor, page, cancelled.as_fd());
+            let answer = call.and_then(|call| tool(&call, arguments)).unwrap_or_else(Answer::from);
+            answer.into_result(&server.rests, page)
         });
         match context.ct.run_until_cancelled(work).await {
             Some(result) => Ok(result?.into()),
@@ -134,9 +143,9 @@ impl ServerHandler for Server {
 
 /// Runs a tool on a thread of its own, where a panic becomes the call's error.
 async fn run_blocking(
-    tool: impl FnOnce() -> Answer + Send + 'static,
+    tool: impl FnOnce() -> CallToolResult + Send + 'static,
 ) -> Result<CallToolResult, ErrorData> {
-    tokio::task::spawn_blocking(|| tool().into_result()).await.map_err(internal)
+    tokio::task::spawn_blocking(tool).await.map_err(internal)
 }
 
 fn internal(error: impl ToString) -> ErrorData {

@@ -7,11 +7,15 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::answer::{Answer, MOST_BYTES};
+use super::answer::Answer;
 use super::call::Call;
+use super::pages;
 use crate::barrier::below_top;
 use crate::repo::version::Found;
 use crate::{Checkout, Error, ErrorKind, Options, Result, printable};
+
+/// Some clients cut a text at 2,000 lines.
+const MOST_LINES: u64 = 1990;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,7 +36,10 @@ pub(super) fn read(call: &Call<'_>, Read { path, offset, limit }: Read) -> Resul
         .with("epoch", edit.epoch()?.token());
 
     let first = offset.map_or(0, |offset| offset.get() - 1);
-    let mut window = Window::new(first..first.saturating_add(limit.map_or(u64::MAX, u64::from)));
+    let count = limit.map_or(u64::MAX, u64::from).min(MOST_LINES);
+    let room = call.page.saturating_sub(2 * pages::MARGIN + pages::size(&answer.0));
+    let mut window =
+        Window { wanted: first..first.saturating_add(count), room, ..Window::default() };
     let unreadable = |error| Error::io("read", &file, error);
     let found = Found::at(&file).map_err(unreadable)?;
     let version = found.stream(|piece| {
@@ -55,6 +62,8 @@ pub(super) fn read(call: &Call<'_>, Read { path, offset, limit }: Read) -> Resul
 #[derive(Default)]
 struct Window {
     wanted: Range<u64>,
+    /// In bytes of JSON.
+    room: usize,
     line: u64,
     is_inside_line: bool,
     is_binary: bool,
@@ -62,15 +71,11 @@ struct Window {
 }
 
 impl Window {
-    fn new(wanted: Range<u64>) -> Self {
-        Self { wanted, ..Self::default() }
-    }
-
     fn take(&mut self, piece: &[u8]) {
         self.is_binary |= memchr::memchr(0, piece).is_some();
         for part in piece.split_inclusive(|&byte| byte == b'\n') {
             if self.wanted.contains(&self.line) {
-                let room = (MOST_BYTES + 1).saturating_sub(self.kept.len());
+                let room = (self.room + 1).saturating_sub(self.kept.len());
                 self.kept.extend_from_slice(&part[..part.len().min(room)]);
             }
             self.is_inside_line = !part.ends_with(b"\n");
@@ -85,12 +90,11 @@ impl Window {
         let lines = self.line + u64::from(self.is_inside_line);
         let mut text = String::from_utf8_lossy(&self.kept).into_owned();
         let is_lossy = str::from_utf8(&self.kept)
-            .is_err_and(|error| error.error_len().is_some() || self.kept.len() <= MOST_BYTES);
-        if text.len() > MOST_BYTES {
-            let fits = text.floor_char_boundary(MOST_BYTES);
-            let whole_lines = text[..fits].rfind('\n').map(|end| end + 1);
-            text.truncate(whole_lines.unwrap_or(fits));
-            if whole_lines.is_none() {
+            .is_err_and(|error| error.error_len().is_some() || self.kept.len() <= self.room);
+        let fits = pages::fitting(&text, self.room);
+        if fits < text.len() {
+            text.truncate(fits);
+            if !text.ends_with('\n') {
                 answer = answer.with("left_out", ["the rest of this line"]);
             }
         }

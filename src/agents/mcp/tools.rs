@@ -34,6 +34,7 @@ pub(super) fn named(name: &str) -> Option<Tool> {
         "conflicts" => |call, arguments| conflicts(call, parse(arguments)?),
         "facts" => |call, arguments| facts(call, parse(arguments)?),
         "inbox" => |call, arguments| inbox(call, parse(arguments)?),
+        "more" => |call, arguments| more(call, parse(arguments)?),
         _ => return None,
     })
 }
@@ -231,7 +232,8 @@ struct Commit {
 }
 
 fn commit(call: &Call<'_>, Commit { message, paths }: Commit) -> Result<Answer> {
-    call.run(call.writing("commit")?.option("--message", Some(message)).operands(paths))
+    let words = call.writing("commit")?.option("--message", Some(message));
+    call.run_committing(words.operands(paths), false)
 }
 
 #[derive(Deserialize)]
@@ -270,7 +272,7 @@ fn land(call: &Call<'_>, Land { message, onto, check, push, pr }: Land) -> Resul
     let words = call.writing("land")?.option("--actor", Some(call.actor.clone()));
     let words =
         words.option("--message", Some(message)).option("--onto", onto).option("--check", check);
-    call.run(words.flag("--push", push).flag("--pr", pr))
+    call.run_committing(words.flag("--push", push).flag("--pr", pr), push || pr)
 }
 
 #[derive(Deserialize)]
@@ -318,4 +320,14 @@ fn inbox(call: &Call<'_>, Inbox { ack }: Inbox) -> Result<Answer> {
             call.run_into("outcomes", Words::new("inbox").option("--limit", Some(MOST.to_string())))
         }
     }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct More {
+    cursor: String,
+}
+
+fn more(call: &Call<'_>, More { cursor }: More) -> Result<Answer> {
+    call.rests.take(&cursor).map(Answer)
 }

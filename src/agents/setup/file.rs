@@ -20,18 +20,24 @@ pub(crate) struct SettingsFile {
 }
 
 impl SettingsFile {
-    pub(super) fn read(path: PathBuf) -> Result<Self> {
+    pub(in crate::agents) fn read(path: PathBuf) -> Result<Self> {
         let old = read(&path)?;
         Ok(Self { path, new: old.clone(), old })
     }
 
     /// Without a byte order mark.
-    pub(super) fn text(&self) -> &str {
+    pub(in crate::agents) fn text(&self) -> &str {
         self.old.strip_prefix(BOM).unwrap_or(&self.old)
     }
 
+    /// `Null` if it is no JSON.
+    pub(in crate::agents) fn json(&self) -> serde_json::Value {
+        let root = jsonc_parser::cst::CstRootNode::parse(self.text(), &Default::default());
+        root.ok().and_then(|root| root.to_serde_value()).unwrap_or_default()
+    }
+
     /// Keeps the file's byte order mark and its line endings.
-    pub(super) fn with_text(self, text: &str) -> Self {
+    pub(in crate::agents) fn with_text(self, text: &str) -> Self {
         let count = |ending: &str| self.old.matches(ending).count();
         let unix = text.replace("\r\n", "\n");
         let new = match text {
@@ -44,7 +50,7 @@ impl SettingsFile {
         Self { new: format!("{mark}{new}"), ..self }
     }
 
-    pub(super) fn unparsable(&self, why: impl fmt::Display) -> Error {
+    pub(in crate::agents) fn unparsable(&self, why: impl fmt::Display) -> Error {
         unparsable(&self.path, why)
     }
 

@@ -7,49 +7,56 @@ use serde_json::Value;
 
 use super::file::SettingsFile;
 use crate::agents::Agent;
-use crate::agents::hook::worktree;
+use crate::agents::adapter::{Commands, Layout};
 use crate::{Error, ErrorKind, Result, printable};
 
-/// The settings as the agent reads them.
-pub(super) fn read(agent: Agent, file: &SettingsFile) -> Result<Value> {
-    Ok(parse(agent, file)?.to_serde_value().unwrap_or_default())
+/// Fails if the agent would reject the file.
+pub(super) fn check(commands: &Commands, file: &SettingsFile) -> Result<()> {
+    parse(commands, file).map(drop)
 }
 
 /// Whether Interlock is to make the agent's worktrees: as `chosen`, or else as the file has it.
 pub(super) fn makes_worktrees(
     agent: Agent,
+    commands: &Commands,
     file: &SettingsFile,
     chosen: Option<bool>,
 ) -> Result<bool> {
-    let settings = read(agent, file)?;
-    let groups = settings["hooks"][worktree::EVENTS[0]].as_array().into_iter().flatten();
-    let handlers = groups.flat_map(|group| group["hooks"].as_array().into_iter().flatten());
+    let (settings, Some(event)) = (file.json(), commands.worktree_events.first()) else {
+        return Ok(false);
+    };
+    let entries = settings["hooks"][event].as_array().into_iter().flatten();
+    let handlers = entries.flat_map(|entry| commands.layout.handlers(entry));
     let (ours, theirs): (Vec<_>, Vec<_>) =
         handlers.partition(|handler| agent.program_of(handler).is_some());
     // The agent would run both, and use one of the two worktrees.
     if chosen == Some(true) && !theirs.is_empty() {
-        let message = format!("{} has a WorktreeCreate hook already", printable::path(&file.path));
+        let message = format!("{} has a {event} hook already", printable::path(&file.path));
         return Err(Error::new(
             ErrorKind::Conflict,
             message,
             "Remove that one, or leave out `--worktrees`.",
         ));
     }
-    Ok(agent == Agent::Claude && chosen.unwrap_or(!ours.is_empty()))
+    Ok(chosen.unwrap_or(!ours.is_empty()))
 }
 
 /// Leaves the file with exactly these of Interlock's hooks.
 pub(super) fn set(
     agent: Agent,
+    commands: &Commands,
     file: SettingsFile,
     wanted: &[(&str, Value)],
 ) -> Result<SettingsFile> {
-    let root = parse(agent, &file)?;
+    let (root, layout) = (parse(commands, &file)?, commands.layout);
     let before = root.to_serde_value();
     let not_a = |what: &str, kind: &str| file.unparsable(format_args!("{what} is not {kind}"));
     let top = root.object_value_or_create().ok_or_else(|| not_a("it", "an object"))?;
     if wanted.is_empty() && top.get("hooks").is_none() {
         return Ok(file);
+    }
+    if layout == Layout::Handlers && top.properties().is_empty() {
+        top.append("version", CstInputValue::Number("1".into()));
     }
     let hooks = top.object_value_or_create("hooks").ok_or_else(|| not_a("`hooks`", "an object"))?;
     // The agent would read the last of two, and this would change the first.
@@ -62,7 +69,7 @@ pub(super) fn set(
         let is_wanted =
             wanted.iter().any(|(name, _)| event.decoded_name().as_deref() == Some(name));
         if let Some(groups) = event.array_value().filter(|_| !is_wanted)
-            && set_in(agent, &groups, None)
+            && set_in(agent, layout, &groups, None)
             && groups.elements().is_empty()
         {
             event.remove();
@@ -72,6 +79,7 @@ pub(super) fn set(
         let groups = hooks.array_value_or_create(event);
         set_in(
             agent,
+            layout,
             &groups.ok_or_else(|| not_a(&format!("`hooks.{event}`"), "a list"))?,
             Some(group),
         );
@@ -79,29 +87,37 @@ pub(super) fn set(
     if root.to_serde_value() == before {
         return Ok(file);
     }
-    top.get("hooks")
-        .filter(|_| hooks.properties().is_empty())
-        .into_iter()
-        .for_each(|hooks| hooks.remove());
+    if let Some(key) = top.get("hooks")
+        && hooks.properties().is_empty()
+        && layout == Layout::Groups
+    {
+        key.remove();
+    }
     let text = root.to_string();
-    let is_bare = text.split_whitespace().collect::<String>() == "{}" && !file.path.is_symlink();
+    let squeezed: String = text.split_whitespace().collect();
+    let is_bare =
+        matches!(&*squeezed, "{}" | r#"{"version":1,"hooks":{}}"#) && !file.path.is_symlink();
     Ok(file.with_text(if is_bare { "" } else { &text }))
 }
 
 /// Returns whether it took anything out.
-fn set_in(agent: Agent, groups: &CstArray, wanted: Option<&Value>) -> bool {
-    let mut wanted = wanted.map(|wanted| with_users_keys(agent, groups, wanted));
+fn set_in(agent: Agent, layout: Layout, groups: &CstArray, wanted: Option<&Value>) -> bool {
+    let mut wanted = wanted.map(|wanted| with_users_keys(agent, layout, groups, wanted));
     let is_ours = |handler: &CstNode| {
         handler.to_serde_value().is_some_and(|handler| agent.program_of(&handler).is_some())
     };
     let mut has_removed = false;
     for group in groups.elements().iter().filter_map(CstNode::as_object) {
-        let handlers = group.array_value("hooks").map(|list| list.elements()).unwrap_or_default();
-        let (ours, theirs): (Vec<CstNode>, Vec<CstNode>) = handlers.into_iter().partition(is_ours);
+        let handlers = match layout {
+            Layout::Groups => group.array_value("hooks").map(|list| list.elements()),
+            Layout::Handlers => Some(vec![group.clone().into()]),
+        };
+        let (ours, theirs): (Vec<CstNode>, Vec<CstNode>) =
+            handlers.into_iter().flatten().partition(is_ours);
         if ours.is_empty() {
             continue;
         }
-        // In place, since Codex knows the hooks that it trusts by their position.
+        // In place, since an agent may know the hooks that it trusts by their position.
         match wanted.take_if(|_| theirs.is_empty()) {
             Some(wanted) if group.to_serde_value().as_ref() == Some(&wanted) => {}
             Some(wanted) => drop(group.replace_with(input(&wanted))),
@@ -119,7 +135,7 @@ fn set_in(agent: Agent, groups: &CstArray, wanted: Option<&Value>) -> bool {
 }
 
 /// `wanted`, with the keys that the user has added to Interlock's handler and to its group.
-fn with_users_keys(agent: Agent, groups: &CstArray, wanted: &Value) -> Value {
+fn with_users_keys(agent: Agent, layout: Layout, groups: &CstArray, wanted: &Value) -> Value {
     let fill = |new: &mut Value, old: &Value| {
         for (key, value) in old.as_object().into_iter().flatten() {
             if key != "matcher" && new.get(key).is_none() {
@@ -129,9 +145,11 @@ fn with_users_keys(agent: Agent, groups: &CstArray, wanted: &Value) -> Value {
     };
     let mut merged = wanted.clone();
     for group in groups.elements().iter().filter_map(CstNode::to_serde_value) {
-        let handlers = group["hooks"].as_array().into_iter().flatten();
+        let handlers = layout.handlers(&group).iter();
         for ours in handlers.filter(|handler| agent.program_of(handler).is_some()) {
-            fill(&mut merged["hooks"][0], ours);
+            if layout == Layout::Groups {
+                fill(&mut merged["hooks"][0], ours);
+            }
             fill(&mut merged, &group);
         }
     }
@@ -139,8 +157,8 @@ fn with_users_keys(agent: Agent, groups: &CstArray, wanted: &Value) -> Value {
 }
 
 /// As strictly as the agent: hooks in a file that it rejects would never run.
-fn parse(agent: Agent, file: &SettingsFile) -> Result<CstRootNode> {
-    if agent != Agent::Gemini && !file.text().trim().is_empty() {
+fn parse(commands: &Commands, file: &SettingsFile) -> Result<CstRootNode> {
+    if !commands.allows_comments && !file.text().trim().is_empty() {
         serde_json::from_str::<IgnoredAny>(file.text()).map_err(|error| file.unparsable(error))?;
     }
     let options = ParseOptions {

@@ -5,11 +5,10 @@ use std::fmt::Write as _;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
-use super::common::{ending_json, stage};
+use super::common::stage;
+use crate::cli::objects::{self, AuditedCommand, CommandAudit, HistoryAudit, SharedResource};
 use crate::cli::options::{Globals, parse_duration};
-use crate::cli::output;
+use crate::json;
 use crate::prove::audit::Advice;
 use crate::prove::audit::recorded::{self, Resource, Shared, Tally};
 use crate::prove::audit::traced::{SharedFile, Trial};
@@ -65,30 +64,28 @@ fn history(globals: &Globals, since: Duration) -> Result<()> {
     };
     let object = |Shared { resource, tally, advice }: &Shared| {
         let (kind, path, name) = match resource {
-            Resource::File(path) => ("file", Some(String::from_utf8_lossy(path)), None),
+            Resource::File(path) => ("file", Some(objects::lossy(path)), None),
             Resource::Checkout => ("checkout", None, None),
             Resource::Index => ("index", None, None),
             Resource::Lock(name) => ("lock", None, Some(name)),
             Resource::Once(key) => ("once", None, Some(key)),
         };
-        let facts = json!({
-            "kind": kind,
-            "path": path,
-            "name": name,
-            "actors": tally.actors,
-            "writes": tally.writes,
-            "waits": tally.waits,
-            "waited_seconds": tally.waited.as_secs_f64(),
-            "longest_wait_seconds": tally.longest_wait.as_secs_f64(),
-            "gave_up": tally.gave_up,
-            "conflicts": tally.conflicts,
-            "bypassed": tally.bypassed,
-        });
-        with_advice(facts, advice)
+        SharedResource {
+            kind,
+            path,
+            name: name.cloned(),
+            actors: tally.actors.iter().cloned().collect(),
+            writes: tally.writes,
+            waits: tally.waits,
+            waited_seconds: tally.waited.as_secs_f64(),
+            longest_wait_seconds: tally.longest_wait.as_secs_f64(),
+            gave_up: tally.gave_up,
+            conflicts: tally.conflicts,
+            bypassed: tally.bypassed,
+            advice: advice_object(advice),
+        }
     };
-    globals
-        .output()
-        .result(text, || json!({ "shared": shared.iter().map(object).collect::<Value>() }))
+    globals.output().result(text, || HistoryAudit { shared: shared.iter().map(object).collect() })
 }
 
 fn tally_text(tally: &Tally) -> String {
@@ -129,21 +126,20 @@ fn trace(globals: &Globals, trial: &Trial) -> Result<()> {
             false => text + "\n" + &shared.chunk_by(is_alike).map(files_text).collect::<String>(),
         }
     };
-    let command = |(number, (words, ending)): (usize, (&Vec<OsString>, _))| {
-        let mut object = ending_json(ending);
-        object["number"] = number.into();
-        object["command"] = words.iter().map(output::path).collect();
-        object
+    let command = |(number, (words, ending)): (usize, (&Vec<OsString>, _))| AuditedCommand {
+        number,
+        command: json::texts(words),
+        ending: objects::Ending::from(ending),
     };
-    let file = |SharedFile { path, writers, readers, advice }: &SharedFile| {
-        with_advice(
-            json!({ "path": output::path(path), "writers": writers, "readers": readers }),
-            advice,
-        )
+    let file = |SharedFile { path, writers, readers, advice }: &SharedFile| objects::SharedFile {
+        path: json::text(path),
+        writers: writers.clone(),
+        readers: readers.clone(),
+        advice: advice_object(advice),
     };
-    globals.output().result(text, || {
-        let commands: Value = numbered().map(command).collect();
-        json!({ "commands": commands, "shared": shared.iter().map(file).collect::<Value>() })
+    globals.output().result(text, || CommandAudit {
+        commands: numbered().map(command).collect(),
+        shared: shared.iter().map(file).collect(),
     })
 }
 
@@ -170,9 +166,6 @@ fn advice_text(Advice { rung, reason, command }: &Advice) -> String {
     format!("  {}: {reason}\n{}", rung.code(), command.unwrap_or_default())
 }
 
-fn with_advice(mut object: Value, advice: &Advice) -> Value {
-    object["rung"] = advice.rung.code().into();
-    object["reason"] = advice.reason.into();
-    object["command"] = advice.command.clone().into();
-    object
+fn advice_object(Advice { rung, reason, command }: &Advice) -> objects::Advice {
+    objects::Advice { rung: rung.code(), reason, command: command.clone() }
 }

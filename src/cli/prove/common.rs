@@ -3,12 +3,10 @@
 use std::os::unix::process::ExitStatusExt as _;
 use std::process::ExitStatus;
 
-use serde_json::{Value, json};
-
 use crate::Result;
 use crate::barrier::Caller;
 use crate::cli::options::Globals;
-use crate::prove::{Ending, Stage};
+use crate::prove::Stage;
 
 pub(super) fn stage(globals: &Globals) -> Result<Stage> {
     let (actor, store) = (globals.actor.clone(), globals.store.clone());
@@ -18,13 +16,4 @@ pub(super) fn stage(globals: &Globals) -> Result<Stage> {
 
 pub(super) fn failure_unless(succeeded: bool) -> ExitStatus {
     ExitStatus::from_raw(i32::from(!succeeded) << 8)
-}
-
-pub(super) fn ending_json(ending: &Ending) -> Value {
-    json!({
-        "exit": ending.status.code(),
-        "signal": ending.status.signal(),
-        "timed_out": ending.timed_out,
-        "output": String::from_utf8_lossy(&ending.output),
-    })
 }

@@ -4,11 +4,10 @@ use std::fmt::Write as _;
 use std::process::ExitStatus;
 use std::time::Instant;
 
-use serde_json::{Value, json};
-
 use super::common::failure_unless;
 use crate::Result;
 use crate::barrier::Caller;
+use crate::cli::objects::{self, DemoLine, DemoScene};
 use crate::cli::options::Globals;
 use crate::prove::Stage;
 use crate::prove::demo::{self, Line, Score};
@@ -35,21 +34,23 @@ pub(in crate::cli) fn demo(globals: &Globals, _: Demo) -> Result<ExitStatus> {
         }
         text + &format!("\nCounted just now in temporary repositories, in {seconds:.1} s.\n")
     };
-    let object = |Score { scene, lost_without, lost_with }: &Score| {
-        json!({
-            "name": scene.name,
-            "story": scene.story,
-            "total": scene.total,
-            "lost_without": lost_without,
-            "lost_with": lost_with,
-            "command": scene.remedy,
-        })
+    let scene = |&Score { scene, lost_without, lost_with }: &Score| DemoScene {
+        name: scene.name,
+        story: scene.story,
+        total: scene.total,
+        lost_without,
+        lost_with,
+        command: scene.remedy,
     };
-    let scenes = || scores.iter().map(object).collect::<Value>();
-    let line = |Line { who, command, output }: &Line| json!({ "who": who, "command": command, "output": output });
-    let story = || story.iter().map(line).collect::<Value>();
-    globals
-        .output()
-        .result(text, || json!({ "story": story(), "scenes": scenes(), "seconds": seconds }))?;
+    let line = |Line { who, command, output }: &Line| DemoLine {
+        who,
+        command: command.clone(),
+        output: output.clone(),
+    };
+    globals.output().result(text, || objects::Demo {
+        story: story.iter().map(line).collect(),
+        scenes: scores.iter().map(scene).collect(),
+        seconds,
+    })?;
     Ok(failure_unless(scores.iter().all(|score| score.lost_with == 0)))
 }

@@ -5,9 +5,8 @@ use std::fmt::Write as _;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
-use super::common::{ending_json, failure_unless, stage};
+use super::common::{failure_unless, stage};
+use crate::cli::objects::{self, FailedRacer};
 use crate::cli::options::{Globals, parse_duration};
 use crate::cli::output;
 use crate::prove::race::{self, Faults, Round};
@@ -71,11 +70,8 @@ pub(in crate::cli) fn race(globals: &Globals, race: Race) -> Result<ExitStatus> 
         let seed = if pause + kill > 0 { format!(" with --seed {seed}") } else { String::new() };
         format!("{verdict}{seed}\n")
     };
-    let rounds = || rounds.iter().map(round_json).collect::<Value>();
-    output.result(
-        text,
-        || json!({ "passed": passed, "racers": racers, "seed": seed, "rounds": rounds() }),
-    )?;
+    let rounds = || rounds.iter().map(round_object).collect();
+    output.result(text, || objects::Race { passed, racers, seed, rounds: rounds() })?;
     Ok(failure_unless(passed))
 }
 
@@ -104,23 +100,20 @@ fn round_text(round: &Round, racers: usize) -> String {
     text
 }
 
-fn round_json(round: &Round) -> Value {
-    let example = round.example.as_ref().map(|(racer, ending)| {
-        let mut object = ending_json(ending);
-        object["racer"] = (*racer).into();
-        object
-    });
-    json!({
-        "round": round.number,
-        "passed": round.has_passed(),
-        "overlapped": round.overlap.overlapped,
-        "peak": round.overlap.peak,
-        "succeeded": round.succeeded,
-        "failed": round.failed,
-        "timed_out": round.timed_out,
-        "killed": round.killed,
-        "paused": round.paused,
-        "check": ending_json(&round.check),
-        "failure": example,
-    })
+fn round_object(round: &Round) -> objects::Round {
+    let example = round.example.as_ref();
+    objects::Round {
+        round: round.number,
+        passed: round.has_passed(),
+        overlapped: round.overlap.overlapped,
+        peak: round.overlap.peak,
+        succeeded: round.succeeded,
+        failed: round.failed,
+        timed_out: round.timed_out,
+        killed: round.killed,
+        paused: round.paused,
+        check: (&round.check).into(),
+        failure: example
+            .map(|(racer, ending)| FailedRacer { racer: *racer, ending: ending.into() }),
+    }
 }

@@ -10,15 +10,14 @@ use std::fmt::Write as _;
 use std::path::Path;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
 use self::actors::{Actor, State};
 use self::attention::Concern;
 use self::changes::{Changes, Diffstat};
-use super::output::{self, Output};
-use super::reports::epoch_json;
+use super::objects::{self, ActorFiles, ChangedPath, Present};
+use super::output::Output;
 use super::state::Report;
 use crate::git::Head;
+use crate::json::{text, texts};
 use crate::ownership::sweep::USER;
 use crate::repo::duration;
 use crate::repo::paths::RepoPaths;
@@ -39,7 +38,7 @@ struct Overview {
 
 pub(super) fn status(checkout: &Checkout, output: Output) -> Result<()> {
     let overview = output.with_progress("looking", || Overview::of(checkout, output))?;
-    output.result(|| overview.text(), || overview.json())
+    output.result(|| overview.text(), || overview.object())
 }
 
 impl Overview {
@@ -96,29 +95,40 @@ impl Overview {
         text
     }
 
-    fn json(&self) -> Value {
+    fn object(&self) -> objects::Status {
         let Self { status, head, shared, here, uncommitted, concerns } = self;
-        let mut object = epoch_json(&status.epoch);
-        object["branch"] = head.branch().map(|name| String::from_utf8_lossy(name.short())).into();
-        object["holders"] = status.holders.iter().map(participant_json).collect();
-        object["waiters"] = status.waiters.iter().map(participant_json).collect();
-        object["interrupted"] = status.interrupted.clone().into();
-        let actor = |(name, one): (&String, &Actor)| json!({ "actor": name, "state": one.state.code(), "summary": one.summary, "doing": one.doing });
-        object["here"] = here.iter().map(actor).collect();
-
-        let owners = changes::by_owner(uncommitted);
-        let paths = |is_wanted: &dyn Fn(&&Uncommitted) -> bool| -> Value {
-            uncommitted.iter().filter(is_wanted).map(|file| output::path(&file.path)).collect()
+        let present = |(name, one): (&String, &Actor)| Present {
+            actor: name.clone(),
+            state: one.state.code(),
+            summary: one.summary.clone(),
+            doing: one.doing.clone(),
         };
-        let files_of = |&actor: &&str| json!({ "actor": actor, "files": paths(&|file| file.actors.iter().any(|one| one == actor)) });
-        object["actors"] = owners.keys().flatten().map(files_of).collect();
-        object["unowned"] = paths(&|file| file.unowned);
-        object["changes"] =
-            owners.iter().map(|(owner, changes)| changes_json(*owner, changes)).collect();
-        let concern = |Concern { what, next }: &Concern| json!({ "what": what, "next": next });
-        object["attention"] = concerns.iter().map(concern).collect();
-        shared.add_to(&mut object);
-        object
+        let paths = |is_wanted: &dyn Fn(&&Uncommitted) -> bool| {
+            texts(uncommitted.iter().filter(is_wanted).map(|file| &file.path))
+        };
+        let files_of = |&actor: &&str| ActorFiles {
+            actor: actor.into(),
+            files: paths(&|file| file.actors.iter().any(|one| one == actor)),
+        };
+        let concern = |Concern { what, next }: &Concern| objects::Concern {
+            what: what.clone(),
+            next: next.clone(),
+        };
+        let owners = changes::by_owner(uncommitted);
+        objects::Status {
+            epoch: (&status.epoch).into(),
+            branch: head.branch().map(|name| objects::lossy(name.short())),
+            holders: status.holders.iter().map(Into::into).collect(),
+            waiters: status.waiters.iter().map(Into::into).collect(),
+            interrupted: status.interrupted.clone(),
+            here: here.iter().map(present).collect(),
+            actors: owners.keys().flatten().map(files_of).collect(),
+            unowned: paths(&|file| file.unowned),
+            changes: owners.iter().map(|(owner, one)| changes_object(*owner, one)).collect(),
+            attention: concerns.iter().map(concern).collect(),
+            locks: shared.locks.iter().map(Into::into).collect(),
+            claims: shared.claims.iter().map(Into::into).collect(),
+        }
     }
 }
 
@@ -167,17 +177,14 @@ fn changes_text(owner: Option<&str>, changes: &Changes<'_>) -> Vec<String> {
     [heading].into_iter().chain(files.iter().map(|line| format!("  {line}"))).collect()
 }
 
-fn changes_json(owner: Option<&str>, changes: &Changes<'_>) -> Value {
-    let object = |Diffstat { files, added, removed }| json!({ "files": files, "added": added, "removed": removed });
-    let entry = |(path, stat): (&&Path, &Diffstat)| {
-        let mut entry = object(*stat);
-        entry["path"] = output::path(path);
-        changes.sent.get(path).inspect(|&&branch| entry["sent"] = branch.into());
-        entry
+fn changes_object(owner: Option<&str>, changes: &Changes<'_>) -> objects::Changes {
+    let entry = |(path, &Diffstat { files, added, removed }): (&&Path, &Diffstat)| {
+        let sent = changes.sent.get(path).map(|&branch| branch.into());
+        ChangedPath { path: text(path), files, added, removed, sent }
     };
-    let mut all = object(changes.total);
-    (all["actor"], all["paths"]) = (owner.into(), changes.entries.iter().map(entry).collect());
-    all
+    let Diffstat { files, added, removed } = changes.total;
+    let paths = changes.entries.iter().map(entry).collect();
+    objects::Changes { actor: owner.map(Into::into), files, added, removed, paths }
 }
 
 fn capped(mut lines: Vec<String>) -> Vec<String> {
@@ -205,15 +212,4 @@ fn columns<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> Vec<Strin
 
 fn age(participant: &Participant) -> Option<Duration> {
     participant.since?.elapsed().ok()
-}
-
-fn participant_json(participant: &Participant) -> Value {
-    json!({
-        "kind": participant.kind.code(),
-        "root": output::path(&participant.root),
-        "pid": participant.pid,
-        "actor": participant.actor,
-        "command": participant.label,
-        "seconds": age(participant).map(|age| age.as_secs_f64()),
-    })
 }

@@ -8,12 +8,13 @@ use std::os::unix::process::ExitStatusExt as _;
 use std::process::ExitStatus;
 
 pub(super) use arguments::{Inbox, Land, Run, Worker};
-use serde_json::{Value, json};
 
 use self::arguments::Receipt;
 use self::shown::Row;
+use super::objects::{self, Acknowledged, Log, Outcome, WorktreePath};
 use super::options::Globals;
 use super::{meter, output};
+use crate::json;
 use crate::state::task::Cancel;
 use crate::sys::subreaper::{self, Side};
 use crate::workers::control::Listing;
@@ -21,7 +22,7 @@ use crate::workers::land::progress::{self, View};
 use crate::workers::log::{self, Which};
 use crate::workers::supervisor::Starter;
 use crate::workers::{self, DETACHED};
-use crate::{Conflict, Delivery, Error, ErrorKind, LandOptions, Result, RunOptions, printable};
+use crate::{Conflict, Error, ErrorKind, LandOptions, Result, RunOptions, printable};
 
 fn exit(code: u8) -> ExitStatus {
     ExitStatus::from_raw(i32::from(code) << 8)
@@ -74,15 +75,16 @@ pub(super) fn run(globals: &Globals, run: Run) -> Result<ExitStatus> {
     };
     let (checkout, output) = (globals.checkout(), globals.output());
     let side = detach.then(|| subreaper::detach(DETACHED)).transpose();
-    let starter =
-        match side.map_err(|error| Error::io("start a supervisor in", ".".as_ref(), error))? {
-            Some(Side::Caller(status)) => return Ok(status),
-            Some(Side::Detached(ready)) => Some(Box::new(move |worker: &crate::Worker| {
-                let _ = output.result(|| format!("{}\n", worker.id), || worker.to_json());
-                ready.notify_ready();
-            }) as Starter<'_>),
-            None => None,
-        };
+    let starter = match side
+        .map_err(|error| Error::io("start a supervisor in", ".".as_ref(), error))?
+    {
+        Some(Side::Caller(status)) => return Ok(status),
+        Some(Side::Detached(ready)) => Some(Box::new(move |worker: &crate::Worker| {
+            let _ = output.result(|| format!("{}\n", worker.id), || objects::Worker::from(worker));
+            ready.notify_ready();
+        }) as Starter<'_>),
+        None => None,
+    };
     let (status, landing) = checkout.supervise(&command, &options, starter)?;
     landing.inspect(|landing| output.notice(&shown::landing(landing)));
     Ok(status)
@@ -91,7 +93,7 @@ pub(super) fn run(globals: &Globals, run: Run) -> Result<ExitStatus> {
 pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
     let (checkout, output) = (globals.checkout(), globals.output());
     let list = |rows: &[Row]| {
-        output.result(|| shown::table(rows), || rows.iter().map(Row::to_json).collect())
+        output.result(|| shown::table(rows), || Vec::from_iter(rows.iter().map(Row::object)))
     };
     match action {
         Worker::List { all, branches, size } => {
@@ -118,12 +120,12 @@ pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
             let line = [top.as_os_str().as_encoded_bytes(), b"\n"].concat();
             output.result(
                 || output::for_stream(&line, &io::stdout()),
-                || json!({ "path": output::path(top) }),
+                || WorktreePath { path: json::text(top) },
             )?;
         }
         Worker::Show { id } => {
             let worker = checkout.worker(&id)?;
-            output.result(|| shown::details(&worker), || worker.to_json())?;
+            output.result(|| shown::details(&worker), || objects::Worker::from(&worker))?;
         }
         Worker::Wait { ids, wait } => {
             let ended = output.with_progress("waiting", || checkout.wait_for_workers(ids, wait))?;
@@ -146,12 +148,12 @@ pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
         }
         Worker::Diff { id, stat: true } => {
             let files = workers::diff::stat(&checkout.registry()?, &id)?;
-            output.result(|| shown::stat(&files), || shown::stat_json(&files))?;
+            output.result(|| shown::stat(&files), || shown::file_counts(&files))?;
         }
         Worker::Diff { id, .. } => crate::cli::diff::print(globals, &checkout.worker_diff(&id)?)?,
         Worker::Cancel { id } => {
             let worker = checkout.cancel_worker(&id)?;
-            output.result(|| format!("{}\n", worker.state), || worker.to_json())?;
+            output.result(|| format!("{}\n", worker.state), || objects::Worker::from(&worker))?;
         }
         Worker::Remove { id: None, .. } => {
             let removed = output.with_progress("removing", || checkout.remove_landed_workers())?;
@@ -159,7 +161,7 @@ pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
                 |worker: &crate::Worker| format!("removed {}\n", printable::text(&worker.name));
             output.result(
                 || removed.iter().map(line).collect::<String>(),
-                || removed.iter().map(crate::Worker::to_json).collect(),
+                || Vec::from_iter(removed.iter().map(objects::Worker::from)),
             )?;
         }
         Worker::Remove { id: Some(id), force, .. } => {
@@ -168,7 +170,7 @@ pub(super) fn worker(globals: &Globals, action: Worker) -> Result<ExitStatus> {
             } else {
                 checkout.remove_worker(&id)
             }?;
-            output.result(String::new, || worker.to_json())?;
+            output.result(String::new, || objects::Worker::from(&worker))?;
         }
     }
     Ok(ExitStatus::default())
@@ -184,7 +186,7 @@ impl Write for LogPrinter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut stdout = io::stdout().lock();
         let shown = match self.json {
-            true => format!("{}\n", json!({ "log": String::from_utf8_lossy(bytes) })).into_bytes(),
+            true => json::line(&Log { log: objects::lossy(bytes) }).into_bytes(),
             false => output::for_stream(bytes, &stdout),
         };
         let written = stdout.write_all(&shown).and_then(|()| stdout.flush());
@@ -230,14 +232,14 @@ pub(super) fn land(globals: &Globals, land: Land) -> Result<ExitStatus> {
         };
         let landing = output.with_progress("landing", work)?;
         return output
-            .result(|| shown::landing(&landing) + "\n", || shown::landing_json(&landing))
+            .result(|| shown::landing(&landing) + "\n", || objects::Landing::from(&landing))
             .map(|()| exit(0));
     }
     let outcomes = output.with_progress("landing", || checkout.land_all(options))?;
     let landed = || outcomes.iter().flatten();
     output.result(
         || landed().map(line).collect::<String>(),
-        || landed().map(shown::landing_json).collect(),
+        || Vec::from_iter(landed().map(objects::Landing::from)),
     )?;
     if outcomes.is_empty() {
         output.notice("no worker that has succeeded is left to land");
@@ -254,10 +256,13 @@ pub(super) fn conflicts(globals: &Globals) -> Result<()> {
     if all.is_empty() && !output.json {
         output.notice("no worktree conflicts with another, or with its target");
     }
-    let object = |one: &Conflict| json!({ "between": one.between, "paths": Vec::from_iter(one.paths.iter().map(output::path)) });
+    let object = |one: &Conflict| objects::Conflict {
+        between: one.between.to_vec(),
+        paths: json::texts(&one.paths),
+    };
     output.result(
         || all.iter().map(shown::conflict).collect::<String>(),
-        || all.iter().map(object).collect(),
+        || Vec::from_iter(all.iter().map(object)),
     )
 }
 
@@ -265,7 +270,7 @@ pub(super) fn inbox(globals: &Globals, inbox: Inbox) -> Result<()> {
     let (checkout, output) = (globals.checkout(), globals.output());
     if let Some(Receipt::Ack { ids }) = inbox.receipt {
         ids.iter().try_for_each(|id| checkout.acknowledge_outcome(id))?;
-        return output.result(String::new, || json!({ "acknowledged": ids }));
+        return output.result(String::new, || Acknowledged { acknowledged: ids });
     }
     let deliveries = match inbox.peek {
         true => checkout.peek_outcomes(inbox.limit)?,
@@ -273,6 +278,6 @@ pub(super) fn inbox(globals: &Globals, inbox: Inbox) -> Result<()> {
     };
     output.result(
         || deliveries.iter().map(shown::delivery).collect::<String>(),
-        || deliveries.iter().map(Delivery::to_json).collect::<Value>(),
+        || Vec::from_iter(deliveries.iter().map(Outcome::from)),
     )
 }

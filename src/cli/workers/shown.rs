@@ -3,11 +3,11 @@
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
-
+use crate::cli::objects::{FileCounts, ListedWorker, Rival, WorkerCounts};
 use crate::cli::output;
 use crate::cli::status::changes::Diffstat;
 use crate::git::FileStat;
+use crate::json::{self, texts};
 use crate::printable::{self, some_of};
 use crate::workers::diff;
 use crate::{Conflict, Delivery, Landing, LandingState, Worker, WorkerStat};
@@ -52,21 +52,23 @@ impl Row {
         Self { worker, stat, size, rivals }
     }
 
-    pub(super) fn to_json(&self) -> Value {
-        let mut object = self.worker.to_json();
-        if let Some(WorkerStat { files, added, removed, ahead }) = self.stat {
-            for (key, count) in
-                [("files", files), ("added", added), ("removed", removed), ("ahead", ahead)]
-            {
-                object[key] = count.into();
-            }
+    pub(super) fn object(&self) -> ListedWorker {
+        let counts = |WorkerStat { files, added, removed, ahead }| WorkerCounts {
+            files,
+            added,
+            removed,
+            ahead,
+        };
+        let rival = |(name, paths): &(String, Vec<PathBuf>)| Rival {
+            name: name.clone(),
+            paths: texts(paths),
+        };
+        ListedWorker {
+            worker: (&self.worker).into(),
+            counts: self.stat.map(counts),
+            conflicts_with: self.rivals.as_ref().map(|all| all.iter().map(rival).collect()),
+            size: self.size,
         }
-        let rival = |(name, paths): &(String, Vec<PathBuf>)| json!({ "name": name, "paths": Vec::from_iter(paths.iter().map(output::path)) });
-        self.rivals
-            .iter()
-            .for_each(|all| object["conflicts_with"] = all.iter().map(rival).collect());
-        self.size.inspect(|&size| object["size"] = size.into());
-        object
     }
 
     fn cells(&self) -> [String; 9] {
@@ -116,8 +118,11 @@ pub(super) fn stat(files: &[FileStat]) -> String {
     if files.is_empty() { text } else { format!("{text}{total}\n") }
 }
 
-pub(super) fn stat_json(files: &[FileStat]) -> Value {
-    let one = |FileStat { path, added_and_removed: [added, removed], .. }: &FileStat| json!({ "path": output::path(path.as_path()), "added": added, "removed": removed });
+pub(super) fn file_counts(files: &[FileStat]) -> Vec<FileCounts> {
+    let one = |file: &FileStat| {
+        let [added, removed] = file.added_and_removed;
+        FileCounts { path: json::text(file.path.as_path()), added, removed }
+    };
     files.iter().map(one).collect()
 }
 
@@ -169,18 +174,6 @@ pub(super) fn landing(landing: &Landing) -> String {
         }
         None => text,
     }
-}
-
-pub(super) fn landing_json(landing: &Landing) -> Value {
-    let mut object = landing.worker.to_json();
-    object["checked"] = json!(landing.checked);
-    object["new"] = json!(landing.is_new);
-    object["strategy"] = json!(landing.strategy.code());
-    object["kept_both"] = landing.kept_both.iter().map(output::path).collect();
-    let request = landing.pull_request.as_ref();
-    object["pull_request"] =
-        json!(request.map(|request| json!({ "url": request.url, "open": request.is_open })));
-    object
 }
 
 pub(super) fn conflict(Conflict { between, paths }: &Conflict) -> String {

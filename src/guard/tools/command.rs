@@ -48,6 +48,15 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// No hook is held up for longer by a bulk change.
 const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 
+/// Of the clock that stamps files.
+const LONGEST_TICK: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Attempt {
+    First,
+    Second,
+}
+
 /// What the lock's file says of the last scan.
 #[derive(Default, BorshSerialize, BorshDeserialize)]
 struct Last {
@@ -181,11 +190,20 @@ pub(crate) fn catch_up(request: &Request) {
     }
 }
 
-/// The same, before a tool writes over these files.
-pub(super) fn catch_up_on(tool: &Tool<'_>, paths: &[Vec<u8>]) -> Result<()> {
-    let names = |one: &Open, path| one.evidence(&tool.repo.file(path), None) > Some(Evidence::Time);
-    let is_needed = |one: &Open| tool.may_run_git && paths.iter().any(|path| names(one, path));
-    scan_if(&tool.request, &tool.repo, is_needed, |_| false)
+/// The same, before a tool or an editor writes over these files.
+pub(super) fn catch_up_on(request: &Request, repo: &RepoPaths, paths: &[Vec<u8>]) -> Result<()> {
+    let names = |one: &Open, path| one.evidence(&repo.file(path), None) > Some(Evidence::Time);
+    scan_if(request, repo, |one| paths.iter().any(|path| names(one, path)), |_| false)
+}
+
+/// Logs what has changed while any command runs, or was put off when the last one ended.
+pub(super) fn catch_up_on_all(request: &Request, repo: &RepoPaths) -> Result<()> {
+    if Open::all(&repo.own).is_empty() && !Last::of(&repo.own).has_put_off {
+        return Ok(());
+    }
+    let turn = Turn::take(request, repo, SHORT_PATIENCE)?;
+    turn.scan(None)?;
+    turn.finish(|| Ok(()))
 }
 
 fn scan_if(
@@ -233,6 +251,10 @@ impl<'a> Turn<'a> {
 
     /// `coming` is the command that is about to run.
     fn scan(&self, coming: Option<&Footprint>) -> Result<()> {
+        self.scan_from_now(coming, Attempt::First)
+    }
+
+    fn scan_from_now(&self, coming: Option<&Footprint>, attempt: Attempt) -> Result<()> {
         let (repo, open, last) = (self.repo, &self.open, Last::of(&self.repo.own));
         let (began, files) = (host::file_time(), scan::load(&repo.own));
         let is_hidden = |target: &std::path::Path| {
@@ -257,6 +279,23 @@ impl<'a> Turn<'a> {
         }
         let mut batch = Batch::new(&repo.shared);
         let mut now = scan::take(repo, &config, &listing, &files, &mut batch)?;
+        // Beside a running command, a deletion within the tick of a scan's start is put off. An agent
+        // whose command has ended must hear of it now, so that scan starts again one tick later.
+        let has = |phase| open.iter().any(|one| one.phase == phase);
+        let is_just_gone = |(path, file): (&Vec<u8>, &scan::Scanned)| {
+            file.stamp.is_none()
+                && files.get(path).is_none_or(|then| then.stamp.is_some())
+                && compare::last_change(repo, path) >= began
+        };
+        if attempt == Attempt::First
+            && has(Phase::Ended)
+            && has(Phase::Running)
+            && now.iter().any(is_just_gone)
+        {
+            let tick = host::file_time();
+            Backoff::up_to(LONGEST_TICK).wait_until(|| host::file_time() > tick);
+            return self.scan_from_now(coming, Attempt::Second);
+        }
         let (head, mut has_put_off) = (listing.status.head.clone(), false);
         if !compares {
             crate::history::gc::note_growth(repo, batch.size());

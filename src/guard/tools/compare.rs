@@ -10,6 +10,7 @@ use super::call::{Call, Work};
 use super::evidence::Footprint;
 use super::harm;
 use super::listing::{Class, Listing};
+use super::save::Save;
 use super::scan::{FileState, Files, Scanned, Stamp};
 use super::seen::Seen;
 use super::window::{Credit, Interval, Open, Phase};
@@ -173,7 +174,11 @@ impl<'a> Comparison<'a> {
                 && one.window.footprint.targets().any(|name| name != file && file.starts_with(name))
         };
         let written = (!open.iter().any(has_moved_in)).then_some(time);
-        let credit = Credit::of(if is_busy { &[] } else { open }, &file, written, interval);
+        let save = Save::of(repo, path);
+        let is_busy = is_busy || save.as_ref().is_some_and(Save::is_under_way);
+        let is_users = save.zip(now.stamp).is_some_and(|(save, now)| save.has_made(now.changed));
+        let credit =
+            Credit::of(if is_busy || is_users { &[] } else { open }, &file, written, interval);
         let is_at_risk = self.coming.is_some_and(|coming| coming.evidence(&file).is_some());
         // A file that has only just gone may have been moved to where Git had already looked.
         let is_half_written = credit.suspects.iter().any(|one| one.phase == Phase::Running)
@@ -331,6 +336,6 @@ fn is_replaced(then: Option<Stamp>, now: Option<Stamp>) -> bool {
 }
 
 /// For a file that is gone, that of the nearest folder.
-fn last_change(repo: &RepoPaths, path: &[u8]) -> i128 {
+pub(super) fn last_change(repo: &RepoPaths, path: &[u8]) -> i128 {
     repo.file(path).ancestors().find_map(Stamp::at).map_or(0, |stamp| stamp.changed)
 }

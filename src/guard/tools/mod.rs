@@ -15,6 +15,7 @@ pub(crate) mod news;
 mod others;
 mod rehearsal;
 pub(crate) mod removal;
+pub(crate) mod save;
 mod scan;
 mod seen;
 mod window;
@@ -82,7 +83,8 @@ pub(crate) fn tidy_up(tool: &Tool<'_>) -> Option<String> {
 /// Drops the records that are older than `age`, and gives the content that the others name.
 pub(super) fn sweep(state: &State, age: Duration) -> Result<Vec<Hash>> {
     let within = |folder: &str| entries(&state.path().join(folder)).unwrap_or_default();
-    let records = [call::FOLDER, news::FOLDER, seen::FOLDER].into_iter().flat_map(within);
+    let records =
+        [call::FOLDER, news::FOLDER, save::FOLDER, seen::FOLDER].into_iter().flat_map(within);
     for file in records.chain([state.path().join(others::FILE)]) {
         if gc::is_older(&file, age) {
             let _ = fs::remove_file(file);

@@ -16,6 +16,9 @@
 //! Both read the record only once they hold the paths, and remove it before they let go. So of any
 //! two, one logs and the other finds nothing. Which state it was is the kernel's answer, not a clock's.
 //!
+//! Some agents call the first hooks of all the tools in one reply before they run any. So a call joins the
+//! leases that its own thread has on its files, and leaves what those calls have written for them to log.
+//!
 //! Shell commands and editors heed no lease. So in either state [`end`] logs only the way from what
 //! the tool found to what it made of that, and reports the rest, which stays nobody's.
 
@@ -111,8 +114,11 @@ fn bell(section: u64) -> u64 {
 pub(crate) fn begin(tool: &Tool<'_>, intents: &[(Vec<u8>, Intent)]) -> Result<Lease> {
     let repo = &tool.repo;
     let paths: Vec<Vec<u8>> = intents.iter().map(|(path, _)| path.clone()).collect();
-    super::command::catch_up_on(tool, &paths)?;
-    let section = Guard::enter(tool.request.edit_of(&paths[..]))?.detach();
+    if tool.may_run_git {
+        super::command::catch_up_on(&tool.request, repo, &paths)?;
+    }
+    let siblings = siblings(repo, tool.actor, tool.thread, &paths);
+    let section = Guard::enter(edit_beside(&tool.request, &paths, &siblings))?.detach();
     // The writer before this one may have made a file, in another spelling.
     let mut speller = Speller::new(repo.chain.own());
     let paths = Vec::from_iter(paths.iter().map(|path| speller.spell(path)));
@@ -143,6 +149,30 @@ pub(crate) fn begin(tool: &Tool<'_>, intents: &[(Vec<u8>, Intent)]) -> Result<Le
     tool.save(Since::now(repo)?, Work::Write(pending))?;
     let record = Call::file(&repo.own, &tool.name());
     Ok(Lease { _announcement: announcement, section, record, agent: tool.process.cloned() })
+}
+
+/// The open writes of one thread that name any of these files, each with the name of its record.
+fn siblings(
+    repo: &RepoPaths,
+    actor: &str,
+    thread: &str,
+    paths: &[Vec<u8>],
+) -> Vec<(String, Pending)> {
+    let sibling = |(name, call): (String, Call)| match call.work {
+        Work::Write(pending) if call.actor == actor && call.thread == thread => {
+            pending.files.iter().any(|file| paths.contains(&file.path)).then_some((name, pending))
+        }
+        _ => None,
+    };
+    Call::all(&repo.own).into_iter().filter_map(sibling).collect()
+}
+
+fn edit_beside(request: &Request, paths: &[Vec<u8>], siblings: &[(String, Pending)]) -> Request {
+    let mut leases = Vec::from_iter(siblings.iter().map(|(_, pending)| &*pending.lease.0));
+    // A lease that has joined another has the longer id, and the outer one comes first.
+    leases.sort_by_key(|id| id.len());
+    let edit = request.edit_of(paths);
+    if leases.is_empty() { edit } else { edit.joining(&leases.join(".")) }
 }
 
 fn judge(
@@ -200,6 +230,8 @@ pub(crate) struct WriteOutcome<'a> {
     pub(crate) has_failed: bool,
     /// The text that the tool found in its one file.
     pub(crate) replaced: Option<&'a [u8]>,
+    /// Whether a formatter has run too, so that nobody can tell what the tool has made.
+    pub(crate) is_formatted: bool,
 }
 
 /// Logs the write as the actor's. Returns what the model must be told, if it crossed a change.
@@ -212,7 +244,7 @@ pub(crate) fn end(
     if outcome.has_failed {
         return abandon(&tool.request, repo, &tool.name()).map(|()| Vec::new());
     }
-    finish(&tool.request, repo, &tool.name(), |call, pending, is_late| {
+    finish(&tool.request, repo, &tool.name(), |call, pending, is_late, shared| {
         let steps = steps_since(repo, call.since.log)?;
         let crossed_bulk = is_late && call.since.saw_bulk_change(repo)?;
         let (mut batch, mut landings) = (Batch::new(&repo.shared), Vec::new());
@@ -222,7 +254,9 @@ pub(crate) fn end(
             // A write that leaves the file as it was at first may still have replaced something.
             if landing.is_unlogged() || !landing.is_logged_since {
                 landing.find_what_it_replaced(tool, outcome, crossed_bulk, &mut batch)?;
-                landing.leave_out_the_rest(repo, intents, &mut batch)?;
+                if !outcome.is_formatted && landing.leave_out_the_rest(repo, intents, &mut batch)? {
+                    landing.crossed.has_unknown |= !shared.contains(&target.path);
+                }
             }
             landings.push(landing);
         }
@@ -254,7 +288,7 @@ pub(crate) fn end(
 /// Ends a write that may not have run. A file that is exactly as the tool would have left it is the
 /// actor's work. Any other change may be someone else's.
 pub(super) fn abandon(request: &Request, repo: &RepoPaths, name: &str) -> Result<()> {
-    finish(request, repo, name, |call, pending, _| {
+    finish(request, repo, name, |call, pending, _, _| {
         let steps = steps_since(repo, call.since.log)?;
         let (mut batch, mut changes) = (Batch::new(&repo.shared), Vec::new());
         for target in pending.files.iter().filter(|target| target.expected.is_some()) {
@@ -274,23 +308,28 @@ pub(super) fn abandon(request: &Request, repo: &RepoPaths, name: &str) -> Result
     })
 }
 
-/// Runs `record` once for the call, with its paths held, and tells it whether the lease has lapsed.
+/// Runs `record` once for the call, with its paths held, and tells it whether the lease has lapsed, and
+/// which files its siblings write.
 fn finish<T: Default>(
     request: &Request,
     repo: &RepoPaths,
     name: &str,
-    record: impl FnOnce(&Call, &Pending, bool) -> Result<T>,
+    record: impl FnOnce(&Call, &Pending, bool, &[Vec<u8>]) -> Result<T>,
 ) -> Result<T> {
-    let Some(Call { work: Work::Write(pending), .. }) = Call::load(&repo.own, name) else {
+    let Some(Call { work: Work::Write(pending), actor, thread, .. }) = Call::load(&repo.own, name)
+    else {
         return Ok(T::default());
     };
-    let (id, key) = &pending.lease;
-    let section = Guard::enter(request.edit_of(pending.paths()).joining(id))?;
+    let ((_, key), paths) = (&pending.lease, pending.paths());
+    let siblings = siblings(repo, &actor, &thread, &paths);
+    let section = Guard::enter(edit_beside(request, &paths, &siblings))?;
     let is_same =
         |call: &Call| matches!(&call.work, Work::Write(now) if now.lease == pending.lease);
     let Some(call) = Call::load(&repo.own, name).filter(is_same) else { return Ok(T::default()) };
     let _pin = Pin::hold(repo, section.wait())?;
-    let recorded = record(&call, &pending, !section.descends_from(*key));
+    let others = siblings.iter().filter(|(other, _)| other != name);
+    let shared = Vec::from_iter(others.flat_map(|(_, other)| other.paths()));
+    let recorded = record(&call, &pending, !section.descends_from(*key), &shared);
     Call::remove(&repo.own, name);
     alarm::ring(bell(*key));
     recorded
@@ -358,20 +397,20 @@ impl<'a> Landing<'a> {
         Ok(())
     }
 
-    /// Ends an edit's change at what its tool made, where the file holds more than that.
+    /// Ends an edit's change at what its tool made, and returns whether the file holds more than that.
     fn leave_out_the_rest<'s>(
         &mut self,
         repo: &'s RepoPaths,
         intents: &[(Vec<u8>, Intent)],
         batch: &mut Batch<'s>,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let Change { path, before: Some(before), after: Some(after) } = &mut self.change else {
-            return Ok(());
+            return Ok(false);
         };
         let is_as_expected = hash_of(self.target.before) == Some(before.hash)
             && self.target.expected == Some(after.hash);
         if self.target.is_whole || is_as_expected || before.hash == after.hash {
-            return Ok(());
+            return Ok(false);
         }
         // Only what is in the store can be read.
         gc::note_growth(repo, batch.size());
@@ -387,9 +426,9 @@ impl<'a> Landing<'a> {
             && made.iter().filter(is_ink).ne(now.iter().filter(is_ink))
         {
             *after = batch.add_bytes(path, &made, after.mode)?;
-            self.crossed.has_unknown = true;
+            return Ok(true);
         }
-        Ok(())
+        Ok(false)
     }
 
     fn report(&self, crossed_bulk: bool, operation: Option<&str>) -> Option<String> {

@@ -48,17 +48,19 @@ pub(super) fn play(sandbox: &Sandbox<'_>) -> Result<Vec<Line>> {
         let script = format!("{{ {command}; }} 2>&1; [ $? = {status} ] || exit");
         let script = match who.split_once('-') {
             Some((agent, _)) => {
-                let [before, after] = ["PreToolUse", "PostToolUse"].map(|event| {
+                let [before, after] = ["before_tool", "after_tool"].map(|event| {
                     let call = json!({
-                        "hook_event_name": event,
-                        "session_id": who,
+                        "version": 1,
+                        "event": event,
+                        "agent": agent,
+                        "session": who,
                         "cwd": sandbox.folder.to_string_lossy(),
-                        "tool_name": "Bash",
-                        "tool_use_id": lines.len().to_string(),
-                        "tool_input": { "command": command },
+                        "tool": "shell",
+                        "id": lines.len().to_string(),
+                        "input": { "command": command },
                     });
                     let call = printable::pasteable(call.to_string());
-                    format!("printf %s {call} | interlock hook {agent} >&2")
+                    format!("printf %s {call} | interlock hook generic >&2")
                 });
                 format!(
                     "export INTERLOCK_ACTOR={who}; eval \"$(interlock env --shell sh)\"\n{before}\n{script}\n{after}"

@@ -14,6 +14,7 @@ use crate::Worker;
 /// Which commits the target gets. Its files come out the same with each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(rename_all = "snake_case"))]
 pub enum Strategy {
     /// The branch's own, and a merge commit.
     #[default]
@@ -23,6 +24,7 @@ pub enum Strategy {
     /// One for each of the branch's, in a line.
     Rebase,
     /// The branch's own, which must have all of the target's.
+    #[cfg_attr(test, schemars(rename = "ff-only"))]
     FastForwardOnly,
 }
 

@@ -228,3 +228,22 @@ fn a_patch_whose_second_hook_never_came_is_known_by_its_content() {
     codex.shell("interlock undo").ok();
     assert_eq!(repo.changes(), "");
 }
+
+#[test]
+fn edits_of_one_file_whose_first_hooks_come_together_neither_wait_nor_cross() {
+    for order in [[0, 1, 2], [2, 0, 1]] {
+        let repo = stage();
+        repo.set("interlock.hookWait", "0");
+        let (ann, edits) =
+            (Player::claude(&repo, "ann"), ["1", "5", "9"].map(|old| edit("f", old, "A")));
+        edits.iter().for_each(|call| ann.begin(call));
+        repo.sh("sed -i 's/[159]/A/' f").ok();
+        repo.set("interlock.hookWait", "20s");
+        for index in order {
+            assert!(!repo.is_free());
+            ann.end(&edits[index]);
+        }
+        assert_eq!(owners(&repo), "ann: f");
+        repo.interlock("bulk -- true").ok();
+    }
+}

@@ -2,13 +2,17 @@
 
 mod advice;
 mod commands;
+mod cursor;
+mod generic;
 mod installations;
 mod leases;
 mod model;
 mod names;
 mod news;
 mod overlap;
+mod projects;
 mod real;
+mod saves;
 mod setup;
 mod shells;
 mod spellings;
@@ -221,6 +225,16 @@ fn answer(hook: Running) -> Value {
     } else {
         serde_json::from_str(&outcome.stdout).unwrap()
     }
+}
+
+/// Starts `interlock hook ARGUMENTS`, as a child of the test's own process.
+fn start_hook_of(folder: &Dir, arguments: &str, input: &Value) -> Running {
+    folder.sh("printf %s \"$1\" | interlock hook $0").args([arguments, &input.to_string()]).start()
+}
+
+#[track_caller]
+fn call_hook(folder: &Dir, arguments: &str, input: &Value) -> Value {
+    answer(start_hook_of(folder, arguments, input))
 }
 
 fn call(tool: &str, input: Value) -> Value {

@@ -7,8 +7,16 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-/// A tool and its input, or `None` to end the turn.
-pub type Step = Option<(String, Value)>;
+/// The tools of one reply, each with its input. None ends the turn.
+pub type Step = Vec<(String, Value)>;
+
+#[derive(Clone, Copy)]
+pub enum Protocol {
+    Messages,
+    Responses,
+    Contents,
+    Completions,
+}
 
 /// A conversation whose first prompt has one of these words gets a script of its own.
 pub const LANES: [&str; 3] = ["", "lane-one", "lane-two"];
@@ -28,13 +36,13 @@ pub struct Lane {
 }
 
 struct Server {
-    kind: &'static str,
+    protocol: Protocol,
     lanes: Vec<(Sender<String>, Mutex<Receiver<Step>>)>,
     strays: Arc<Mutex<Vec<String>>>,
 }
 
 impl Model {
-    pub fn serve(kind: &'static str) -> Self {
+    pub fn serve(protocol: Protocol) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let lane = |_| {
@@ -42,7 +50,7 @@ impl Model {
             (Lane { heard, say }, (tell, steps.into()))
         };
         let ((lanes, ends), strays) = (LANES.into_iter().map(lane).unzip(), Arc::default());
-        let server = Arc::new(Server { kind, lanes: ends, strays: Arc::clone(&strays) });
+        let server = Arc::new(Server { protocol, lanes: ends, strays: Arc::clone(&strays) });
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let server = Arc::clone(&server);
@@ -86,7 +94,7 @@ impl Server {
         let turns =
             ["messages", "input", "contents"].iter().find_map(|key| request[key].as_array())?;
         // One without tools is the agent's own, such as for a title.
-        let mut step = None;
+        let mut step = Vec::new();
         if request["tools"].as_array().is_some_and(|tools| !tools.is_empty()) {
             let is_ours = |turn: &&Value| {
                 matches!(turn["role"].as_str(), Some("assistant" | "model"))
@@ -101,71 +109,107 @@ impl Server {
             step = steps.lock().unwrap().recv().ok()?;
         }
         let id = format!("call_{:x}", fastrand::u64(..));
-        let events = match self.kind {
-            "claude" => messages(&id, &request["model"], step),
-            "codex" => responses(&id, step),
-            _ => contents(step),
+        let events = match self.protocol {
+            Protocol::Messages => messages(&id, &request["model"], step),
+            Protocol::Responses => responses(&id, step),
+            Protocol::Contents => contents(step),
+            Protocol::Completions => completions(&id, step),
         };
         let frame = |event: &Value| match event["type"].as_str() {
             Some(name) => format!("event: {name}\ndata: {event}\n\n"),
             None => format!("data: {event}\n\n"),
         };
-        Some(events.iter().map(frame).collect())
+        let end = if let Protocol::Completions = self.protocol { "data: [DONE]\n\n" } else { "" };
+        Some(events.iter().map(frame).collect::<String>() + end)
     }
 }
 
+/// A part for each tool, or else `text`.
+fn parts<T>(id: &str, step: Step, text: T, tool: impl Fn(String, String, Value) -> T) -> Vec<T> {
+    let numbered = step.into_iter().enumerate();
+    let calls = numbered.map(|(index, (name, input))| tool(format!("{id}{index}"), name, input));
+    Some(Vec::from_iter(calls)).filter(|calls| !calls.is_empty()).unwrap_or(vec![text])
+}
+
 fn messages(id: &str, model: &Value, step: Step) -> Vec<Value> {
-    let (block, delta, reason) = match step {
-        Some((name, input)) => (
+    let reason = if step.is_empty() { "end_turn" } else { "tool_use" };
+    let text =
+        (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": "done" }));
+    let blocks = parts(id, step, text, |id, name, input| {
+        (
             json!({ "type": "tool_use", "id": id, "name": name, "input": {} }),
             json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
-            "tool_use",
-        ),
-        None => (
-            json!({ "type": "text", "text": "" }),
-            json!({ "type": "text_delta", "text": "done" }),
-            "end_turn",
-        ),
-    };
+        )
+    });
     let usage = json!({ "input_tokens": 1, "output_tokens": 1 });
     let message = json!({ "id": id, "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage });
-    vec![
-        json!({ "type": "message_start", "message": message }),
-        json!({ "type": "content_block_start", "index": 0, "content_block": block }),
-        json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
-        json!({ "type": "content_block_stop", "index": 0 }),
+    let mut events = vec![json!({ "type": "message_start", "message": message })];
+    for (index, (block, delta)) in blocks.into_iter().enumerate() {
+        events.extend([
+            json!({ "type": "content_block_start", "index": index, "content_block": block }),
+            json!({ "type": "content_block_delta", "index": index, "delta": delta }),
+            json!({ "type": "content_block_stop", "index": index }),
+        ]);
+    }
+    events.extend([
         json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": usage }),
         json!({ "type": "message_stop" }),
-    ]
+    ]);
+    events
 }
 
 fn responses(id: &str, step: Step) -> Vec<Value> {
-    let item = match step {
-        Some((name, Value::String(input))) => {
-            json!({ "type": "custom_tool_call", "call_id": id, "name": name, "input": input })
+    let text = json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": "done" }] });
+    let items = parts(id, step, text, |id, name, input| {
+        if input.is_string() {
+            return json!({ "type": "custom_tool_call", "call_id": id, "name": name, "input": input });
         }
-        Some((name, input)) => {
-            let (namespace, name) =
-                name.split_once('.').map_or((None, &*name), |(space, name)| (Some(space), name));
-            json!({ "type": "function_call", "call_id": id, "namespace": namespace, "name": name, "arguments": input.to_string() })
-        }
-        None => {
-            json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": "done" }] })
-        }
-    };
-    vec![
-        json!({ "type": "response.created", "response": { "id": id } }),
-        json!({ "type": "response.output_item.done", "item": item }),
-        json!({ "type": "response.completed", "response": { "id": id } }),
-    ]
+        let (namespace, name) =
+            name.split_once('.').map_or((None, &*name), |(space, name)| (Some(space), name));
+        json!({ "type": "function_call", "call_id": id, "namespace": namespace, "name": name, "arguments": input.to_string() })
+    });
+    let mut events = vec![json!({ "type": "response.created", "response": { "id": id } })];
+    events.extend(
+        items.iter().map(|item| json!({ "type": "response.output_item.done", "item": item })),
+    );
+    events.push(json!({ "type": "response.completed", "response": { "id": id } }));
+    events
 }
 
 fn contents(step: Step) -> Vec<Value> {
-    let part = match step {
-        Some((name, input)) => json!({ "functionCall": { "name": name, "args": input } }),
-        None => json!({ "text": "done" }),
-    };
+    let call = |_, name, input| json!({ "functionCall": { "name": name, "args": input } });
+    let parts = parts("", step, json!({ "text": "done" }), call);
     vec![
-        json!({ "candidates": [{ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" }] }),
+        json!({ "candidates": [{ "content": { "role": "model", "parts": parts }, "finishReason": "STOP" }] }),
     ]
+}
+
+fn completions(id: &str, step: Step) -> Vec<Value> {
+    let reason = if step.is_empty() { "stop" } else { "tool_calls" };
+    let mut deltas = parts(id, step, json!({ "content": "done" }), |id, name, input| {
+        let call = match input {
+            Value::String(_) => {
+                json!({ "id": id, "type": "custom", "custom": { "name": name, "input": input } })
+            }
+            _ => {
+                json!({ "id": id, "type": "function", "function": { "name": name, "arguments": input.to_string() } })
+            }
+        };
+        json!({ "tool_calls": [call] })
+    });
+    for (index, delta) in deltas.iter_mut().enumerate() {
+        delta["role"] = "assistant".into();
+        if let Some(calls) = delta.get_mut("tool_calls") {
+            calls[0]["index"] = index.into();
+        }
+    }
+    let chunk = |delta: Value, reason: Option<&str>| {
+        let choice = json!({ "index": 0, "delta": delta, "finish_reason": reason });
+        json!({ "id": id, "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice] })
+    };
+    deltas
+        .into_iter()
+        .map(|delta| chunk(delta, None))
+        .chain([chunk(json!({}), Some(reason))])
+        .collect()
 }

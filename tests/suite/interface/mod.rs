@@ -1,6 +1,7 @@
 //! What users build on: the command line, its manual, and the examples.
 
 mod examples;
+mod schema;
 
 use std::collections::BTreeSet;
 use std::fmt::Write as _;

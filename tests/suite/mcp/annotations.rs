@@ -73,6 +73,9 @@ fn every_tool_that_runs_the_projects_code_makes_the_client_ask() {
             ran_code.insert(tool);
         }
     }
+    // It only hands out what another call has left.
+    client.fails("more", json!({ "cursor": "none" }), "invalid");
+    called.insert("more");
     assert_eq!(called, names(|_| true));
     assert!(ran_code.is_superset(&["commit", "inbox", "status"].into()), "{ran_code:?}");
     let asks_first = names(|hints| {

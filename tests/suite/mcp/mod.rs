@@ -25,7 +25,7 @@ fn the_official_client_drives_every_tool_in_both_eras() {
         let driven = project().command(&python).args(script).args(era).ok();
         assert_eq!(
             driven,
-            "status read apply claim release checkpoint undo restore history show blame commit try land conflicts facts inbox"
+            "status read apply claim release checkpoint undo restore history show blame commit try land conflicts facts inbox more"
         );
     }
 }
@@ -237,4 +237,16 @@ fn where_git_is_read_only_the_command_names_the_tool() {
     }
     assert_eq!(serve(&repo).ok("read", json!({ "path": "a.txt" }))["content"], "one\ntwo\n");
     repo.sh("chmod -R u+w .git").ok();
+}
+
+#[test]
+fn a_cursor_gives_the_rest_once() {
+    let repo = repository();
+    repo.sh("seq 250 | xargs touch").ok();
+    let mut client = serve(&repo);
+    let cursor = json!({ "cursor": client.ok("status", json!({}))["more"] });
+    repo.git("clean -f");
+    let rest = client.ok("more", cursor.clone());
+    assert!(rest["unowned"].as_array().unwrap().len() == 50 && rest["more"].is_null(), "{rest}");
+    client.fails("more", cursor, "invalid");
 }

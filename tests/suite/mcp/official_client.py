@@ -118,6 +118,10 @@ async def main(mode, version):
         assert sh("interlock --json inbox --peek") == "[]"
         await call("inbox", "invalid", ack="--peek")
 
+        sh("seq 250 | xargs touch")
+        first = await call("status")
+        assert "99" in (await call("more", cursor=first["more"]))["unowned"]
+
         for name, tool in tools.items():
             assert used[name] == {"called", *tool.input_schema["properties"]}, name
         print(*tools)

@@ -5,6 +5,7 @@ mod disk;
 mod gate;
 pub mod postgres;
 mod process;
+mod schema;
 mod terminal;
 
 use std::fs;
@@ -18,6 +19,7 @@ pub use actors::{noise, project};
 pub use disk::Disk;
 pub use gate::Gate;
 pub use process::{Hold, Outcome, Run, Running, is_reaped, is_running, signal};
+pub use schema::schema_errors;
 use serde_json::Value;
 pub use terminal::{Terminal, open_terminal};
 

@@ -2,13 +2,18 @@
 //!
 //! `INTERLOCK_TEST_AGENTS` names the folder that has their commands.
 
+mod conformance;
+mod kinds;
+mod plugin;
 mod shell;
+mod tools;
 mod worktrees;
 
 use std::io::{BufRead as _, BufReader, Write as _};
 use std::path::PathBuf;
 
-use super::model::{LANES, Model, Step};
+use self::kinds::{Call, Kind, kind, patch_of};
+use super::model::{LANES, Model, Protocol};
 use super::setup::finding;
 use super::*;
 
@@ -33,6 +38,11 @@ struct Desk {
 
 impl Desk {
     fn new() -> Option<Self> {
+        Self::bare().inspect(|desk| drop(desk.repo.interlock("setup claude codex gemini").ok()))
+    }
+
+    /// Without `setup`.
+    fn bare() -> Option<Self> {
         let Some(programs) = std::env::var_os("INTERLOCK_TEST_AGENTS") else {
             skip("the real agents, as INTERLOCK_TEST_AGENTS is not set");
             return None;
@@ -49,40 +59,37 @@ impl Desk {
         // A login shell may reset PATH, and the user's profile then finds Interlock again.
         repo.home().write(".profile", "PATH=$HOME/bin:$PATH\n");
         repo.home().mkdir("tmp");
-        repo.interlock("setup claude codex gemini").ok();
         Some(Self { repo, programs: programs.into() })
     }
 
-    fn command(&self, kind: &str, model: &Model) -> Command {
-        let mut command = self.repo.command(self.programs.join(kind));
+    fn set_up(&self, code: &str) {
+        self.repo.interlock(&format!("setup {code}")).ok();
+        if code == "codex" {
+            self.trust_all_hooks();
+        }
+    }
+
+    fn command(&self, code: &str, model: &Model) -> Command {
+        let mut command = self.repo.command(self.programs.join(code));
         let url = model.url.as_str();
         command.env("TMPDIR", self.repo.home().path.join("tmp")).env("SHLVL", "1");
         command.envs(["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].map(|name| (name, url)));
         command.env("NO_PROXY", "127.0.0.1");
-        match kind {
-            "claude" => command.envs([
-                ("ANTHROPIC_BASE_URL", url),
-                ("ANTHROPIC_API_KEY", "dummy"),
-                ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-                ("DISABLE_TELEMETRY", "1"),
-                ("DISABLE_AUTOUPDATER", "1"),
-            ]),
-            "codex" => command.env("DUMMY_KEY", "dummy"),
-            _ => command.envs([
-                ("GOOGLE_GEMINI_BASE_URL", url),
-                ("GEMINI_API_KEY", "dummy"),
-                ("GEMINI_CLI_TRUST_WORKSPACE", "true"),
-            ]),
-        };
+        (kind(code).connect)(&mut command, &self.repo.home(), url);
         command
     }
 
-    /// Does what the user does in `/hooks`, with the keys and hashes that Codex itself gives.
     fn trust_the_hooks(&self) {
         assert_says(&finding(&self.repo, "codex"), &["until you trust them"]);
-        let model = Model::serve("codex");
+        self.trust_all_hooks();
+        assert_says(&finding(&self.repo, "codex"), &["have not run yet"]);
+    }
+
+    /// Does what the user does in `/hooks`, with the keys and hashes that Codex itself gives.
+    fn trust_all_hooks(&self) {
+        let model = Model::serve(Protocol::Responses);
         let mut command = self.command("codex", &model);
-        command.args(["-c", &provider(&model), "app-server"]).stderr(Stdio::null());
+        command.arg("app-server").stderr(Stdio::null());
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
         let mut ask = |method: &str, params: Value| {
@@ -95,55 +102,46 @@ impl Desk {
         let listed = ask("hooks/list", json!({ "cwds": [self.repo.text()] }));
         server.wait().unwrap();
         let mut config = self.repo.home().read(".codex/config.toml");
-        for hook in listed["result"]["data"][0]["hooks"].as_array().unwrap() {
-            config +=
-                &format!("[hooks.state.{}]\ntrusted_hash = {}\n", hook["key"], hook["currentHash"]);
+        let hooks = listed["result"]["data"][0]["hooks"].as_array().unwrap();
+        for hook in hooks.iter().filter(|hook| hook["trustStatus"] != "trusted") {
+            config += &format!("[hooks.state.{}]\n", hook["key"]);
+            // A plugin's hook also has a hash of the plugin's files.
+            let hashes = hook["currentHash"].as_str().unwrap().split('/');
+            for (key, hash) in ["trusted_hash", "trusted_content_hash"].iter().zip(hashes) {
+                config += &format!("{key} = '{hash}'\n");
+            }
         }
         self.repo.home().write(".codex/config.toml", config);
-        assert_says(&finding(&self.repo, "codex"), &["have not run yet"]);
     }
 
-    fn start(&self, kind: &'static str) -> Real {
-        self.start_with(
-            kind,
-            match kind {
-                "claude" => "-p go --allowedTools Bash,Edit,Write",
-                "codex" => "exec -s danger-full-access go",
-                _ => "-p go --yolo",
-            },
-        )
+    fn start(&self, code: &str) -> Real {
+        self.start_with(code, kind(code).arguments)
+    }
+
+    fn start_with(&self, code: &str, arguments: &str) -> Real {
+        let model = Model::serve(kind(code).protocol);
+        self.launch(code, self.command(code, &model), model, arguments)
     }
 
     /// Returns once the agent has asked its model what to do.
-    fn start_with(&self, kind: &'static str, arguments: &str) -> Real {
-        let model = Model::serve(kind);
-        let mut command = self.command(kind, &model);
-        match kind {
-            "codex" => command.args(["-c", &provider(&model)]),
-            "gemini" => command.args(["-m", "gemini-2.5-flash"]),
-            _ => &mut command,
-        };
+    fn launch(&self, code: &str, mut command: Command, model: Model, arguments: &str) -> Real {
         let process = command.args(shlex::split(arguments).unwrap()).start();
-        let mut agent = Real {
-            kind,
-            repo: self.repo.clone(),
-            model,
-            process,
-            lane: 0,
-            greeting: String::new(),
-        };
+        let (kind, repo) = (kind(code), self.repo.clone());
+        let mut agent = Real { kind, repo, model, process, lane: 0, greeting: String::new() };
         agent.greeting = agent.listen();
         agent
     }
 }
 
-fn provider(model: &Model) -> String {
-    format!("model_providers.scripted.base_url='{}/v1'", model.url)
+/// The name that a greeting gives.
+fn name_in(greeting: &str) -> String {
+    let rest = greeting.split("In this repository you are ").nth(1).expect(greeting);
+    rest.split('.').next().unwrap().to_owned()
 }
 
 /// An agent in the middle of a turn. Each method is one call of a tool, and gives what the model hears.
 struct Real {
-    kind: &'static str,
+    kind: &'static Kind,
     repo: Dir,
     model: Model,
     process: Running,
@@ -164,15 +162,21 @@ impl Real {
                 Err(_) => break,
             }
         }
-        panic!("{} fell silent: {}", self.kind, self.process.stderr());
+        panic!("{} fell silent: {}", self.kind.code, self.process.stderr());
     }
 
     fn tool(&mut self, name: &str, input: Value) -> String {
-        self.say(Some((name.into(), input)));
+        self.tools(vec![(name, input)])
+    }
+
+    /// All in one reply.
+    fn tools(&mut self, calls: Vec<(&str, Value)>) -> String {
+        self.say(calls);
         self.listen()
     }
 
-    fn say(&self, step: Step) {
+    fn say(&self, calls: Vec<(&str, Value)>) {
+        let step = calls.into_iter().map(|(name, input)| (name.into(), input)).collect();
         self.model.lanes[self.lane].say.send(step).unwrap();
     }
 
@@ -183,14 +187,9 @@ impl Real {
 
     /// Starts a subagent on that lane beside its parent, and gives its first request.
     fn spawn(&mut self, lane: usize, has_worktree: bool) -> String {
-        let (prompt, mut input) =
-            (LANES[lane], json!({ "description": "help", "run_in_background": true }));
-        (input["subagent_type"], input["prompt"]) = ("general-purpose".into(), prompt.into());
+        let (tool, mut input): Call = self.kind.subagent.unwrap()(LANES[lane]);
         has_worktree.then(|| input["isolation"] = "worktree".into());
-        match self.kind {
-            "claude" => self.on(0).tool("Agent", input),
-            _ => self.on(0).tool("multi_agent_v1.spawn_agent", json!({ "message": prompt })),
-        };
+        self.on(0).tool(tool, input);
         self.on(lane).listen()
     }
 
@@ -201,66 +200,39 @@ impl Real {
 
     /// Does not wait for the command.
     fn launch(&self, script: &str) {
-        let (tool, input) = match self.kind {
-            "claude" => ("Bash", json!({ "command": script })),
-            "codex" => ("exec_command", json!({ "cmd": script, "yield_time_ms": 30_000 })),
-            _ => ("run_shell_command", json!({ "command": script })),
-        };
-        self.say(Some((tool.into(), input)));
+        self.say(vec![(self.kind.shell)(script)]);
     }
 
     fn read(&mut self, path: &str) -> String {
-        let input = json!({ "file_path": self.repo.path.join(path) });
-        match self.kind {
-            "claude" => self.tool("Read", input),
-            "codex" => self.run(&format!("cat {path}")),
-            _ => self.tool("read_file", input),
-        }
-    }
-
-    fn patch(&mut self, body: &str) -> String {
-        self.tool("apply_patch", format!("*** Begin Patch\n{body}\n*** End Patch\n").into())
+        self.tools(vec![(self.kind.read)(&self.repo.path.join(path))])
     }
 
     fn replace(&mut self, path: &str, old: &str, new: &str) -> String {
-        let mut input =
-            json!({ "file_path": self.repo.path.join(path), "old_string": old, "new_string": new });
-        match self.kind {
-            "claude" => self.tool("Edit", input),
-            "codex" => self.patch(&format!("*** Update File: {path}\n@@\n-{old}\n+{new}")),
-            _ => {
-                input["instruction"] = "Replace it.".into();
-                self.tool("replace", input)
-            }
-        }
+        self.tools(vec![(self.kind.edit)(&self.repo.path.join(path), old, new)])
     }
 
     fn write(&mut self, path: &str, line: &str) -> String {
-        let input =
-            json!({ "file_path": self.repo.path.join(path), "content": format!("{line}\n") });
-        match self.kind {
-            "claude" => self.tool("Write", input),
-            "codex" => self.patch(&format!("*** Add File: {path}\n+{line}")),
-            _ => self.tool("write_file", input),
-        }
+        self.tools(vec![(self.kind.write)(&self.repo.path.join(path), line)])
     }
 
     fn name(&mut self) -> String {
         let heard = self.run("interlock edit -- printenv INTERLOCK_ACTOR | tr a-z A-Z");
-        let start = heard.find(&format!("{}-", self.kind.to_uppercase())).expect(&heard);
+        let start = heard.find(&format!("{}-", self.kind.code.to_uppercase())).expect(&heard);
         let is_in_name = |letter: &char| letter.is_ascii_alphanumeric() || *letter == '-';
         heard[start..].chars().take_while(is_in_name).collect::<String>().to_lowercase()
     }
 
     fn finish(self) {
         // The end of a subagent wakes its parent once more.
-        (0..LANES.len()).for_each(|_| self.model.lanes[0].say.send(None).unwrap());
+        (0..LANES.len()).for_each(|_| self.model.lanes[0].say.send(Vec::new()).unwrap());
         self.process.ok();
+        // With plugins turned on, Codex asks for its makers' catalog. The model refuses that too.
+        let has_plugins = self.repo.home().has(".codex/plugins");
         assert_eq!(
-            *self.model.strays.lock().unwrap(),
+            Vec::from_iter(self.model.strays.lock().unwrap().iter().filter(|_| !has_plugins)),
             [""; 0],
             "{} needs more than its model",
-            self.kind
+            self.kind.code
         );
     }
 }
@@ -322,24 +294,6 @@ fn codex_and_gemini_share_a_file() {
 #[test]
 fn gemini_and_claude_share_a_file() {
     share_a_file("gemini", "claude");
-}
-
-#[test]
-fn each_is_the_same_actor_when_resumed() {
-    let Some(desk) = Desk::new() else { return };
-    desk.trust_the_hooks();
-    for (kind, again) in [
-        ("claude", "--continue -p go --allowedTools Bash"),
-        ("codex", "exec -s danger-full-access resume --last go"),
-        ("gemini", "--resume latest -p go --yolo"),
-    ] {
-        let mut agent = desk.start(kind);
-        let name = agent.name();
-        agent.finish();
-        let mut agent = desk.start_with(kind, again);
-        assert_eq!(agent.name(), name);
-        agent.finish();
-    }
 }
 
 #[test]

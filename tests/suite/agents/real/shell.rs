@@ -5,12 +5,6 @@ use super::*;
 const SANDBOX: &str =
     "exec -s workspace-write -c \"mcp_servers.interlock.default_tools_approval_mode='approve'\" go";
 
-/// The name that a greeting gives.
-fn name_in(greeting: &str) -> String {
-    let rest = greeting.split("In this repository you are ").nth(1).expect(greeting);
-    rest.split('.').next().unwrap().to_owned()
-}
-
 /// `None` where Codex's sandbox cannot start.
 fn codex_in_sandbox(desk: &Desk) -> Option<Real> {
     let mut codex = desk.start_with("codex", SANDBOX);
@@ -101,34 +95,6 @@ fn claude_is_credited_with_what_its_background_command_writes_later() {
 }
 
 #[test]
-fn subagents_in_one_checkout_keep_off_each_others_work() {
-    for kind in ["claude", "codex"] {
-        let Some(desk) = Desk::new() else { return };
-        desk.trust_the_hooks();
-        let (repo, mut agent) = (&desk.repo, desk.start(kind));
-        let [one, two] = [1, 2].map(|lane| name_in(&agent.spawn(lane, false)));
-        let parent = name_in(&agent.greeting);
-        assert!(
-            one != two && [&one, &two].iter().all(|name| name.starts_with(&format!("{parent}/")))
-        );
-        // Both have a command open at once.
-        let gate = repo.gate("one");
-        agent.on(1).launch(&format!("sed -i s/1/ONE/ f; git status; {gate}"));
-        gate.reached();
-        agent.on(2).run("echo two > second");
-        assert_says(&agent.on(2).run("git checkout -- ."), &["interlock: owned", &one]);
-        agent.on(2).run("git add -A && git commit -m second");
-        assert_eq!(repo.git("show --format= --name-only"), "second");
-        gate.open();
-        agent.on(1).listen();
-        assert_eq!(owners(repo), format!("{one}: f"));
-        (1..=2).for_each(|lane| agent.on(lane).say(None));
-        eventually("the parent inherits", || owners(repo) == format!("{parent}: f"));
-        agent.finish();
-    }
-}
-
-#[test]
 fn claudes_subagents_in_their_own_worktrees_get_their_own_stashes() {
     let Some(desk) = Desk::new() else { return };
     let mut claude = desk.start("claude");
@@ -143,7 +109,7 @@ fn claudes_subagents_in_their_own_worktrees_get_their_own_stashes() {
     for lane in 1..=2 {
         let heard = claude.on(lane).run("grep -c work f; tail -n1 f");
         assert_says(&heard, &[&format!("1\\nwork-{lane}")]);
-        claude.say(None);
+        claude.say(Vec::new());
     }
     claude.finish();
 }
@@ -159,7 +125,7 @@ fn a_subagent_of_codex_commits_its_own_lines_from_the_sandbox() {
     let heard = codex.on(1).tool("mcp__interlock.commit", json!({ "message": "one" }));
     assert_eq!(desk.repo.squeezed("HEAD:f"), "ONE23456789", "{heard}");
     assert_eq!(owners(&desk.repo), format!("{two}: f"));
-    (1..=2).for_each(|lane| codex.on(lane).say(None));
+    (1..=2).for_each(|lane| codex.on(lane).say(Vec::new()));
     codex.finish();
 }
 

@@ -53,7 +53,7 @@ fn subagents_get_ports_of_their_own_and_only_a_changed_worktree_stays() {
     assert_ne!(ports[0], ports[1]);
     assert_says(&claude.on(0).run("echo \"[$PORT]\""), &["[]"]);
     claude.on(2).run("echo work > work");
-    (1..=2).for_each(|lane| claude.on(lane).say(None));
+    (1..=2).for_each(|lane| claude.on(lane).say(Vec::new()));
     eventually("one is left", || {
         let listed = desk.repo.json("worker list");
         matches!(&listed.as_array().unwrap()[..], [one] if one["state"] == "succeeded" && one["files"] == 1)

@@ -4,13 +4,13 @@ use std::env;
 use std::fmt::Write as _;
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use sha2::{Digest as _, Sha256};
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, value};
 
-use super::file::SettingsFile;
-use super::wiring::{as_text, is_interlock};
-use crate::agents::{Agent, shells};
+use crate::agents::adapter::Installed;
+use crate::agents::setup::{SettingsFile, as_text, is_interlock};
+use crate::agents::{mcp, shells};
 use crate::{Result, printable};
 
 const SERVER: [&str; 2] = ["mcp_servers", "interlock"];
@@ -26,7 +26,7 @@ pub(super) struct Config {
 
 impl Config {
     pub(super) fn read() -> Result<Self> {
-        Self::parse(SettingsFile::read(Agent::Codex.settings_folder()?.join("config.toml"))?)
+        Self::parse(SettingsFile::read(super::ADAPTER.settings_folder()?.join("config.toml"))?)
     }
 
     pub(super) fn parse(file: SettingsFile) -> Result<Self> {
@@ -59,10 +59,16 @@ impl Config {
                 server.insert("command", value(as_text(program)?));
             }
             server.entry("args").or_insert(value(Array::from_iter(["mcp"])));
-            let names = FOR_THE_SERVER.into_iter();
+            let names = FOR_THE_SERVER.into_iter().chain(mcp::credentials::variables());
             #[cfg(feature = "postgres")]
             let names = names.chain(crate::store::postgres::variables());
-            server.entry("env_vars").or_insert(value(Array::from_iter(names)));
+            if let Some(list) =
+                server.entry("env_vars").or_insert(value(Array::new())).as_array_mut()
+            {
+                let lacks = |name: &&str| list.iter().all(|known| known.as_str() != Some(name));
+                let missing = Vec::from_iter(names.filter(lacks));
+                list.extend(missing);
+            }
         }
 
         let uses_zsh = env::var_os("SHELL").is_some_and(|shell| Path::new(&shell).ends_with("zsh"));
@@ -109,14 +115,20 @@ impl Config {
         self.get(&["features", "hooks"]).and_then(Item::as_bool) == Some(false)
     }
 
-    /// Whether the user has trusted this handler of `group` as it is now, and left it on.
-    pub(super) fn trusts(
-        &self,
-        hooks: &Path,
-        event: &str,
-        group: &Value,
-        place: (usize, usize),
-    ) -> bool {
+    pub(super) fn has_server(&self) -> bool {
+        self.get(&SERVER).is_some()
+    }
+
+    pub(super) fn has_plugin(&self) -> bool {
+        let plugins = self.get(&["plugins"]).and_then(Item::as_table_like);
+        plugins.into_iter().flat_map(TableLike::iter).any(|(name, plugin)| {
+            name.starts_with("interlock@")
+                && plugin.get("enabled").and_then(Item::as_bool) != Some(false)
+        })
+    }
+
+    /// Whether the user has trusted this handler as it is now, and left it on.
+    pub(super) fn trusts(&self, &Installed { file, event, group, place }: &Installed<'_>) -> bool {
         let mut label = String::new();
         for letter in event.chars() {
             label.extend((letter.is_ascii_uppercase() && !label.is_empty()).then_some('_'));
@@ -134,7 +146,7 @@ impl Config {
         let mut hash = String::from("sha256:");
         Sha256::digest(identity.to_string()).iter().for_each(|byte| _ = write!(hash, "{byte:02x}"));
 
-        let key = format!("{}:{label}:{}:{}", hooks.display(), place.0, place.1);
+        let key = format!("{}:{label}:{}:{}", file.display(), place.0, place.1);
         self.text(&["hooks", "state", &key, "trusted_hash"]) == Some(&hash)
             && self.get(&["hooks", "state", &key, "enabled"]).and_then(Item::as_bool) != Some(false)
     }
