@@ -16,6 +16,15 @@ from_pypi() {
     PATH=$tools/python/bin:$PATH
 }
 
+# from_npm: puts TypeScript, the linters and the generator of types on PATH. Their modules are in $modules.
+from_npm() {
+    modules=$PWD/target/node/node_modules
+    npm install --silent --no-audit --no-fund --prefer-offline --prefix target/node \
+        typescript@5.9.3 @types/node@20.19.43 eslint@9 @eslint/js@9 typescript-eslint@8.79.0 \
+        json-schema-to-typescript@15.0.4
+    PATH=$modules/.bin:$PATH
+}
+
 # from_conda NAME VERSION: installs that package of conda-forge in $tools/NAME-VERSION.
 from_conda() {
     [ ! -d "$tools/$1-$2/conda-meta" ] || return 0

@@ -4,11 +4,13 @@
 
 #![allow(clippy::disallowed_methods)]
 
+mod agents;
 mod alone;
 mod apply;
 mod attribution;
 mod backends;
 mod barrier;
+mod clients;
 mod git;
 mod harness;
 mod history;
@@ -34,6 +36,8 @@ fn main() {
         ("workers", workers::run),
         ("alone", alone::run),
         ("hooks", hooks::run),
+        ("agents", agents::run),
+        ("clients", clients::run),
         ("attribution", attribution::run),
         ("backends", backends::run),
     ];

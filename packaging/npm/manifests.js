@@ -18,6 +18,8 @@ const manifests = {
     description,
     keywords,
     bin: { interlock: "bin/interlock.js" },
+    main: "client/index.js",
+    types: "client/index.d.ts",
     engines: { node: ">=18" },
     optionalDependencies: Object.fromEntries(PLATFORMS.map((one) => [`${name}-${one}`, version])),
   },

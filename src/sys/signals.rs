@@ -103,7 +103,6 @@ impl SignalQueue {
 }
 
 /// The signals that ask this process to end. Under `nohup`, a hang-up is not meant for it.
-#[cfg(feature = "cli")]
 pub(super) fn terminating() -> Vec<i32> {
     // SAFETY: `sigaction` is plain data, and with a null action the call only reads.
     let is_heeded = |&signal: &i32| unsafe {
@@ -146,6 +145,14 @@ impl Relay {
             }
         }
     }
+}
+
+/// Makes this thread take no signal that asks the process to end, until `work` has returned.
+pub(crate) fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
+    let before = Set::of(&terminating()).block();
+    let outcome = work();
+    before.restore();
+    outcome
 }
 
 /// Starts a thread that takes no signal, so that a [`Relay`] on another thread still gets them all.

@@ -11,6 +11,7 @@ mod asking_git;
 #[cfg(debug_assertions)]
 mod atomic_writes;
 mod checkpoints;
+mod clients;
 mod command_line;
 mod commits;
 mod diffs;

@@ -9,7 +9,7 @@ use super::swap::{Forward, Stop};
 use super::{nested, recover};
 use crate::apply::Progress;
 use crate::store::operation::Operation;
-use crate::sys::disk;
+use crate::sys::{disk, signals};
 use crate::{Error, ErrorKind, Result, printable};
 
 /// How a commit ended.
@@ -96,7 +96,8 @@ impl Draft<'_> {
 
 impl Transaction<'_> {
     fn swap_all(&mut self, progress: &Progress) -> Result<(), Stop> {
-        self.forward(Forward::Live, progress)?;
+        // A Ctrl-C or a cancelled call would otherwise leave half of the change until the next writer.
+        signals::uninterrupted(|| self.forward(Forward::Live, progress))?;
         self.check_displaced()?;
         self.sync_tree().map_err(Stop::Failed)
     }

@@ -36,6 +36,19 @@ fn a_kill_during_a_thousand_files_leaves_all_or_none() {
 }
 
 #[test]
+fn a_request_to_end_waits_for_the_last_swap() {
+    let repo = repository();
+    let names = ["a", "b", "c"];
+    names.iter().for_each(|name| repo.write(name, "old\n"));
+    let patch: String = names.iter().map(|name| change(name, "old", "new")).collect();
+    let outcome = repo.with_patch("apply", &patch).fault("run exchange#2 kill $PPID").run();
+    assert_eq!(
+        (outcome.code(), names.map(|name| repo.read(name)).concat()),
+        (None, "new\n".repeat(3))
+    );
+}
+
+#[test]
 fn recover_reports_what_it_settled_once() {
     let repo = repository();
     die_halfway(&repo);
