@@ -18,6 +18,7 @@ const GROUPS: [(&str, &str); 7] = [
 const EXAMPLES: &str = "\
 interlock setup
 interlock setup claude --dry-run
+interlock setup --project claude codex
 interlock status
 interlock history
 interlock history src/cart.rs --since 1h
@@ -84,6 +85,7 @@ interlock facts get task
 interlock facts drop task
 interlock mcp
 interlock hook claude
+interlock hook generic
 interlock completions bash
 interlock man";
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::shared::{self, EDIT_KEYS};
 use crate::Result;
 use crate::agents::adapter::{Adapter, Commands, Form, Layout, McpClient, Settings, Shell};
-use crate::agents::hook::event::{Action, Event, Moment, Payload, Report, replacements};
+use crate::agents::hook::event::{Action, Event, Payload, Report, replacements};
 use crate::agents::hook::fields::Fields;
 use crate::agents::hook::worktree;
 use crate::agents::setup::SettingsFile;
@@ -79,20 +79,10 @@ fn has_plugin() -> bool {
 }
 
 fn read(payload: &Payload<'_>) -> Result<Event> {
-    let fields = &payload.fields;
-    let event = shared::event(payload, |name, folder| {
-        let action = |tool: &str, input: &Fields<'_>| action(tool, input, folder);
-        let tool = || shared::tool_use(fields, folder, "mcp__interlock__", action);
-        Some(match name {
-            "PreToolUse" => Moment::Before(tool()?),
-            "PostToolUse" | "PostToolUseFailure" => Moment::After(tool()?, report(fields)),
-            "PostToolBatch" | "UserPromptSubmit" => Moment::Between { is_stop: false },
-            "Stop" => Moment::Between { is_stop: true },
-            "WorktreeCreate" => Moment::CreateWorktree(fields.text("name")),
-            "WorktreeRemove" => Moment::RemoveWorktree(fields.text("worktree_path")),
-            _ => return None,
-        })
-    });
+    let tool = |fields: &Fields<'_>, folder: &Path| {
+        shared::tool_use(fields, folder, "mcp__interlock__", action)
+    };
+    let event = shared::event(payload, tool, report);
     // It sends no event for the worktree of a subagent that has stopped.
     let worktree = Some(format!("agent-{}", event.thread));
     let pid = env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok());

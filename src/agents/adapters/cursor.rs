@@ -60,7 +60,8 @@ fn read(payload: &Payload<'_>) -> Result<Event> {
     let folder = fields.folder("cwd", roots.first().map_or(payload.here, PathBuf::as_path));
     let name = fields.text("hook_event_name");
     let moment = || {
-        let action = |tool: &str, input: &Fields<'_>| action(tool, input, fields, &folder);
+        let action =
+            |tool: &str, input: &Fields<'_>, folder: &Path| action(tool, input, fields, folder);
         let tool = || shared::tool_use(fields, &folder, "mcp__interlock__", action);
         // Hooks that it has taken from Claude Code's settings may get that agent's spelling.
         Some(match name.to_ascii_lowercase().as_str() {

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::agents::adapter::{
     Adapter, Commands, Form, Layout, McpClient, OtherFiles, Prefix, Settings, Shell,
 };
-use crate::agents::hook::event::{Action, Event, Moment, Payload, Report, replacements};
+use crate::agents::hook::event::{Action, Event, Payload, Report, replacements};
 use crate::agents::hook::fields::Fields;
 use crate::agents::hook::reply::{Answer, Reply};
 use crate::agents::setup::{Goal, SettingsFile, as_text};
@@ -91,18 +91,10 @@ fn switch_that_is_off(file: SettingsFile) -> Option<&'static str> {
 }
 
 fn read(payload: &Payload<'_>) -> Result<Event> {
-    let fields = &payload.fields;
-    Ok(shared::event(payload, |name, folder| {
-        let action = |tool: &str, input: &Fields<'_>| action(tool, input, folder);
-        let tool = || shared::tool_use(fields, folder, "mcp_interlock_", action);
-        Some(match name {
-            "BeforeTool" => Moment::Before(tool()?),
-            "AfterTool" => Moment::After(tool()?, report(fields)),
-            "BeforeAgent" => Moment::Between { is_stop: false },
-            "AfterAgent" => Moment::Between { is_stop: true },
-            _ => return None,
-        })
-    }))
+    let tool = |fields: &Fields<'_>, folder: &Path| {
+        shared::tool_use(fields, folder, "mcp_interlock_", action)
+    };
+    Ok(shared::event(payload, tool, report))
 }
 
 fn action(tool: &str, input: &Fields<'_>, folder: &Path) -> Option<Action> {

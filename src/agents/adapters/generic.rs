@@ -15,7 +15,7 @@ use crate::guard::tools::intent::Intent;
 use crate::store::presence::WORKER;
 use crate::{Error, ErrorKind, Result};
 
-const VERSION: u64 = 1;
+const VERSION: u32 = 1;
 
 pub(super) static ADAPTER: Adapter =
     Adapter { code: "generic", title: "Any other agent, or an editor", ..Adapter::DEFAULT };
@@ -36,7 +36,7 @@ pub(in crate::agents) fn read(payload: &Payload<'_>) -> Result<Event> {
 
 pub(super) fn read_with(payload: &Payload<'_>, tools: Tools) -> Result<Event> {
     let (fields, folder) = (&payload.fields, payload.folder());
-    if fields.get("version") != Some(VERSION) {
+    if fields.get("version") != Some(f64::from(VERSION)) {
         return Err(invalid("`\"version\": 1`, the only one that this release speaks"));
     }
     let name = fields.text("event");
@@ -65,7 +65,7 @@ pub(super) fn read_with(payload: &Payload<'_>, tools: Tools) -> Result<Event> {
 }
 
 fn tool_use(fields: &Fields<'_>, folder: &Path, tools: Tools) -> Result<Option<Use>> {
-    let tool = fields.text("tool");
+    let tool: String = fields.get("tool").ok_or_else(|| invalid("a `tool`"))?;
     let Some(action) = tools(&tool, &fields.object("input"), folder) else { return Ok(None) };
     let action = action.ok_or_else(|| invalid(&format!("the whole `input` of `{tool}`")))?;
     let id = fields.bytes("id").ok_or_else(|| invalid("an `id`, as a string"))?;

@@ -13,31 +13,40 @@ use crate::repo::discover::is_checkout_top;
 
 pub(super) const EDIT_KEYS: [&str; 3] = ["old_string", "new_string", "replace_all"];
 
-/// `moment` gets the event's name, and the agent's folder.
+/// `tool` reads the use of a tool in the agent's folder, and `report` how that has ended.
 pub(super) fn event(
     payload: &Payload<'_>,
-    moment: impl FnOnce(&str, &Path) -> Option<Moment>,
+    tool: fn(&Fields<'_>, &Path) -> Option<Use>,
+    report: fn(&Fields<'_>) -> Report,
 ) -> Event {
     let (fields, folder) = (&payload.fields, payload.folder());
     let name = fields.text("hook_event_name");
     let moment = match name.as_str() {
-        "SessionStart" => Some(Moment::Start {
-            continues: matches!(&*fields.text("source"), "clear" | "compact"),
-        }),
-        "SubagentStart" => Some(Moment::SubagentStart),
-        "SubagentStop" => Some(Moment::SubagentStop),
-        other => moment(other, &folder),
+        "SessionStart" => {
+            Moment::Start { continues: matches!(&*fields.text("source"), "clear" | "compact") }
+        }
+        "PreToolUse" | "BeforeTool" => tool(fields, &folder).map_or(Moment::Other, Moment::Before),
+        "PostToolUse" | "PostToolUseFailure" | "AfterTool" => {
+            tool(fields, &folder).map_or(Moment::Other, |tool| Moment::After(tool, report(fields)))
+        }
+        "PostToolBatch" | "UserPromptSubmit" | "BeforeAgent" => Moment::Between { is_stop: false },
+        "Stop" | "Interrupt" | "AfterAgent" => Moment::Between { is_stop: true },
+        "SubagentStart" => Moment::SubagentStart,
+        "SubagentStop" => Moment::SubagentStop,
+        "WorktreeCreate" => Moment::CreateWorktree(fields.text("name")),
+        "WorktreeRemove" => Moment::RemoveWorktree(fields.text("worktree_path")),
+        _ => Moment::Other,
     };
     let (session, thread) = (fields.text("session_id"), fields.text("agent_id"));
-    Event { name, session, thread, folder, moment: moment.unwrap_or_default(), ..Event::default() }
+    Event { name, session, thread, folder, moment, ..Event::default() }
 }
 
-/// `action` gets the tool's name and input. Interlock's own MCP tools start with `server`.
+/// `action` gets the tool's name, its input and the folder. Interlock's own MCP tools start with `server`.
 pub(super) fn tool_use(
     fields: &Fields<'_>,
     folder: &Path,
     server: &str,
-    action: impl FnOnce(&str, &Fields<'_>) -> Option<Action>,
+    action: impl FnOnce(&str, &Fields<'_>, &Path) -> Option<Action>,
 ) -> Option<Use> {
     let (tool, input) = (fields.text("tool_name"), fields.object("tool_input"));
     let action = match tool.strip_prefix(server) {
@@ -47,7 +56,7 @@ pub(super) fn tool_use(
             let arguments = fields.get("tool_input").unwrap_or_default();
             Action::Mcp(steps::digest(name, &arguments), read.map(|(top, path)| top.join(path)))
         }
-        None => action(&tool, &input)?,
+        None => action(&tool, &input, folder)?,
     };
     // Without an id the content cannot stand for one, since a user may change it between the hooks.
     let id = fields.bytes("tool_use_id").unwrap_or_else(|| match &action {

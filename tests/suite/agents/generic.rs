@@ -139,6 +139,7 @@ fn what_is_unknown_is_ignored_and_what_is_malformed_is_named() {
         (json!({ "version": 1, "event": "stop" }), "`session`"),
         (json!({ "version": 1, "event": "stop", "session": "s", "agent": "a/b" }), "`agent`"),
         (json!({ "version": 1, "event": "stop", "session": "s", "agent": "worker" }), "`agent`"),
+        (json!({ "version": 1.0, "event": "before_tool" }), "`tool`"),
         (json!({ "version": 1, "event": "after_save" }), "`path`"),
         (
             json!({ "version": 1, "event": "before_tool", "session": "s", "tool": "read", "input": { "path": "f" } }),
@@ -176,4 +177,34 @@ fn a_payload_past_the_limit_gets_a_warning_from_each_agent_and_the_tool_runs() {
         assert_says(&answer.ok(), &["past the limit of 32 MiB"]);
         assert!(!answer.stdout.contains("deny") && answer.stderr.is_empty(), "{answer:?}");
     }
+}
+
+#[test]
+fn opencodes_plugin_keeps_a_name_for_a_new_conversation_unless_they_run_side_by_side() {
+    // Each step is a prompt in that conversation, or the end of its turn.
+    const OPENCODE: &str = r#"
+        const { Interlock } = await import(`${process.env.HOME}/plugin.mjs`);
+        const plugin = await Interlock({ directory: process.cwd(), client: { session: { get: async () => ({}) } } });
+        for (const step of ["a", "a.", "b", "a", "c"]) {
+            const [sessionID, parts] = [process.pid + step[0], []];
+            if (step[1]) await plugin.event({ event: { type: "session.idle", properties: { sessionID } } });
+            else await plugin["chat.message"]({ sessionID }, { message: {}, parts });
+            if (!step[1]) console.log(parts[0]?.text.match(/you are ([^.]*)/)[1] ?? "same");
+        }
+        await plugin.dispose();"#;
+    if std::env::var_os("INTERLOCK_TEST_NODE_MODULES").is_none() {
+        return skip("Node.js, as INTERLOCK_TEST_NODE_MODULES is not set");
+    }
+    let repo = stage();
+    repo.sh("interlock setup opencode && cp ~/.config/opencode/plugins/interlock.js ~/plugin.mjs")
+        .ok();
+    // For each prompt, the first with its name.
+    let pattern = |word: &str| {
+        let printed = repo.command("node").args(["--input-type=module", "-e", OPENCODE, word]).ok();
+        let names = Vec::from_iter(printed.lines());
+        let first = |name: &&str| names.iter().position(|other| other == name).unwrap();
+        (Vec::from_iter(names.iter().map(first)), names[2] == "same")
+    };
+    assert_eq!(pattern("run"), (vec![0, 0, 2, 3], false));
+    assert_eq!(pattern("serve"), (vec![0, 1, 2, 3], true));
 }

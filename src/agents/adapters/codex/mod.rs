@@ -12,7 +12,7 @@ use crate::Result;
 use crate::agents::adapter::{
     Adapter, Commands, Form, Installed, Layout, McpClient, OtherFiles, Settings, Shell, Trouble,
 };
-use crate::agents::hook::event::{Action, Event, Moment, Payload, Report, Use};
+use crate::agents::hook::event::{Action, Report, Use};
 use crate::agents::hook::fields::Fields;
 use crate::agents::setup::Goal;
 use crate::agents::shells;
@@ -68,7 +68,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
         thread: Some("CODEX_THREAD_ID"),
         ..Shell::DEFAULT
     },
-    read,
+    read: |payload| Ok(shared::event(payload, tool_use, report)),
     write: shared::write,
     on_start: |source, _| {
         // Only the user's own config can give its shells a start-up file.
@@ -110,24 +110,11 @@ fn trouble(hooks: &[Installed<'_>]) -> Result<Option<Trouble>> {
     Ok(Some((detail.into(), hint.into())))
 }
 
-fn read(payload: &Payload<'_>) -> Result<Event> {
-    let fields = &payload.fields;
-    Ok(shared::event(payload, |name, folder| {
-        let tool = || {
-            let action = |tool: &str, input: &Fields<'_>| action(tool, input, folder);
-            let call = shared::tool_use(fields, folder, "mcp__interlock__", action)?;
-            // The files are on another machine.
-            let is_remote = fields.is_true("tool_target_is_remote");
-            (!is_remote).then(|| Use { replaces: fields.bytes("parent_tool_use_id"), ..call })
-        };
-        Some(match name {
-            "PreToolUse" => Moment::Before(tool()?),
-            "PostToolUse" => Moment::After(tool()?, report(fields)),
-            "UserPromptSubmit" => Moment::Between { is_stop: false },
-            "Stop" | "Interrupt" => Moment::Between { is_stop: true },
-            _ => return None,
-        })
-    }))
+fn tool_use(fields: &Fields<'_>, folder: &Path) -> Option<Use> {
+    let call = shared::tool_use(fields, folder, "mcp__interlock__", action)?;
+    // The files are on another machine.
+    let is_remote = fields.is_true("tool_target_is_remote");
+    (!is_remote).then(|| Use { replaces: fields.bytes("parent_tool_use_id"), ..call })
 }
 
 fn action(tool: &str, input: &Fields<'_>, folder: &Path) -> Option<Action> {
