@@ -27,7 +27,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
         form: Form::Commands(Commands {
             events: &[
                 ("sessionStart", ""),
-                ("preToolUse", "view|create|edit|str_replace_editor|apply_patch|bash"),
+                ("preToolUse", "view|create|edit|str_replace_editor|apply_patch|bash|interlock-.*"),
                 ("postToolUse", WRITERS),
                 ("postToolUseFailure", ""),
                 ("userPromptSubmitted", ""),
@@ -122,7 +122,7 @@ fn tool_use(fields: &Fields<'_>, folder: &Path) -> Option<Use> {
             id = shells::without_prefix(input.bytes("command")?);
             Action::command(id.clone(), folder.into(), input.text("mode") == "async")
         }
-        _ => return None,
+        _ => Action::mcp(tool.strip_prefix("interlock-")?, &input, folder),
     };
     Some(Use { tool, id, replaces: None, action })
 }

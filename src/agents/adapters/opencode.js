@@ -1,6 +1,6 @@
 import { send } from "./send.js";
 
-const TOOLS = ["read", "write", "edit", "apply_patch", "bash"];
+const WRITERS = ["write", "edit", "apply_patch", "bash"];
 // A server's conversations are unrelated. In a terminal, a new one is what `/clear` makes.
 const IS_SERVER = ["serve", "web", "acp"].some((word) => process.argv.includes(word));
 
@@ -74,7 +74,7 @@ export async function Interlock({ directory, client }) {
   async function end(id, callID, outcome) {
     const call = calls.get(id + callID);
     calls.delete(id + callID);
-    if (!call || call.tool === "read") return {};
+    if (!call) return {};
     const details = { id: callID, tool: call.tool, input: call.input, ...outcome };
     return tell(await find(id), "after_tool", details);
   }
@@ -94,11 +94,12 @@ export async function Interlock({ directory, client }) {
       }
     },
     async "tool.execute.before"({ tool, sessionID, callID }, { args }) {
-      if (!TOOLS.includes(tool)) return;
+      const isWriter = WRITERS.includes(tool);
+      if (!isWriter && tool !== "read" && !tool.startsWith("interlock_")) return;
       const call = { tool, input: args };
       const answer = await tell(await find(sessionID), "before_tool", { id: callID, ...call });
       if (answer.deny) throw new Error(answer.deny);
-      calls.set(sessionID + callID, { ...call, env: answer.env });
+      if (isWriter) calls.set(sessionID + callID, { ...call, env: answer.env });
     },
     // The user's own commands come here too, and have no call.
     async "shell.env"({ sessionID, callID }, { env }) {

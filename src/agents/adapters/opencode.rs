@@ -34,6 +34,6 @@ fn tools(tool: &str, input: &Fields<'_>, folder: &Path) -> Option<Option<Action>
         "edit" => Action::write(file()?, replacements(std::slice::from_ref(input), KEYS)?),
         "apply_patch" => Action::patch(&input.bytes("patchText")?, folder),
         "bash" => Action::command(input.bytes("command")?, input.folder("workdir", folder), false),
-        _ => return None,
+        _ => Action::mcp(tool.strip_prefix("interlock_")?, input, folder),
     }))
 }

@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::agents::hook;
 use crate::agents::hook::event::{Action, Event, Moment, Payload, Report, Use};
 use crate::agents::hook::fields::Fields;
 use crate::agents::hook::reply::{Answer, Reply};
-use crate::agents::{hook, steps};
-use crate::repo::discover::is_checkout_top;
 
 pub(super) const EDIT_KEYS: [&str; 3] = ["old_string", "new_string", "replace_all"];
 
@@ -50,12 +49,7 @@ pub(super) fn tool_use(
 ) -> Option<Use> {
     let (tool, input) = (fields.text("tool_name"), fields.object("tool_input"));
     let action = match tool.strip_prefix(server) {
-        Some(name) => {
-            let top = folder.ancestors().find(|folder| is_checkout_top(folder));
-            let read = top.zip(input.path("path")).filter(|_| name == "read");
-            let arguments = fields.get("tool_input").unwrap_or_default();
-            Action::Mcp(steps::digest(name, &arguments), read.map(|(top, path)| top.join(path)))
-        }
+        Some(name) => Action::mcp(name, &input, folder),
         None => action(&tool, &input, folder)?,
     };
     // Without an id the content cannot stand for one, since a user may change it between the hooks.

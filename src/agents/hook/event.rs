@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::envelope;
 use super::fields::Fields;
+use crate::agents::steps;
 use crate::guard::tools::intent::{Intent, Replacement};
+use crate::repo::discover::is_checkout_top;
 
 /// What a hook is given.
 pub(in crate::agents) struct Payload<'a> {
@@ -117,6 +119,12 @@ impl Action {
     /// For one that starts with `*** Begin Patch`.
     pub(in crate::agents) fn patch(patch: &[u8], folder: &Path) -> Self {
         Self::Write(envelope::intents(patch, folder))
+    }
+
+    pub(in crate::agents) fn mcp(tool: &str, input: &Fields<'_>, folder: &Path) -> Self {
+        let top = folder.ancestors().find(|folder| is_checkout_top(folder));
+        let read = top.zip(input.path("path")).filter(|_| tool == "read");
+        Self::Mcp(steps::digest(tool, &input.to_value()), read.map(|(top, path)| top.join(path)))
     }
 
     pub(in crate::agents) fn command(text: Vec<u8>, folder: PathBuf, is_background: bool) -> Self {

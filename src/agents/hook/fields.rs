@@ -39,6 +39,13 @@ impl<'a> Fields<'a> {
         self.get(name) == Some(true)
     }
 
+    pub(super) fn to_value(&self) -> serde_json::Value {
+        self.0
+            .keys()
+            .map(|name| (name, self.get::<serde_json::Value>(name).unwrap_or_default()))
+            .collect()
+    }
+
     /// Its JSON, as it was sent.
     pub(in crate::agents) fn raw(&self, name: &str) -> Option<&'a str> {
         Some(self.0.get(name)?.get())

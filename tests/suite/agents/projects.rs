@@ -158,3 +158,11 @@ fn copilot_keeps_its_name_after_a_clear_and_not_beside_another_conversation() {
     send("sessionEnd", "2", "complete");
     assert_ne!(name("3"), first);
 }
+
+#[test]
+fn a_hook_for_claude_that_copilot_calls_does_nothing() {
+    let (repo, event) = (stage(), json!({ "hook_event_name": "SessionStart", "timestamp": "now" }));
+    let mut hook = repo.sh(&format!("echo '{event}' | interlock hook claude --from project"));
+    assert_eq!(hook.env("COPILOT_PROJECT_DIR", repo.text()).ok(), "");
+    assert_says(&hook.env_remove("COPILOT_PROJECT_DIR").ok(), &["you are claude-"]);
+}

@@ -141,6 +141,10 @@ fn subagents(agent: &mut Real, parent: &str) {
     agent.on(1).launch(&format!("echo one > first; git status; {gate}"));
     gate.reached();
     agent.on(2).write("second", "two");
+    if let Some((server, _)) = agent.kind.mcp {
+        let status = agent.tool(&format!("{server}status"), json!({})).replace('\\', "");
+        assert_says(&status, &[&format!("\"you\":\"{two}\"")]);
+    }
     assert_says(&agent.on(2).run("git clean -f"), &["interlock: owned", &one]);
     agent.on(2).run("git add -A && git commit -m second");
     assert_eq!(repo.git("show --format= --name-only"), "second");
