@@ -11,7 +11,7 @@
 //! | `steps-KEY/` | The [steps](super::steps) that a process has under way |
 //! | `ports-KEY` | For a process's shells, the ports of the worktrees that were made for it |
 //! | `cleared-KEY` | That a process's next conversation carries on its last |
-//! | `sources-KEY/` | Which [installation](super::source) of the hooks answers a process |
+//! | `sources-KEY` | Which [installations](super::source) of the hooks a process has called |
 //! | `heard-AGENT`, `heard-AGENT-SOURCE` | By its time, when that agent last started with those hooks on |
 //!
 //! **Invariant:** a conversation has one name, and two that run side by side have different ones.
@@ -78,16 +78,15 @@ pub(crate) fn actor_of_shell(given_name: Option<&OsStr>) -> Option<String> {
         let session = registry.load(&session_file(&env::var(shell.session?).ok()?));
         Some((session.filter(is_nearest)?, shell.thread))
     });
-    // Only an agent with a sandbox has a variable for its threads.
+    // Only an agent with a sandbox has a variable for its threads, so that one is the innermost.
     let announced = announced.min_by_key(|(_, thread)| thread.is_none());
+    let is_in_sandbox = nearest.is_none() && matches!(announced, Some((_, Some(_))));
 
-    if let Ok(actor) = env::var(shells::AGENT)
-        && (nearest.is_some() || announced.as_ref().is_none_or(|(_, thread)| thread.is_none()))
-    {
+    if let Some(actor) = env::var(shells::AGENT).ok().filter(|_| !is_in_sandbox) {
         let agent = parent_of(&actor).unwrap_or(&actor);
-        let is_named = || registry.load(&name_file(agent)).is_some_and(|one| is_nearest(&one));
-        if is_given(agent) && (nearest.as_ref().is_none_or(|one| one.actor == agent) || is_named())
-        {
+        let is_inherited = nearest.as_ref().is_some_and(|nearest| nearest.actor != agent)
+            && !registry.load(&name_file(agent)).is_some_and(|named| is_nearest(&named));
+        if is_given(agent) && !is_inherited {
             return Some(actor);
         }
     }

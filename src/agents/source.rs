@@ -3,20 +3,29 @@
 //! The user's settings, a project's and a plugin may each have them, and an agent then calls all. Which
 //! of them it heeds depends on its flags and on what its user has trusted, so that is observed.
 //!
-//! **Resource:** one kind of event in one conversation of one process, such as "before a shell command".
-//! **Invariant:** one installation answers it. The first to be called makes a symlink in the registry's
-//! `sources-KEY/` that names it, which fails for all others, and they stay silent from then on. A kind that
-//! only one of them is called for is therefore that one's. `setup` removes the links, since it may have
-//! removed a winner.
+//! **Resource:** one event of one process. **Invariant:** the first installation that is called for it
+//! answers, and no other does.
+//!
+//! The registry's `sources-KEY` lists a process's latest events, each with the installations that have been
+//! called for it. Hooks take turns under a lock on that file. One that finds itself listed knows that an equal
+//! event has come again, and starts its entry anew. So no choice outlasts its event, and an installation may
+//! come or go at any time, as a project's does with a switch of branch. If one comes just as another goes, the
+//! repeat of an event without an id can pass unanswered, once.
 
-use std::fs;
-use std::os::unix::fs::{DirBuilderExt as _, symlink};
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::{self, Read as _};
+use std::os::unix::fs::{DirBuilderExt as _, FileExt as _, OpenOptionsExt as _};
+use std::time::Duration;
 
 use super::identity::Registry;
 use crate::sys::life::Life;
+use crate::sys::{Backoff, range_lock};
 
-const PREFIX: &str = "sources-";
+/// More than can come between two hooks of one event.
+const MOST_EVENTS: usize = 256;
+/// An entry is the start of an event's hash, and then a bit for each installation.
+const HASH: usize = 15;
+const ENTRY: usize = HASH + 1;
 
 /// Where a hook is installed.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -39,26 +48,45 @@ impl Source {
     }
 }
 
-/// Whether `installation` answers this `kind` of event. In doubt it does.
-pub(super) fn answers(
-    registry: &Registry,
-    process: &Life,
-    kind: &[&str],
-    installation: &str,
-) -> bool {
-    let folder = registry.folder.join(format!("{PREFIX}{}", process.key()));
-    let link = folder.join(&blake3::hash(kind.join("\0").as_bytes()).to_hex()[..32]);
-    let winner = fs::read_link(&link).or_else(|_| {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        symlink(installation, &link).map(|()| installation.into()).or_else(|_| link.read_link())
-    });
-    winner.ok().is_none_or(|winner| winner == Path::new(installation))
+/// One place that has the hooks.
+#[derive(Clone, Copy)]
+pub(super) struct Installation {
+    pub(super) source: Source,
+    /// Whether it is in the settings of another agent than the one that has called it.
+    pub(super) is_borrowed: bool,
 }
 
-pub(super) fn forget_all(registry: &Registry) {
-    for entry in fs::read_dir(&registry.folder).into_iter().flatten().flatten() {
-        if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()) {
-            let _ = fs::remove_dir_all(entry.path());
-        }
+impl Installation {
+    /// Whether this is the first to be called for the `event`. In doubt it is.
+    pub(super) fn answers(self, registry: &Registry, process: &Life, event: &[&[u8]]) -> bool {
+        let own = 1 << (2 * self.source as u8 + u8::from(self.is_borrowed));
+        let hash = blake3::hash(&event.join(&0));
+        let hash = &hash.as_bytes()[..HASH];
+        let note = || -> io::Result<bool> {
+            let (file, mut bytes) =
+                (open(registry, process)?, Vec::with_capacity(ENTRY * (MOST_EVENTS + 1)));
+            range_lock::exclude_within(&file, Backoff::up_to(Duration::from_secs(1)))?;
+            (&file).read_to_end(&mut bytes)?;
+            let mut entries = Vec::from_iter(bytes.chunks_exact(ENTRY));
+            let known = entries.iter().position(|entry| entry.starts_with(hash));
+            let called = known.map_or(0, |place| entries.remove(place)[HASH]);
+            let is_first = called == 0 || called & own != 0;
+            let entry = [hash, &[if is_first { own } else { called | own }]].concat();
+            entries.push(&entry);
+            file.write_all_at(&entries[entries.len().saturating_sub(MOST_EVENTS)..].concat(), 0)?;
+            Ok(is_first)
+        };
+        note().unwrap_or(true)
     }
+}
+
+fn open(registry: &Registry, process: &Life) -> io::Result<File> {
+    let path = registry.folder.join(format!("sources-{}", process.key()));
+    let open = || {
+        File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(&path)
+    };
+    open().or_else(|_| {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&registry.folder)?;
+        open()
+    })
 }

@@ -83,8 +83,12 @@ fn require(folder: &Path, scope: Scope) -> Result<()> {
 fn probe(folder: &Path, scope: Scope) -> Result<bool> {
     let failure = |error| Error::io("try out the locks on", folder, error);
     // Some disks lose only those locks that are taken through the descriptor that made the file.
-    let scratch =
-        || Builder::new().prefix(".draft-").tempfile_in(folder).map(|one| one.into_parts());
+    let scratch = || {
+        Builder::new()
+            .prefix(crate::sys::atomic::TEMP_PREFIX)
+            .tempfile_in(folder)
+            .map(|one| one.into_parts())
+    };
     // Some systems keep both kinds of lock on a file in one list, so each has a file of its own.
     let made = match (scope == Scope::Files).then(|| Ok([scratch()?, scratch()?])).transpose() {
         Err(error) if is_unwritable(&error) => None,

@@ -69,20 +69,18 @@ pub(in crate::agents) enum Moment {
     Other,
 }
 
-impl Moment {
-    /// The same for each installation of the hooks that is called for one event.
-    pub(super) fn kind(&self) -> [&str; 2] {
-        match self {
-            Self::Start { .. } => ["start", ""],
-            Self::Before(call) => ["before", &call.tool],
-            Self::After(call, report) if report.has_failed => ["failure", &call.tool],
-            Self::After(call, _) => ["after", &call.tool],
-            Self::Between { is_stop: true } => ["stop", ""],
-            Self::Between { is_stop: false } => ["between", ""],
-            Self::SubagentStart => ["start", "subagent"],
-            Self::SubagentStop => ["stop", "subagent"],
-            _ => ["other", ""],
-        }
+impl Event {
+    /// What tells it from others, in the same words for each installation of the hooks.
+    pub(super) fn identity(&self) -> [&[u8]; 4] {
+        let (kind, id): (&str, &[u8]) = match &self.moment {
+            Moment::Before(call) => ("before", &call.id),
+            Moment::After(call, _) => ("after", &call.id),
+            Moment::Start { .. } | Moment::SubagentStart => ("start", &[]),
+            Moment::Between { is_stop: false } => ("between", &[]),
+            Moment::Between { is_stop: true } => ("stop", &[]),
+            _ => ("end", &[]),
+        };
+        [self.session.as_bytes(), self.thread.as_bytes(), kind.as_bytes(), id]
     }
 }
 

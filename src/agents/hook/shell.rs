@@ -5,10 +5,11 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 
+use super::conversation::Hook;
 use super::event::{Report, Use};
 use super::reply::Reply;
 use super::script::Script;
-use super::{Hook, advice, after_failure, locate, where_writable};
+use super::{advice, after_failure, locate, where_writable};
 use crate::agents::adapter::Prefix;
 use crate::agents::shells;
 use crate::agents::steps::{self, Step};

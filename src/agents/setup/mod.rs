@@ -17,7 +17,7 @@ pub(super) use wiring::{as_text, is_interlock};
 
 use super::adapter::{Form, OtherFiles};
 use super::identity::Registry;
-use super::source::{self, Source};
+use super::source::Source;
 use super::{Agent, adapters, shells};
 use crate::repo::discover::resolve;
 use crate::repo::paths::RepoPaths;
@@ -98,10 +98,8 @@ pub(crate) fn carry_out(plans: &[Plan<'_>], may_be_tracked: bool) -> Result<()> 
         shells::install()?;
     }
     for plan in plans.iter().filter(|plan| !plan.files.is_empty()) {
-        let registry = Registry::open()?;
-        registry.forget_heard(plan.agent, plan.scope.source());
+        Registry::open()?.forget_heard(plan.agent, plan.scope.source());
         plan.files.iter().try_for_each(SettingsFile::write)?;
-        source::forget_all(&registry);
     }
     Ok(())
 }

@@ -85,27 +85,25 @@ fn a_project_cannot_lead_setup_to_other_files() {
 }
 
 #[test]
-fn of_installations_that_race_one_answers_until_setup_changes_something() {
+fn of_installations_that_race_one_answers_and_any_may_go() {
     let repo = stage();
-    let event = json!({ "hook_event_name": "SessionStart", "session_id": "s" });
-    let answering = |sources: &[&'static str]| {
-        let start = |source: &&'static str| {
-            (*source, start_hook_of(&repo, &format!("codex --from {source}"), &event))
-        };
+    repo.write("notes", "the user's");
+    // Whichever answers denies this.
+    let answering = |id: &str, sources: &[&str]| {
+        let mut event = patch("*** Delete File: notes");
+        (event["hook_event_name"], event["tool_use_id"]) = ("PreToolUse".into(), id.into());
+        let start = |source: &&str| start_hook_of(&repo, &format!("codex --from {source}"), &event);
         let hooks = Vec::from_iter(sources.iter().map(start));
-        Vec::from_iter(
-            hooks
-                .into_iter()
-                .filter_map(|(source, hook)| (!answer(hook).is_null()).then_some(source)),
-        )
+        hooks.into_iter().map(answer).filter(|answer| !answer.is_null()).count()
     };
     let all = ["user", "project", "plugin"];
-    let winners = answering(&all);
-    assert!(winners.len() == 1 && answering(&all) == winners, "{winners:?}");
-    let loser = all.into_iter().find(|source| *source != winners[0]).unwrap();
-    assert!(answering(&[loser]).is_empty());
-    repo.interlock("setup pi").ok();
-    assert_eq!(answering(&[loser]), [loser]);
+    (0..20).for_each(|_| assert_eq!(answering("again", &all), 1));
+    (0..2).for_each(|_| assert_eq!(answering("again", &all[..1]), 1));
+    // As after switches between branches with and without the project's settings.
+    for (id, sources) in [&all[..1], &all[..], &all[2..], &all[1..], &all[1..2]].iter().enumerate()
+    {
+        assert_eq!(answering(&id.to_string(), sources), 1);
+    }
 }
 
 #[test]
