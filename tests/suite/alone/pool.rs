@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::{LOOK, shared};
-use crate::support::{Dir, Run as _, is_running, signal};
+use crate::support::{Dir, Run as _, eventually, is_running, signal};
 
 fn trees(repo: &Dir) -> usize {
     repo.sh("ls -d ../*.workers/side--* 2> /dev/null | wc -l").ok().parse().unwrap()
@@ -99,6 +99,12 @@ fn a_kill_at_any_step_leaves_the_checkout_whole_and_the_pool_usable() {
     for step in 1.. {
         let outcome =
             repo.wrap("try --actor ann", LOOK).env("INTERLOCK_FAULT", format!("kill {step}")).run();
+        // A Git may outlive the kill, and keeps its tree for that long.
+        for lock in std::fs::read_dir(repo.path.join(".git/interlock/side")).into_iter().flatten() {
+            let file = std::fs::File::options().write(true).open(lock.unwrap().path()).unwrap();
+            let how = rustix::fs::FlockOperation::NonBlockingLockExclusive;
+            eventually("the tree is free", || rustix::fs::fcntl_lock(&file, how).is_ok());
+        }
         assert_eq!(
             repo.tries("bob", "", &format!("{LOOK} $(cat build/out)")).ok(),
             "1B3456789 bob built"
