@@ -266,8 +266,7 @@ impl Registry {
     /// False if something was in the way.
     fn put(&self, name: &str, content: &[u8], over: Over) -> Result<bool> {
         let put = || {
-            use std::os::unix::fs::DirBuilderExt as _;
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+            sys::fs::create_private_folder(&self.folder)?;
             let file =
                 PendingFile::write_in(&self.folder, &[content], Durability::Unsynced, |_| Ok(()))?;
             match over {

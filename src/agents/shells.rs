@@ -6,7 +6,6 @@
 use std::io::Write as _;
 use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt as _;
-use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -16,7 +15,7 @@ use super::identity::Registry;
 use crate::git::program;
 use crate::guard::git::{program_copy, shim};
 use crate::sys::life::Life;
-use crate::sys::{Durability, atomic_write};
+use crate::sys::{self, Durability, atomic_write};
 use crate::workers::hosted::Hosted;
 use crate::{Error, Result, printable};
 
@@ -136,7 +135,7 @@ fn word(path: &Path) -> Vec<u8> {
 fn append(file: &Path, lines: &[u8]) -> Result<()> {
     let append = || {
         let folder = file.parent().unwrap_or(file);
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        sys::fs::create_private_folder(folder)?;
         fs::File::options().append(true).create(true).open(file)?.write_all(lines)
     };
     append().map_err(|error| Error::io("write", file, error))

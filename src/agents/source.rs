@@ -12,14 +12,14 @@
 //! come or go at any time, as a project's does with a switch of branch. If one comes just as another goes, the
 //! repeat of an event without an id can pass unanswered, once.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read as _};
-use std::os::unix::fs::{DirBuilderExt as _, FileExt as _, OpenOptionsExt as _};
+use std::os::unix::fs::{FileExt as _, OpenOptionsExt as _};
 use std::time::Duration;
 
 use super::identity::Registry;
 use crate::sys::life::Life;
-use crate::sys::{Backoff, range_lock};
+use crate::sys::{self, Backoff, range_lock};
 
 /// More than can come between two hooks of one event.
 const MOST_EVENTS: usize = 256;
@@ -86,7 +86,7 @@ fn open(registry: &Registry, process: &Life) -> io::Result<File> {
         File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(&path)
     };
     open().or_else(|_| {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&registry.folder)?;
+        sys::fs::create_private_folder(&registry.folder)?;
         open()
     })
 }

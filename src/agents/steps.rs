@@ -7,7 +7,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
-use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -16,7 +15,7 @@ use bstr::ByteSlice as _;
 use super::identity::{Identity, Registry};
 use crate::store::frame;
 use crate::store::presence::{UNKNOWN_CHILD, is_within, parent_of};
-use crate::sys::{life, process};
+use crate::sys::{self, life, process};
 use crate::{Error, Result};
 
 #[derive(Default, BorshSerialize, BorshDeserialize)]
@@ -56,7 +55,7 @@ impl Steps {
 
     pub(super) fn put(&self, id: &[u8], step: &Step) -> Result<()> {
         let write = || fs::write(self.file(&step.actor, id), frame::encode(step)?);
-        let create = |_| fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
+        let create = |_| sys::fs::create_private_folder(&self.0);
         let written = write().or_else(|error| create(error).and_then(|()| write()));
         written.map_err(|error| Error::state(&self.0, error))
     }

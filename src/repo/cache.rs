@@ -1,12 +1,12 @@
 //! The user's cache folder, whose files can be deleted at any time.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _};
+use std::fs;
+use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 
 use super::discover::is_checkout_top;
 use super::state::user_folder;
-use crate::sys::host;
+use crate::sys::{self, host};
 
 /// Where the cache has `name`, if there is a cache.
 pub(crate) fn path(name: &str) -> Option<PathBuf> {
@@ -26,5 +26,5 @@ pub(crate) fn create_folder_of(file: &Path) -> Option<()> {
     // Under `sudo`, a folder that root made in the user's home would lock the user out of it.
     let nearest = file.ancestors().find_map(|folder| fs::metadata(folder).ok())?;
     (nearest.uid() == host::user()).then_some(())?;
-    DirBuilder::new().recursive(true).mode(0o700).create(file.parent()?).ok()
+    sys::fs::create_private_folder(file.parent()?).ok()
 }

@@ -197,7 +197,7 @@ impl State {
         if self.in_git {
             create_like_parent(&self.folder, "")
         } else {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
+            sys::fs::create_private_folder(&self.folder)
         }
     }
 }

@@ -7,7 +7,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt as _;
-use std::os::unix::fs::{DirBuilderExt as _, FileExt as _};
+use std::os::unix::fs::FileExt as _;
 use std::path::{Path, PathBuf};
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -119,7 +119,7 @@ impl Slot {
         let folder = self.top().parent().unwrap_or(self.top());
         let make = || {
             fs::create_dir_all(folder.parent().unwrap_or(folder))?;
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
+            sys::fs::create_private_folder(folder)
         };
         make().map_err(|error| Error::io("make", folder, error))
     }

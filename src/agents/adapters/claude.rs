@@ -48,9 +48,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
             },
         }),
         switch_files: ("settings.json", &[".claude/settings.local.json", ".claude/settings.json"]),
-        switch_that_is_off: |file| {
-            (file.json()["disableAllHooks"] == true).then_some("disableAllHooks")
-        },
+        switch_that_is_off: shared::switch_that_is_off,
         has_plugin,
         ..Settings::DEFAULT
     },

@@ -6,6 +6,7 @@ use std::path::Path;
 use bstr::ByteSlice as _;
 use serde_json::{Value, json};
 
+use super::shared;
 use crate::Result;
 use crate::agents::adapter::{Adapter, Commands, Form, Layout, McpClient, Prefix, Settings, Shell};
 use crate::agents::hook::event::{Action, Event, Moment, Payload, Report, Use};
@@ -50,9 +51,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
             "settings.json",
             &[".github/copilot/settings.local.json", ".github/copilot/settings.json"],
         ),
-        switch_that_is_off: |file| {
-            (file.json()["disableAllHooks"] == true).then_some("disableAllHooks")
-        },
+        switch_that_is_off: shared::switch_that_is_off,
         ..Settings::DEFAULT
     },
     shell: Shell {

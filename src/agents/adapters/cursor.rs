@@ -1,7 +1,6 @@
 //! Cursor, as its documentation has it. It has not been run.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -103,11 +102,10 @@ fn action(tool: &str, input: &Fields<'_>, fields: &Fields<'_>, folder: &Path) ->
 fn report(fields: &Fields<'_>) -> Report {
     let output = fields.text("tool_output");
     let status = Fields::parse(&output).unwrap_or_default().get::<i64>("exitCode");
-    let millis = fields.get::<f64>("duration");
     Report {
         has_failed: fields.has("error_message"),
         seems_failed: status.is_some_and(|status| status != 0),
-        ran: millis.and_then(|millis| Duration::try_from_secs_f64(millis / 1000.0).ok()),
+        ran: fields.millis("duration"),
         goes_on: status.is_none(),
         ..Report::default()
     }

@@ -2,7 +2,6 @@
 //! `setup` writes speak it too, with their own agents' tools.
 
 use std::path::Path;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -89,13 +88,12 @@ fn tools(tool: &str, input: &Fields<'_>, folder: &Path) -> Option<Option<Action>
 }
 
 fn report(fields: &Fields<'_>) -> Report {
-    let millis = fields.get::<f64>("duration_ms");
     Report {
         has_failed: fields.is_true("failed"),
         seems_failed: fields.get::<i64>("exit_code").is_some_and(|status| status != 0),
         replaced: fields.bytes("replaced"),
         is_formatted: fields.is_true("formatted"),
-        ran: millis.and_then(|millis| Duration::try_from_secs_f64(millis / 1000.0).ok()),
+        ran: fields.millis("duration_ms"),
         goes_on: fields.is_true("still_running"),
     }
 }

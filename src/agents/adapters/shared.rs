@@ -1,4 +1,4 @@
-//! The payloads and answers that Claude Code began, and that Codex and Gemini CLI follow.
+//! The payloads, answers and settings that Claude Code began, and that other agents follow.
 
 use std::path::Path;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use crate::agents::hook;
 use crate::agents::hook::event::{Action, Event, Moment, Payload, Report, Use};
 use crate::agents::hook::fields::Fields;
 use crate::agents::hook::reply::{Answer, Reply};
+use crate::agents::setup::SettingsFile;
 
 pub(super) const EDIT_KEYS: [&str; 3] = ["old_string", "new_string", "replace_all"];
 
@@ -92,6 +93,10 @@ pub(super) fn specific(answer: &Answer<'_>, mut output: Value) -> Value {
     let name = Some(&*answer.event.name).filter(|name| !name.is_empty());
     output["hookEventName"] = name.unwrap_or("PreToolUse").into();
     json!({ "hookSpecificOutput": output })
+}
+
+pub(super) fn switch_that_is_off(file: SettingsFile) -> Option<&'static str> {
+    (file.json()["disableAllHooks"] == true).then_some("disableAllHooks")
 }
 
 pub(super) fn handler(command: String) -> Value {

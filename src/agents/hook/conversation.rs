@@ -25,7 +25,7 @@ use crate::ownership::sweep;
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
 use crate::store::presence;
-use crate::{Checkout, Error, ErrorKind, Options, Result};
+use crate::{Error, ErrorKind, Options, Result};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(20);
 const LONGEST_WAIT: Duration = Duration::from_secs(100);
@@ -261,9 +261,7 @@ impl Hook<'_> {
     }
 
     pub(super) fn request(&self, folder: &Path, options: Options) -> Request {
-        let checkout = Checkout::at(folder).with_actor(&self.actor);
-        let checkout = self.caller.store.into_iter().fold(checkout, Checkout::with_store);
-        checkout.request(Level::Edit, options)
+        self.caller.checkout(folder).with_actor(&self.actor).request(Level::Edit, options)
     }
 
     pub(super) fn start_folder(&self) -> &Path {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt as _;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserializer as _;
 use serde::de::Visitor;
@@ -37,6 +38,11 @@ impl<'a> Fields<'a> {
 
     pub(in crate::agents) fn is_true(&self, name: &str) -> bool {
         self.get(name) == Some(true)
+    }
+
+    /// A number of milliseconds, which may have a fraction.
+    pub(in crate::agents) fn millis(&self, name: &str) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.get::<f64>(name)? / 1000.0).ok()
     }
 
     pub(super) fn to_value(&self) -> serde_json::Value {

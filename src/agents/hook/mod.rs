@@ -1,7 +1,8 @@
 //! Answers one of an agent's hooks.
 //!
-//! The agent's adapter reads what it has sent as an [`event`], [`crate::guard::tools`] does the work, and
-//! the adapter words the [`reply`]. The exit status is always zero, since the agents disagree on what others mean.
+//! The agent's adapter reads what it has sent as an [`event`], [`crate::guard::tools`] does the work,
+//! and the adapter words the [`reply`]. Except for a [`worktree`], the exit status is always zero,
+//! since the agents disagree on what others mean.
 
 mod advice;
 mod conversation;
@@ -50,7 +51,13 @@ pub(crate) struct Caller<'a> {
     pub(crate) store: Option<&'a str>,
 }
 
-/// What to print. Only the making of a worktree can fail.
+impl Caller<'_> {
+    fn checkout(&self, folder: &Path) -> Checkout {
+        self.store.into_iter().fold(Checkout::at(folder), Checkout::with_store)
+    }
+}
+
+/// What to print. Only making or removing a worktree can fail.
 pub(crate) fn answer(caller: &Caller<'_>, input: &[u8]) -> Result<Vec<u8>> {
     let is_too_long = input.len() > MOST_BYTES;
     let input = String::from_utf8_lossy(if is_too_long { &[] } else { input });
@@ -156,9 +163,8 @@ fn note_save(
 ) -> Result<Reply> {
     // Without a state no agent has been here.
     if let Some((repo, path)) = locate(file)?.filter(|(repo, _)| repo.own.path().exists()) {
-        let checkout =
-            caller.store.into_iter().fold(Checkout::at(repo.root()), Checkout::with_store);
-        let request = checkout.request(Level::Edit, Options::new().label("save"));
+        let request =
+            caller.checkout(repo.root()).request(Level::Edit, Options::new().label("save"));
         where_writable(note(&request, &repo, &path))?;
     }
     Ok(Reply::Silence)

@@ -24,7 +24,7 @@ pub(super) fn create(caller: &Caller<'_>, event: &Event, name: &str) -> Result<P
             "Run `interlock doctor`.",
         )
     })?;
-    let checkout = caller.store.into_iter().fold(Checkout::at(&event.folder), Checkout::with_store);
+    let checkout = caller.checkout(&event.folder);
     let limit = TIMEOUT - Duration::from_secs(10);
     let hosted = hosted::start(&checkout.registry()?, name, caller.agent.code, process.pid, limit)?;
     shells::offer_ports(&process, &hosted)?;

@@ -1,10 +1,9 @@
 //! The MCP server.
 //!
-//! It holds no lock between calls, and keeps only the [`pages`] that are yet to be asked for. Every tool
-//! but `read` and `more` runs this same program with
-//! `--json`, so a tool and its command cannot differ, what a Git hook prints reaches the model, and
-//! nothing can touch the protocol's stdin and stdout. A cancelled call is a killed command, which
-//! every command survives whole or not at all.
+//! It holds no lock between calls, and keeps only the [`pages`] that are yet to be asked for. Every
+//! tool but `read` and `more` runs this same program with `--json`, so a tool and its command cannot
+//! differ, what a Git hook prints reaches the model, and nothing can touch the protocol's stdin and
+//! stdout. A cancelled call is a killed command, which every command survives whole or not at all.
 
 mod answer;
 mod call;

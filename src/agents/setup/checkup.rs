@@ -98,9 +98,12 @@ fn activity(agent: Agent, sources: &[Source]) -> Result<Result<String, Trouble>>
 
 /// What any of Interlock's hooks in these settings runs.
 fn program(agent: Agent, scope: Scope<'_>) -> Option<PathBuf> {
-    let file = SettingsFile::read(scope.file(agent).ok()?).ok()?;
+    program_in_file(agent, &SettingsFile::read(scope.file(agent).ok()?).ok()?)
+}
+
+fn program_in_file(agent: Agent, file: &SettingsFile) -> Option<PathBuf> {
     let Form::Commands(commands) = &agent.settings.form else {
-        return agent.program_in(&module::hook_words(&file)?);
+        return agent.program_in(&module::hook_words(file)?);
     };
     let settings = file.json();
     let entries = settings["hooks"].as_object()?.values().filter_map(Value::as_array).flatten();
@@ -114,6 +117,7 @@ pub(super) fn in_settings(agent: Agent, scope: Scope<'_>) -> Result<Option<Troub
         |detail: String| Ok(Some((detail, format!("Run `interlock setup{flag} {}`.", agent.code))));
     let name = printable::path(&file.path);
 
+    let program = program_in_file(agent, &file);
     let (settings, mut installed) = (file.json(), Vec::new());
     match &agent.settings.form {
         Form::Commands(commands) => {
@@ -129,14 +133,14 @@ pub(super) fn in_settings(agent: Agent, scope: Scope<'_>) -> Result<Option<Troub
                 installed.push(Installed { file: &file.path, event, group, place });
             }
         }
-        Form::Module(_) if program(agent, scope).is_none() => {
+        Form::Module(_) if program.is_none() => {
             return trouble(format!("it is unguarded: {name} is not there, or not Interlock's"));
         }
         Form::Module(_) => {}
     }
     let is_gone =
         |program: &PathBuf| program.is_absolute() && !sys::fs::is_executable_file(program);
-    match program(agent, scope).filter(is_gone) {
+    match program.filter(is_gone) {
         Some(gone) => trouble(format!("its hooks run {}, which is gone", printable::path(&gone))),
         None => elsewhere(agent, &installed),
     }

@@ -22,9 +22,10 @@ pub(super) fn makes_worktrees(
     file: &SettingsFile,
     chosen: Option<bool>,
 ) -> Result<bool> {
-    let (settings, Some(event)) = (file.json(), commands.worktree_events.first()) else {
+    let Some(event) = commands.worktree_events.first() else {
         return Ok(false);
     };
+    let settings = file.json();
     let entries = settings["hooks"][event].as_array().into_iter().flatten();
     let handlers = entries.flat_map(|entry| commands.layout.handlers(entry));
     let (ours, theirs): (Vec<_>, Vec<_>) =
