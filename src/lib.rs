@@ -55,6 +55,7 @@ mod side;
 mod state;
 mod store;
 mod sys;
+mod tracer;
 mod trial;
 mod workers;
 

@@ -114,6 +114,10 @@ pub(super) struct Shell {
     pub(super) session: Option<&'static str>,
     pub(super) thread: Option<&'static str>,
     pub(super) prefix: Prefix,
+    /// Whether they may be unable to write to the Git folder.
+    pub(super) is_sandboxed: bool,
+    /// Whether the command in this payload is sure to get the same shell as the agent's others.
+    pub(super) is_the_usual: fn(&Fields<'_>) -> bool,
 }
 
 /// Which commands the first hook changes, so that they find guarded Git.
@@ -165,6 +169,12 @@ impl Settings {
 }
 
 impl Shell {
-    pub(super) const DEFAULT: Self =
-        Self { marker: None, session: None, thread: None, prefix: Prefix::Never };
+    pub(super) const DEFAULT: Self = Self {
+        marker: None,
+        session: None,
+        thread: None,
+        prefix: Prefix::Never,
+        is_sandboxed: false,
+        is_the_usual: |_| true,
+    };
 }

@@ -11,6 +11,7 @@
 //! | `steps-KEY/` | The [steps](super::steps) that a process has under way |
 //! | `ports-KEY` | For a process's shells, the ports of the worktrees that were made for it |
 //! | `cleared-KEY` | That a process's next conversation carries on its last |
+//! | `traced-KEY` | That a process's shells are [traced](super::traces) |
 //! | `sources-KEY` | Which [installations](super::source) of the hooks a process has called |
 //! | `heard-AGENT`, `heard-AGENT-SOURCE` | By its time, when that agent last started with those hooks on |
 //!
@@ -64,6 +65,16 @@ pub(crate) fn hooked_actor(call: &[u8]) -> Option<String> {
 /// The actor of the hooked agent or subagent whose shell command this process is part of. With
 /// `given_name`, only if that is the agent's.
 pub(crate) fn actor_of_shell(given_name: Option<&OsStr>) -> Option<String> {
+    owner_of_shell(given_name).map(|(actor, _)| actor)
+}
+
+/// The steps of that agent's process, and that actor.
+pub(super) fn steps_of_shell() -> Option<(Steps, String)> {
+    let (actor, identity) = owner_of_shell(None)?;
+    Some((Steps::of(&Registry::open().ok()?, &identity?), actor))
+}
+
+fn owner_of_shell(given_name: Option<&OsStr>) -> Option<(String, Option<Identity>)> {
     let shells = || adapters::ALL.iter().map(|agent| &agent.shell);
     let variables = shells().flat_map(|shell| [shell.marker, shell.session]).flatten();
     variables.chain([shells::AGENT]).find_map(env::var_os)?;
@@ -87,7 +98,7 @@ pub(crate) fn actor_of_shell(given_name: Option<&OsStr>) -> Option<String> {
         let is_inherited = nearest.as_ref().is_some_and(|nearest| nearest.actor != agent)
             && !registry.load(&name_file(agent)).is_some_and(|named| is_nearest(&named));
         if is_given(agent) && !is_inherited {
-            return Some(actor);
+            return Some((actor, nearest));
         }
     }
     let is_sure = announced.is_some();
@@ -95,13 +106,14 @@ pub(crate) fn actor_of_shell(given_name: Option<&OsStr>) -> Option<String> {
     if !is_given(&identity.actor) {
         return None;
     }
-    Some(match thread {
+    let actor = match thread {
         Some(variable) => {
             let thread = env::var(variable).ok().filter(|thread| *thread != identity.session);
             identity.actor_of(&thread.unwrap_or_default())
         }
         None => Steps::of(&registry, &identity).actor_of_shell(&identity, is_sure),
-    })
+    };
+    Some((actor, Some(identity)))
 }
 
 /// The running agents that have worked in any worktree of the repository, sorted by name.
@@ -284,6 +296,11 @@ impl Registry {
 
     fn load(&self, name: &str) -> Option<Identity> {
         frame::load(&self.folder.join(name)).ok()?
+    }
+
+    /// Whether it is a hooked agent's.
+    pub(super) fn knows(&self, process: &Life) -> bool {
+        self.of_process(process).is_some()
     }
 
     fn of_process(&self, process: &Life) -> Option<Identity> {

@@ -9,5 +9,6 @@ pub(crate) mod setup;
 pub(crate) mod shells;
 pub(crate) mod source;
 mod steps;
+pub(crate) mod traces;
 
 pub(crate) use adapter::Agent;

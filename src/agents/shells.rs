@@ -12,6 +12,7 @@ use std::{env, fs};
 use bstr::ByteSlice as _;
 
 use super::identity::Registry;
+use super::traces;
 use crate::git::program;
 use crate::guard::git::{program_copy, shim};
 use crate::sys::life::Life;
@@ -85,14 +86,23 @@ pub(super) fn bash_file() -> Result<PathBuf> {
 
 /// Installs the shim and the start-up files, or mends them.
 pub(super) fn install() -> Result<()> {
+    install_with(traces::is_on())
+}
+
+pub(super) fn install_with(is_traced: bool) -> Result<()> {
     shim::install()?;
-    let folder = folder()?;
-    let lines = path_lines()?;
-    for (file, content) in [
+    let (folder, lines, trace) = (folder()?, path_lines()?, reading(&traces::file()?));
+    let files = [
         (folder.join(".zprofile"), [ZPROFILE.as_bytes(), &lines].concat()),
-        (folder.join(".zshenv"), [ZSHENV.as_bytes(), &lines, ZSHENV_END.as_bytes()].concat()),
-        (bash_file()?, lines),
-    ] {
+        (
+            folder.join(".zshenv"),
+            [&trace, ZSHENV.as_bytes(), &lines, ZSHENV_END.as_bytes()].concat(),
+        ),
+        (bash_file()?, [trace, lines].concat()),
+    ];
+    for (file, content) in
+        files.into_iter().chain(is_traced.then_some((traces::file()?, traces::start_up()?)))
+    {
         if !fs::read(&file).is_ok_and(|found| found == content) {
             fs::create_dir_all(&folder)
                 .and_then(|()| atomic_write(&file, &content, Durability::Unsynced))
@@ -104,12 +114,13 @@ pub(super) fn install() -> Result<()> {
 
 /// Adds to a start-up file that the agent with this process has made.
 pub(super) fn extend(file: &Path, process: Option<&Life>) -> Result<()> {
-    let mut lines = path_lines()?;
-    if let Some(process) = process {
-        let ports = word(&ports_file(process)?);
-        lines.extend([b"[ ! -r ", &ports[..], b" ] || . ", &ports, b"\n"].concat());
-    }
-    append(file, &lines)
+    let ports = process.map(ports_file).transpose()?.map(|ports| reading(&ports));
+    append(file, &[reading(&traces::file()?), path_lines()?, ports.unwrap_or_default()].concat())
+}
+
+/// A line that reads the file, if that is there.
+fn reading(file: &Path) -> Vec<u8> {
+    [b"[ ! -r ", &word(file)[..], b" ] || . ", &word(file), b"\n"].concat()
 }
 
 /// Gives a worktree's ports to the commands that the agent starts in it. Its subagents all read the
@@ -143,8 +154,21 @@ fn append(file: &Path, lines: &[u8]) -> Result<()> {
 
 /// Whether a shell that is started as this hook was finds guarded Git by itself.
 pub(super) fn are_guarded() -> bool {
+    has_own_start_up() || program::on_path().next().is_some_and(|git| program::is_shim(&git))
+}
+
+/// Whether Bash would read Interlock's start-up file.
+pub(super) fn has_own_start_up() -> bool {
     env::var_os("BASH_ENV").is_some_and(|file| bash_file().is_ok_and(|ours| ours == file))
-        || program::on_path().next().is_some_and(|git| program::is_shim(&git))
+}
+
+/// The variables that give a shell a start-up file, but for those that the user has set otherwise.
+pub(super) fn start_up_variables() -> Result<Vec<(&'static str, PathBuf)>> {
+    let uses_zsh = env::var_os("SHELL").is_some_and(|shell| Path::new(&shell).ends_with("zsh"));
+    let mut variables = vec![("BASH_ENV", bash_file()?)];
+    variables.extend(uses_zsh.then_some(("ZDOTDIR", folder()?)));
+    variables.retain(|(name, path)| env::var_os(name).is_none_or(|inherited| inherited == *path));
+    Ok(variables)
 }
 
 /// This process's PATH as the start-up files would make it, if that is text.

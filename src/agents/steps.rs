@@ -16,6 +16,7 @@ use super::identity::{Identity, Registry};
 use crate::store::frame;
 use crate::store::presence::{UNKNOWN_CHILD, is_within, parent_of};
 use crate::sys::{self, life, process};
+use crate::tracer::{Journal, Spool};
 use crate::{Error, Result};
 
 #[derive(Default, BorshSerialize, BorshDeserialize)]
@@ -29,6 +30,30 @@ pub(super) struct Step {
     pub(super) is_over: bool,
     /// The top of each checkout in which it has a window.
     pub(super) checkouts: Vec<Vec<u8>>,
+    /// For its shell to claim.
+    pub(super) spools: Vec<Spool>,
+    /// Such a command is noted only so that its shell takes no other's spools.
+    pub(super) only_reads: bool,
+}
+
+impl Step {
+    /// The length of the innermost of its checkouts that holds the folder.
+    fn depth_at(&self, folder: &Path) -> Option<usize> {
+        let holds = |top: &&Vec<u8>| folder.starts_with(std::ffi::OsStr::from_bytes(top));
+        self.checkouts.iter().filter(holds).map(Vec::len).max()
+    }
+
+    /// All or none, since each shell starts with the first.
+    fn claim(&self) -> Vec<Journal> {
+        self.spools.iter().map_while(Spool::claim).collect()
+    }
+}
+
+/// What a shell has got.
+pub(super) enum Claim {
+    Own(Vec<Journal>),
+    /// It cannot tell which step is its own, so none of those that it may be is traced.
+    Unclear(Vec<Journal>),
 }
 
 pub(super) struct Steps(PathBuf);
@@ -60,9 +85,12 @@ impl Steps {
         written.map_err(|error| Error::state(&self.0, error))
     }
 
+    pub(super) fn get(&self, actor: &str, id: &[u8]) -> Option<Step> {
+        frame::load(&self.file(actor, id)).ok()?
+    }
+
     pub(super) fn take(&self, actor: &str, id: &[u8]) -> Option<Step> {
-        let file = self.file(actor, id);
-        frame::load(&file).ok()?.filter(|_| fs::remove_file(&file).is_ok())
+        self.get(actor, id).filter(|_| fs::remove_file(self.file(actor, id)).is_ok())
     }
 
     fn all(&self) -> impl Iterator<Item = (PathBuf, Step)> + use<> {
@@ -83,6 +111,27 @@ impl Steps {
         self.all().find(is_taken).map(|(_, step)| step.actor)
     }
 
+    /// For the shell of `actor` that has this command line.
+    pub(super) fn claim(&self, actor: &str, line: &[u8]) -> Claim {
+        let (family, line) = (actor.strip_suffix(UNKNOWN_CHILD), letters(line));
+        let may_be_own = |step: &Step| {
+            !step.is_over
+                && family.map_or(step.actor == actor, |parent| is_within(&step.actor, parent))
+        };
+        let mut steps: Vec<Step> = self.all().map(|(_, step)| step).filter(may_be_own).collect();
+        let here = std::env::current_dir().unwrap_or_default();
+        let rank = |step: &Step| {
+            line.contains_str(&step.text).then(|| (step.text.len(), step.depth_at(&here)))
+        };
+        let best = steps.iter().filter_map(rank).max();
+        steps.retain(|step| rank(step) == best);
+        let mut claims = steps.iter().map(Step::claim);
+        match best.is_some() && family.is_none() {
+            true => Claim::Own(claims.find(|claimed| !claimed.is_empty()).unwrap_or_default()),
+            false => Claim::Unclear(claims.flatten().collect()),
+        }
+    }
+
     /// Who runs the command that this process is part of. Unless the conversation `is_sure`, it may be
     /// any of the process's.
     pub(super) fn actor_of_shell(&self, identity: &Identity, is_sure: bool) -> String {
@@ -101,12 +150,8 @@ impl Steps {
         let here = std::env::current_dir().unwrap_or_default();
         let rank = |step: &Step| {
             let is_quoted = lines.iter().any(|line| line.contains_str(&step.text));
-            let tops = step
-                .checkouts
-                .iter()
-                .filter(|top| here.starts_with(Path::new(std::ffi::OsStr::from_bytes(top))));
             let length = if is_quoted { step.text.len() } else { 0 };
-            (is_quoted || !step.is_over).then(|| (length, step.uses_git, tops.map(Vec::len).max()))
+            (is_quoted || !step.is_over).then(|| (length, step.uses_git, step.depth_at(&here)))
         };
         let best = steps.iter().filter_map(rank).max();
         let actors: BTreeSet<&str> = steps

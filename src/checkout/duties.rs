@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::Result;
 use crate::apply::journal::recover;
 use crate::barrier::{
     Awaited, Caller, Delay, Duties, Epilogue, Level, Request, Section, default_wait,
@@ -12,6 +11,7 @@ use crate::git::Config;
 use crate::guard::edit::Watch;
 use crate::guard::git::recovery;
 use crate::guard::safeguard::{Effects, Safeguard};
+use crate::guard::tools::command;
 use crate::history::checkpoint::capture::Scope;
 use crate::history::checkpoint::repository;
 use crate::repo::discover::Chain;
@@ -21,6 +21,7 @@ use crate::state::permit;
 use crate::store::contention::{self, Outcome, Subject};
 use crate::store::operation::Kind;
 use crate::workers::{Registry, removal};
+use crate::{Options, Result};
 
 pub(super) struct BuiltIn;
 
@@ -55,6 +56,8 @@ impl Duties for BuiltIn {
         let Some(chain) = section.found() else { return Ok(None) };
         let repo = RepoPaths::of(chain.clone())?;
         permit(section.caller(), &repo, paths.iter().map(Vec::as_slice), None)?;
+        let request = Request::new(section.caller(), repo.root().into(), None, Options::new());
+        command::catch_up_on_traces(&request, &repo);
         let watch = Watch::begin(repo, section, paths)?;
         let (caller, label) = (Arc::clone(section.caller()), section.label().to_owned());
         Ok(Some(Box::new(move || watch.end(&caller, &label))))

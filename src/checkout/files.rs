@@ -144,7 +144,11 @@ impl Checkout {
     }
 
     pub(super) fn writing(&self, options: &ApplyOptions, label: &str) -> Request {
-        self.request(Level::Edit, options.section.clone().label(label))
+        let request = self.request(Level::Edit, options.section.clone().label(label));
+        if let Ok(repo) = crate::repo::paths::RepoPaths::find(&self.path) {
+            crate::guard::tools::command::catch_up_on_traces(&request, &repo);
+        }
+        request
     }
 
     fn recovery(&self) -> Result<Request> {

@@ -1,17 +1,18 @@
 //! `setup` and `hook`.
 
+use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::io::{self, Read as _};
 use std::process::ExitStatus;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
-use super::objects::{self, AgentSetup};
+use super::objects::{self, AgentSetup, Tracing};
 use super::options::Globals;
 use super::output;
 use crate::agents::setup::{self, Goal, Plan, Scope, SettingsFile};
 use crate::agents::source::Source;
-use crate::agents::{Agent, adapters, hook};
+use crate::agents::{Agent, adapters, hook, traces};
 use crate::apply::merge::render_diff;
 use crate::git::RepoPath;
 use crate::json::texts;
@@ -38,6 +39,12 @@ pub(super) struct Setup {
     /// Leave those to the agents again
     #[arg(long, conflicts_with_all = ["remove", "worktrees"])]
     no_worktrees: bool,
+    /// On Linux, watch each shell command's writes, for exact owners and no scans
+    #[arg(long, conflicts_with_all = ["remove", "project"])]
+    trace: bool,
+    /// Stop doing so
+    #[arg(long, conflicts_with_all = ["remove", "project", "trace"])]
+    no_trace: bool,
     /// Also change settings files that Git tracks
     #[arg(long)]
     tracked: bool,
@@ -55,6 +62,18 @@ pub(super) struct Hook {
     from: Source,
 }
 
+#[derive(clap::Args)]
+pub(super) struct TraceShell {
+    program: OsString,
+    /// Its name, and its arguments
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    words: Vec<OsString>,
+}
+
+pub(super) fn trace_shell(TraceShell { program, words }: TraceShell) -> Result<ExitStatus> {
+    traces::run_shell(&program, &words)
+}
+
 fn one_of(agents: Vec<Agent>) -> impl TypedValueParser<Value = Agent> {
     let codes = agents.iter().map(|agent| PossibleValue::new(agent.code).help(agent.title));
     PossibleValuesParser::new(codes).try_map(move |code| {
@@ -68,9 +87,21 @@ pub(super) fn setup(globals: &Globals, setup: Setup) -> Result<()> {
     let top = setup.project.then(|| setup::project_top(&globals.here())).transpose()?;
     let scope = top.as_deref().map_or(Scope::User { worktrees }, Scope::Project);
     let plans = setup::plan(&setup.agents, goal, scope)?;
+    // Tracing is for all agents at once.
+    let removes_all = setup.remove && !setup.project && setup.agents.is_empty();
+    let trace =
+        (setup.trace || setup.no_trace || (removes_all && traces::is_on())).then_some(setup.trace);
     if !setup.dry_run {
         setup::carry_out(&plans, setup.tracked || setup.project)?;
+        trace.map(traces::turn).transpose()?;
     }
+    let trace =
+        trace.map(|on| Tracing { on, notes: if on { traces::notes() } else { Vec::new() } });
+    let trace_text = |Tracing { on, notes }: &Tracing| {
+        let notes: String = notes.iter().map(|note| format!("  {note}\n")).collect();
+        let tense = if setup.dry_run { "would be " } else { "" };
+        format!("Tracing: {tense}{}\n{notes}", if *on { "on" } else { "off" })
+    };
     let next = |plan: &Plan<'_>| if setup.dry_run { Vec::new() } else { plan.next_steps() };
     let text = |plan: &Plan<'_>| {
         let state = match (plan.files.is_empty(), setup.remove, setup.dry_run) {
@@ -96,8 +127,8 @@ pub(super) fn setup(globals: &Globals, setup: Setup) -> Result<()> {
         next: next(plan),
     };
     globals.output().result(
-        || plans.iter().map(text).collect::<String>(),
-        || objects::Setup { agents: plans.iter().map(object).collect() },
+        || plans.iter().map(text).chain(trace.iter().map(trace_text)).collect::<String>(),
+        || objects::Setup { agents: plans.iter().map(object).collect(), trace: trace.clone() },
     )
 }
 

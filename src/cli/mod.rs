@@ -136,6 +136,7 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
             AgentCommand::Watch(options) => done(watch::watch(globals, options)),
             AgentCommand::Setup(setup) => done(agents::setup(globals, setup)),
             AgentCommand::Hook(hook) => agents::hook(globals, hook),
+            AgentCommand::TraceShell(shell) => agents::trace_shell(shell),
             AgentCommand::Mcp => done(mcp::serve(globals)),
             AgentCommand::Doctor => reports::doctor(&checkout, &globals.here(), output),
         },

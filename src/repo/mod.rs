@@ -7,5 +7,7 @@ pub(crate) mod entry;
 pub(crate) mod locks;
 pub(crate) mod paths;
 pub(crate) mod spelling;
+pub(crate) mod stamp;
 pub(crate) mod state;
 pub(crate) mod version;
+pub(crate) mod walk;

@@ -22,7 +22,7 @@ use crate::sys::{self, Durability, PendingFile};
 use crate::{Error, ErrorKind, Result};
 
 /// The files and folders that hold file content or command lines.
-const PRIVATE: [&str; 29] = [
+const PRIVATE: [&str; 30] = [
     "abandoned",
     "advancing",
     "applying",
@@ -50,6 +50,7 @@ const PRIVATE: [&str; 29] = [
     "seen",
     "sent",
     "sync",
+    "traces",
     "workers",
     "workers.sqlite",
 ];
@@ -77,6 +78,11 @@ impl State {
 
     pub(crate) fn in_git_dir(git_dir: &Path) -> Self {
         Self { folder: git_dir.join("interlock"), in_git: true }
+    }
+
+    /// One for a short while, which has nothing to do with its parent folder.
+    pub(crate) fn private(folder: PathBuf) -> Self {
+        Self { folder, in_git: false }
     }
 
     /// Itself, unless it is a side tree's.

@@ -31,8 +31,14 @@ pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
 
 /// Whether a folder of `PATH` has a program of this name.
 pub(crate) fn is_on_path(name: &str) -> bool {
+    find_on_path(name.as_ref()).is_some()
+}
+
+pub(crate) fn find_on_path(name: &Path) -> Option<std::path::PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|folder| is_executable_file(&folder.join(name)))
+    std::env::split_paths(&path)
+        .map(|folder| folder.join(name))
+        .find(|file| is_executable_file(file))
 }
 
 /// A nameless file with this content, to be read from its start.

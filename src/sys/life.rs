@@ -71,7 +71,7 @@ pub(crate) struct Facts {
 
 impl Facts {
     /// `None` for one that has ended, even if nobody has reaped it.
-    pub(super) fn of(pid: u32) -> Option<Self> {
+    pub(crate) fn of(pid: u32) -> Option<Self> {
         let stat = kernel::stat(pid).ok()??;
         Some(Self { pid, name: stat.name().to_vec(), parent: stat.parent, started: stat.started })
     }

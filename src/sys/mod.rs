@@ -74,3 +74,5 @@ pub(crate) mod watchdog;
 
 pub(crate) use self::atomic::{Durability, PendingFile, atomic_write};
 pub(crate) use self::backoff::Backoff;
+#[cfg(all(feature = "cli", not(posix_backend)))]
+pub(crate) use self::linux::{seccomp, stand_in};

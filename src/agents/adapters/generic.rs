@@ -9,7 +9,7 @@ use crate::agents::adapter::Adapter;
 use crate::agents::hook::event::{Action, Event, Moment, Payload, Report, Use, replacements};
 use crate::agents::hook::fields::Fields;
 use crate::agents::hook::reply::{Answer, Reply};
-use crate::agents::shells;
+use crate::agents::{shells, traces};
 use crate::guard::tools::intent::Intent;
 use crate::store::presence::WORKER;
 use crate::{Error, ErrorKind, Result};
@@ -123,6 +123,10 @@ pub(in crate::agents) fn write(answer: &Answer<'_>) -> Vec<Value> {
         output["env"] = json!({ shells::AGENT: actor });
         if let Some(path) = shells::guarded_path() {
             output["env"]["PATH"] = path.into();
+        }
+        let variables = traces::is_on().then(shells::start_up_variables).and_then(Result::ok);
+        for (name, path) in variables.unwrap_or_default() {
+            path.to_str().into_iter().for_each(|path| output["env"][name] = path.into());
         }
     }
     vec![output]

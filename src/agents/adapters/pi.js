@@ -40,6 +40,7 @@ export default function interlock(pi) {
     const { deny, env } = await tell(context, "before_tool", call(event));
     // All conversations of a process share its environment, so the actor's name stays out of it.
     if (env?.PATH) Object.assign(process.env, { PATH: env.PATH, PI_CODING_AGENT: "true" });
+    if (env?.BASH_ENV) process.env.BASH_ENV = env.BASH_ENV;
     return deny ? { block: true, reason: deny } : undefined;
   });
 

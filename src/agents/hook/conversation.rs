@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::event::{Action, Event, Moment, Report, Use};
+use super::fields::Fields;
 use super::reply::Reply;
 use super::{Caller, advice, locate, where_writable, worktree};
 use crate::agents::identity::{Identity, Registry};
@@ -37,6 +38,7 @@ pub(super) struct Hook<'a> {
     /// What the agent is called in its actors' names.
     pub(super) kind: &'a str,
     pub(super) event: &'a Event,
+    pub(super) fields: &'a Fields<'a>,
     pub(super) identity: Identity,
     /// The conversation's, or its subagent's.
     pub(super) actor: String,

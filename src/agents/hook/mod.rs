@@ -91,7 +91,8 @@ pub(crate) fn answer(caller: &Caller<'_>, input: &[u8]) -> Result<Vec<u8>> {
         )),
         (Err(error), _) => after_failure(error, Some(caller.here)),
         (Ok(_), moment) => {
-            let work = AssertUnwindSafe(|| handle(caller, agent, event, &mut actor));
+            let work =
+                AssertUnwindSafe(|| handle(caller, agent, event, &payload.fields, &mut actor));
             let outcome = catch_unwind(work).unwrap_or_else(|_| {
                 Err(Error::new(ErrorKind::Io, "the hook crashed", "Please report this as a bug."))
             });
@@ -125,6 +126,7 @@ fn handle(
     caller: &Caller<'_>,
     agent: Agent,
     event: &Event,
+    fields: &Fields<'_>,
     actor: &mut Option<String>,
 ) -> Result<Reply> {
     let continues = match &event.moment {
@@ -153,7 +155,7 @@ fn handle(
         Identity::of_hook(kind, process, &event.session, &event.folder, caller.actor, continues)?;
     let actor = actor.insert(identity.actor_of(&event.thread)).clone();
     let steps = Steps::of(&registry, &identity);
-    Hook { caller, agent, kind, event, identity, actor, steps }.answer()
+    Hook { caller, agent, kind, event, fields, identity, actor, steps }.answer()
 }
 
 fn note_save(

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
+use std::time::Duration;
 
 use super::conversation::Hook;
 use super::event::{Report, Use};
@@ -11,16 +12,21 @@ use super::reply::Reply;
 use super::script::Script;
 use super::{advice, after_failure, locate, where_writable};
 use crate::agents::adapter::Prefix;
-use crate::agents::shells;
 use crate::agents::steps::{self, Step};
+use crate::agents::{shells, traces};
 use crate::guard::tools::command::{self, Ending};
 use crate::guard::tools::news::News;
 use crate::guard::tools::removal;
+use crate::guard::tools::trace::Offer;
 use crate::repo::paths::RepoPaths;
+use crate::sys::Backoff;
+use crate::tracer::{self, Spool};
 use crate::{ErrorKind, Options, Result, printable};
 
 /// In how many folders a command's checkouts are looked for.
 const MOST_FOLDERS: usize = 64;
+/// With all of its start-up files.
+const SHELLS_START: Duration = Duration::from_secs(3);
 
 impl Hook<'_> {
     pub(super) fn before_command(
@@ -34,6 +40,11 @@ impl Hook<'_> {
         script.has_background |= is_background;
         self.note_reads(script.shows.iter().filter(|file| file.is_file()));
         if !script.may_write {
+            if traces::is_on() {
+                let (actor, text) = (self.actor.clone(), steps::letters(text));
+                self.steps
+                    .put(&call.id, &Step { actor, text, only_reads: true, ..Step::default() })?;
+            }
             return Ok(Reply::Silence);
         }
         let opened = match self.open_windows(call, text, &script) {
@@ -73,32 +84,57 @@ impl Hook<'_> {
             [&self.event.folder].into_iter().chain(&script.folders).map(|folder| &**folder);
         let mut repos = checkouts(folders.chain(named).take(MOST_FOLDERS));
         repos.retain(|repo| self.may_run_git(repo));
-        let step = Step {
+        let mut step = Step {
             actor: self.actor.clone(),
             text: steps::letters(text),
             uses_git: script.footprint.uses_git,
             has_background: script.has_background,
-            is_over: false,
             checkouts: repos
                 .iter()
                 .map(|repo| repo.root().as_os_str().as_bytes().to_vec())
                 .collect(),
+            ..Step::default()
         };
         self.steps.put(&call.id, &step)?;
-        repos.into_iter().try_for_each(|repo| {
+        let offer = self.offer_of_a_trace(text, script);
+        let opened = repos.into_iter().try_for_each(|repo| {
             let is_here = self.event.folder.starts_with(repo.root());
             let tool = self.tool(repo, &call.id, label.clone());
-            let opened = tool.and_then(|(tool, _)| command::begin(&tool, &script.footprint));
+            let opened = tool.and_then(|(tool, _)| command::begin(&tool, &script.footprint, offer));
+            let opened = opened.map(|spool| step.spools.extend(spool));
             if is_here { opened } else { where_writable(opened) }
+        });
+        if step.spools.is_empty() { opened } else { self.steps.put(&call.id, &step).and(opened) }
+    }
+
+    fn offer_of_a_trace(&self, text: &[u8], script: &Script) -> Option<Offer> {
+        let (process, shell) = (self.identity.process.as_ref()?, &self.agent.shell);
+        (traces::is_on() && tracer::can_trace(text, &script.programs)).then(|| Offer {
+            is_expected: traces::has_worked_for(process) && (shell.is_the_usual)(self.fields),
+            expects_git: script.changes_by_git,
+            is_sandboxed: shell.is_sandboxed,
         })
     }
 
+    /// An agent may report a command in the background before its shell has started.
+    fn wait_for_shell(&self, step: &Step) {
+        let is_expected = self.identity.process.as_ref().is_some_and(traces::has_worked_for);
+        let patience = Backoff::up_to(if is_expected { SHELLS_START } else { Duration::ZERO });
+        patience.wait_until(|| !step.spools.iter().any(Spool::is_waiting));
+    }
+
     pub(super) fn after_command(&self, call: &Use, report: &Report, news: &mut News) -> Result<()> {
-        let step = self.steps.take(&self.actor, &call.id);
+        let step = self.steps.get(&self.actor, &call.id).filter(|step| !step.only_reads);
         let may_have_jobs = report.goes_on || step.as_ref().is_some_and(|step| step.has_background);
+        step.iter().filter(|_| may_have_jobs).for_each(|step| self.wait_for_shell(step));
+        self.steps.take(&self.actor, &call.id);
         for repo in self.checkouts_of(step.as_slice()) {
             where_writable(self.tool(repo, &call.id, call.tool.clone()).and_then(|(tool, _)| {
                 let ended = command::end(&tool, Ending { ran: report.ran, may_have_jobs })?;
+                let was_traced = ended.as_ref().and_then(|ended| ended.was_traced);
+                tool.process
+                    .zip(was_traced)
+                    .inspect(|&(agent, was)| traces::note_outcome(agent, was));
                 self.gather(&tool, ended.as_ref(), news)?;
                 // A command that only reads has no step, and fails for reasons of its own.
                 if (report.has_failed || report.seems_failed)

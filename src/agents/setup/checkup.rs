@@ -44,6 +44,7 @@ pub(crate) fn examine(here: &Path) -> Vec<Finding> {
             hint: Some("Run `interlock setup`, once an agent is installed.".into()),
         });
     }
+    findings.extend(crate::agents::traces::examine());
     findings
 }
 

@@ -59,6 +59,16 @@ objects! {
 
     Setup {
         agents: Vec<AgentSetup>,
+        /// Only where it is turned on or off.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        trace: Option<Tracing>,
+    }
+
+    #[derive(Clone)]
+    Tracing {
+        on: bool,
+        /// What it changes about how commands run.
+        notes: Vec<String>,
     }
 
     AgentSetup {

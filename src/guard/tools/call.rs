@@ -93,7 +93,7 @@ pub(super) struct Call {
 pub(super) enum Work {
     Write(Pending),
     FirstCommand(FirstWindow),
-    Command(Window),
+    Command(Box<Window>),
 }
 
 impl Call {
@@ -122,7 +122,7 @@ impl Call {
 
     /// In one step, so that no reader misses the call.
     pub(super) fn replace(&self, state: &State, name: &str, window: Window) -> Result<()> {
-        let call = Self { work: Work::Command(window), ..self.clone() };
+        let call = Self { work: Work::Command(window.into()), ..self.clone() };
         super::replace(state, &Self::file(state, name), &call)
     }
 
@@ -156,7 +156,10 @@ impl Call {
         match &self.work {
             Work::Write(pending) => pending.content(),
             Work::FirstCommand(window) => window.content(),
-            Work::Command(_) => Vec::new(),
+            Work::Command(window) => {
+                let writing = window.trace.iter().flat_map(|trace| trace.writing.values());
+                writing.filter_map(|(_, file)| file.hash()).collect()
+            }
         }
     }
 }

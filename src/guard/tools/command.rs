@@ -1,97 +1,43 @@
 //! The files that change while agents' shell commands run.
 //!
 //! A command may run for an hour, so it holds nothing. It has a [`Window`] from its first hook to its
-//! second, and each hook makes a [`scan`]. All scans of a working tree form one sequence.
-//!
-//! **Resource:** the last scan. **Invariant:** each version that a scan has saved, and that a later
-//! one finds changed while a window was open, is the start of a change in the log. That change is an
-//! actor's only on [evidence](super::window::Credit), and is otherwise logged as found.
+//! second. Each hook takes a [`Turn`], in which it scans the working tree or reads the command's [`Trace`].
 //!
 //! | A window is | Next |
 //! |---|---|
 //! | open | [`end`] closes it, or moves it to the background; or it is [abandoned](abandon) |
-//! | in the background | The first scan after its jobs have ended closes it |
-//!
-//! Scans take turns under a lock on the file `scan`, and windows open and close only there, after a
-//! scan. So a change between two scans has exactly the open windows as its suspects, and is logged
-//! once. A hook that has waited for a scan which began after its own start needs none of its own, so
-//! it waits for two at most. A scan is stored after its operations, so a kill costs a repeat.
+//! | in the background | The first turn after its jobs have ended closes it |
 
-use std::fs::File;
-use std::os::unix::fs::FileExt as _;
 use std::time::Duration;
 
-use borsh::{BorshDeserialize, BorshSerialize};
-
 use super::call::{Call, Since, Tool, Work};
-use super::compare::{self, Comparison};
 use super::evidence::{Evidence, Footprint};
-use super::harm;
-use super::listing::{Class, Listing};
-use super::scan;
-use super::window::{Interval, Open, Phase, Window};
-use crate::barrier::{Guard, Request};
-use crate::git::{Config, ObjectId};
+use super::trace::{Offer, Trace};
+use super::turn::{Last, PATIENCE, Turn};
+use super::window::{Open, Phase, Window};
+use crate::Result;
+use crate::barrier::Request;
 use crate::repo::paths::RepoPaths;
-use crate::repo::state::State;
-use crate::store::content::{Batch, Pin};
-use crate::store::frame;
 use crate::store::operation::Id;
 use crate::store::presence::{is_within, parent_of};
+use crate::sys::host;
 use crate::sys::life::Life;
-use crate::sys::{Backoff, disk, host, range_lock};
-use crate::{Epoch, Error, Result};
+use crate::tracer::{Scans, Spool};
 
-const LOCK: &str = "scan";
-/// For other scans, where the caller has no limit of its own.
-const PATIENCE: Duration = Duration::from_secs(20);
 /// No hook is held up for longer by a bulk change.
 const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 
-/// Of the clock that stamps files.
-const LONGEST_TICK: Duration = Duration::from_millis(20);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Attempt {
-    First,
-    Second,
-}
-
-/// What the lock's file says of the last scan.
-#[derive(Default, BorshSerialize, BorshDeserialize)]
-struct Last {
-    began: i128,
-    since: Since,
-    head: Option<ObjectId>,
-    has_put_off: bool,
-}
-
-impl Last {
-    fn of(state: &State) -> Self {
-        frame::load(&state.path().join(LOCK)).ok().flatten().unwrap_or_default()
-    }
-}
-
-/// The right to scan, and to open and close windows.
-struct Turn<'a> {
-    request: &'a Request,
-    repo: &'a RepoPaths,
-    /// When it was asked for.
-    arrived: i128,
-    open: Vec<Open>,
-    lock: File,
-    _pin: Pin,
-    /// It keeps bulk changes away, unless it could not be had in time.
-    section: Option<Guard<'static>>,
-}
-
-/// Opens the command's window.
-pub(crate) fn begin(tool: &Tool<'_>, footprint: &Footprint) -> Result<()> {
+/// Opens the command's window. With an `offer`, it may return a spool for the command's shell to claim.
+pub(crate) fn begin(
+    tool: &Tool<'_>,
+    footprint: &Footprint,
+    offer: Option<Offer>,
+) -> Result<Option<Spool>> {
     let mut turn = Turn::take(&tool.request, &tool.repo, SHORT_PATIENCE)?;
     let (name, mut is_overlapped) = (tool.name(), false);
     for other in &mut turn.open {
         if other.name == name && other.window.jobs.is_empty() {
-            other.phase = Phase::Abandoned;
+            other.close(Phase::Abandoned);
         } else if other.call.actor != tool.actor
             && other.phase == Phase::Running
             && other.is_in_foreground()
@@ -102,12 +48,22 @@ pub(crate) fn begin(tool: &Tool<'_>, footprint: &Footprint) -> Result<()> {
             }
         }
     }
-    turn.scan(Some(footprint))?;
-    turn.finish(|| {
-        let (id, opened, footprint) = (Id::new(), host::file_time(), footprint.clone());
-        let window = Window { id, opened, footprint, is_overlapped, jobs: Vec::new() };
-        tool.save(Since::now(&tool.repo)?, Work::Command(window))
-    })
+    // Without a spool the scans do the work.
+    let trace = offer.and_then(|offer| Trace::offer(&tool.repo, footprint, offer).ok()?);
+    let spool = trace.as_ref().map(|trace| trace.spool.clone());
+    let open = || {
+        match trace.as_ref().is_some_and(|trace| trace.scans == Scans::No) {
+            // Should it fall back beside a scanned window, the last scan is what it starts from.
+            true => turn.catch_up(Open::is_scanned)?,
+            false => turn.scan(Some(footprint))?,
+        }
+        turn.finish(|| {
+            let (id, opened, footprint) = (Id::new(), host::file_time(), footprint.clone());
+            let window = Window { id, opened, footprint, is_overlapped, jobs: Vec::new(), trace };
+            tool.save(Since::now(&tool.repo)?, Work::Command(window.into()))
+        })
+    };
+    open().inspect_err(|_| spool.iter().for_each(Spool::remove)).map(|()| spool)
 }
 
 /// How a command has ended, as its agent reports it.
@@ -122,6 +78,9 @@ pub(crate) struct Ending {
 pub(crate) struct Ended {
     pub(super) since: Since,
     pub(super) uses_git: bool,
+    pub(super) notices: Vec<String>,
+    /// `None` unless that was offered.
+    pub(crate) was_traced: Option<bool>,
 }
 
 /// Logs what the command changed. `None` if it had no window.
@@ -134,41 +93,59 @@ pub(crate) fn end(tool: &Tool<'_>, ending: Ending) -> Result<Option<Ended>> {
         return Ok(None);
     }
     let mut turn = Turn::take(&tool.request, repo, SHORT_PATIENCE)?;
-    let Some(own) = turn.open.iter_mut().find(|one| one.name == name) else { return Ok(None) };
+    let Some(place) = turn.open.iter().position(|one| one.name == name) else { return Ok(None) };
+    let own = &mut turn.open[place];
     let started = ending.ran.map_or(0, |ran| now - (ran + MARGIN).as_nanos() as i128);
     own.started = own.started.max(started);
-    let jobs = if ending.may_have_jobs {
+    own.close(Phase::Ended);
+    turn.take_in(|one| one.name == name)?;
+    let own = &mut turn.open[place];
+    let was_traced = own.window.trace.as_ref().map(|trace| trace.is_started);
+    let jobs = if ending.may_have_jobs && was_traced != Some(true) {
         Life::young_ones_in(repo.root(), own.window.opened)
     } else {
         Vec::new()
     };
     own.phase = if jobs.is_empty() { Phase::Ended } else { Phase::Running };
-    let (call, window) = (own.call.clone(), Window { jobs, ..own.window.clone() });
-    turn.scan(None)?;
+    turn.catch_up(|one| one.name == name)?;
+    let Open { call, window, .. } = &turn.open[place];
+    let notices = window.trace.iter().flat_map(Trace::notices).collect();
+    let (call, window) = (call.clone(), Window { jobs, ..window.clone() });
     let (is_done, uses_git) = (window.jobs.is_empty(), window.footprint.uses_git);
     turn.finish(|| if is_done { Ok(()) } else { call.replace(&repo.own, &name, window) })?;
-    Ok(Some(Ended { since: call.since, uses_git }))
+    Ok(Some(Ended { since: call.since, uses_git, notices, was_traced }))
 }
 
 /// Closes the window of a call that has turned out to be no shell command.
 pub(crate) fn cancel(tool: &Tool<'_>) {
+    if let Some(Call { work: Work::Command(window), .. }) = Call::load(&tool.repo.own, &tool.name())
+    {
+        window.trace.inspect(|trace| trace.spool.remove());
+    }
     Call::remove(&tool.repo.own, &tool.name());
 }
 
 /// Closes the windows of a thread that is between two steps, and those that are over anyway.
 pub(super) fn abandon(tool: &Tool<'_>) -> Result<()> {
     let is_left = |one: &Open| {
-        one.call.actor == tool.actor && one.call.thread == tool.thread && one.window.jobs.is_empty()
+        one.call.actor == tool.actor
+            && one.call.thread == tool.thread
+            && !one.window.is_in_background()
     };
     let open = Open::all(&tool.repo.own);
-    if !(open.iter().any(|one| is_left(one) || one.phase != Phase::Running)
-        || (open.is_empty() && Last::of(&tool.repo.own).has_put_off))
+    let is_due = |one: &Open| {
+        is_left(one)
+            || one.phase != Phase::Running
+            || (one.window.is_in_background() && one.is_behind())
+    };
+    if !(open.iter().any(is_due)
+        || (!open.iter().any(Open::is_scanned) && Last::of(&tool.repo.own).has_put_off))
     {
         return Ok(());
     }
     let mut turn = Turn::take(&tool.request, &tool.repo, SHORT_PATIENCE)?;
-    turn.open.iter_mut().filter(|one| is_left(one)).for_each(|one| one.phase = Phase::Abandoned);
-    turn.scan(None)?;
+    turn.open.iter_mut().filter(|one| is_left(one)).for_each(|one| one.close(Phase::Abandoned));
+    turn.catch_up(|_| false)?;
     turn.finish(|| Ok(()))
 }
 
@@ -182,37 +159,59 @@ pub(crate) fn catch_up(request: &Request) {
         let is_kin =
             actor.is_some_and(|actor| is_within(theirs, parent_of(actor).unwrap_or(actor)));
         (is_kin && footprint.may_write())
-            || footprint.targets().next().is_some()
+            || (one.is_scanned() && footprint.targets().next().is_some())
+            || one.window.trace.as_ref().is_some_and(Trace::has_any_unlogged)
             || one.phase != Phase::Running
     };
-    if let Err(error) = scan_if(request, &repo, is_needed, is_callers) {
+    tell_of(request, catch_up_if(request, &repo, is_needed, is_callers));
+}
+
+/// The same for traced commands alone, before a write that would otherwise be logged ahead of theirs.
+pub(crate) fn catch_up_on_traces(request: &Request, repo: &RepoPaths) {
+    if Open::all(&repo.own).iter().any(Open::is_behind) {
+        let turn = Turn::take(request, repo, Duration::ZERO);
+        tell_of(request, turn.and_then(|mut turn| turn.take_in(|_| true)));
+    }
+}
+
+fn tell_of(request: &Request, outcome: Result<()>) {
+    // From a sandbox, the command's second hook does it.
+    if let Some(error) = outcome.err().filter(|error| error.kind() != crate::ErrorKind::ReadOnly) {
         request.caller.tell(&format!("running commands' changes could not be recorded: {error}"));
     }
 }
 
 /// The same, before a tool or an editor writes over these files.
 pub(super) fn catch_up_on(request: &Request, repo: &RepoPaths, paths: &[Vec<u8>]) -> Result<()> {
-    let names = |one: &Open, path| one.evidence(&repo.file(path), None) > Some(Evidence::Time);
-    scan_if(request, repo, |one| paths.iter().any(|path| names(one, path)), |_| false)
+    let is_needed = |one: &Open| {
+        let unlogged = one.window.trace.as_ref().map(Trace::unlogged).unwrap_or_default();
+        let may_write = |path: &Vec<u8>| {
+            unlogged.contains(path) || one.evidence(&repo.file(path), None) > Some(Evidence::Time)
+        };
+        paths.iter().any(may_write)
+    };
+    catch_up_if(request, repo, is_needed, |_| false)
 }
 
-/// Logs what has changed while any command runs, or was put off when the last one ended.
+/// Logs what has changed while any command is scanned for, or was put off when the last one ended.
 pub(super) fn catch_up_on_all(request: &Request, repo: &RepoPaths) -> Result<()> {
-    if Open::all(&repo.own).is_empty() && !Last::of(&repo.own).has_put_off {
+    if !Open::all(&repo.own).iter().any(Open::is_scanned) && !Last::of(&repo.own).has_put_off {
         return Ok(());
     }
-    let turn = Turn::take(request, repo, SHORT_PATIENCE)?;
-    turn.scan(None)?;
+    let mut turn = Turn::take(request, repo, SHORT_PATIENCE)?;
+    turn.catch_up(|_| true)?;
     turn.finish(|| Ok(()))
 }
 
-fn scan_if(
+fn catch_up_if(
     request: &Request,
     repo: &RepoPaths,
     is_needed: impl Fn(&Open) -> bool,
     is_paused: impl Fn(&Open) -> bool,
 ) -> Result<()> {
-    if !Open::all(&repo.own).iter().any(is_needed) {
+    let needed =
+        Vec::from_iter(Open::all(&repo.own).into_iter().filter(is_needed).map(|one| one.name));
+    if needed.is_empty() {
         return Ok(());
     }
     let mut turn = match Turn::take(request, repo, request.options.wait.unwrap_or(PATIENCE)) {
@@ -224,132 +223,11 @@ fn scan_if(
     if turn.section.is_none() {
         return Ok(());
     }
-    for one in
-        turn.open.iter_mut().filter(|one| one.phase == Phase::Running && one.window.jobs.is_empty())
-    {
-        one.phase = if is_paused(one) { Phase::Paused } else { Phase::Running };
+    for one in &mut turn.open {
+        if one.phase == Phase::Running && !one.window.is_in_background() && is_paused(one) {
+            one.phase = Phase::Paused;
+        }
     }
-    turn.scan(None)?;
+    turn.catch_up(|one| needed.contains(&one.name))?;
     turn.finish(|| Ok(()))
-}
-
-impl<'a> Turn<'a> {
-    /// Waits `for_bulk` at most for a bulk change, if there are windows whose changes it would blur.
-    fn take(request: &'a Request, repo: &'a RepoPaths, for_bulk: Duration) -> Result<Self> {
-        let arrived = host::file_time();
-        let mut edit = request.edit_of([]);
-        edit.options.wait = Some(for_bulk);
-        let section = Call::has_any(&repo.own).then(|| Guard::enter(edit).ok()).flatten();
-        let wait = request.options.wait.unwrap_or(PATIENCE);
-        let (_pin, lock) = (Pin::hold(repo, Some(wait))?, repo.own.open(LOCK)?);
-        let backoff =
-            Backoff::up_to(wait).with_pauses(Duration::from_micros(200), Duration::from_millis(2));
-        range_lock::exclude_within(&lock, backoff)
-            .map_err(|error| Error::io("lock", &repo.own.path().join(LOCK), error))?;
-        Ok(Self { request, repo, arrived, open: Open::all(&repo.own), lock, _pin, section })
-    }
-
-    /// `coming` is the command that is about to run.
-    fn scan(&self, coming: Option<&Footprint>) -> Result<()> {
-        self.scan_from_now(coming, Attempt::First)
-    }
-
-    fn scan_from_now(&self, coming: Option<&Footprint>, attempt: Attempt) -> Result<()> {
-        let (repo, open, last) = (self.repo, &self.open, Last::of(&self.repo.own));
-        let (began, files) = (host::file_time(), scan::load(&repo.own));
-        let is_hidden = |target: &std::path::Path| {
-            files.keys().any(|path| path.ends_with(b"/") && target.starts_with(repo.file(path)))
-        };
-        if (self.arrived + 1..=began).contains(&last.began)
-            && !last.has_put_off
-            && !coming.is_some_and(|coming| coming.targets().any(is_hidden))
-        {
-            return Ok(());
-        }
-
-        let (since, config) = (Since::now(repo)?, Config::of(repo.chain.own())?);
-        let mut listing = Listing::of(repo, &config, &files)?;
-        disk::milestone("listed").map_err(|error| Error::state(repo.own.path(), error))?;
-        let footprints = open.iter().map(|one| &one.window.footprint).chain(coming);
-        listing.add_targets(repo, footprints.flat_map(Footprint::targets));
-        // What was put off may have changed in a window that has closed since.
-        let compares = !open.is_empty() || last.has_put_off;
-        if compares {
-            listing.add_known(files.keys().chain(compare::steps(repo, last.since.log)?.keys()));
-        }
-        let mut batch = Batch::new(&repo.shared);
-        let mut now = scan::take(repo, &config, &listing, &files, &mut batch)?;
-        // Beside a running command, a deletion within the tick of a scan's start is put off. An agent
-        // whose command has ended must hear of it now, so that scan starts again one tick later.
-        let has = |phase| open.iter().any(|one| one.phase == phase);
-        let is_just_gone = |(path, file): (&Vec<u8>, &scan::Scanned)| {
-            file.stamp.is_none()
-                && files.get(path).is_none_or(|then| then.stamp.is_some())
-                && compare::last_change(repo, path) >= began
-        };
-        if attempt == Attempt::First
-            && has(Phase::Ended)
-            && has(Phase::Running)
-            && now.iter().any(is_just_gone)
-        {
-            let tick = host::file_time();
-            Backoff::up_to(LONGEST_TICK).wait_until(|| host::file_time() > tick);
-            return self.scan_from_now(coming, Attempt::Second);
-        }
-        let (head, mut has_put_off) = (listing.status.head.clone(), false);
-        if !compares {
-            crate::history::gc::note_growth(repo, batch.size());
-            batch.commit()?;
-        } else {
-            let epoch = Epoch::read(&repo.chain)?;
-            let interval = Interval {
-                log: last.since.log,
-                saw_bulk: !last.since.is_at(&epoch),
-                is_in_bulk: epoch.is_changing() || !since.is_at(&epoch),
-                has_head_moved: head != last.head,
-                end: began,
-            };
-            let comparison = Comparison {
-                request: self.request,
-                repo,
-                listing: &listing,
-                open,
-                coming,
-                interval,
-            };
-            has_put_off = comparison.log(&files, &mut now, batch)?;
-        }
-        now.retain(|_, file| file.class != Class::Unlisted);
-        if now != files {
-            scan::store(&repo.own, &now)?;
-        }
-        let last = frame::encode(&Last { began, since, head, has_put_off });
-        last.and_then(|last| self.lock.write_all_at(&last, 0))
-            .map_err(|error| Error::state(repo.own.path(), error))
-    }
-
-    /// Closes the windows that are over, runs `also`, lets go, and puts back what they have taken.
-    fn finish(self, also: impl FnOnce() -> Result<()>) -> Result<()> {
-        let Self { request, repo, open, lock, _pin, section, .. } = self;
-        for Open { name, call, window, phase, .. } in &open {
-            match phase {
-                Phase::Running => {}
-                // What it does from here on is a step of its own, for an undo.
-                Phase::Paused => {
-                    call.replace(&repo.own, name, Window { id: Id::new(), ..window.clone() })?
-                }
-                Phase::Ended | Phase::Abandoned => Call::remove(&repo.own, name),
-            }
-        }
-        also()?;
-        let _ = range_lock::unlock(&lock, range_lock::ALL);
-        drop(section);
-        for command in open.iter().filter(|one| one.phase != Phase::Running) {
-            // Both sides are told of the loss either way, with the undo.
-            if let Err(error) = harm::put_back(request, repo, command) {
-                tracing::info!(%error, "files were not put back");
-            }
-        }
-        Ok(())
-    }
 }

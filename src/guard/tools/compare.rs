@@ -11,8 +11,9 @@ use super::evidence::Footprint;
 use super::harm;
 use super::listing::{Class, Listing};
 use super::save::Save;
-use super::scan::{FileState, Files, Scanned, Stamp};
+use super::scan::{FileState, Files, Scanned};
 use super::seen::Seen;
+use super::trace::Trace;
 use super::window::{Credit, Interval, Open, Phase};
 use crate::barrier::Request;
 use crate::git::{StatusEntry, is_within};
@@ -20,6 +21,7 @@ use crate::history::committed;
 use crate::ownership::underway;
 use crate::ownership::versions::Versions;
 use crate::repo::paths::RepoPaths;
+use crate::repo::stamp::Stamp;
 use crate::repo::version::{Version, is_alike};
 use crate::store::content::Batch;
 use crate::store::log::{self, Bookmark};
@@ -81,11 +83,14 @@ enum Verdict<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    /// Gives the paths that are put off their old state in `now`, and returns whether there are any.
+    /// Gives the paths that are put off their old state in `now`, and returns whether they need another scan.
     pub(super) fn log(&self, last: &Files, now: &mut Files, mut batch: Batch<'_>) -> Result<bool> {
         let repo = self.repo;
+        let traces = self.open.iter().filter_map(|one| one.window.trace.as_ref());
+        let traced: HashSet<Vec<u8>> = traces.flat_map(Trace::unlogged).collect();
         let ((busy, to_be_written), steps) = (self.busy_paths(), steps(repo, self.interval.log)?);
         let (mut found, mut rows, mut put_off) = (Vec::new(), BTreeMap::new(), Vec::new());
+        let mut needs_another = false;
         let arrived: HashSet<(u64, u64)> = now
             .iter()
             .filter(|(path, _)| !last.contains_key(*path))
@@ -115,8 +120,12 @@ impl<'a> Comparison<'a> {
             let has_moved = then
                 .and_then(|then| then.stamp)
                 .is_some_and(|old| arrived.contains(&(old.inode, old.size)));
-            match self.judge(path, then, scanned, is_busy) {
+            let is_traced = traced.contains(path);
+            match if is_traced { Verdict::PutOff } else { self.judge(path, then, scanned, is_busy) }
+            {
                 Verdict::PutOff => {
+                    // A journal is taken in without another scan.
+                    needs_another |= !is_traced;
                     put_off.push(then.filter(|_| scanned.stamp.is_none()).map(|then| then.state));
                     return then.map(|then| *scanned = then).is_some();
                 }
@@ -139,8 +148,12 @@ impl<'a> Comparison<'a> {
         self.find_committed(&mut found, &mut batch)?;
         crate::history::gc::note_growth(repo, batch.size());
         batch.commit()?;
-        found.retain(|one| one.change.before != one.change.after);
+        self.record(found, rows).map(|()| needs_another)
+    }
 
+    /// Logs the changes, whose content is in the store, with what they have taken and with the `rows`.
+    pub(super) fn record(&self, mut found: Vec<Found<'a>>, mut rows: Rows<'a>) -> Result<()> {
+        found.retain(|one| one.change.before != one.change.after);
         let harms = harm::assess(self, &mut found)?;
         let deleted = found.iter().filter(|one| one.is_deletion());
         let deleted: HashSet<_> = deleted.filter_map(|one| Some(one.change.before?.hash)).collect();
@@ -153,8 +166,8 @@ impl<'a> Comparison<'a> {
             row.likely.extend(credit.is_likely.then(|| change.path.clone()));
             row.changes.push(change);
         }
-        disk::milestone("compared").map_err(|error| Error::state(repo.own.path(), error))?;
-        rows.into_values().try_for_each(|row| self.append(row)).map(|()| !put_off.is_empty())
+        disk::milestone("compared").map_err(|error| Error::state(self.repo.own.path(), error))?;
+        rows.into_values().try_for_each(|row| self.append(row))
     }
 
     /// Without `then`, the file was as in HEAD, or was not there. One that `is_busy` has a writer who
@@ -171,6 +184,7 @@ impl<'a> Comparison<'a> {
         // A new file has an old time if its folder was moved here.
         let has_moved_in = |one: &Open| {
             then.is_none()
+                && !one.window.is_exact()
                 && one.window.footprint.targets().any(|name| name != file && file.starts_with(name))
         };
         let written = (!open.iter().any(has_moved_in)).then_some(time);
@@ -303,18 +317,20 @@ impl<'a> Comparison<'a> {
 
 /// What becomes one operation.
 #[derive(Default)]
-struct Row<'a> {
+pub(super) struct Row<'a> {
     author: Option<&'a Open>,
-    changes: Vec<Change>,
+    pub(super) changes: Vec<Change>,
     likely: Vec<Vec<u8>>,
-    takings: Vec<Taking>,
+    pub(super) takings: Vec<Taking>,
 }
+
+pub(super) type Rows<'a> = BTreeMap<(Option<&'a str>, bool), Row<'a>>;
 
 impl<'a> Row<'a> {
     /// Losses of unknown authorship have a row of their own, so that their undo keeps what the user
     /// typed in the same moments.
-    fn of<'r>(
-        rows: &'r mut BTreeMap<(Option<&'a str>, bool), Self>,
+    pub(super) fn of<'r>(
+        rows: &'r mut Rows<'a>,
         author: Option<&'a Open>,
         is_loss: bool,
     ) -> &'r mut Self {
@@ -323,7 +339,7 @@ impl<'a> Row<'a> {
     }
 }
 
-fn has_changed(then: Option<Scanned>, now: &Scanned) -> bool {
+pub(super) fn has_changed(then: Option<Scanned>, now: &Scanned) -> bool {
     then.is_none_or(|then| match (then.state, now.state) {
         (FileState::Saved(then), FileState::Saved(now)) => then != now,
         _ => then.stamp != now.stamp,
@@ -331,7 +347,7 @@ fn has_changed(then: Option<Scanned>, now: &Scanned) -> bool {
 }
 
 /// Whether what a file held is gone, as far as `stat` can tell. One that grows keeps it.
-fn is_replaced(then: Option<Stamp>, now: Option<Stamp>) -> bool {
+pub(super) fn is_replaced(then: Option<Stamp>, now: Option<Stamp>) -> bool {
     then.is_some_and(|then| now.is_none_or(|now| now.inode != then.inode || now.size < then.size))
 }
 

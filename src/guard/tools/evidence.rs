@@ -53,6 +53,8 @@ pub(crate) enum Evidence {
     /// Or the file itself.
     Mention,
     Target,
+    /// It was seen to write the file.
+    Trace,
 }
 
 impl Footprint {

@@ -1,14 +1,14 @@
 //! Whose work a shell command has taken, and how that is put back.
 //!
 //! A command is never rolled back, since its other effects are unknown. Only a file of another active
-//! actor that it has named, and has deleted or emptied, comes back.
+//! actor that it has named or was seen to write, and has deleted or emptied, comes back.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::compare::{Comparison, Found};
 use super::evidence::Evidence;
-use super::listing::Class;
+use super::listing::{Class, as_in_head};
 use super::window::Open;
 use crate::apply::{Filled, transact};
 use crate::barrier::{Caller, Request};
@@ -108,14 +108,7 @@ fn entries<'p>(
     let status = &scan.listing.status;
     let (listed, unlisted): (Vec<&[u8]>, Vec<&[u8]>) =
         paths.map(Vec::as_slice).partition(|path| status.file(path).is_some());
-    let heads = match status.head.is_some() && !unlisted.is_empty() {
-        true => scan.listing.git.entries_of_head(&unlisted)?,
-        false => HashMap::new(),
-    };
-    let unlisted = unlisted.into_iter().map(|path| {
-        let head = heads.get(path).cloned();
-        StatusEntry { index: Vec::from_iter(head.clone()), head, ..StatusEntry::untracked(path) }
-    });
+    let unlisted = as_in_head(&scan.listing.git, unlisted)?;
     Ok(listed.into_iter().filter_map(|path| status.file(path).cloned()).chain(unlisted).collect())
 }
 
@@ -199,16 +192,17 @@ fn add_broken_claims(scan: &Comparison<'_>, found: &[Found<'_>], harms: &mut [Ha
     }
 }
 
-/// Brings back the files of other actors that the command has named, and that are still gone or empty.
+/// Brings back the files of other actors that the command has certainly taken, and that are still gone or empty.
 pub(super) fn put_back(request: &Request, repo: &RepoPaths, command: &Open) -> Result<()> {
     let Open { call, window, .. } = command;
     let mut by_owner: BTreeMap<String, BTreeMap<Vec<u8>, Change>> = BTreeMap::new();
     let operations = log::read_since(&repo.shared, call.since.log)?;
     for operation in operations.iter().filter(|one| one.command() == Some(window.id)) {
         for Taking { from, path, .. } in operation.takings().filter(|one| one.how == How::Deleted) {
-            let is_named = window.footprint.evidence(&repo.file(path)) > Some(Evidence::Time);
+            let is_certain = window.is_exact()
+                || window.footprint.evidence(&repo.file(path)) > Some(Evidence::Time);
             let change = operation.changes.iter().find(|change| change.path == *path);
-            if let (Some(owner), Some(change), true) = (from, change, is_named) {
+            if let (Some(owner), Some(change), true) = (from, change, is_certain) {
                 by_owner.entry(owner.clone()).or_default().insert(path.clone(), change.clone());
             }
         }

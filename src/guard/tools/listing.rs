@@ -7,14 +7,12 @@ use std::path::Path;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::others;
-use super::scan::{Files, Stamp};
+use super::scan::Files;
 use crate::Result;
-use crate::git::{Config, Depth, Repository, Status};
-use crate::repo::discover::is_checkout_top;
+use crate::git::{Config, Depth, Repository, Status, StatusEntry};
 use crate::repo::paths::RepoPaths;
-
-/// Of one ignored folder, and of all.
-const MOST_ENTRIES: [usize; 2] = [1000, 5000];
+use crate::repo::stamp::Stamp;
+use crate::repo::walk::{MOST_IGNORED, files_within};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
 pub(super) enum Class {
@@ -52,14 +50,14 @@ impl Listing {
         let mut paths: BTreeMap<_, _> =
             files.map(|file| (file.path.to_vec(), class(file.is_untracked))).collect();
         paths.extend(status.nested.iter().map(|path| (path.to_vec(), Class::Untracked)));
-        let mut room = MOST_ENTRIES[1];
+        let mut room = MOST_IGNORED[1];
         for path in &status.ignored {
             let is_still_large = || {
                 last.get(&path[..]).is_some_and(|then| then.stamp == Stamp::at(&repo.file(path)))
             };
-            let most = MOST_ENTRIES[0].min(room);
+            let most = MOST_IGNORED[0].min(room);
             match (path.ends_with(b"/") && !is_still_large())
-                .then(|| walk(repo, path, most))
+                .then(|| files_within(repo.root(), path, most))
                 .flatten()
             {
                 Some(files) => {
@@ -76,6 +74,16 @@ impl Listing {
                 if repo.file(folder).join(".git").is_file() { Class::Worktree } else { *class };
         }
         Ok(Self { git, status, paths })
+    }
+
+    /// For paths that are known to have changed, in their order. Git does not read the index for it.
+    pub(super) fn of_paths<'p>(
+        repo: &RepoPaths,
+        paths: impl Iterator<Item = &'p Vec<u8>>,
+    ) -> Result<Self> {
+        let git = Repository::at(repo.root())?;
+        let files = as_in_head(&git, Vec::from_iter(paths.map(Vec::as_slice)))?;
+        Ok(Self { git, status: Status { files, ..Status::default() }, paths: BTreeMap::new() })
     }
 
     /// Adds the files that commands name inside folders which are not looked into.
@@ -104,18 +112,12 @@ impl Listing {
     }
 }
 
-/// The files and the checkouts in `folder`, unless it has more than `most` entries.
-fn walk(repo: &RepoPaths, folder: &[u8], mut most: usize) -> Option<Vec<Vec<u8>>> {
-    let (mut files, mut unvisited) = (Vec::new(), vec![folder.to_vec()]);
-    while let Some(next) = unvisited.pop() {
-        if is_checkout_top(&repo.file(&next)) {
-            files.push(next);
-            continue;
-        }
-        for (path, is_folder) in others::entries(repo, &next) {
-            most = most.checked_sub(1)?;
-            if is_folder { unvisited.push([&path[..], b"/"].concat()) } else { files.push(path) }
-        }
-    }
-    Some(files)
+/// As if the index had for each what HEAD has.
+pub(super) fn as_in_head(git: &Repository, paths: Vec<&[u8]>) -> Result<Vec<StatusEntry>> {
+    let heads = git.entries_of_head(&paths)?;
+    let entry = |path| {
+        let head = heads.get(path).cloned();
+        StatusEntry { index: Vec::from_iter(head.clone()), head, ..StatusEntry::untracked(path) }
+    };
+    Ok(paths.into_iter().map(entry).collect())
 }

@@ -4,11 +4,13 @@
 //! it into an operation: [`write`] for a tool that names its files, [`command`] for a shell command.
 //! The second may never come. Nothing here reads more of the log than was added since the first.
 
+pub(crate) mod baseline;
 pub(crate) mod call;
 pub(crate) mod command;
 mod compare;
 pub(crate) mod evidence;
 mod harm;
+mod intake;
 pub(crate) mod intent;
 mod listing;
 pub(crate) mod news;
@@ -18,6 +20,9 @@ pub(crate) mod removal;
 pub(crate) mod save;
 mod scan;
 mod seen;
+mod timeline;
+pub(crate) mod trace;
+mod turn;
 mod window;
 pub(crate) mod write;
 
@@ -89,6 +94,16 @@ pub(super) fn sweep(state: &State, age: Duration) -> Result<Vec<Hash>> {
         if gc::is_older(&file, age) {
             let _ = fs::remove_file(file);
         }
+    }
+    // A spool goes with its window, unless a hook was killed between the two.
+    let open = window::Open::all(state);
+    let is_in_use = |folder: &Path| {
+        open.iter().flat_map(|one| &one.window.trace).any(|trace| trace.spool.path() == folder)
+    };
+    for folder in
+        within(trace::FOLDER).iter().filter(|one| gc::is_older(one, age) && !is_in_use(one))
+    {
+        let _ = fs::remove_dir_all(folder);
     }
     // The last scan is written only when it differs, so its age says nothing while a command runs.
     let last = state.path().join(scan::FILE);

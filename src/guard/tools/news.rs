@@ -17,11 +17,11 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::call::{Call, Tool, Work};
 use super::command::Ended;
 use super::evidence::Evidence;
-use super::scan::Stamp;
 use super::seen::Seen;
 use crate::ownership::sweep;
 use crate::printable::{self, some_of};
 use crate::repo::paths::RepoPaths;
+use crate::repo::stamp::Stamp;
 use crate::store::frame;
 use crate::store::log::{self, Bookmark};
 use crate::store::operation::{How, Kind, Mark, Operation, Taking};
@@ -151,6 +151,7 @@ impl News {
         own_tree: Option<&RepoPaths>,
     ) -> Result<()> {
         let (repo, mut told) = (&tool.repo, BTreeSet::new());
+        self.for_model.extend(command.iter().flat_map(|ended| ended.notices.clone()));
         let uses_git = command.is_some_and(|ended| ended.uses_git);
         let command = command.map(|ended| &ended.since);
         let during = command.map(|since| log::read_since(&repo.shared, since.log)).transpose()?;
@@ -349,7 +350,9 @@ fn is_writing(call: &Call, path: &Vec<u8>, file: &Path) -> bool {
         && match &call.work {
             Work::Write(pending) => pending.paths().contains(path),
             Work::Command(window) => {
-                window.jobs.is_empty() && window.footprint.evidence(file) == Some(Evidence::Target)
+                let is_named = window.footprint.evidence(file) == Some(Evidence::Target);
+                window.trace.as_ref().is_some_and(|trace| trace.unlogged().contains(path))
+                    || (is_named && !window.is_exact() && !window.is_in_background())
             }
             Work::FirstCommand(_) => false,
         }

@@ -9,18 +9,19 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::MetadataExt as _;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::scan::{Files, SETTLES_IN_NANOS, Stamp};
+use super::scan::{Files, SETTLES_IN_NANOS};
 use crate::Result;
 use crate::git::{
     Depth, ObjectId, RepoPath, Repository, Speller, Status, StatusEntry, exclude_file, is_within,
     literal_pathspec,
 };
 use crate::repo::paths::RepoPaths;
+use crate::repo::stamp::Stamp;
+use crate::repo::walk::entries;
 use crate::store::frame;
 use crate::sys::{host, parallel};
 
@@ -112,7 +113,7 @@ impl Answer {
                 && Stamp::at(&repo.file(path))
                     .is_some_and(|now| now.changed >= since && is_unscanned(now))
         };
-        let entries = changed.iter().flat_map(|folder| entries(repo, folder));
+        let entries = changed.iter().flat_map(|folder| entries(repo.root(), folder));
         entries.filter(is_new).map(|(path, _)| path).collect()
     }
 
@@ -165,7 +166,7 @@ impl Answer {
                 && !self.is_closed(&folder)
                 && !is_submodule()
             {
-                let inner = entries(repo, &folder).filter(|(_, is_folder)| *is_folder);
+                let inner = entries(repo.root(), &folder).filter(|(_, is_folder)| *is_folder);
                 unvisited.extend(inner.map(|(path, _)| [&path[..], b"/"].concat()));
                 self.folders.insert(folder, found.ino());
             }
@@ -179,17 +180,4 @@ impl Answer {
         status.files.sort_by(|one, other| one.path.cmp(&other.path));
         Status { nested: self.nested, ignored: self.ignored, ..status }
     }
-}
-
-/// Each with whether it is a folder.
-pub(super) fn entries(
-    repo: &RepoPaths,
-    folder: &[u8],
-) -> impl Iterator<Item = (Vec<u8>, bool)> + use<> {
-    let (start, entries) =
-        (folder.to_vec(), fs::read_dir(repo.file(folder)).into_iter().flatten().flatten());
-    entries.filter(|entry| entry.file_name() != ".git").map(move |entry| {
-        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-        ([&start[..], entry.file_name().as_bytes()].concat(), is_folder)
-    })
 }

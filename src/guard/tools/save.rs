@@ -18,10 +18,10 @@ use std::time::Duration;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::command;
-use super::scan::Stamp;
 use crate::Result;
 use crate::barrier::Request;
 use crate::repo::paths::RepoPaths;
+use crate::repo::stamp::Stamp;
 use crate::store::frame;
 use crate::sys::host;
 

@@ -4,8 +4,6 @@
 //! file of which `stat` says the same.
 
 use std::collections::BTreeMap;
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt as _;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -14,6 +12,7 @@ use crate::Result;
 use crate::git::{Config, Speller};
 use crate::history::checkpoint::capture::Budget;
 use crate::repo::paths::RepoPaths;
+use crate::repo::stamp::Stamp;
 use crate::repo::state::State;
 use crate::repo::version::{Hash, Version};
 use crate::store::content::{self, Batch};
@@ -33,28 +32,10 @@ pub(super) enum FileState {
     Unsaved,
 }
 
-#[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
-pub(super) struct Stamp {
-    pub(super) inode: u64,
-    pub(super) size: u64,
-    pub(super) changed: i128,
-}
-
-impl Stamp {
-    pub(super) fn at(file: &std::path::Path) -> Option<Self> {
-        let of = |found: Metadata| Self {
-            inode: found.ino(),
-            size: found.len(),
-            changed: host::change_time(&found),
-        };
-        file.symlink_metadata().ok().map(of)
-    }
-
-    /// A younger file can change again within its disk's tick, and keep its stamp.
-    fn has_settled(self, now: i128) -> bool {
-        let counts_seconds = self.changed % 1_000_000_000 == 0;
-        now - self.changed > if counts_seconds { SETTLES_IN_NANOS } else { SETTLES_IN_NANOS / 40 }
-    }
+/// A younger file can change again within its disk's tick, and keep its stamp.
+fn has_settled(stamp: Stamp, now: i128) -> bool {
+    let counts_seconds = stamp.changed % 1_000_000_000 == 0;
+    now - stamp.changed > if counts_seconds { SETTLES_IN_NANOS } else { SETTLES_IN_NANOS / 40 }
 }
 
 #[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -74,6 +55,23 @@ impl Scanned {
         let state = FileState::Saved(version);
         Self { state, class, stamp: None, read: None, is_generated: true }
     }
+
+    /// For one that a traced command has seen.
+    pub(super) fn seen(state: FileState, class: Class, stamp: Option<Stamp>) -> Self {
+        Self { state, class, stamp, read: None, is_generated: false }
+    }
+
+    /// For an ignored one that a traced command has made.
+    pub(super) fn generated(class: Class, stamp: Option<Stamp>) -> Self {
+        Self { is_generated: true, ..Self::seen(FileState::Unsaved, class, stamp) }
+    }
+
+    pub(super) fn hash(&self) -> Option<Hash> {
+        match self.state {
+            FileState::Saved(version) => Some(version?.hash),
+            FileState::Unsaved => None,
+        }
+    }
 }
 
 /// By path. A folder that is not looked into ends in a slash.
@@ -89,10 +87,7 @@ pub(super) fn store(state: &State, files: &Files) -> Result<()> {
 }
 
 pub(super) fn content(files: &Files) -> impl Iterator<Item = Hash> {
-    files.values().filter_map(|file| match file.state {
-        FileState::Saved(version) => Some(version?.hash),
-        FileState::Unsaved => None,
-    })
+    files.values().filter_map(Scanned::hash)
 }
 
 /// Looks at all that is listed. The caller holds a pin, and commits the `batch`.
@@ -142,13 +137,15 @@ pub(super) fn take(
             Some(_) if let Some(known) = same.filter(is_sound) => (known.state, known.read),
             Some(stamp) => match repo.open(path) {
                 Ok(found) => {
-                    let read = stamp.has_settled(began).then_some(began);
+                    let read = has_settled(stamp, began).then_some(began);
                     (FileState::Saved(batch.add_found(path, &found)?), read)
                 }
                 Err(_) => (FileState::Unsaved, None),
             },
         };
-        let is_generated = known.is_some_and(|known| known.is_generated && known.state == state);
+        let is_generated = known.is_some_and(|known| {
+            known.is_generated && (known.state == state || known.stamp == stamp)
+        });
         files.insert(path.clone(), Scanned { state, class, stamp, read, is_generated });
     }
     Ok(files)

@@ -9,12 +9,14 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::call::{Call, Work};
 use super::evidence::{Evidence, Footprint};
 use super::scan::FileState;
+use super::trace::Trace;
 use crate::repo::state::State;
 use crate::repo::version::Hash;
 use crate::store::log::Bookmark;
 use crate::store::operation::Id;
 use crate::sys::host;
 use crate::sys::life::Life;
+use crate::tracer::Scans;
 
 /// A window that has been open for longer may have lost its second hook, and is credited no more.
 const LONGEST: Duration = Duration::from_secs(3600);
@@ -30,6 +32,23 @@ pub(super) struct Window {
     pub(super) is_overlapped: bool,
     /// What it has left running. It is in the background if there is any.
     pub(super) jobs: Vec<Life>,
+    pub(super) trace: Option<Trace>,
+}
+
+impl Window {
+    pub(super) fn is_in_background(&self) -> bool {
+        !self.jobs.is_empty() || self.trace.as_ref().is_some_and(|trace| trace.is_in_background)
+    }
+
+    /// Whether its trace says which files it has written, so that its words count for nothing.
+    pub(super) fn is_exact(&self) -> bool {
+        self.trace.as_ref().is_some_and(|trace| trace.scans != Scans::ForAll)
+    }
+
+    /// Whether any of its processes is still traced.
+    pub(super) fn has_supervisor(&self) -> bool {
+        self.trace.as_ref().is_some_and(|trace| trace.spool.is_held())
+    }
 }
 
 /// A window of the first release, which only has content to keep.
@@ -78,12 +97,14 @@ impl Open {
         let open = |(name, call): (String, Call)| {
             let Work::Command(window) = call.work.clone() else { return None };
             let has_ended = |job: &Life| job.is_running() == Some(false);
-            let phase = match &window.jobs[..] {
-                [] if !call.has_agent() => Phase::Abandoned,
-                jobs @ [_, ..] if jobs.iter().all(has_ended) => Phase::Ended,
+            let phase = match window.is_in_background() {
+                false if !call.has_agent() => Phase::Abandoned,
+                true if window.jobs.iter().all(has_ended) && !window.has_supervisor() => {
+                    Phase::Ended
+                }
                 _ => Phase::Running,
             };
-            Some(Self { name, call, phase, started: window.opened, window })
+            Some(Self { name, call, phase, started: window.opened, window: *window })
         };
         Call::all(state).into_iter().filter_map(open).collect()
     }
@@ -91,20 +112,41 @@ impl Open {
     /// Whether its agent is waiting for it, as far as is known.
     pub(super) fn is_in_foreground(&self) -> bool {
         let is_recent = host::file_time() - self.window.opened < LONGEST.as_nanos() as i128;
-        self.window.jobs.is_empty() && (is_recent || self.phase != Phase::Running)
+        !self.window.is_in_background() && (is_recent || self.phase != Phase::Running)
+    }
+
+    /// For one whose shell has ended, or will not start.
+    pub(super) fn close(&mut self, phase: Phase) {
+        self.phase = phase;
+        self.window.trace.iter().for_each(Trace::withdraw);
+    }
+
+    pub(super) fn is_behind(&self) -> bool {
+        self.window.trace.as_ref().is_some_and(Trace::is_behind)
+    }
+
+    /// Whether it takes scans to tell what it has written.
+    pub(super) fn is_scanned(&self) -> bool {
+        self.window.trace.as_ref().is_none_or(|trace| trace.scans != Scans::No)
     }
 
     /// `changed` is when the file last did, where that tells when it was written.
     pub(super) fn evidence(&self, file: &Path, changed: Option<i128>) -> Option<Evidence> {
-        let evidence = self.window.footprint.evidence(file)?;
-        let is_in_time =
-            self.started == self.window.opened || changed.is_none_or(|time| time >= self.started);
+        let trace = self.window.trace.as_ref();
+        if trace.is_some_and(|trace| trace.has_left(file, changed)) {
+            return Some(Evidence::Trace);
+        }
+        let evidence = self.window.footprint.evidence(file).filter(|_| !self.window.is_exact())?;
+        let started = Some(self.started).filter(|&started| started != self.window.opened);
+        let since = started.max(trace.map(|trace| trace.scanned_since));
+        let is_in_time = since.zip(changed).is_none_or(|(since, changed)| changed >= since);
         (is_in_time && (evidence == Evidence::Target || self.is_in_foreground()))
             .then_some(evidence)
     }
 }
 
 /// What has happened since the last scan, apart from the files.
+#[derive(Default)]
 pub(super) struct Interval {
     pub(super) log: Bookmark,
     pub(super) saw_bulk: bool,
@@ -141,13 +183,14 @@ impl<'a> Credit<'a> {
         };
         let best = open.iter().filter_map(rank).max();
         let best =
-            best.filter(|&(evidence, ..)| evidence == Evidence::Target || !interval.is_in_bulk);
+            best.filter(|&(evidence, ..)| evidence >= Evidence::Target || !interval.is_in_bulk);
         let suspects: Vec<&Open> =
             open.iter().filter(|one| best.is_some() && rank(one) == best).collect();
         let (evidence, _, is_in_foreground) = best.unwrap_or((Evidence::Time, false, false));
-        let is_likely = evidence < Evidence::Mention || !is_in_foreground;
+        let is_seen = evidence == Evidence::Trace;
+        let is_likely = !is_seen && (evidence < Evidence::Mention || !is_in_foreground);
         let is_it = |one: &&Open| {
-            one.phase != Phase::Abandoned
+            (is_seen || one.phase != Phase::Abandoned)
                 && suspects.iter().all(|other| other.call.actor == one.call.actor)
                 && !(evidence == Evidence::Time && one.window.is_overlapped)
                 && !(is_likely && interval.saw_bulk && !one.window.footprint.uses_git)

@@ -97,6 +97,7 @@ pub(crate) struct Captured {
 }
 
 /// How much may be saved of files that are optional.
+#[derive(Clone, borsh::BorshSerialize, borsh::BorshDeserialize)]
 pub(crate) struct Budget {
     each: u64,
     left: u64,

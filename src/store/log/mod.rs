@@ -62,7 +62,7 @@ pub(crate) fn append_on_behalf(state: &State, operation: &Operation) -> Result<(
 }
 
 /// The log's end at one moment. The default is its start.
-#[derive(Clone, Copy, Debug, Default, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Bookmark {
     /// The file's inode and birth, which trimming changes.
     file: (u64, u128),
@@ -72,6 +72,10 @@ pub(crate) struct Bookmark {
 }
 
 impl Bookmark {
+    pub(crate) fn earlier(self, other: Self) -> Self {
+        std::cmp::min_by_key(self, other, |one| (one.least_id, one.length))
+    }
+
     pub(crate) fn now(state: &State) -> Self {
         fs::metadata(state.path().join(FILE)).map(|log| Self::at_end_of(&log)).unwrap_or_default()
     }

@@ -8,8 +8,12 @@ mod machine;
 mod processes;
 #[cfg(not(posix_backend))]
 mod scheduler;
+#[cfg(all(feature = "cli", not(posix_backend)))]
+pub(crate) mod seccomp;
 #[cfg(not(posix_backend))]
 mod signals;
+#[cfg(all(feature = "cli", not(posix_backend)))]
+pub(crate) mod stand_in;
 
 pub(super) mod kernel {
     pub(crate) use super::{machine::*, processes::*};

@@ -160,6 +160,8 @@ impl Kit {
         let port = range.map(|range| OsString::from(range.start().to_string()));
         let mut variables = vec![
             (VARIABLE, Some(record.id.to_string().into())),
+            // Otherwise an agent's shells would count as traced already.
+            ("INTERLOCK_SHELL", None),
             ("INTERLOCK_ACTOR", Some(record.name.as_str().into())),
             ("INTERLOCK_SOURCE", Some(as_path(&record.source).into())),
             ("INTERLOCK_PORT", port.clone()),

@@ -71,12 +71,8 @@ impl Config {
             }
         }
 
-        let uses_zsh = env::var_os("SHELL").is_some_and(|shell| Path::new(&shell).ends_with("zsh"));
-        for (name, path) in [("BASH_ENV", shells::bash_file()?), ("ZDOTDIR", shells::folder()?)] {
-            let is_free = env::var_os(name).is_none_or(|inherited| inherited == path);
-            if is_free && (name == "BASH_ENV" || uses_zsh) {
-                self.table(VARIABLES)?.entry(name).or_insert(value(as_text(&path)?));
-            }
+        for (name, path) in shells::start_up_variables()? {
+            self.table(VARIABLES)?.entry(name).or_insert(value(as_text(&path)?));
         }
         Ok(())
     }

@@ -2,9 +2,12 @@
 
 mod config;
 
+use std::fs::File;
+use std::io::{Read as _, Seek as _, SeekFrom};
 use std::path::Path;
 
 use bstr::ByteSlice as _;
+use serde_json::Value;
 
 use self::config::Config;
 use super::shared;
@@ -66,6 +69,8 @@ pub(super) static ADAPTER: Adapter = Adapter {
     shell: Shell {
         session: Some("CODEX_SESSION_ID"),
         thread: Some("CODEX_THREAD_ID"),
+        is_sandboxed: true,
+        is_the_usual: |fields| has_usual_shell(fields).unwrap_or(false),
         ..Shell::DEFAULT
     },
     read: |payload| Ok(shared::event(payload, tool_use, report)),
@@ -124,6 +129,27 @@ fn action(tool: &str, input: &Fields<'_>, folder: &Path) -> Option<Action> {
         "Bash" => Some(Action::command(text, input.folder("workdir", folder), false)),
         _ => None,
     }
+}
+
+/// The model may ask for any shell, which only the transcript tells.
+fn has_usual_shell(fields: &Fields<'_>) -> Option<bool> {
+    const TAIL: u64 = 256 << 10;
+    let (mut transcript, mut tail) =
+        (File::open(fields.path("transcript_path")?).ok()?, Vec::new());
+    transcript
+        .seek(SeekFrom::Start(transcript.metadata().ok()?.len().saturating_sub(TAIL)))
+        .ok()?;
+    transcript.read_to_end(&mut tail).ok()?;
+    let id = fields.text("tool_use_id");
+    let records = tail.lines().rev().filter(|line| line.contains_str(&id));
+    let mut calls = records.filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+    let arguments: Value =
+        calls.find_map(|call| call["payload"]["arguments"].as_str()?.parse().ok())?;
+    let shell = arguments["shell"].as_str().map(Path::new);
+    Some(shell.is_none_or(|shell| {
+        std::env::var_os("SHELL")
+            .is_some_and(|own| shell.file_name() == Path::new(&own).file_name())
+    }))
 }
 
 /// It gives a command's output, and no exit status.

@@ -7,6 +7,7 @@ mod programs;
 mod tests;
 mod words;
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
@@ -32,6 +33,10 @@ pub(super) struct Script {
     pub(super) shows: Vec<PathBuf>,
     /// Where the programs run that may write any file, and where Git does.
     pub(super) folders: Vec<PathBuf>,
+    /// Each is a name, or an absolute path.
+    pub(super) programs: Vec<PathBuf>,
+    /// Whether one of them is a Git or an Interlock that does more than read.
+    pub(super) changes_by_git: bool,
 }
 
 #[derive(Clone)]
@@ -119,7 +124,16 @@ impl Script {
             scope.enter(arguments.last());
             return None;
         }
-        match effect(name, arguments, input, &scope.folder) {
+        let (effect, file) =
+            (effect(name, arguments, input, &scope.folder), Path::new(OsStr::from_bytes(&path)));
+        self.programs.push(if path.contains(&b'/') {
+            scope.folder.join(file)
+        } else {
+            file.into()
+        });
+        self.changes_by_git |=
+            programs::is_among("git interlock", name) && !matches!(effect, Effect::Nothing);
+        match effect {
             Effect::Shows(files) => {
                 let files = files.into_iter().map(|file| file.split(&scope.folder));
                 return Some(files.filter(|(_, glob)| glob.is_empty()).map(|one| one.0).collect());

@@ -1,0 +1,136 @@
+//! How an agent's shell comes to run under the [tracer](crate::tracer).
+//!
+//! Tracing is on while the start-up file `trace.sh` exists, which the other start-up files read. It has
+//! each shell start again through [`run_shell`], so the command's text stays as the model wrote it. That
+//! finds the command's [step](super::steps), and claims the spools that its first hook has left there.
+//!
+//! A first hook skips its scan only once the agent's process has had a command traced. So an agent whose
+//! shells never get here loses nothing.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::process::CommandExt as _;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+use std::{env, fs, io};
+
+use super::identity::{self, Registry};
+use super::shells;
+use super::steps::Claim;
+use crate::guard::git::{program_copy, shim};
+use crate::guard::tools::baseline;
+use crate::sys::life::{Facts, Life};
+use crate::tracer::{self, Host};
+use crate::{Error, Finding, Result, Severity, printable};
+
+/// `INTERLOCK_SHELL` keeps the second start, and the shells below it, from coming here again. The words
+/// come from the kernel, since a shell does not remember all of its options.
+const START_UP: &str = r#"if [ -z "${INTERLOCK_SHELL-}" ] && [ -x PROGRAM ] && [ -r /proc/self/cmdline ]; then
+    if [ -n "${BASH_EXECUTION_STRING-}" ] && mapfile -d '' interlock_words 2>/dev/null </proc/self/cmdline; then
+        INTERLOCK_SHELL=1 exec PROGRAM trace-shell -- "$BASH" "${interlock_words[@]}"
+    elif [ -n "${ZSH_EXECUTION_STRING-}" ]; then
+        eval 'interlock_words=("${(@0)"$(</proc/self/cmdline)"}") && shift -p interlock_words'
+        INTERLOCK_SHELL=1 exec PROGRAM trace-shell -- "${ZSH_ARGZERO#-}" "${interlock_words[@]}"
+    fi
+fi
+"#;
+
+const LIMITS: [&str; 5] = [
+    "A command that names sudo or another setuid program is not traced. One that a script runs gets no privileges.",
+    "A command that runs Docker or another known client of a daemon is scanned. Other daemons' writes stay yours.",
+    "A signal can make a file call fail with EINTR, in the few microseconds before the supervisor has it.",
+    "If a supervisor gets SIGKILL, its command and that command's jobs can no longer write files or start programs.",
+    "Copilot CLI and Cursor are traced only if you start them with BASH_ENV set to the file that `interlock doctor` names.",
+];
+
+pub(super) fn file() -> Result<PathBuf> {
+    Ok(shells::folder()?.join("trace.sh"))
+}
+
+pub(crate) fn is_on() -> bool {
+    file().is_ok_and(|file| file.exists())
+}
+
+pub(super) fn start_up() -> Result<Vec<u8>> {
+    let program = printable::shell_word(program_copy::path()?.as_os_str().as_bytes());
+    Ok(bstr::ByteSlice::replace(START_UP.as_bytes(), "PROGRAM", program))
+}
+
+/// Running agents follow at their next command.
+pub(crate) fn turn(on: bool) -> Result<()> {
+    let file = file()?;
+    match fs::remove_file(&file) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            Err(Error::io("remove", &file, error))
+        }
+        _ if on => shells::install_with(true),
+        _ => Ok(()),
+    }
+}
+
+/// For the user who turns it on.
+pub(crate) fn notes() -> Vec<String> {
+    match tracer::obstacle() {
+        Some(obstacle) => {
+            vec![format!("Commands will run untraced here, and be scanned: {obstacle}.")]
+        }
+        None => LIMITS.map(str::to_owned).into(),
+    }
+}
+
+fn proof(process: &Life) -> Result<PathBuf> {
+    Ok(Registry::open()?.folder.join(format!("traced-{}", process.key())))
+}
+
+/// Whether the last command that this agent was offered a trace for has had one.
+pub(super) fn has_worked_for(process: &Life) -> bool {
+    proof(process).is_ok_and(|proof| proof.exists())
+}
+
+pub(super) fn note_outcome(process: &Life, was_traced: bool) {
+    if let Ok(proof) = proof(process).map(|proof| (proof.exists() != was_traced).then_some(proof)) {
+        let _ = proof
+            .map(|proof| if was_traced { fs::write(proof, "") } else { fs::remove_file(proof) });
+    }
+}
+
+/// Runs `program` with these `words`, of which the first is its name. Nothing that fails here may keep
+/// it from running.
+pub(crate) fn run_shell(program: &OsString, words: &[OsString]) -> Result<ExitStatus> {
+    let mut shell = Command::new(program);
+    words.split_first().map(|(name, arguments)| shell.arg0(name).args(arguments));
+    let is_agent = |process: &Facts| Registry::open().is_ok_and(|all| all.knows(&process.life()));
+    let host = Host { save_all: baseline::save, is_agent };
+    let line = words.join(" ".as_ref());
+    let found = identity::steps_of_shell().filter(|_| !shim::is_turned_off());
+    let outcome = match found.map(|(steps, actor)| steps.claim(&actor, line.as_bytes())) {
+        Some(Claim::Own(journals)) => tracer::run(shell, journals, host),
+        Some(Claim::Unclear(journals)) => tracer::run_untraced(shell, journals, host),
+        None => tracer::run_untraced(shell, Vec::new(), host),
+    };
+    outcome.map_err(|error| Error::spawn(program, error))
+}
+
+/// For `doctor`, while tracing is on.
+pub(super) fn examine() -> Option<Finding> {
+    let finding = |severity, detail, hint| Some(Finding { name: "trace", severity, detail, hint });
+    let start_up = shells::bash_file().ok().filter(|_| is_on())?;
+    if let Some(obstacle) = tracer::obstacle() {
+        let detail = format!("commands run untraced and are scanned: {obstacle}");
+        return finding(
+            Severity::Warning,
+            detail,
+            Some("Run `interlock setup --no-trace`.".into()),
+        );
+    }
+    let variable = format!("BASH_ENV={}", printable::pasteable(start_up));
+    let hint = env::var_os("BASH_ENV").filter(|_| !shells::has_own_start_up()).map(|_| {
+        "Your own BASH_ENV keeps most agents from being traced. Have it read that file.".into()
+    });
+    let severity = if hint.is_some() { Severity::Warning } else { Severity::Ok };
+    finding(
+        severity,
+        format!("agents' commands are traced; Copilot CLI and Cursor need {variable}"),
+        hint,
+    )
+}
