@@ -29,8 +29,8 @@ const START_UP: &str = r#"if [ -z "${INTERLOCK_SHELL-}" ] && [ -x PROGRAM ] && [
     if [ -n "${BASH_EXECUTION_STRING-}" ] && mapfile -d '' interlock_words 2>/dev/null </proc/self/cmdline; then
         INTERLOCK_SHELL=1 exec PROGRAM trace-shell -- "$BASH" "${interlock_words[@]}"
     elif [ -n "${ZSH_EXECUTION_STRING-}" ]; then
-        eval 'interlock_words=("${(@0)"$(</proc/self/cmdline)"}") && shift -p interlock_words'
-        INTERLOCK_SHELL=1 exec PROGRAM trace-shell -- "${ZSH_ARGZERO#-}" "${interlock_words[@]}"
+        eval 'interlock_words=("${${:-/proc/self/exe}:A}" "${(@0)"$(</proc/self/cmdline)"}")' &&
+            shift -p interlock_words && INTERLOCK_SHELL=1 exec PROGRAM trace-shell -- "${interlock_words[@]}"
     fi
 fi
 "#;
@@ -40,7 +40,7 @@ const LIMITS: [&str; 5] = [
     "A command that runs Docker or another known client of a daemon is scanned. Other daemons' writes stay yours.",
     "A signal can make a file call fail with EINTR, in the few microseconds before the supervisor has it.",
     "If a supervisor gets SIGKILL, its command and that command's jobs can no longer write files or start programs.",
-    "Copilot CLI and Cursor are traced only if you start them with BASH_ENV set to the file that `interlock doctor` names.",
+    "Copilot CLI is traced only if you start it as `interlock doctor` says. Cursor is not.",
 ];
 
 pub(super) fn file() -> Result<PathBuf> {
@@ -130,7 +130,7 @@ pub(super) fn examine() -> Option<Finding> {
     let severity = if hint.is_some() { Severity::Warning } else { Severity::Ok };
     finding(
         severity,
-        format!("agents' commands are traced; Copilot CLI and Cursor need {variable}"),
+        format!("agents' commands are traced; start Copilot CLI as {variable} copilot --bash-env"),
         hint,
     )
 }

@@ -45,7 +45,8 @@ pub(super) fn run(
         first.map(|(_, spool)| baseline::adopt(repo, spool)).transpose()?;
     }
     let since = tails.values().map(|(trace, _)| trace.log).reduce(Bookmark::earlier);
-    let mut intake = Intake { request, repo, open, sources: HashMap::new(), last: None };
+    let mut intake =
+        Intake { request, repo, open, sources: HashMap::new(), last: None, moved: HashSet::new() };
     let steps = intake.steps(&mut tails);
     intake.log(steps, since.unwrap_or_default(), &tails)?;
     intake.account_for_folders(&mut tails)?;
@@ -102,6 +103,7 @@ struct Intake<'a> {
     sources: HashMap<Hash, Option<(Spool, Saved)>>,
     /// The last scan, once it is needed. It knows which ignored files commands have made.
     last: Option<Files>,
+    moved: HashSet<Hash>,
 }
 
 impl Intake<'_> {
@@ -128,9 +130,11 @@ impl Intake<'_> {
                 timelines.entry(path).or_default().push(seen);
             }
         }
+        timelines.values_mut().for_each(|sights| sights.sort_by_key(|seen| seen.time));
         let mut all = BTreeMap::new();
+        self.moved = timeline::moved(timelines.values());
         for (path, timeline) in timelines {
-            let (steps, writers) = timeline::steps(timeline);
+            let (steps, writers) = timeline::steps(&timeline, &self.moved);
             for Seen { time, command, file, .. } in writers {
                 let trace = tails.get_mut(&command).into_iter();
                 trace.for_each(|(trace, _)| _ = trace.writing.insert(path.clone(), (time, file)));
@@ -220,7 +224,10 @@ impl Intake<'_> {
             .filter_map(|step| step.to.stamp)
             .map(|new| (new.inode, new.size))
             .collect();
-        // The log has a file once in an operation, so its second change goes into a second round.
+        // The log has a file once in an operation, so its second change goes into a second round. All
+        // moves share one.
+        let moves = all.values().filter_map(|steps| timeline::move_among(steps, &self.moved));
+        let round_of_moves = moves.max().unwrap_or(0);
         let mut rounds: Vec<(Vec<Found<'_>>, Rows<'_>)> = vec![Default::default()];
         for (path, steps) in &mut all {
             let is_tracked = listing.status.file(path).is_some_and(|file| file.head.is_some());
@@ -231,8 +238,10 @@ impl Intake<'_> {
                 lost.into_iter()
                     .for_each(|lost| Row::of(&mut rounds[0].1, None, false).changes.push(lost));
             }
-            rounds.resize_with(rounds.len().max(steps.len()), Default::default);
-            for (step, (found, rows)) in steps.iter_mut().zip(&mut rounds) {
+            let first =
+                timeline::move_among(steps, &self.moved).map_or(0, |own| round_of_moves - own);
+            rounds.resize_with(rounds.len().max(first + steps.len()), Default::default);
+            for (step, (found, rows)) in steps.iter_mut().zip(&mut rounds[first..]) {
                 let (author, mut then) = (&open[step.command], step.from);
                 then.class = if is_tracked { Class::Tracked } else { then.class };
                 if then.class.is_ignored() {

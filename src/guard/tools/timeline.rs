@@ -3,9 +3,11 @@
 //! What happens between two sights is the work of the command that has last begun to write the file. If
 //! none is writing it, that is someone else's, and is no step.
 
+use std::collections::HashSet;
+
 use super::compare::has_changed;
 use super::scan::{FileState, Scanned};
-use crate::repo::version::{Version, is_alike};
+use crate::repo::version::{Hash, Version, is_alike};
 use crate::store::operation::{Change, Id};
 
 /// A command is given by its place among the open windows.
@@ -24,14 +26,37 @@ pub(super) struct Step {
     ended: i128,
 }
 
+/// The content of the files that were there at first, are gone at last, and have turned up elsewhere.
+/// Owners follow such a move only if it is a step of its own. Each timeline is in order.
+pub(super) fn moved<'t>(timelines: impl Iterator<Item = &'t Vec<Seen>>) -> HashSet<Hash> {
+    let (mut gone, mut arrived) = (HashSet::new(), HashSet::new());
+    for sights in timelines {
+        let hashes = Vec::from_iter(sights.iter().map(|seen| seen.file.hash()));
+        match &hashes[..] {
+            [Some(_), .., None] => gone.extend(hashes.iter().rev().flatten().next()),
+            [first, later @ ..] => {
+                arrived.extend(later.iter().filter(|&hash| hash != first).flatten())
+            }
+            [] => {}
+        }
+    }
+    &gone & &arrived
+}
+
+/// Which of a file's steps is half of a move.
+pub(super) fn move_among(steps: &[Step], moved: &HashSet<Hash>) -> Option<usize> {
+    let content = |step: &Step| step.to.hash().or(step.from.hash());
+    steps.iter().rposition(|step| content(step).is_some_and(|hash| moved.contains(&hash)))
+}
+
 /// Also returns the commands that are still writing, each with the last sight by anyone.
-pub(super) fn steps(mut sights: Vec<Seen>) -> (Vec<Step>, Vec<Seen>) {
-    sights.sort_by_key(|seen| seen.time);
+pub(super) fn steps(sights: &[Seen], moved: &HashSet<Hash>) -> (Vec<Step>, Vec<Seen>) {
     let (mut steps, mut writers) = (Vec::<Step>::new(), Vec::new());
     for (place, seen) in sights.iter().enumerate() {
         if let Some(&command) = writers.last() {
             let Seen { time: began, file: from, .. } = sights[place - 1];
-            match steps.last_mut() {
+            let is_moved = from.hash().is_some_and(|hash| moved.contains(&hash));
+            match steps.last_mut().filter(|_| !is_moved) {
                 Some(last) if last.command == command && !has_changed(Some(last.to), &from) => {
                     (last.to, last.ended) = (seen.file, seen.time);
                 }
@@ -110,13 +135,13 @@ mod tests {
             ("0(a 0)b 0(b 0)a", ""),
             ("0)b", ""),
         ] {
-            assert_eq!(show(&steps(seen(sights)).0), expected, "{sights}");
+            assert_eq!(show(&steps(&seen(sights), &HashSet::new()).0), expected, "{sights}");
         }
     }
 
     #[test]
     fn a_writer_that_is_not_done_goes_on_from_the_last_sight() {
-        let (done, still) = steps(seen("0(a 1(b 1)c"));
+        let (done, still) = steps(&seen("0(a 1(b 1)c"), &HashSet::new());
         assert_eq!(
             (show(&done), still.len(), content(still[0].file)),
             ("0:ab 1:bc".into(), 1, 'c')
@@ -131,7 +156,7 @@ mod tests {
         {
             let change =
                 Change { path: Vec::new(), before: version(before), after: version(after) };
-            let (mut steps, _) = steps(seen("0(a 0)b 1(b 1)c"));
+            let (mut steps, _) = steps(&seen("0(a 0)b 1(b 1)c"), &HashSet::new());
             let late = overtaken(&mut steps, &[(Id::new(), change)]);
             assert_eq!((&*show(&steps), &*show(&late)), (fresh, lacking));
         }

@@ -44,6 +44,7 @@ pub(super) struct Trace {
     /// Whether its second hook has come, or never will.
     pub(super) is_in_background: bool,
     has_ended: bool,
+    is_killed: bool,
     /// The files that it is writing, each as it was last seen, and when.
     pub(super) writing: BTreeMap<Vec<u8>, (i128, Scanned)>,
     /// The files whose changes are its own up to a file time, and for a scan to log.
@@ -107,6 +108,7 @@ impl Trace {
             is_started: false,
             is_in_background: false,
             has_ended: false,
+            is_killed: false,
             writing: BTreeMap::new(),
             left: BTreeMap::new(),
             entered: BTreeMap::new(),
@@ -160,6 +162,7 @@ impl Trace {
                 Record::Before(_) | Record::After(_) | Record::Entered { .. } => {}
             }
         }
+        self.is_killed = tail.is_last && !self.has_ended;
         tail.is_last |= self.has_ended;
         tail
     }
@@ -204,8 +207,7 @@ impl Trace {
             let name = printable::text(name);
             format!("Your command was traced, so `{name}` ran without its privileges. A command that starts with `: sudo;` is not traced.")
         });
-        let is_killed = self.is_started && !self.has_ended && !self.spool.is_held();
-        let killed = is_killed.then(|| {
+        let killed = self.is_killed.then(|| {
             "The supervisor that traced your command was killed. Since then the command and its jobs could not write files or start programs (\"Function not implemented\"). Run it again.".into()
         });
         unprivileged.chain(killed).collect()

@@ -18,6 +18,8 @@ mod shells;
 mod spellings;
 mod subagents;
 mod takings;
+#[cfg(not(posix_backend))]
+mod traces;
 mod user;
 mod writes;
 

@@ -7,6 +7,8 @@ mod kinds;
 mod plugin;
 mod shell;
 mod tools;
+#[cfg(not(posix_backend))]
+mod traces;
 mod worktrees;
 
 use std::io::{BufRead as _, BufReader, Write as _};

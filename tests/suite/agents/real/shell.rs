@@ -6,7 +6,7 @@ const SANDBOX: &str =
     "exec -s workspace-write -c \"mcp_servers.interlock.default_tools_approval_mode='approve'\" go";
 
 /// `None` where Codex's sandbox cannot start.
-fn codex_in_sandbox(desk: &Desk) -> Option<Real> {
+pub(super) fn codex_in_sandbox(desk: &Desk) -> Option<Real> {
     let mut codex = desk.start_with("codex", SANDBOX);
     if codex.run("true").contains("bwrap") {
         skip("Codex's sandbox, which cannot start here");
