@@ -18,6 +18,7 @@ mod hooks;
 mod looking_back;
 mod ownership;
 mod state;
+mod traces;
 mod workers;
 
 use harness::Bench;
@@ -39,6 +40,7 @@ fn main() {
         ("agents", agents::run),
         ("clients", clients::run),
         ("attribution", attribution::run),
+        ("traces", traces::run),
         ("backends", backends::run),
     ];
     let Some(bench) = Bench::enter() else { return };

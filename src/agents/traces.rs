@@ -23,14 +23,17 @@ use crate::sys::life::{Facts, Life};
 use crate::tracer::{self, Host};
 use crate::{Error, Finding, Result, Severity, printable};
 
+/// The first argument with which a shell starts this program.
+pub(crate) const COMMAND: &str = "trace-shell";
+
 /// `INTERLOCK_SHELL` keeps the second start, and the shells below it, from coming here again. The words
 /// come from the kernel, since a shell does not remember all of its options.
 const START_UP: &str = r#"if [ -z "${INTERLOCK_SHELL-}" ] && [ -x PROGRAM ] && [ -r /proc/self/cmdline ]; then
     if [ -n "${BASH_EXECUTION_STRING-}" ] && mapfile -d '' interlock_words 2>/dev/null </proc/self/cmdline; then
-        INTERLOCK_SHELL=1 exec PROGRAM trace-shell -- "$BASH" "${interlock_words[@]}"
+        INTERLOCK_SHELL=1 exec PROGRAM trace-shell "$BASH" "${interlock_words[@]}"
     elif [ -n "${ZSH_EXECUTION_STRING-}" ]; then
         eval 'interlock_words=("${${:-/proc/self/exe}:A}" "${(@0)"$(</proc/self/cmdline)"}")' &&
-            shift -p interlock_words && INTERLOCK_SHELL=1 exec PROGRAM trace-shell -- "${interlock_words[@]}"
+            shift -p interlock_words && INTERLOCK_SHELL=1 exec PROGRAM trace-shell "${interlock_words[@]}"
     fi
 fi
 "#;
@@ -88,9 +91,10 @@ pub(super) fn has_worked_for(process: &Life) -> bool {
 }
 
 pub(super) fn note_outcome(process: &Life, was_traced: bool) {
-    if let Ok(proof) = proof(process).map(|proof| (proof.exists() != was_traced).then_some(proof)) {
-        let _ = proof
-            .map(|proof| if was_traced { fs::write(proof, "") } else { fs::remove_file(proof) });
+    if let Ok(proof) = proof(process)
+        && proof.exists() != was_traced
+    {
+        let _ = if was_traced { fs::write(proof, "") } else { fs::remove_file(proof) };
     }
 }
 

@@ -1,6 +1,5 @@
 //! `setup` and `hook`.
 
-use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::io::{self, Read as _};
 use std::process::ExitStatus;
@@ -60,18 +59,6 @@ pub(super) struct Hook {
     /// Where this hook is installed
     #[arg(long, value_name = "SOURCE", default_value = "user")]
     from: Source,
-}
-
-#[derive(clap::Args)]
-pub(super) struct TraceShell {
-    program: OsString,
-    /// Its name, and its arguments
-    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    words: Vec<OsString>,
-}
-
-pub(super) fn trace_shell(TraceShell { program, words }: TraceShell) -> Result<ExitStatus> {
-    traces::run_shell(&program, &words)
 }
 
 fn one_of(agents: Vec<Agent>) -> impl TypedValueParser<Value = Agent> {

@@ -165,9 +165,6 @@ pub(super) enum AgentCommand {
     Setup(agents::Setup),
     /// Answer a hook of an agent or an editor
     Hook(agents::Hook),
-    /// Run an agent's shell under the tracer
-    #[command(hide = true)]
-    TraceShell(agents::TraceShell),
     /// Serve Interlock's tools over MCP, on stdio
     Mcp,
 }

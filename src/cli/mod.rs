@@ -36,6 +36,7 @@ use self::arguments::{
 };
 use self::options::Globals;
 use self::output::Output;
+use crate::agents::traces;
 use crate::git::{Repository, program};
 use crate::guard::git::{program_copy, shim};
 use crate::{Error, Result, sys};
@@ -50,13 +51,19 @@ pub fn main() -> ExitCode {
 #[must_use]
 pub fn run_to_exit_code() -> u8 {
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    program_copy::hand_over(&words);
+    // Nothing may keep an agent's shell from starting: no bad setting, and no other release.
+    let is_shell = words.get(1).is_some_and(|word| word == traces::COMMAND);
+    if !is_shell {
+        program_copy::hand_over(&words);
+    }
     sys::signals::keep_exit_statuses();
     let _log = log::start();
     let started = std::time::Instant::now();
     let is_shim = words.first().is_some_and(|program| Path::new(program).ends_with("git"));
     let (output, outcome) = if is_shim {
         (Output::default(), run_shim(words.split_off(1)))
+    } else if is_shell && let [_, _, program, words @ ..] = &words[..] {
+        (Output::default(), traces::run_shell(program, words))
     } else {
         match arguments::parse(&words) {
             Ok(Some((globals, subcommand))) => (globals.output(), run(&globals, subcommand)),
@@ -136,7 +143,6 @@ fn run(globals: &Globals, subcommand: Subcommand) -> Result<ExitStatus> {
             AgentCommand::Watch(options) => done(watch::watch(globals, options)),
             AgentCommand::Setup(setup) => done(agents::setup(globals, setup)),
             AgentCommand::Hook(hook) => agents::hook(globals, hook),
-            AgentCommand::TraceShell(shell) => agents::trace_shell(shell),
             AgentCommand::Mcp => done(mcp::serve(globals)),
             AgentCommand::Doctor => reports::doctor(&checkout, &globals.here(), output),
         },

@@ -36,6 +36,8 @@ const BYTES: &str = "bytes";
 #[derive(BorshSerialize, BorshDeserialize)]
 pub(crate) struct Ticket {
     pub(crate) top: Vec<u8>,
+    /// As [`host::file_time`] counts.
+    pub(crate) made: i128,
     /// The paths that the command plainly writes, which are saved even in a large ignored folder.
     pub(crate) targets: Vec<Vec<u8>>,
     pub(crate) for_ignored: Budget,
@@ -68,6 +70,7 @@ pub(crate) enum Record {
     /// Its change of this file is for the scans to record, if that is no later than this file time.
     Left(Vec<u8>, i128),
     /// At this file time it has first written in a folder in which files are not followed one by one.
+    /// One that it has made has no stamp.
     Entered { folder: Vec<u8>, kind: FolderKind, stamp: Option<Stamp>, time: i128 },
     /// It has run this setuid program, which cannot have got its privileges.
     Unprivileged(Vec<u8>),

@@ -28,8 +28,10 @@ class Deletion(NamedTuple):
 
 
 class Desk:
+    name = "desk"
+
     def __init__(self, world: World, seed: int) -> None:
-        self.world, self.top = world, world.folder / "desk"
+        self.world, self.top = world, world.folder / self.name
         # Who wrote each line, for those whose first hook ran.
         self.authors: dict[str, str] = {}
         # Who made each commit, by its message. None where its first hook was killed.
@@ -45,7 +47,10 @@ class Desk:
             self.git(*words.split())
         self.dice, self.count = Random(f"{seed} {USER}"), 0
         self.type_line()
-        self.players = [Player(self, agent, thread, seed) for agent in AGENTS for thread in THREADS]
+        self.players = [self.player(agent, thread, seed) for agent in AGENTS for thread in THREADS]
+
+    def player(self, agent: str, thread: str, seed: int) -> "Player":
+        return Player(self, agent, thread, seed)
 
     def git(self, *words: str) -> str:
         return self.world.git("-C", str(self.top), *words)
@@ -113,6 +118,8 @@ def may_commit(agent: str, committer: str | None, author: str) -> bool:
 
 
 class Player:
+    program = "sh"
+
     def __init__(self, desk: Desk, agent: str, thread: str, seed: int) -> None:
         self.desk, self.agent, self.thread = desk, agent, thread
         self.name = f"{agent}/{thread}" if thread else agent
@@ -152,11 +159,14 @@ class Player:
         call = {"tool_name": "Bash", "tool_use_id": self.token(), "tool_input": {"command": script}}
         was_announced = self.hook("PreToolUse", fate, **call)
         start = f'git() {{ interlock --json git "$@"; }}; cd {self.desk.top}; '
-        step = Step(self.name, kind, [*self.environment, "sh", "-c", start + script])
-        chaos.run(self.desk.world, step, "", self.dice)
+        step = Step(self.name, kind, [*self.environment, self.program, "-c", start + script])
+        self.execute(step)
         if not (self.hook("PostToolUse", fate, **call) and was_announced):
             self.hook("PostToolBatch", fate="")
         return was_announced
+
+    def execute(self, step: Step) -> None:
+        chaos.run(self.desk.world, step, "", self.dice)
 
     def append(self) -> None:
         line, file = self.token(), f"{self.agent}-{self.thread}.txt"

@@ -17,6 +17,7 @@ from actor import GUARDED_ONLY, OPERATIONS, Actor
 from checker import Checker
 from commands import Guarded, Unguarded
 from desk import Desk
+from traced import TracedDesk, can_trace
 from world import Violation, World
 
 ROUND = 30
@@ -47,16 +48,17 @@ def soak(world: World, options: argparse.Namespace) -> list[Violation]:
     needed = NEEDED - {NEEDS.get(name, name) for name in left_out}
     actors = [Actor(number, options.seed, world, commands) for number in range(options.actors)]
     checker, done, violations = Checker(world), 0.0, list[Violation]()
-    desk = None if options.unguarded else Desk(world, options.seed)
+    kinds = [] if options.unguarded else [Desk, *[TracedDesk] * can_trace(world)]
+    desks = [kind(world, options.seed) for kind in kinds]
     jobs = [partial(actor.work, operations) for actor in actors]
 
     def untried() -> set[str]:
-        unseen = NEEDED_AT_THE_DESK - set(+desk.outcomes) if desk else set()
+        unseen = {name for desk in desks for name in NEEDED_AT_THE_DESK - set(+desk.outcomes)}
         return needed - {step.kind for step in world.steps if step.acknowledged} | unseen
 
     def play(seconds: float) -> None:
         end = time.monotonic() + seconds
-        everyone = [*jobs, *(desk.jobs() if desk else [])]
+        everyone = [*jobs, *(job for desk in desks for job in desk.jobs())]
         with ThreadPoolExecutor(len(everyone)) as pool:
             try:
                 list(pool.map(lambda job: job(lambda: time.monotonic() < end), everyone))
@@ -69,10 +71,10 @@ def soak(world: World, options: argparse.Namespace) -> list[Violation]:
         seconds = min(ROUND, options.seconds - done) if done < options.seconds else ROUND / 3
         play(seconds)
         done += seconds
-        violations = [*(desk.check() if desk else []), *checker.check()]
+        violations = [*(one for desk in desks for one in desk.check()), *checker.check()]
         print(f"{done:.0f} s: {len(world.steps)} steps, {len(violations)} violations", flush=True)
-    if desk:
-        print(f"at the desk: {dict(desk.outcomes)}")
+    for desk in desks:
+        print(f"at the {desk.name}: {dict(desk.outcomes)}")
     return violations or [Violation("untried", name) for name in untried()]
 
 

@@ -1,5 +1,6 @@
 //! Finds the text of each folder's `.gitattributes`, where Git would find it.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
@@ -7,6 +8,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::git::{RepoPath, Repository, index_file};
+use crate::repo::cache;
+use crate::repo::stamp::Stamp;
+use crate::sys::{Durability, atomic_write};
 use crate::{Error, Result};
 
 const NAME: &[u8] = b".gitattributes";
@@ -58,7 +62,12 @@ impl Sources {
         let is_missing = |path: &[u8]| {
             is_attributes_file(path) && !self.top.join(OsStr::from_bytes(path)).is_file()
         };
-        if !self.index.as_ref().is_some_and(|index| index_file::may_list(index, is_missing)) {
+        let Some(index) = &self.index else { return Ok(Files::new()) };
+        let may_be_missing = match self.listed_in_large(index)? {
+            Some(listed) => listed.iter().any(|path| is_missing(path)),
+            None => index_file::may_list(index, is_missing),
+        };
+        if !may_be_missing {
             return Ok(Files::new());
         }
         let git = Repository::at(&self.top)?;
@@ -71,6 +80,42 @@ impl Sources {
             (path, blobs.file(entry).map(|file| file.bytes))
         });
         Ok(files.collect())
+    }
+
+    /// The attributes files that a large index has. They are cached for as long as it is not replaced,
+    /// so that a question about one file takes no longer in a larger tree.
+    fn listed_in_large(&self, index: &Path) -> Result<Option<Vec<RepoPath>>> {
+        const LARGE: u64 = 1 << 20;
+        let stamp = Stamp::at(index).filter(|stamp| stamp.size > LARGE);
+        let name = || format!("attributes/{}", blake3::hash(index.as_os_str().as_bytes()).to_hex());
+        let Some((stamp, file)) = stamp.and_then(|stamp| Some((stamp, cache::path(&name())?)))
+        else {
+            return Ok(None);
+        };
+        let cached =
+            fs::read(&file).ok().and_then(|bytes| borsh::from_slice::<(Stamp, _)>(&bytes).ok());
+        if let Some((_, listed)) = cached.filter(|(then, _)| *then == stamp) {
+            return Ok(Some(listed));
+        }
+        let listed = RefCell::new(Vec::new());
+        let note = |path: &[u8]| {
+            listed.borrow_mut().extend(is_attributes_file(path).then(|| RepoPath::recorded(path)));
+            false
+        };
+        let listed = match index_file::may_list(index, note) {
+            true => Repository::at(&self.top)?
+                .index_matching(&["*.gitattributes"])?
+                .0
+                .into_keys()
+                .collect(),
+            false => listed.into_inner(),
+        };
+        if let Some(Ok(bytes)) =
+            cache::create_folder_of(&file).map(|()| borsh::to_vec(&(stamp, &listed)))
+        {
+            let _ = atomic_write(&file, &bytes, Durability::Unsynced);
+        }
+        Ok(Some(listed))
     }
 }
 

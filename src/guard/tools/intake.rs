@@ -4,30 +4,30 @@
 //! its changes reach the log in order. A window's record moves on only after they have, and a change
 //! that the log has is not logged again, so a kill costs a repeat.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use super::baseline;
 use super::compare::{self, Comparison, Found, Row, Rows, is_replaced};
 use super::evidence::Evidence;
 use super::listing::{Class, Listing};
-use super::scan::{self, FileState, Files, Scanned};
+use super::outputs::Outputs;
+use super::spooled::Spooled;
 use super::timeline::{self, Seen, Step};
-use super::trace::{Entered, Tail, Trace};
+use super::trace::{Tail, Trace};
 use super::window::{Credit, Interval, Open, Phase};
+use crate::Result;
 use crate::barrier::Request;
-use crate::history::checkpoint::capture::Budget;
 use crate::repo::paths::RepoPaths;
 use crate::repo::stamp::Stamp;
-use crate::repo::version::{Hash, Version};
-use crate::repo::walk::{MOST_IGNORED, files_within};
-use crate::store::content::Batch;
+use crate::repo::version::Hash;
 use crate::store::log::Bookmark;
-use crate::store::operation::{Change, How, Taking};
-use crate::tracer::{FolderKind, Saved, Scans, Sight, Spool};
-use crate::{Error, Result};
+use crate::store::operation::{How, Taking};
+use crate::tracer::{FolderKind, Scans, Sight};
 
 /// By the places of their windows.
 type Tails = BTreeMap<usize, (Trace, Tail)>;
+/// By path.
+type Steps = BTreeMap<Vec<u8>, Vec<Step>>;
 
 /// Takes in the journals of the wanted windows, and those that share a file with them.
 pub(super) fn run(
@@ -37,6 +37,9 @@ pub(super) fn run(
     is_wanted: impl Fn(&Open) -> bool,
 ) -> Result<()> {
     let (now, mut tails) = (Bookmark::now(&repo.shared), read(open, is_wanted));
+    if tails.is_empty() {
+        return Ok(());
+    }
     if !open.iter().any(Open::is_scanned) {
         // A later one would hide the changes that the first has left to the scans.
         let saved =
@@ -44,13 +47,9 @@ pub(super) fn run(
         let first = saved.min_by_key(|&(time, _)| time);
         first.map(|(_, spool)| baseline::adopt(repo, spool)).transpose()?;
     }
-    let since = tails.values().map(|(trace, _)| trace.log).reduce(Bookmark::earlier);
-    let mut intake =
-        Intake { request, repo, open, sources: HashMap::new(), last: None, moved: HashSet::new() };
-    let steps = intake.steps(&mut tails);
-    intake.log(steps, since.unwrap_or_default(), &tails)?;
-    intake.account_for_folders(&mut tails)?;
-    intake.last.map(|files| scan::store(&repo.own, &files)).transpose()?;
+    let (spooled, outputs) = (Spooled::new(repo), Outputs::new(repo));
+    Intake { repo, open, spooled, outputs, rounds: vec![Default::default()] }
+        .log(request, &mut tails)?;
     for (place, (mut trace, _)) in tails {
         let Open { name, call, window, phase, .. } = &mut open[place];
         if window.trace.as_ref() != Some(&trace) {
@@ -96,268 +95,152 @@ fn read(open: &[Open], is_wanted: impl Fn(&Open) -> bool) -> Tails {
 }
 
 struct Intake<'a> {
-    request: &'a Request,
     repo: &'a RepoPaths,
     open: &'a [Open],
-    /// Where each version is that may not be in the store. Without a place, it is on the disk.
-    sources: HashMap<Hash, Option<(Spool, Saved)>>,
-    /// The last scan, once it is needed. It knows which ignored files commands have made.
-    last: Option<Files>,
-    moved: HashSet<Hash>,
+    spooled: Spooled<'a>,
+    outputs: Outputs<'a>,
+    /// An operation has a file once, so its second change goes into a second round.
+    rounds: Vec<(Vec<Found<'a>>, Rows<'a>)>,
 }
 
-impl Intake<'_> {
-    /// By path. What is still being written stays in the traces.
-    fn steps(&mut self, tails: &mut Tails) -> BTreeMap<Vec<u8>, Vec<Step>> {
+impl<'a> Intake<'a> {
+    fn log(mut self, request: &Request, tails: &mut Tails) -> Result<()> {
+        let (repo, open) = (self.repo, self.open);
+        let (steps, moved) = self.steps(tails)?;
+        let since = tails.values().map(|(trace, _)| trace.log).reduce(Bookmark::earlier);
+        let logged = since.filter(|_| !steps.is_empty()).map(|since| compare::steps(repo, since));
+        let logged = logged.transpose()?.unwrap_or_default();
+        let (listing, interval) = (&Listing::of_paths(repo, steps.keys())?, Interval::default());
+        self.add_steps(steps, &moved, &logged, listing)?;
+        tails.iter_mut().for_each(|(&place, (trace, _))| self.add_folders(&open[place], trace));
+        self.spooled.commit()?;
+        let comparison = Comparison { request, repo, listing, open, coming: None, interval };
+        let mut rounds =
+            self.rounds.into_iter().filter(|(found, rows)| found.len() + rows.len() > 0);
+        rounds.try_for_each(|(found, rows)| comparison.record(found, rows))?;
+        self.outputs.store()
+    }
+
+    /// Also returns the content that has been moved. What is still being written stays in the traces.
+    fn steps(&mut self, tails: &mut Tails) -> Result<(Steps, HashSet<Hash>)> {
         let mut timelines: BTreeMap<Vec<u8>, Vec<Seen>> = BTreeMap::new();
         for (&command, (trace, tail)) in tails.iter_mut() {
-            let mut own: Vec<(Vec<u8>, Seen)> = Vec::new();
-            for (path, (time, file)) in std::mem::take(&mut trace.writing) {
-                own.push((path, Seen { time, command, is_before: true, file }));
-            }
-            for (sight, is_before) in std::mem::take(&mut tail.sights) {
-                let file = self.file(&sight, &trace.spool, is_before);
-                own.push((sight.path, Seen { time: sight.time, command, is_before, file }));
-            }
-            // A supervisor that was killed has not seen these writes end.
-            let latest: BTreeMap<_, _> = own.iter().map(|(path, seen)| (path, seen)).collect();
-            let unended = latest.into_iter().filter(|(_, seen)| tail.is_last && seen.is_before);
-            let ends = Vec::from_iter(unended.map(|(path, seen)| {
-                let file = self.on_disk(path, seen.file.class, Stamp::at(&self.repo.file(path)));
-                (path.clone(), Seen { time: Sight::now(), command, is_before: false, file })
-            }));
-            for (path, seen) in own.into_iter().chain(ends) {
+            for (path, seen) in self.sights(command, trace, tail) {
                 timelines.entry(path).or_default().push(seen);
             }
         }
         timelines.values_mut().for_each(|sights| sights.sort_by_key(|seen| seen.time));
-        let mut all = BTreeMap::new();
-        self.moved = timeline::moved(timelines.values());
+        let (mut all, moved) = (Steps::new(), timeline::moved(timelines.values()));
         for (path, timeline) in timelines {
-            let (steps, writers) = timeline::steps(&timeline, &self.moved);
+            let (steps, writers) = timeline::steps(&timeline, &moved);
             for Seen { time, command, file, .. } in writers {
-                let trace = tails.get_mut(&command).into_iter();
-                trace.for_each(|(trace, _)| _ = trace.writing.insert(path.clone(), (time, file)));
+                self.spooled.keep(&path, file)?;
+                tails
+                    .entry(command)
+                    .and_modify(|(trace, _)| _ = trace.writing.insert(path.clone(), (time, file)));
             }
             all.extend((!steps.is_empty()).then_some((path, steps)));
         }
+        Ok((all, moved))
+    }
+
+    fn sights(
+        &mut self,
+        command: usize,
+        trace: &mut Trace,
+        tail: &mut Tail,
+    ) -> Vec<(Vec<u8>, Seen)> {
+        let seen = |time, is_before, file| Seen { time, command, is_before, file };
+        let writing = std::mem::take(&mut trace.writing).into_iter();
+        let mut all =
+            Vec::from_iter(writing.map(|(path, (time, file))| (path, seen(time, true, file))));
+        for (sight, is_before) in std::mem::take(&mut tail.sights) {
+            let file = self.spooled.file(&sight, &trace.spool, is_before);
+            all.push((sight.path, seen(sight.time, is_before, file)));
+        }
+        // A supervisor that was killed has not seen these writes end.
+        let latest: BTreeMap<_, _> = all.iter().map(|(path, last)| (path, last)).collect();
+        let unended = latest.into_iter().filter(|(_, last)| tail.is_last && last.is_before);
+        let ends = Vec::from_iter(unended.map(|(path, last)| {
+            let file =
+                self.spooled.on_disk(path, last.file.class, Stamp::at(&self.repo.file(path)));
+            (path.clone(), seen(Sight::now(), false, file))
+        }));
+        all.extend(ends);
         all
     }
 
-    fn file(&mut self, sight: &Sight, spool: &Spool, is_before: bool) -> Scanned {
-        let class = match (sight.is_in_ignored_folder, sight.is_ignored) {
-            (true, _) => Class::InIgnoredFolder,
-            (_, true) => Class::Ignored,
-            _ => Class::Untracked,
-        };
-        let saved = sight.copy.and_then(|copy| Some((copy, spool.content(copy).ok()?)));
-        match saved {
-            Some((copy, bytes)) => {
-                let version = Version::of(copy.mode, &bytes);
-                self.sources.insert(version.hash, Some((spool.clone(), copy)));
-                Scanned::seen(FileState::Saved(Some(version)), class, sight.stamp)
+    fn add_steps(
+        &mut self,
+        all: Steps,
+        moved: &HashSet<Hash>,
+        logged: &compare::Steps,
+        listing: &Listing,
+    ) -> Result<()> {
+        let identity = |stamp: Stamp| (stamp.inode, stamp.size);
+        let arrived: HashSet<_> =
+            all.values().flatten().filter_map(|step| step.to.stamp).map(identity).collect();
+        // All moves share a round, so that each has both of its halves in one operation.
+        let moves = all.values().filter_map(|steps| timeline::move_among(steps, moved));
+        let round_of_moves = moves.max().unwrap_or(0);
+        for (path, mut steps) in all {
+            for late in
+                timeline::overtaken(&mut steps, logged.get(&path).map_or(&[], Vec::as_slice))
+            {
+                let lost = self
+                    .spooled
+                    .change(&path, late.from, late.to)?
+                    .filter(|one| one.before.is_some());
+                lost.into_iter().for_each(|lost| {
+                    Row::of(&mut self.rounds[0].1, None, false).changes.push(lost)
+                });
             }
-            None if sight.stamp.is_some() && (is_before || class.is_ignored()) => {
-                Scanned::seen(FileState::Unsaved, class, sight.stamp)
+            let is_tracked = listing.status.file(&path).is_some_and(|file| file.head.is_some());
+            let first = timeline::move_among(&steps, moved).map_or(0, |own| round_of_moves - own);
+            self.rounds.resize_with(self.rounds.len().max(first + steps.len()), Default::default);
+            for (round, mut step) in (first..).zip(steps) {
+                step.from.class = if is_tracked { Class::Tracked } else { step.from.class };
+                let has_moved = step.to.stamp.is_none()
+                    && step.from.stamp.is_some_and(|old| arrived.contains(&identity(old)));
+                self.add_step(round, &path, step, has_moved)?;
             }
-            None => self.on_disk(&sight.path, class, sight.stamp),
-        }
-    }
-
-    /// The file as it is, if it still has this stamp.
-    fn on_disk(&mut self, path: &[u8], class: Class, stamp: Option<Stamp>) -> Scanned {
-        let is_readable = |stamp: &Stamp| {
-            stamp.size <= Budget::FOR_SCANS.left()
-                && Stamp::at(&self.repo.file(path)) == Some(*stamp)
-        };
-        let version =
-            stamp.filter(is_readable).and_then(|_| self.repo.open(path).ok()?.version().ok()?);
-        version.inspect(|version| _ = self.sources.entry(version.hash).or_default());
-        let state = if version.is_some() == stamp.is_some() {
-            FileState::Saved(version)
-        } else {
-            FileState::Unsaved
-        };
-        Scanned::seen(state, class, stamp)
-    }
-
-    /// Puts a version in the store. One that was on the disk, and is no more, becomes unsaved.
-    fn keep(&self, path: &[u8], file: &mut Scanned, batch: &mut Batch<'_>) -> Result<()> {
-        let FileState::Saved(Some(version)) = file.state else { return Ok(()) };
-        let kept = match self.sources.get(&version.hash) {
-            None => Some(version),
-            Some(None) => batch.add_found(path, &self.repo.open(path)?)?,
-            Some(Some((spool, copy))) => {
-                let bytes =
-                    spool.content(*copy).map_err(|error| Error::state(spool.path(), error))?;
-                Some(batch.add_bytes(path, &bytes, version.mode)?)
-            }
-        };
-        if kept != Some(version) {
-            file.state = FileState::Unsaved;
         }
         Ok(())
     }
 
-    fn last(&mut self) -> &mut Files {
-        self.last.get_or_insert_with(|| scan::load(&self.repo.own))
-    }
-
-    fn log(
-        &mut self,
-        mut all: BTreeMap<Vec<u8>, Vec<Step>>,
-        since: Bookmark,
-        tails: &Tails,
-    ) -> Result<()> {
-        let (repo, open, mut batch) = (self.repo, self.open, Batch::new(&self.repo.shared));
-        for (path, (_, file)) in tails.values().flat_map(|(trace, _)| &trace.writing) {
-            self.keep(path, &mut file.clone(), &mut batch)?;
-        }
-        if all.is_empty() {
-            return batch.commit();
-        }
-        let (listing, logged) =
-            (Listing::of_paths(repo, all.keys())?, compare::steps(repo, since)?);
-        let arrived: HashSet<(u64, u64)> = all
-            .values()
-            .flatten()
-            .filter_map(|step| step.to.stamp)
-            .map(|new| (new.inode, new.size))
-            .collect();
-        // The log has a file once in an operation, so its second change goes into a second round. All
-        // moves share one.
-        let moves = all.values().filter_map(|steps| timeline::move_among(steps, &self.moved));
-        let round_of_moves = moves.max().unwrap_or(0);
-        let mut rounds: Vec<(Vec<Found<'_>>, Rows<'_>)> = vec![Default::default()];
-        for (path, steps) in &mut all {
-            let is_tracked = listing.status.file(path).is_some_and(|file| file.head.is_some());
-            for mut late in timeline::overtaken(steps, logged.get(path).map_or(&[], Vec::as_slice))
-            {
-                let change = self.change(path, &mut late, &mut batch)?;
-                let lost = change.filter(|change| change.before.is_some());
-                lost.into_iter()
-                    .for_each(|lost| Row::of(&mut rounds[0].1, None, false).changes.push(lost));
-            }
-            let first =
-                timeline::move_among(steps, &self.moved).map_or(0, |own| round_of_moves - own);
-            rounds.resize_with(rounds.len().max(first + steps.len()), Default::default);
-            for (step, (found, rows)) in steps.iter_mut().zip(&mut rounds[first..]) {
-                let (author, mut then) = (&open[step.command], step.from);
-                then.class = if is_tracked { Class::Tracked } else { then.class };
-                if then.class.is_ignored() {
-                    then.is_generated = self.note_generated(path, step);
-                    if then.stamp.is_none() {
-                        continue;
-                    }
-                }
-                if let Some(change) = self.change(path, step, &mut batch)? {
-                    let is_named =
-                        author.window.footprint.evidence(&repo.file(path)) > Some(Evidence::Time);
-                    let credit = Credit {
-                        suspects: vec![author],
-                        author: Some(author),
-                        is_likely: false,
-                        is_named,
-                    };
-                    let (class, then) =
-                        (then.class, Some(then).filter(|_| change.before.is_some()));
-                    found.push(Found { change, credit, then, class });
-                } else if !then.is_generated
-                    && is_replaced(then.stamp, step.to.stamp)
-                    && !then.stamp.is_some_and(|old| {
-                        step.to.stamp.is_none() && arrived.contains(&(old.inode, old.size))
-                    })
-                {
-                    Row::of(rows, Some(author), true).takings.push(unsaved(path));
-                }
+    fn add_step(&mut self, round: usize, path: &[u8], step: Step, has_moved: bool) -> Result<()> {
+        let (Step { from: mut then, to, .. }, author) = (step, &self.open[step.command]);
+        if then.class.is_ignored() {
+            then.is_generated = self.outputs.note_file(path, then.stamp, to);
+            if then.stamp.is_none() {
+                return Ok(());
             }
         }
-        crate::history::gc::note_growth(repo, batch.size());
-        batch.commit()?;
-        let comparison = self.comparison(&listing);
-        rounds.into_iter().try_for_each(|(found, rows)| comparison.record(found, rows))
+        if let Some(change) = self.spooled.change(path, then, to)? {
+            let is_named =
+                author.window.footprint.evidence(&self.repo.file(path)) > Some(Evidence::Time);
+            let credit =
+                Credit { suspects: vec![author], author: Some(author), is_likely: false, is_named };
+            let (class, then) = (then.class, Some(then).filter(|_| change.before.is_some()));
+            self.rounds[round].0.push(Found { change, credit, then, class });
+        } else if is_replaced(then.stamp, to.stamp) && !then.is_generated && !has_moved {
+            Row::of(&mut self.rounds[round].1, Some(author), true).takings.push(unsaved(path));
+        }
+        Ok(())
     }
 
-    /// `None` unless both versions are saved.
-    fn change(
-        &self,
-        path: &[u8],
-        step: &mut Step,
-        batch: &mut Batch<'_>,
-    ) -> Result<Option<Change>> {
-        self.keep(path, &mut step.from, batch)?;
-        self.keep(path, &mut step.to, batch)?;
-        Ok(match (step.from.state, step.to.state) {
-            (FileState::Saved(before), FileState::Saved(after)) => {
-                Some(Change { path: path.into(), before, after })
-            }
-            _ => None,
-        })
-    }
-
-    /// Notes that a command has made this ignored file. Returns whether one had made what it replaces.
-    fn note_generated(&mut self, path: &[u8], Step { from, to, .. }: &Step) -> bool {
-        let known = match to.stamp {
-            Some(_) => self.last().insert(path.into(), Scanned::generated(to.class, to.stamp)),
-            None => self.last().remove(path),
-        };
-        known.is_some_and(|known| known.is_generated && known.stamp == from.stamp)
-    }
-
-    /// For the folders that commands which are no longer running have entered: which are destroyed, and
-    /// what has been made in the others.
-    fn account_for_folders(&mut self, tails: &mut Tails) -> Result<()> {
-        let (repo, mut rows) = (self.repo, Rows::new());
-        for (&place, (trace, _)) in
-            tails.iter_mut().filter(|(place, _)| self.open[**place].phase != Phase::Running)
+    /// Accounts for the folders that a command has entered, once it is no longer running.
+    fn add_folders(&mut self, author: &'a Open, trace: &mut Trace) {
+        for (folder, entered) in trace.entered.extract_if(.., |_, _| author.phase != Phase::Running)
         {
-            let author = &self.open[place];
-            for (folder, Entered { kind, stamp, time }) in std::mem::take(&mut trace.entered) {
-                let (file, now) = (repo.file(&folder), Stamp::at(&repo.file(&folder)));
-                let is_gone = now.map(|now| now.inode) != stamp.map(|then| then.inode);
-                let is_generated = self.last().get(&folder).is_some_and(|known| known.is_generated);
-                // Git and the first hook save a worktree that is removed in plain words.
-                let footprint = &author.window.footprint;
-                let is_saved = kind == FolderKind::Worktree
-                    && (footprint.uses_git || footprint.removes(&file));
-                if is_gone && kind != FolderKind::Small && !is_generated && !is_saved {
-                    Row::of(&mut rows, Some(author), true).takings.push(unsaved(&folder));
-                }
-                let files = (now.is_some()
-                    && (kind == FolderKind::Small || (is_gone && kind == FolderKind::Large)))
-                    .then(|| files_within(repo.root(), &folder, MOST_IGNORED[0]));
-                match files {
-                    Some(Some(files)) => {
-                        let stamps =
-                            files.into_iter().map(|path| (Stamp::at(&repo.file(&path)), path));
-                        let made = stamps
-                            .filter(|(stamp, _)| stamp.is_some_and(|stamp| stamp.changed >= time));
-                        self.last().extend(made.map(|(stamp, path)| {
-                            (path, Scanned::generated(Class::InIgnoredFolder, stamp))
-                        }));
-                    }
-                    Some(None) => {
-                        _ = self.last().insert(folder, Scanned::generated(Class::Ignored, now))
-                    }
-                    None if is_gone => _ = self.last().remove(&folder),
-                    None => {}
-                }
+            // Git and the first hook save a worktree that is removed in plain words.
+            let footprint = &author.window.footprint;
+            let is_saved = entered.kind == FolderKind::Worktree
+                && (footprint.uses_git || footprint.removes(&self.repo.file(&folder)));
+            if self.outputs.note_folder(&folder, entered) && !is_saved {
+                Row::of(&mut self.rounds[0].1, Some(author), true).takings.push(unsaved(&folder));
             }
         }
-        if rows.is_empty() {
-            return Ok(());
-        }
-        self.comparison(&Listing::of_paths(repo, [].iter())?).record(Vec::new(), rows)
-    }
-}
-
-impl<'a> Intake<'a> {
-    fn comparison<'c>(&self, listing: &'c Listing) -> Comparison<'c>
-    where
-        'a: 'c,
-    {
-        let Self { request, repo, open, .. } = *self;
-        Comparison { request, repo, listing, open, coming: None, interval: Interval::default() }
     }
 }
 

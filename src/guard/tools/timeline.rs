@@ -18,6 +18,7 @@ pub(super) struct Seen {
     pub(super) file: Scanned,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Step {
     pub(super) command: usize,
     pub(super) from: Scanned,

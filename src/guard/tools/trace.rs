@@ -8,6 +8,7 @@ use std::path::Path;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::evidence::Footprint;
+use super::outputs::Entered;
 use super::scan::Scanned;
 use crate::git::{Config, RepoPath};
 use crate::history::checkpoint::capture::Budget;
@@ -15,7 +16,7 @@ use crate::repo::paths::RepoPaths;
 use crate::repo::stamp::Stamp;
 use crate::store::log::Bookmark;
 use crate::sys::host;
-use crate::tracer::{FolderKind, Record, Scans, Sight, Spool, Ticket};
+use crate::tracer::{Record, Scans, Sight, Spool, Ticket};
 use crate::{Error, Result, printable};
 
 pub(super) const FOLDER: &str = "traces";
@@ -54,14 +55,6 @@ pub(super) struct Trace {
     top: Vec<u8>,
 }
 
-/// A folder in which the command has written, as it was before.
-#[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
-pub(super) struct Entered {
-    pub(super) kind: FolderKind,
-    pub(super) stamp: Option<Stamp>,
-    pub(super) time: i128,
-}
-
 /// The part of a journal that was new.
 #[derive(Default)]
 pub(super) struct Tail {
@@ -89,6 +82,7 @@ impl Trace {
             footprint.targets().filter_map(|target| target.strip_prefix(repo.root()).ok());
         let ticket = Ticket {
             top: bytes(repo.root()),
+            made: host::file_time(),
             targets: targets.map(bytes).collect(),
             for_ignored: Budget::for_ignored(&config)?,
             expects_git: offer.expects_git,
@@ -104,7 +98,7 @@ impl Trace {
             read,
             log: Bookmark::now(&repo.shared),
             scans: if offer.is_expected && !offer.expects_git { Scans::No } else { Scans::ForAll },
-            scanned_since: host::file_time(),
+            scanned_since: ticket.made,
             is_started: false,
             is_in_background: false,
             has_ended: false,

@@ -253,7 +253,13 @@ impl<'f, 'a> Fold<'f, 'a> {
             let has_lost_an_owner = old_weights.keys().any(|owner| !weights.contains_key(owner));
             let is_displaced = !means.is_edit() || (is_unlogged && has_lost_an_owner);
             if has_lost || (is_displaced && !old_weights.is_empty()) {
-                let reason = if is_displaced { Reason::Displaced } else { Reason::Edited };
+                // A question has seen the outcome of a command that was yet to be logged. Were that
+                // remembered as edited away, the command would seem to restore the user's lines.
+                let is_early = is_unlogged
+                    && self.origin.tip.is_some_and(|tip| tip.operation.is_none())
+                    && saved.is_some_and(|saved| saved.operation.is_some());
+                let reason =
+                    if is_displaced || is_early { Reason::Displaced } else { Reason::Edited };
                 self.record.remember(Earlier { reason, operation, snapshot });
             }
         }

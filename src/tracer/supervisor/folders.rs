@@ -12,6 +12,7 @@ use crate::Result;
 use crate::git::{IgnoreRules, Repository, is_within};
 use crate::repo::discover::is_checkout_top;
 use crate::repo::stamp::Stamp;
+use crate::repo::state::birth;
 use crate::repo::walk::{MOST_IGNORED, files_within};
 use crate::sys::host;
 use crate::tracer::{FolderKind, Journal, Record};
@@ -73,7 +74,9 @@ impl Folders {
                 _ if !file.is_dir() => break,
                 _ => {
                     let kind = self.examine(folder, &file, journal)?;
-                    let (stamp, time) = (Stamp::at(&file), host::file_time());
+                    let born = file.metadata().ok().as_ref().and_then(birth);
+                    let is_new = born.is_some_and(|born| born as i128 > journal.ticket.made);
+                    let (stamp, time) = (Stamp::at(&file).filter(|_| !is_new), host::file_time());
                     let entered =
                         |kind| Record::Entered { folder: folder.into(), kind, stamp, time };
                     kind.inspect(|&kind| journal.append(&[entered(kind)]));

@@ -15,7 +15,10 @@ fn traced_desk(code: &str) -> Option<Desk> {
 fn is_exact(agent: &mut Real) {
     let (repo, name) = (&agent.repo.clone(), name_in(&agent.greeting));
     let (bo, gate) = (Player::claude(repo, "bo"), repo.gate("tests"));
-    repo.home().script("bin/tests", &format!("sed -i s/1/A/ f; env true; {gate}; echo in ${{PWD##*/}}; exit 3"));
+    repo.home().script(
+        "bin/tests",
+        &format!("sed -i s/1/A/ f; env true; {gate}; echo in ${{PWD##*/}}; exit 3"),
+    );
     bo.begin(&bash("make"));
     agent.run("generate first");
     bo.after(&bash("make"));
