@@ -29,6 +29,8 @@ class Deletion(NamedTuple):
 
 class Desk:
     name = "desk"
+    # A run without one of these outcomes has proved nothing about it.
+    needed = frozenset({"credited", "put back", "undone"})
 
     def __init__(self, world: World, seed: int) -> None:
         self.world, self.top = world, world.folder / self.name

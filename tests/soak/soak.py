@@ -23,7 +23,6 @@ from world import Violation, World
 ROUND = 30
 # A run in which one of these never succeeded has proved nothing about it.
 NEEDED = {"apply", "commit", "switch", "reset", "look", "lock", "claim", "land", "ack"}
-NEEDED_AT_THE_DESK = {"credited", "put back", "undone"}
 NEEDS = {"worker": "land", "inbox": "ack"}
 EXPECTED_UNGUARDED = {"lost write", "half apply"}
 
@@ -53,7 +52,7 @@ def soak(world: World, options: argparse.Namespace) -> list[Violation]:
     jobs = [partial(actor.work, operations) for actor in actors]
 
     def untried() -> set[str]:
-        unseen = {name for desk in desks for name in NEEDED_AT_THE_DESK - set(+desk.outcomes)}
+        unseen = {name for desk in desks for name in desk.needed - set(+desk.outcomes)}
         return needed - {step.kind for step in world.steps if step.acknowledged} | unseen
 
     def play(seconds: float) -> None:

@@ -1,7 +1,8 @@
 """A third checkout, like the desk, with `setup --trace`.
 
 No command names the file that it appends to, and some leave a job behind or are killed. Still every
-line must have its author as its owner.
+line that was traced must have its author as its owner. A command is not traced if its first hook was
+killed, and then neither is any other that it might be.
 """
 
 import json
@@ -10,6 +11,11 @@ from collections.abc import Iterator
 import chaos
 from desk import USER, Desk, Player
 from world import Step, Violation, World
+
+APPEND = """sleep "$3"; echo "$1" >> "$2.txt"
+if [ "$(grep Seccomp_filters /proc/$$/status)" != "$(grep Seccomp_filters /proc/$CLAUDE_PID/status)" ]
+then echo "$1" >> ~/traced-lines; fi
+"""
 
 
 def folders(world: World) -> list[str]:
@@ -25,20 +31,24 @@ def can_trace(world: World) -> bool:
 
 class TracedDesk(Desk):
     name = "traced-desk"
+    needed = Desk.needed | {"traced"}
 
     def __init__(self, world: World, seed: int) -> None:
         super().__init__(world, seed)
-        (world.folder / "append").write_text('sleep "$3"; echo "$1" >> "$2.txt"\n')
+        (world.folder / "append").write_text(APPEND)
+        (world.folder / "traced-lines").touch()
 
     def player(self, agent: str, thread: str, seed: int) -> Player:
         return TracedPlayer(self, agent, thread, seed)
 
     def check(self) -> Iterator[Violation]:
         yield from super().check()
+        traced = set((self.world.folder / "traced-lines").read_text().split())
+        self.outcomes["traced"] = len(traced)
         for file in sorted({file for file, _ in self.lines} - {USER}):
             blame = ["interlock", "-C", str(self.top), "--json", "blame", file]
             for line in json.loads(self.world.output(*blame)):
-                if line["text"] in self.authors:
+                if line["text"] in traced:
                     yield Violation("unowned write", f"no sweep has taken {line} of {file}")
 
 

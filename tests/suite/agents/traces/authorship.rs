@@ -72,18 +72,15 @@ fn a_traced_write_is_logged_before_a_later_one_of_any_kind() {
 #[test]
 fn a_question_between_a_write_and_its_hook_does_not_give_it_to_the_user() {
     let Some(repo) = traced_stage() else { return };
-    let [ann, bo] = ["ann", "bo"].map(|name| Player::traced(&repo, name));
+    let ann = Player::traced(&repo, "ann");
+    // With something staged, an answer keeps the file as it has found it.
+    repo.sh("sed -i s/1/typed/ f; git add f").ok();
     ann.is_seen("echo first >> f");
-    bo.is_seen("sed -i s/1/B/ f");
-    repo.by("bo", "commit -m bo").ok();
-    // With HEAD moved, an answer keeps the file as it has found it.
-    repo.by("bo", "git commit --allow-empty -m again").ok();
     let command = ann.pauses("echo second >> f", "");
-    repo.sh("git add f").ok();
-    assert_eq!(blame(&repo, "f"), "ann:first -:second");
+    assert_eq!(blame(&repo, "f"), "-:typed ann:first -:second");
     repo.interlock("status").ok();
     command.finish();
-    assert_eq!(blame(&repo, "f"), "ann:first ann:second");
+    assert_eq!(blame(&repo, "f"), "-:typed ann:first ann:second");
 }
 
 #[test]
