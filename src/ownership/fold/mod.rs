@@ -234,7 +234,15 @@ impl<'f, 'a> Fold<'f, 'a> {
             _ => Author::Deferring(owner),
         };
         if file != self.difference.tip {
-            let (snapshot, old_weights) = (self.snapshot(), self.difference.weights());
+            let (snapshot, mut old_weights) = (self.snapshot(), self.difference.weights());
+            // What a question has saved may be the work of a command that was yet to be logged. Were
+            // those lines remembered as nobody's, they would come back as that.
+            if is_unlogged
+                && self.origin.tip.is_some_and(|tip| tip.operation.is_none())
+                && saved.is_some_and(|saved| saved.operation.is_some())
+            {
+                old_weights.remove(&OwnerId::NOBODY);
+            }
             // A stash or an undo takes whole changes away, which a diff may take for others' alike.
             let reverted =
                 (!means.is_edit()).then(|| self.difference.reverted_to(&file, &|one| one != owner));
@@ -253,13 +261,7 @@ impl<'f, 'a> Fold<'f, 'a> {
             let has_lost_an_owner = old_weights.keys().any(|owner| !weights.contains_key(owner));
             let is_displaced = !means.is_edit() || (is_unlogged && has_lost_an_owner);
             if has_lost || (is_displaced && !old_weights.is_empty()) {
-                // A question has seen the outcome of a command that was yet to be logged. Were that
-                // remembered as edited away, the command would seem to restore the user's lines.
-                let is_early = is_unlogged
-                    && self.origin.tip.is_some_and(|tip| tip.operation.is_none())
-                    && saved.is_some_and(|saved| saved.operation.is_some());
-                let reason =
-                    if is_displaced || is_early { Reason::Displaced } else { Reason::Edited };
+                let reason = if is_displaced { Reason::Displaced } else { Reason::Edited };
                 self.record.remember(Earlier { reason, operation, snapshot });
             }
         }

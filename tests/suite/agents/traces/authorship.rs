@@ -76,11 +76,13 @@ fn a_question_between_a_write_and_its_hook_does_not_give_it_to_the_user() {
     // With something staged, an answer keeps the file as it has found it.
     repo.sh("sed -i s/1/typed/ f; git add f").ok();
     ann.is_seen("echo first >> f");
-    let command = ann.pauses("echo second >> f", "");
-    assert_eq!(blame(&repo, "f"), "-:typed ann:first -:second");
-    repo.interlock("status").ok();
-    command.finish();
-    assert_eq!(blame(&repo, "f"), "-:typed ann:first ann:second");
+    for line in ["second", "third"] {
+        let command = ann.pauses(&format!("echo {line} >> f"), "");
+        assert!(blame(&repo, "f").ends_with(&format!("-:{line}")));
+        repo.interlock("status").ok();
+        command.finish();
+    }
+    assert_eq!(blame(&repo, "f"), "-:typed ann:first ann:second ann:third");
 }
 
 #[test]
