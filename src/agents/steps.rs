@@ -52,8 +52,9 @@ impl Step {
 /// What a shell has got.
 pub(super) enum Claim {
     Own(Vec<Journal>),
-    /// It cannot tell which step is its own, so none of those that it may be is traced.
-    Unclear(Vec<Journal>),
+    /// It or another shell cannot tell which step is its own, so none that it may be is traced. With the
+    /// spools of all those.
+    Unclear(Vec<Journal>, Vec<Spool>),
 }
 
 pub(super) struct Steps(PathBuf);
@@ -126,10 +127,16 @@ impl Steps {
         let best = steps.iter().filter_map(rank).max();
         steps.retain(|step| rank(step) == best);
         let mut claims = steps.iter().map(Step::claim);
-        match best.is_some() && family.is_none() {
-            true => Claim::Own(claims.find(|claimed| !claimed.is_empty()).unwrap_or_default()),
-            false => Claim::Unclear(claims.flatten().collect()),
+        if best.is_some()
+            && family.is_none()
+            && let Some(own) = claims.find(|claimed| !claimed.is_empty())
+        {
+            return Claim::Own(own);
         }
+        Claim::Unclear(
+            claims.flatten().collect(),
+            steps.iter().flat_map(|step| step.spools.clone()).collect(),
+        )
     }
 
     /// Who runs the command that this process is part of. Unless the conversation `is_sure`, it may be

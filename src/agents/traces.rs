@@ -109,8 +109,8 @@ pub(crate) fn run_shell(program: &OsString, words: &[OsString]) -> Result<ExitSt
     let found = identity::steps_of_shell().filter(|_| !shim::is_turned_off());
     let outcome = match found.map(|(steps, actor)| steps.claim(&actor, line.as_bytes())) {
         Some(Claim::Own(journals)) => tracer::run(shell, journals, host),
-        Some(Claim::Unclear(journals)) => tracer::run_untraced(shell, journals, host),
-        None => tracer::run_untraced(shell, Vec::new(), host),
+        Some(Claim::Unclear(journals, all)) => tracer::run_untraced(shell, journals, &all, host),
+        None => tracer::run_untraced(shell, Vec::new(), &[], host),
     };
     outcome.map_err(|error| Error::spawn(program, error))
 }

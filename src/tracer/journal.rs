@@ -154,7 +154,7 @@ impl Spool {
         })
     }
 
-    /// Whether nobody has claimed it.
+    /// Whether it has nothing but its ticket.
     pub(crate) fn is_waiting(&self) -> bool {
         let has_only_ticket =
             |file: File| Ok(frame::read_next(&file)?.len() as u64 == file.metadata()?.len());

@@ -16,10 +16,12 @@ mod supervisor;
 use std::io;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 pub(crate) use self::journal::{FolderKind, Journal, Record, Saved, Scans, Sight, Spool, Ticket};
 #[cfg(feature = "cli")]
 pub(crate) use self::programs::can_trace;
+use crate::sys::Backoff;
 use crate::sys::life::Facts;
 
 /// What the supervisor asks of those who know the repository and the agents.
@@ -39,16 +41,21 @@ pub(crate) fn run(shell: Command, journals: Vec<Journal>, host: Host) -> io::Res
         Ok(status) => return Ok(status),
         Err(untouched) => *untouched,
     };
-    run_untraced(shell, journals, host)
+    run_untraced(shell, journals, &[], host)
 }
 
-/// Leaves the command to the scans, and becomes `shell`.
+/// Leaves the command to the scans, and becomes `shell`. Its own spool may be any of the `others` too, so
+/// it waits for whoever is saving the files for one of those.
 pub(crate) fn run_untraced(
     mut shell: Command,
     journals: Vec<Journal>,
+    others: &[Spool],
     host: Host,
 ) -> io::Result<ExitStatus> {
+    const PATIENCE: Duration = Duration::from_secs(20);
     journals.into_iter().for_each(|mut journal| journal.leave_to(Scans::ForAll, host));
+    Backoff::up_to(PATIENCE)
+        .wait_until(|| !others.iter().any(|one| one.is_held() && one.is_waiting()));
     Err(std::os::unix::process::CommandExt::exec(&mut shell))
 }
 

@@ -138,7 +138,8 @@ fn a_builds_output_is_nobodys_loss_and_a_large_folder_is_not_saved() {
     ann.is_seen(
         "mkdir build; echo 1 > build/out; echo 1 > x.o; echo 1 > deps/1; echo 1 > nested/f",
     );
-    ann.is_seen("rm -r build x.o; echo 2 > forced/f");
+    ann.is_seen("git init -q passing; rm -rf passing; git init -q made");
+    ann.is_seen("rm -rf made build x.o; echo 2 > forced/f");
     assert_eq!(owners(&repo), "ann: forced/f");
 
     let told = ann.is_told("echo 2 > deps/1; rm deps/1");

@@ -6,11 +6,6 @@ use rustix::process::Signal;
 
 use super::*;
 
-fn field(repo: &Dir, pid: &str, name: &str) -> String {
-    let status = repo.read(&format!("/proc/{pid}/status"));
-    status.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().into()
-}
-
 #[test]
 fn status_streams_folder_words_and_signal_state_pass_through() {
     let Some(repo) = traced_stage() else { return };

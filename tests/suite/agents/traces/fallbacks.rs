@@ -186,6 +186,44 @@ fn an_agent_whose_shells_never_come_is_scanned_as_before() {
 }
 
 #[test]
+fn a_shell_waits_while_another_saves_the_files_for_it() {
+    let Some(repo) = traced_stage() else { return };
+    let (ann, gate) = (Player::traced(&repo, "ann"), repo.gate("saving"));
+    repo.write("notes", "typed");
+    ann.begin(&bash("rm notes"));
+    repo.home()
+        .script("monitor", &format!("[ -z \"$IS_STRANGER\" ] || ! mkdir ~/once || {gate}; false"));
+    repo.set("core.fsmonitor", &format!("{}/monitor", repo.home().text()));
+    // No hook has announced this one, so it may be that command in other words.
+    let stranger = ann.bash("uname").env("IS_STRANGER", "1").start();
+    gate.reached();
+    let mut own = ann.bash("rm notes").start();
+    let sleeps = |pid: u32| {
+        field(&repo, &pid.to_string(), "voluntary_ctxt_switches:").parse::<u32>().unwrap()
+    };
+    eventually("it waits, or has not", || !own.is_running() || sleeps(own.pid()) > 20);
+    gate.open();
+    stranger.ok();
+    follow_undo(&repo, &ann.conclude("rm notes", own).user);
+    assert_eq!(repo.read("notes"), "typed");
+}
+
+#[test]
+fn an_agent_that_a_command_starts_keeps_its_own_work() {
+    let Some(repo) = traced_stage() else { return };
+    let ann = Player::traced(&repo, "ann");
+    let event = |name: &str| {
+        let mut payload = bash("make");
+        (payload["hook_event_name"], payload["session_id"]) = (name.into(), "inner".into());
+        format!("echo '{payload}' | CLAUDE_PID=$$ INTERLOCK_ACTOR=inner interlock hook claude")
+    };
+    let [before, after] = ["PreToolUse", "PostToolUse"].map(event);
+    repo.home().script("bin/agent", &format!("{before}; cp f inners; {after}"));
+    ann.generates("agent; echo x > outers");
+    assert_eq!(owners(&repo), "ann: outers; inner: inners");
+}
+
+#[test]
 fn a_command_whose_spool_is_removed_goes_on_and_is_scanned() {
     let Some(repo) = traced_stage() else { return };
     let ann = Player::traced(&repo, "ann");

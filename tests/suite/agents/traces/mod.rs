@@ -133,6 +133,12 @@ impl Paused<'_> {
     }
 }
 
+/// Of what the kernel says of a process.
+fn field(repo: &Dir, pid: &str, name: &str) -> String {
+    let status = repo.read(&format!("/proc/{pid}/status"));
+    status.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().into()
+}
+
 fn has_spools(repo: &Dir) -> bool {
     !repo.sh("ls .git/interlock/traces").ok().is_empty()
 }
