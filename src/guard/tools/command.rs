@@ -34,6 +34,10 @@ pub(crate) fn begin(
     offer: Option<Offer>,
 ) -> Result<Option<Spool>> {
     let mut turn = Turn::take(&tool.request, &tool.repo, SHORT_PATIENCE)?;
+    // Without a spool the scans do the work.
+    let trace = offer.and_then(|offer| Trace::offer(&tool.repo, footprint, offer).ok()?);
+    let spool = trace.as_ref().map(|trace| trace.spool.clone());
+    let is_exact = trace.as_ref().is_some_and(|trace| trace.scans == Scans::No);
     let (name, mut is_overlapped) = (tool.name(), false);
     for other in &mut turn.open {
         if other.name == name && other.window.jobs.is_empty() {
@@ -42,17 +46,15 @@ pub(crate) fn begin(
             && other.phase == Phase::Running
             && other.is_in_foreground()
         {
-            is_overlapped = true;
-            if !std::mem::replace(&mut other.window.is_overlapped, true) {
+            // A traced command writes nothing that could be taken for another's.
+            is_overlapped |= !other.window.is_exact();
+            if !is_exact && !std::mem::replace(&mut other.window.is_overlapped, true) {
                 other.call.replace(&tool.repo.own, &other.name, other.window.clone())?;
             }
         }
     }
-    // Without a spool the scans do the work.
-    let trace = offer.and_then(|offer| Trace::offer(&tool.repo, footprint, offer).ok()?);
-    let spool = trace.as_ref().map(|trace| trace.spool.clone());
     let open = || {
-        match trace.as_ref().is_some_and(|trace| trace.scans == Scans::No) {
+        match is_exact {
             // Should it fall back beside a scanned window, the last scan is what it starts from.
             true => turn.catch_up(Open::is_scanned)?,
             false => turn.scan(Some(footprint))?,

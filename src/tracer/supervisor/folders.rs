@@ -80,7 +80,10 @@ impl Folders {
                     let entered =
                         |kind| Record::Entered { folder: folder.into(), kind, stamp, time };
                     kind.inspect(|&kind| journal.append(&[entered(kind)]));
-                    self.known.insert(folder.into(), kind.is_some());
+                    match kind.is_none() && may_be_checkout {
+                        true => self.known.remove(folder),
+                        false => self.known.insert(folder.into(), kind.is_some()),
+                    };
                     kind.is_some()
                 }
             };

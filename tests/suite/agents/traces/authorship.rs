@@ -138,7 +138,7 @@ fn a_builds_output_is_nobodys_loss_and_a_large_folder_is_not_saved() {
     ann.is_seen(
         "mkdir build; echo 1 > build/out; echo 1 > x.o; echo 1 > deps/1; echo 1 > nested/f",
     );
-    ann.is_seen("git init -q passing; rm -rf passing; git init -q made");
+    ann.is_seen("for new in passing made; do git init -q $new; touch $new/f; done; rm -rf passing");
     ann.is_seen("rm -rf made build x.o; echo 2 > forced/f");
     assert_eq!(owners(&repo), "ann: forced/f");
 
