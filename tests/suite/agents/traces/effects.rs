@@ -137,7 +137,12 @@ fn a_command_in_the_background_may_start_after_its_second_hook_has() {
     repo.home().script("bin/serve", &format!("{gate}; echo x > made"));
     let call = call("Bash", json!({ "command": "serve", "run_in_background": true }));
     ann.begin(&call);
-    let second = ann.start_hook("PostToolUse", call);
+    let mut payload = call.clone();
+    (payload["hook_event_name"], payload["session_id"]) = ("PostToolUse".into(), "ann".into());
+    repo.home().write("payload", payload.to_string());
+    let mut second = repo.sh("exec interlock --as ann hook claude < ~/payload");
+    let mut second = second.env("CLAUDE_PID", ann.process.0.id().to_string()).start();
+    until_it_waits(&repo, &mut second);
     let command = ann.bash("serve").start();
     answer(second);
     gate.open();

@@ -185,23 +185,42 @@ fn an_agent_whose_shells_never_come_is_scanned_as_before() {
     assert!(repo.read("notes") == "fresh" && !has_spools(&repo));
 }
 
+fn stop_next_status(repo: &Dir, gate: &Gate) {
+    repo.home().script("monitor", &format!("! mkdir ~/once 2> /dev/null || {gate}; false"));
+    repo.set("core.fsmonitor", &format!("{}/monitor", repo.home().text()));
+}
+
+#[test]
+fn a_command_that_falls_back_during_anothers_scan_loses_nothing() {
+    let Some(repo) = traced_stage() else { return };
+    let ([ann, bo], gate) =
+        (["ann", "bo"].map(|name| Player::traced(&repo, name)), repo.gate("scan"));
+    repo.home().script("bin/docker", "");
+    let paused = ann.pauses("", "docker; rm notes");
+    repo.write("notes", "typed");
+    stop_next_status(&repo, &gate);
+    let scanning = bo.start_hook("PreToolUse", bash("sudo touch other"));
+    gate.reached();
+    paused.gate.open();
+    paused.command.ok();
+    gate.open();
+    answer(scanning);
+    follow_undo(&repo, &Told::of(&ann.after(&bash(&paused.name))).user);
+    assert_eq!(repo.read("notes"), "typed");
+}
+
 #[test]
 fn a_shell_waits_while_another_saves_the_files_for_it() {
     let Some(repo) = traced_stage() else { return };
     let (ann, gate) = (Player::traced(&repo, "ann"), repo.gate("saving"));
     repo.write("notes", "typed");
     ann.begin(&bash("rm notes"));
-    repo.home()
-        .script("monitor", &format!("[ -z \"$IS_STRANGER\" ] || ! mkdir ~/once || {gate}; false"));
-    repo.set("core.fsmonitor", &format!("{}/monitor", repo.home().text()));
+    stop_next_status(&repo, &gate);
     // No hook has announced this one, so it may be that command in other words.
-    let stranger = ann.bash("uname").env("IS_STRANGER", "1").start();
+    let stranger = ann.bash("uname").start();
     gate.reached();
     let mut own = ann.bash("rm notes").start();
-    let sleeps = |pid: u32| {
-        field(&repo, &pid.to_string(), "voluntary_ctxt_switches:").parse::<u32>().unwrap()
-    };
-    eventually("it waits, or has not", || !own.is_running() || sleeps(own.pid()) > 20);
+    until_it_waits(&repo, &mut own);
     gate.open();
     stranger.ok();
     follow_undo(&repo, &ann.conclude("rm notes", own).user);

@@ -139,6 +139,14 @@ fn field(repo: &Dir, pid: &str, name: &str) -> String {
     status.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().into()
 }
 
+/// Until the process has polled for a while, or has ended without.
+fn until_it_waits(repo: &Dir, process: &mut Running) {
+    let sleeps = |pid: u32| {
+        field(repo, &pid.to_string(), "voluntary_ctxt_switches:").parse::<u32>().unwrap()
+    };
+    eventually("it waits", || !process.is_running() || sleeps(process.pid()) > 20);
+}
+
 fn has_spools(repo: &Dir) -> bool {
     !repo.sh("ls .git/interlock/traces").ok().is_empty()
 }
