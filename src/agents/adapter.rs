@@ -114,6 +114,8 @@ pub(super) struct Shell {
     pub(super) session: Option<&'static str>,
     pub(super) thread: Option<&'static str>,
     pub(super) prefix: Prefix,
+    /// For the user, if tracing takes more than `setup`. `FILE` stands for the start-up file of Bash.
+    pub(super) trace_note: Option<&'static str>,
     /// Whether they may be unable to write to the Git folder.
     pub(super) is_sandboxed: bool,
     /// Whether the command in this payload is sure to get the same shell as the agent's others.
@@ -174,6 +176,7 @@ impl Shell {
         session: None,
         thread: None,
         prefix: Prefix::Never,
+        trace_note: None,
         is_sandboxed: false,
         is_the_usual: |_| true,
     };

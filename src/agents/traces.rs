@@ -5,7 +5,7 @@
 //! finds the command's [step](super::steps), and claims the spools that its first hook has left there.
 //!
 //! A first hook skips its scan only once the agent's process has had a command traced. So an agent whose
-//! shells never get here loses nothing.
+//! shells never get here loses nothing. If one of its shells then fails to come, it is scanned for from there on.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt as _;
@@ -15,10 +15,11 @@ use std::process::{Command, ExitStatus};
 use std::{env, fs, io};
 
 use super::identity::{self, Registry};
-use super::shells;
 use super::steps::Claim;
+use super::{adapters, shells};
 use crate::guard::git::{program_copy, shim};
 use crate::guard::tools::baseline;
+use crate::guard::tools::trace::Outcome;
 use crate::sys::life::{Facts, Life};
 use crate::tracer::{self, Host};
 use crate::{Error, Finding, Result, Severity, printable};
@@ -38,12 +39,11 @@ const START_UP: &str = r#"if [ -z "${INTERLOCK_SHELL-}" ] && [ -x PROGRAM ] && [
 fi
 "#;
 
-const LIMITS: [&str; 5] = [
+const LIMITS: [&str; 4] = [
     "A command that names sudo or another setuid program is not traced. One that a script runs gets no privileges.",
     "A command that runs Docker or another known client of a daemon is scanned. Other daemons' writes stay yours.",
     "A signal can make a file call fail with EINTR, in the few microseconds before the supervisor has it.",
-    "If a supervisor gets SIGKILL, its command and that command's jobs can no longer write files or start programs.",
-    "Copilot CLI is traced only if you start it as `interlock doctor` says. Cursor is not.",
+    "If a supervisor gets SIGKILL, its command and its jobs can no longer write files or start programs.",
 ];
 
 pub(super) fn file() -> Result<PathBuf> {
@@ -77,7 +77,7 @@ pub(crate) fn notes() -> Vec<String> {
         Some(obstacle) => {
             vec![format!("Commands will run untraced here, and be scanned: {obstacle}.")]
         }
-        None => LIMITS.map(str::to_owned).into(),
+        None => LIMITS.map(str::to_owned).into_iter().chain(exceptions()).collect(),
     }
 }
 
@@ -85,17 +85,16 @@ fn proof(process: &Life) -> Result<PathBuf> {
     Ok(Registry::open()?.folder.join(format!("traced-{}", process.key())))
 }
 
-/// Whether the last command that this agent was offered a trace for has had one.
+/// Whether this agent has had a command traced, and none that was expected to be has slipped through.
 pub(super) fn has_worked_for(process: &Life) -> bool {
-    proof(process).is_ok_and(|proof| proof.exists())
+    proof(process).is_ok_and(|proof| proof.metadata().is_ok_and(|proof| proof.len() == 0))
 }
 
-pub(super) fn note_outcome(process: &Life, was_traced: bool) {
-    if let Ok(proof) = proof(process)
-        && proof.exists() != was_traced
-    {
-        let _ = if was_traced { fs::write(proof, "") } else { fs::remove_file(proof) };
-    }
+pub(super) fn note(process: &Life, outcome: Outcome) {
+    let _ = proof(process).map(|proof| match outcome {
+        Outcome::Traced => fs::File::create_new(proof).map(drop),
+        Outcome::Missed => fs::write(proof, "missed"),
+    });
 }
 
 /// Runs `program` with these `words`, of which the first is its name. Nothing that fails here may keep
@@ -117,24 +116,28 @@ pub(crate) fn run_shell(program: &OsString, words: &[OsString]) -> Result<ExitSt
 
 /// For `doctor`, while tracing is on.
 pub(super) fn examine() -> Option<Finding> {
-    let finding = |severity, detail, hint| Some(Finding { name: "trace", severity, detail, hint });
+    let finding = |severity, detail, hint| Finding { name: "trace", severity, detail, hint };
     let start_up = shells::bash_file().ok().filter(|_| is_on())?;
-    if let Some(obstacle) = tracer::obstacle() {
+    Some(if let Some(obstacle) = tracer::obstacle() {
         let detail = format!("commands run untraced and are scanned: {obstacle}");
-        return finding(
-            Severity::Warning,
-            detail,
-            Some("Run `interlock setup --no-trace`.".into()),
-        );
-    }
-    let variable = format!("BASH_ENV={}", printable::pasteable(start_up));
-    let hint = env::var_os("BASH_ENV").filter(|_| !shells::has_own_start_up()).map(|_| {
-        "Your own BASH_ENV keeps most agents from being traced. Have it read that file.".into()
-    });
-    let severity = if hint.is_some() { Severity::Warning } else { Severity::Ok };
-    finding(
-        severity,
-        format!("agents' commands are traced; start Copilot CLI as {variable} copilot --bash-env"),
-        hint,
-    )
+        finding(Severity::Warning, detail, Some("Run `interlock setup --no-trace`.".into()))
+    } else if env::var_os("BASH_ENV").is_some() && !shells::has_own_start_up() {
+        let detail = "your own BASH_ENV keeps most agents' commands from being traced".into();
+        let hint = format!("Start that file with `. {}`.", printable::pasteable(start_up));
+        finding(Severity::Warning, detail, Some(hint))
+    } else {
+        let details = ["agents' commands are traced".into()].into_iter().chain(exceptions());
+        finding(Severity::Ok, Vec::from_iter(details).join("; "), None)
+    })
+}
+
+/// A sentence for each installed agent that `setup` alone does not have traced.
+fn exceptions() -> impl Iterator<Item = String> {
+    adapters::ALL.iter().filter(|agent| agent.is_installed()).filter_map(|agent| {
+        let note = agent
+            .shell
+            .trace_note?
+            .replace("FILE", &printable::pasteable(shells::bash_file().ok()?));
+        Some(format!("{} {note}", agent.title))
+    })
 }

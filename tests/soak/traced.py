@@ -1,8 +1,8 @@
 """A third checkout, like the desk, with `setup --trace`.
 
 No command names the file that it appends to, and some leave a job behind or are killed. Still every
-line that was traced must have its author as its owner. A command is not traced if its first hook was
-killed, and then neither is any other that it might be.
+line that was traced must have its author as its owner. A command is not traced if its first hook
+was killed, and then neither is any other that it might be.
 """
 
 import json
@@ -13,8 +13,8 @@ from desk import USER, Desk, Player
 from world import Step, Violation, World
 
 APPEND = """sleep "$3"; echo "$1" >> "$2.txt"
-if [ "$(grep Seccomp_filters /proc/$$/status)" != "$(grep Seccomp_filters /proc/$CLAUDE_PID/status)" ]
-then echo "$1" >> ~/traced-lines; fi
+filters() { grep Seccomp_filters "/proc/$1/status"; }
+[ "$(filters $$)" = "$(filters "$CLAUDE_PID")" ] || echo "$1" >> ~/traced-lines
 """
 
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// Lowest first, as in ARCHITECTURE.md.
 const LAYERS: &str = "printable json error sys repo git barrier store state apply ownership history \
-    side commit guard trial workers doctor checkout prove agents cli";
+    side commit tracer guard trial workers doctor checkout prove agents cli";
 
 /// Each source file's path below `src`, and its code without comments and unit tests.
 fn sources() -> BTreeMap<PathBuf, String> {

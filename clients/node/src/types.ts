@@ -562,6 +562,10 @@ export interface Worker {
 }
 export interface Setup {
   agents: AgentSetup[];
+  /**
+   * Only where it is turned on or off.
+   */
+  trace?: Tracing | null;
 }
 export interface AgentSetup {
   agent: string;
@@ -573,6 +577,13 @@ export interface AgentSetup {
    * What is left to the user.
    */
   next: string[];
+}
+export interface Tracing {
+  /**
+   * What it changes about how commands run.
+   */
+  notes: string[];
+  on: boolean;
 }
 /**
  * One row of the history.

@@ -429,10 +429,6 @@ class Round(TypedDict):
 SectionKind: TypeAlias = Literal["edit", "bulk", "index", "inner"]
 
 
-class Setup(TypedDict):
-    agents: list[AgentSetup]
-
-
 Severity: TypeAlias = Literal["ok", "warning", "failure"]
 
 
@@ -509,6 +505,14 @@ class Synced(TypedDict):
     conflicts: list[str]
     files: list[FileChange]
     id: str | None
+
+
+class Tracing(TypedDict):
+    notes: list[str]
+    """
+    What it changes about how commands run.
+    """
+    on: bool
 
 
 class Version(TypedDict):
@@ -747,6 +751,14 @@ class Race(TypedDict):
     racers: int
     rounds: list[Round]
     seed: int
+
+
+class Setup(TypedDict):
+    agents: list[AgentSetup]
+    trace: NotRequired[Tracing | None]
+    """
+    Only where it is turned on or off.
+    """
 
 
 class Status(TypedDict):

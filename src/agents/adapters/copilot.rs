@@ -58,6 +58,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
         marker: Some("COPILOT_CLI"),
         session: Some("COPILOT_AGENT_SESSION_ID"),
         prefix: Prefix::ForWriters,
+        trace_note: Some("is traced only if you start it as BASH_ENV=FILE copilot --bash-env"),
         ..Shell::DEFAULT
     },
     read,

@@ -43,6 +43,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     shell: Shell {
         session: Some("CURSOR_CONVERSATION_ID"),
         prefix: Prefix::ForGit,
+        trace_note: Some("is not traced"),
         ..Shell::DEFAULT
     },
     read,

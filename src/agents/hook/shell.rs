@@ -131,10 +131,8 @@ impl Hook<'_> {
         for repo in self.checkouts_of(step.as_slice()) {
             where_writable(self.tool(repo, &call.id, call.tool.clone()).and_then(|(tool, _)| {
                 let ended = command::end(&tool, Ending { ran: report.ran, may_have_jobs })?;
-                let was_traced = ended.as_ref().and_then(|ended| ended.was_traced);
-                tool.process
-                    .zip(was_traced)
-                    .inspect(|&(agent, was)| traces::note_outcome(agent, was));
+                let tracing = ended.as_ref().and_then(|ended| ended.tracing);
+                tool.process.zip(tracing).inspect(|&(agent, outcome)| traces::note(agent, outcome));
                 self.gather(&tool, ended.as_ref(), news)?;
                 // A command that only reads has no step, and fails for reasons of its own.
                 if (report.has_failed || report.seems_failed)

@@ -31,7 +31,7 @@ impl Adapter {
         Ok(self.settings_folder()?.join(self.settings.user_file))
     }
 
-    pub(super) fn is_installed(&self) -> bool {
+    pub(in crate::agents) fn is_installed(&self) -> bool {
         self.settings_folder().is_ok_and(|folder| folder.is_dir()) || sys::fs::is_on_path(self.code)
     }
 

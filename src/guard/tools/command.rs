@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::call::{Call, Since, Tool, Work};
 use super::evidence::{Evidence, Footprint};
-use super::trace::{Offer, Trace};
+use super::trace::{Offer, Outcome, Trace};
 use super::turn::{Last, PATIENCE, Turn};
 use super::window::{Open, Phase, Window};
 use crate::Result;
@@ -81,8 +81,7 @@ pub(crate) struct Ended {
     pub(super) since: Since,
     pub(super) uses_git: bool,
     pub(super) notices: Vec<String>,
-    /// `None` unless that was offered.
-    pub(crate) was_traced: Option<bool>,
+    pub(crate) tracing: Option<Outcome>,
 }
 
 /// Logs what the command changed. `None` if it had no window.
@@ -99,11 +98,17 @@ pub(crate) fn end(tool: &Tool<'_>, ending: Ending) -> Result<Option<Ended>> {
     let own = &mut turn.open[place];
     let started = ending.ran.map_or(0, |ran| now - (ran + MARGIN).as_nanos() as i128);
     own.started = own.started.max(started);
+    let is_missed = own
+        .window
+        .trace
+        .as_ref()
+        .is_some_and(|one| one.scans == Scans::No && one.spool.is_waiting());
     own.close(Phase::Ended);
     turn.take_in(|one| one.name == name)?;
     let own = &mut turn.open[place];
-    let was_traced = own.window.trace.as_ref().map(|trace| trace.is_started);
-    let jobs = if ending.may_have_jobs && was_traced != Some(true) {
+    let was_traced = own.window.trace.as_ref().is_some_and(|trace| trace.is_started);
+    let tracing = was_traced.then_some(Outcome::Traced).or(is_missed.then_some(Outcome::Missed));
+    let jobs = if ending.may_have_jobs && !was_traced {
         Life::young_ones_in(repo.root(), own.window.opened)
     } else {
         Vec::new()
@@ -115,7 +120,7 @@ pub(crate) fn end(tool: &Tool<'_>, ending: Ending) -> Result<Option<Ended>> {
     let (call, window) = (call.clone(), Window { jobs, ..window.clone() });
     let (is_done, uses_git) = (window.jobs.is_empty(), window.footprint.uses_git);
     turn.finish(|| if is_done { Ok(()) } else { call.replace(&repo.own, &name, window) })?;
-    Ok(Some(Ended { since: call.since, uses_git, notices, was_traced }))
+    Ok(Some(Ended { since: call.since, uses_git, notices, tracing }))
 }
 
 /// Closes the window of a call that has turned out to be no shell command.

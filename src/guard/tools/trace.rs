@@ -24,12 +24,20 @@ pub(super) const FOLDER: &str = "traces";
 /// What the first hook knows of a command that may be traced.
 #[derive(Clone, Copy)]
 pub(crate) struct Offer {
-    /// Whether its agent's last command was. Otherwise the hook scans, in case this one is not.
+    /// Whether its agent's commands have been. Otherwise the hook scans, in case this one is not.
     pub(crate) is_expected: bool,
     /// Whether it plainly has Git or Interlock change something.
     pub(crate) expects_git: bool,
     /// Whether its shell may be kept out of the Git folder.
     pub(crate) is_sandboxed: bool,
+}
+
+/// What a command has shown of its agent's shells.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Outcome {
+    Traced,
+    /// Its first hook has skipped its scan, and its shell has not come.
+    Missed,
 }
 
 #[derive(Clone, PartialEq, BorshSerialize, BorshDeserialize)]

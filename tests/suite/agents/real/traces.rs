@@ -108,7 +108,10 @@ fn codex_in_its_sandbox_and_with_another_shell() {
     // One shell is never traced, and the other falls back where it cannot write to the Git folder.
     repo.home().script("bin/docker", "");
     repo.home().script("bin/deploy", "docker; rm notes");
-    for input in [json!({ "cmd": "rm notes", "shell": "/bin/sh" }), json!({ "cmd": "deploy" })] {
+    for input in [
+        json!({ "cmd": "rm notes", "shell": "/bin/sh", "login": false }),
+        json!({ "cmd": "deploy" }),
+    ] {
         repo.write("notes", input.to_string());
         let heard = codex.tool("exec_command", input.clone());
         assert!(!repo.has("notes"), "{heard}");

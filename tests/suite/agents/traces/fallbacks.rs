@@ -180,6 +180,7 @@ fn an_agent_whose_shells_never_come_is_scanned_as_before() {
     });
     ann.hears(&bash("make"), "touch second");
     assert_eq!(owners(&repo), "ann: first second; nobody: earlier notes");
+    ann.traces("touch first");
     repo.write("notes", "fresh");
     follow_undo(&repo, &ann.hears(&bash("rm notes"), "rm notes").user);
     assert!(repo.read("notes") == "fresh" && !has_spools(&repo));
