@@ -69,9 +69,13 @@ pub(crate) enum Record {
     After(Sight),
     /// Its change of this file is for the scans to record, if that is no later than this file time.
     Left(Vec<u8>, i128),
+    /// Once a scan has recorded those, it needs none until it asks again.
+    LeavesNoMore,
     /// At this file time it has first written in a folder in which files are not followed one by one.
     /// One that it has made has no stamp.
     Entered { folder: Vec<u8>, kind: FolderKind, stamp: Option<Stamp>, time: i128 },
+    /// It moves this folder within the checkout, which destroys nothing in it.
+    Moved(Vec<u8>),
     /// It has run this setuid program, which cannot have got its privileges.
     Unprivileged(Vec<u8>),
     /// Its last process has ended.

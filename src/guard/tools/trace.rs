@@ -10,7 +10,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::evidence::Footprint;
 use super::outputs::Entered;
 use super::scan::Scanned;
-use crate::git::{Config, RepoPath};
+use crate::git::{Config, RepoPath, is_within};
 use crate::history::checkpoint::capture::Budget;
 use crate::repo::paths::RepoPaths;
 use crate::repo::stamp::Stamp;
@@ -58,6 +58,7 @@ pub(super) struct Trace {
     pub(super) writing: BTreeMap<Vec<u8>, (i128, Scanned)>,
     /// The files whose changes are its own up to a file time, and for a scan to log.
     left: BTreeMap<Vec<u8>, i128>,
+    leaves_no_more: bool,
     pub(super) entered: BTreeMap<Vec<u8>, Entered>,
     unprivileged: BTreeSet<Vec<u8>>,
     top: Vec<u8>,
@@ -113,6 +114,7 @@ impl Trace {
             is_killed: false,
             writing: BTreeMap::new(),
             left: BTreeMap::new(),
+            leaves_no_more: false,
             entered: BTreeMap::new(),
             unprivileged: BTreeSet::new(),
             top: ticket.top,
@@ -127,7 +129,11 @@ impl Trace {
             .for_each(|mut journal| journal.append(&[Record::Scans(Scans::ForAll)]));
     }
 
+    /// After the scan that it needed, if any.
     pub(super) fn move_to_background(&mut self) {
+        if self.leaves_no_more {
+            (self.scans, self.left) = (Scans::No, BTreeMap::new());
+        }
         self.is_in_background = true;
         self.unprivileged.clear();
     }
@@ -150,7 +156,10 @@ impl Trace {
         for record in records {
             match record {
                 Record::Started => self.is_started = true,
-                Record::Scans(scans) => self.scans = scans,
+                Record::Scans(scans) => (self.scans, self.leaves_no_more) = (scans, false),
+                Record::LeavesNoMore if self.left.is_empty() => self.scans = Scans::No,
+                Record::LeavesNoMore => self.leaves_no_more = true,
+                Record::Moved(moved) => self.entered.retain(|folder, _| !is_within(folder, &moved)),
                 Record::SavedAll(time) => (self.scanned_since, tail.saved_all) = (time, Some(time)),
                 Record::Before(sight) if is_sound(&sight.path) => tail.sights.push((sight, true)),
                 Record::After(sight) if is_sound(&sight.path) => tail.sights.push((sight, false)),

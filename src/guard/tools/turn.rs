@@ -200,7 +200,8 @@ impl<'a> Turn<'a> {
         Last { began, since, head, has_put_off }.store(&repo.own)
     }
 
-    /// Closes the windows that are over, or moves them to the background. Then runs `also`, lets go, and puts back what they have taken.
+    /// Closes the windows that are over, or moves them to the background. Then runs `also`, lets go,
+    /// and puts back what they have taken.
     pub(super) fn finish(self, also: impl FnOnce() -> Result<()>) -> Result<()> {
         let Self { request, repo, open, lock, _pin, section, .. } = self;
         for Open { name, call, window, phase, .. } in &open {

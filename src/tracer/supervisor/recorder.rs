@@ -47,6 +47,8 @@ struct Write {
     opens: u32,
     /// Whether another kind of call has yet to be reported.
     awaits_report: bool,
+    /// Until when it is not saved again.
+    rest: Option<Instant>,
 }
 
 impl Write {
@@ -62,12 +64,11 @@ pub(super) struct Recorder {
     reports: Reports,
     writers: Writers,
     writes: BTreeMap<Vec<u8>, Write>,
-    /// When each file was saved last, if that was lately.
-    rested: HashMap<Vec<u8>, Instant>,
+    /// Of the files that have just been saved.
+    rests: HashMap<Vec<u8>, Instant>,
     /// For the files that are not ignored and for the others, each after a write and before one.
     budgets: [[Budget; 2]; 2],
     device: Option<u64>,
-    has_left: bool,
 }
 
 impl Recorder {
@@ -82,8 +83,7 @@ impl Recorder {
             reports: Reports::default(),
             writers: Writers::new(host),
             writes: BTreeMap::new(),
-            rested: HashMap::new(),
-            has_left: false,
+            rests: HashMap::new(),
         }
     }
 
@@ -139,6 +139,12 @@ impl Recorder {
     }
 
     pub(super) fn rename(&mut self, from: &Path, to: &Path, thread: u32) {
+        if let [Some(folder), Some(_)] = [from, to].map(|file| self.below(file))
+            && from.is_dir()
+        {
+            let _ = self.folders.enter(&[folder, b"/"].concat(), &mut self.journal);
+            self.journal.append(&[Record::Moved(folder.into())]);
+        }
         // The two may be exchanged, so each folder's files may appear under either name.
         let mut inner = Vec::new();
         for folder in [from, to].into_iter().filter(|one| one.is_dir() && !one.is_symlink()) {
@@ -229,13 +235,14 @@ impl Recorder {
         let is_left = sight.is_none();
         let record = sight.map_or_else(|| self.leave(path, i128::MAX), Record::Before);
         self.journal.append(&[record]);
-        self.writes.insert(path.into(), Write { class, is_left, opens: 0, awaits_report: false });
+        let rest = self.rests.get(path).copied();
+        self.writes
+            .insert(path.into(), Write { class, is_left, opens: 0, awaits_report: false, rest });
         Ok(true)
     }
 
     fn leave(&mut self, path: &[u8], until: i128) -> Record {
         self.journal.leave_to(Scans::ForSome, self.host);
-        self.has_left = true;
         Record::Left(path.into(), until)
     }
 
@@ -269,14 +276,9 @@ impl Recorder {
                 self.writes.range_mut(inside..).take_while(|(one, _)| is_within(one, &path));
             inner.for_each(|(_, write)| write.awaits_report = false);
         }
-        let mut rested = std::mem::take(&mut self.rested);
-        if self.writes.is_empty() || rested.len() > MOST_FILES {
-            rested.retain(|_, saved| saved.elapsed() < REST);
-        }
-        let is_rested = |path: &[u8]| rested.get(path).is_none_or(|saved| saved.elapsed() >= REST);
-        self.settle_if(|path, write| write.is_idle() && is_rested(path));
-        rested.extend(self.rested.drain());
-        self.rested = rested;
+        let now = Instant::now();
+        self.rests.retain(|_, until| *until > now);
+        self.settle_if(|_, write| write.is_idle() && write.rest.is_none_or(|until| until <= now));
     }
 
     fn settle_if(&mut self, is_due: impl Fn(&[u8], &Write) -> bool) {
@@ -294,7 +296,7 @@ impl Recorder {
                 self.folders.forget();
             }
             if matches!(records.last(), Some(Record::After(Sight { copy: Some(_), .. }))) {
-                self.rested.insert(path, Instant::now());
+                self.rests.insert(path, Instant::now() + REST);
             }
         }
         if !records.is_empty() {
@@ -334,8 +336,11 @@ impl Recorder {
     /// The shell has ended, and the second hook is about to come.
     pub(super) fn end_of_shell(&mut self) {
         self.settle_idle();
-        if self.journal.scans == Scans::ForSome && !self.has_left {
-            self.journal.set(Scans::No);
+        // A daemon that it leaves must not keep all hooks scanning.
+        if self.journal.scans == Scans::ForSome && !self.writes.values().any(|write| write.is_left)
+        {
+            self.journal.scans = Scans::No;
+            self.journal.append(&[Record::LeavesNoMore]);
         }
     }
 

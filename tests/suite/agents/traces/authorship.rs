@@ -145,6 +145,8 @@ fn a_builds_output_is_nobodys_loss_and_a_large_folder_is_not_saved() {
     let told = ann.is_told("echo 2 > deps/1; rm deps/1");
     follow_undo(&repo, &told.user);
     assert_eq!(repo.read("deps/1"), "1\n");
+    assert_eq!(ann.generates("mv nested moved; mv moved other"), Told::default());
+    repo.sh("mv other nested").ok();
     assert_says(&ann.generates("rm -rf deps nested").user, &["ann destroyed deps/, nested/"]);
 }
 
@@ -177,6 +179,19 @@ fn git_in_a_command_changes_owners_as_without_the_tracer() {
     ann.generates("echo new > made; git add -A; git commit -qm mine");
     assert_eq!(repo.git("show --format= --name-only"), "copy\nf\nmade");
     assert_eq!(repo.squeezed("HEAD:f"), "A234P6789");
+}
+
+#[test]
+fn a_daemon_that_a_command_with_git_leaves_makes_no_hook_scan() {
+    let Some(repo) = traced_stage() else { return };
+    let (ann, gate) = (Player::traced(&repo, "ann"), repo.gate("daemon"));
+    repo.add_branch(2, None);
+    ann.traces(&format!("git switch -q other; ({gate}; git checkout -q main m-stop) &"));
+    gate.reached();
+    ann.is_seen("echo x > made");
+    gate.open();
+    eventually("the job is over", || ann.news() == Told::default() && !has_spools(&repo));
+    assert_eq!(owners(&repo), "ann: m-stop made");
 }
 
 #[test]
