@@ -88,7 +88,7 @@ fn what_cannot_be_followed_is_left_to_the_scans() {
     let gate = repo.gate("served");
     repo.home().script("bin/docker", "");
     let ring = python("c.syscall(425, 4, (ctypes.c_uint32 * 30)())");
-    for start in ["docker run image", &ring, "chroot / true || true"] {
+    for start in ["docker run image", &ring, &python("c.chroot(b\"/\")")] {
         std::thread::scope(|threads| {
             threads.spawn(|| {
                 gate.reached();
