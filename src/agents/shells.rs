@@ -17,6 +17,7 @@ use crate::git::program;
 use crate::guard::git::{program_copy, shim};
 use crate::sys::life::Life;
 use crate::sys::{self, Durability, atomic_write};
+use crate::tracer::start_up;
 use crate::workers::hosted::Hosted;
 use crate::{Error, Result, printable};
 
@@ -100,8 +101,9 @@ pub(super) fn install_with(is_traced: bool) -> Result<()> {
         ),
         (bash_file()?, [trace, lines].concat()),
     ];
-    for (file, content) in
-        files.into_iter().chain(is_traced.then_some((traces::file()?, traces::start_up()?)))
+    for (file, content) in files
+        .into_iter()
+        .chain(is_traced.then_some((traces::file()?, start_up::lines(&program_copy::path()?))))
     {
         if !fs::read(&file).is_ok_and(|found| found == content) {
             fs::create_dir_all(&folder)

@@ -17,27 +17,12 @@ use std::{env, fs, io};
 use super::identity::{self, Registry};
 use super::steps::Claim;
 use super::{adapters, shells};
-use crate::guard::git::{program_copy, shim};
+use crate::guard::git::shim;
 use crate::guard::tools::baseline;
 use crate::guard::tools::trace::Outcome;
 use crate::sys::life::{Facts, Life};
 use crate::tracer::{self, Host};
 use crate::{Error, Finding, Result, Severity, printable};
-
-/// The first argument with which a shell starts this program.
-pub(crate) const COMMAND: &str = "trace-shell";
-
-/// `INTERLOCK_SHELL` keeps the second start, and the shells below it, from coming here again. The words
-/// come from the kernel, since a shell does not remember all of its options.
-const START_UP: &str = r#"if [ -z "${INTERLOCK_SHELL-}" ] && [ -x PROGRAM ] && [ -r /proc/self/cmdline ]; then
-    if [ -n "${BASH_EXECUTION_STRING-}" ] && mapfile -d '' interlock_words 2>/dev/null </proc/self/cmdline; then
-        INTERLOCK_SHELL=1 exec PROGRAM trace-shell "$BASH" "${interlock_words[@]}"
-    elif [ -n "${ZSH_EXECUTION_STRING-}" ]; then
-        eval 'interlock_words=("${${:-/proc/self/exe}:A}" "${(@0)"$(</proc/self/cmdline)"}")' &&
-            shift -p interlock_words && INTERLOCK_SHELL=1 exec PROGRAM trace-shell "${interlock_words[@]}"
-    fi
-fi
-"#;
 
 const LIMITS: [&str; 4] = [
     "A command that names sudo or another setuid program is not traced. One that a script runs gets no privileges.",
@@ -52,11 +37,6 @@ pub(super) fn file() -> Result<PathBuf> {
 
 pub(crate) fn is_on() -> bool {
     file().is_ok_and(|file| file.exists())
-}
-
-pub(super) fn start_up() -> Result<Vec<u8>> {
-    let program = printable::shell_word(program_copy::path()?.as_os_str().as_bytes());
-    Ok(bstr::ByteSlice::replace(START_UP.as_bytes(), "PROGRAM", program))
 }
 
 /// Running agents follow at their next command.

@@ -52,7 +52,7 @@ pub fn main() -> ExitCode {
 pub fn run_to_exit_code() -> u8 {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     // Nothing may keep an agent's shell from starting: no bad setting, and no other release.
-    let is_shell = words.get(1).is_some_and(|word| word == traces::COMMAND);
+    let is_shell = words.get(1).is_some_and(|word| word == crate::tracer::start_up::COMMAND);
     if !is_shell {
         program_copy::hand_over(&words);
     }

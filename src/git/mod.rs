@@ -14,8 +14,8 @@ mod diff;
 mod display;
 mod files;
 pub(crate) mod hooks;
-#[cfg(all(feature = "cli", not(posix_backend)))]
-mod ignore_rules;
+#[allow(dead_code, reason = "only the tracer asks, and not every build has it")]
+pub(crate) mod ignore_rules;
 pub(crate) mod index;
 mod index_file;
 pub(crate) mod index_shield;
@@ -47,8 +47,6 @@ pub(crate) use convert::attributes::Conversions;
 pub(crate) use convert::sources::is_attributes_file;
 pub(crate) use diff::FileStat;
 pub(crate) use files::exclude_file;
-#[cfg(all(feature = "cli", not(posix_backend)))]
-pub(crate) use ignore_rules::IgnoreRules;
 pub(crate) use index::{IndexEntry, Restaging};
 pub(crate) use layout::{HooksFolder, Layout, config_file, is_repository_config};
 pub(crate) use log::{Author, Commit, Fork};

@@ -10,6 +10,7 @@
 
 mod journal;
 mod programs;
+pub(crate) mod start_up;
 #[cfg(all(feature = "cli", not(posix_backend)))]
 mod supervisor;
 

@@ -6,9 +6,9 @@ use std::path::Path;
 use crate::support::*;
 
 #[test]
-fn only_the_seam_and_audit_know_the_system() {
+fn only_the_seam_audit_and_the_tracer_know_the_system() {
     fn check(path: &Path, found: &mut Vec<String>) {
-        if path.ends_with("src/sys") || path.ends_with("prove/audit") {
+        if ["src/sys", "prove/audit", "src/tracer"].iter().any(|folder| path.ends_with(folder)) {
             return;
         }
         let Ok(entries) = fs::read_dir(path) else {

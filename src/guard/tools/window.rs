@@ -1,6 +1,7 @@
 //! The time in which an agent's shell command may be running, and who is credited with a change.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
@@ -32,7 +33,17 @@ pub(super) struct Window {
     pub(super) is_overlapped: bool,
     /// What it has left running. It is in the background if there is any.
     pub(super) jobs: Vec<Life>,
+    /// The record of an untraced window ends before this.
+    #[borsh(serialize_with = "write_if_any", deserialize_with = "read_if_any")]
     pub(super) trace: Option<Trace>,
+}
+
+fn write_if_any(trace: &Option<Trace>, record: &mut impl io::Write) -> io::Result<()> {
+    if trace.is_some() { trace.serialize(record) } else { Ok(()) }
+}
+
+fn read_if_any(record: &mut impl io::Read) -> io::Result<Option<Trace>> {
+    (record.read(&mut [0])? == 1).then(|| Trace::deserialize_reader(record)).transpose()
 }
 
 impl Window {

@@ -9,7 +9,8 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
 use crate::Result;
-use crate::git::{IgnoreRules, Repository, is_within};
+use crate::git::ignore_rules::IgnoreRules;
+use crate::git::{Repository, is_within};
 use crate::repo::discover::is_checkout_top;
 use crate::repo::stamp::Stamp;
 use crate::repo::state::birth;

@@ -77,7 +77,7 @@ fn a_command_dies_with_the_process_that_its_agent_kills_and_keeps_its_credit() {
 fn it_has_the_terminal_and_its_keys() {
     let Some(repo) = traced_stage() else { return };
     let (ann, terminal) = (Player::traced(&repo, "ann"), Terminal::new(&repo, 80, 24));
-    let script = "trap 'echo stopped; exit 3' INT; echo ready; read -r line < /dev/tty; echo $line > typed; echo waits; cat";
+    let script = "trap 'echo stopped; exit 3' INT; echo ready; read -r line < /dev/tty; echo $line > typed; sh -c 'echo waits; exec cat'";
     ann.begin(&bash(script));
     let mut command = ann.started_by("sh", "exec setsid -wc bash -c \"$1\" <> \"$0\" >&0 2>&0");
     let command = command.args([terminal.name(), script]).start();
