@@ -17,12 +17,11 @@ use std::os::unix::fs::{MetadataExt as _, OpenOptionsExt as _};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use borsh::{BorshDeserialize, BorshSerialize};
-
 use super::snapshot::{Snapshot, Sources};
 use crate::Result;
 use crate::git::Repository;
 use crate::repo::cache;
+use crate::repo::stamp::Stamp;
 use crate::sys::host;
 
 /// Part of every key, so that releases with different entries do not read each other's.
@@ -38,14 +37,6 @@ struct Entry {
     /// Each source by its path. `None` is a file that was not there.
     stamps: Vec<(Vec<u8>, Option<Stamp>)>,
     snapshot: Arc<Snapshot>,
-}
-
-#[derive(Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
-struct Stamp {
-    inode: u64,
-    size: u64,
-    /// Nanoseconds from 1970 to the file's last change of any kind.
-    changed: i128,
 }
 
 pub(super) fn snapshot(git: &Repository, git_dir: Option<&Path>) -> Result<Arc<Snapshot>> {
@@ -103,7 +94,7 @@ fn stamps_before(started: i128, sources: Sources) -> Option<Vec<(Vec<u8>, Option
     files.sort();
     files.dedup();
     let examine = |file: &PathBuf| {
-        let stamp = Stamp::of(file);
+        let stamp = stamp_of(file);
         let is_settled = match stamp {
             // Some disks keep only every other second.
             Some(Stamp { changed, .. }) if changed % SECOND == 0 => changed + 2 * SECOND < started,
@@ -115,18 +106,14 @@ fn stamps_before(started: i128, sources: Sources) -> Option<Vec<(Vec<u8>, Option
     files.into_iter().map(examine).collect()
 }
 
-impl Stamp {
-    fn of(file: &Path) -> Option<Self> {
-        let found = fs::metadata(file).ok()?;
-        Some(Self { inode: found.ino(), size: found.len(), changed: host::change_time(&found) })
-    }
+/// Of what a symlink leads to.
+fn stamp_of(file: &Path) -> Option<Stamp> {
+    fs::metadata(file).ok().map(|found| Stamp::of(&found))
 }
 
 impl Entry {
     fn is_current(&self) -> bool {
-        self.stamps
-            .iter()
-            .all(|(file, stamp)| Stamp::of(OsStr::from_bytes(file).as_ref()) == *stamp)
+        self.stamps.iter().all(|(file, stamp)| stamp_of(OsStr::from_bytes(file).as_ref()) == *stamp)
     }
 
     fn load(key: &Key) -> Option<Self> {
