@@ -164,11 +164,14 @@ pub(super) fn has_own_start_up() -> bool {
     env::var_os("BASH_ENV").is_some_and(|file| bash_file().is_ok_and(|ours| ours == file))
 }
 
+pub(super) fn uses_zsh() -> bool {
+    env::var_os("SHELL").is_some_and(|shell| Path::new(&shell).ends_with("zsh"))
+}
+
 /// The variables that give a shell a start-up file, but for those that the user has set otherwise.
 pub(super) fn start_up_variables() -> Result<Vec<(&'static str, PathBuf)>> {
-    let uses_zsh = env::var_os("SHELL").is_some_and(|shell| Path::new(&shell).ends_with("zsh"));
     let mut variables = vec![("BASH_ENV", bash_file()?)];
-    variables.extend(uses_zsh.then_some(("ZDOTDIR", folder()?)));
+    variables.extend(uses_zsh().then_some(("ZDOTDIR", folder()?)));
     variables.retain(|(name, path)| env::var_os(name).is_none_or(|inherited| inherited == *path));
     Ok(variables)
 }

@@ -91,7 +91,11 @@ impl Steps {
     }
 
     pub(super) fn take(&self, actor: &str, id: &[u8]) -> Option<Step> {
-        self.get(actor, id).filter(|_| fs::remove_file(self.file(actor, id)).is_ok())
+        self.get(actor, id).filter(|_| self.remove(actor, id))
+    }
+
+    pub(super) fn remove(&self, actor: &str, id: &[u8]) -> bool {
+        fs::remove_file(self.file(actor, id)).is_ok()
     }
 
     fn all(&self) -> impl Iterator<Item = (PathBuf, Step)> + use<> {

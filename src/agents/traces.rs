@@ -41,12 +41,14 @@ pub(crate) fn is_on() -> bool {
 
 /// Running agents follow at their next command.
 pub(crate) fn turn(on: bool) -> Result<()> {
+    if on {
+        return shells::install_with(true);
+    }
     let file = file()?;
     match fs::remove_file(&file) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
             Err(Error::io("remove", &file, error))
         }
-        _ if on => shells::install_with(true),
         _ => Ok(()),
     }
 }

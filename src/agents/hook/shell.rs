@@ -127,7 +127,7 @@ impl Hook<'_> {
         let step = self.steps.get(&self.actor, &call.id).filter(|step| !step.only_reads);
         let may_have_jobs = report.goes_on || step.as_ref().is_some_and(|step| step.has_background);
         step.iter().filter(|_| may_have_jobs).for_each(|step| self.wait_for_shell(step));
-        self.steps.take(&self.actor, &call.id);
+        self.steps.remove(&self.actor, &call.id);
         for repo in self.checkouts_of(step.as_slice()) {
             where_writable(self.tool(repo, &call.id, call.tool.clone()).and_then(|(tool, _)| {
                 let ended = command::end(&tool, Ending { ran: report.ran, may_have_jobs })?;

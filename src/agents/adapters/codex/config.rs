@@ -1,6 +1,5 @@
 //! Codex's `config.toml`: the MCP server, the shells' start-up files, and which hooks it trusts.
 
-use std::env;
 use std::fmt::Write as _;
 use std::path::Path;
 
@@ -103,8 +102,7 @@ impl Config {
 
     /// Whether the user's shell gets one of Interlock's start-up files.
     pub(super) fn guards_shells(&self) -> bool {
-        let uses_zsh = env::var_os("SHELL").is_some_and(|shell| Path::new(&shell).ends_with("zsh"));
-        self.start_up_file(if uses_zsh { "ZDOTDIR" } else { "BASH_ENV" }).is_some()
+        self.start_up_file(if shells::uses_zsh() { "ZDOTDIR" } else { "BASH_ENV" }).is_some()
     }
 
     pub(super) fn has_hooks_off(&self) -> bool {
